@@ -1,0 +1,1 @@
+"""Brain-tumour segmentation with uncertainty, from a partially Bayesian U-Net."""

@@ -1,0 +1,1 @@
+"""What follows from the samples: statistics, maps, metrics and calibration."""

@@ -1,0 +1,1 @@
+"""The partially Bayesian method, for any torch module."""

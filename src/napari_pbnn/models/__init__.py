@@ -1,0 +1,1 @@
+"""The U-Net, the model file and its card, and the shipped weights."""

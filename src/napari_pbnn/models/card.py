@@ -1,0 +1,142 @@
+"""A model's card: what the weights are, how they were made, and what they are good for."""
+
+import json
+from pathlib import Path
+from typing import Any, Literal
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator
+from safetensors import SafetensorError, safe_open
+
+from napari_pbnn.cases.case import SEQUENCES
+from napari_pbnn.errors import PbnnError
+
+FORMAT_VERSION = 1
+METADATA_KEY = "napari_pbnn_card"
+
+
+class _Record(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+
+class Architecture(_Record):
+    """The arguments of `UNet`."""
+
+    kind: Literal["unet"] = "unet"
+    width: int = Field(32, ge=1, le=256)
+    growth: float = Field(2.0, ge=1, le=2)
+    dropout: float = Field(0.2, ge=0, lt=1)
+
+
+class Preprocessing(_Record):
+    """The input: for each of `sequences` in turn, the axial slices at `slice_offsets`."""
+
+    sequences: tuple[str, ...] = SEQUENCES
+    slice_offsets: tuple[int, ...] = (0,)
+    normalisation: Literal["brain-z-score"] = "brain-z-score"
+    spacing_mm: float = Field(1.0, ge=1.0, le=1.0)
+
+    @field_validator("sequences")
+    @classmethod
+    def _known(cls, sequences: tuple[str, ...]) -> tuple[str, ...]:
+        if sorted(sequences) != sorted(SEQUENCES):
+            raise ValueError(f"must be {', '.join(SEQUENCES)} in some order")
+        return sequences
+
+    @property
+    def channels(self) -> int:
+        return len(self.sequences) * len(self.slice_offsets)
+
+
+class Training(_Record):
+    """Step 1: how the deterministic weights were fitted."""
+
+    cases: tuple[str, ...]
+    held_out: tuple[str, ...] = ()
+    steps: int
+    batch: int
+    crop: int
+    learning_rate: float
+    drop_sequence: float
+    seed: int
+
+
+class BayesianLayer(_Record):
+    """A Flipout layer, and its rank by equation 6 in the deterministic parent."""
+
+    name: str
+    parameters: int
+    rank: int
+    sensitivity: float
+
+
+class Posterior(_Record):
+    """Step 3: how the variational posterior was fitted.
+
+    Attributes
+    ----------
+    data_count
+        The ELBO's number of observations: the brain voxels of `cases`.
+    tempered
+        True where `kl_weight` is not 1, so that this is not the Bayesian posterior.
+    sigma_course
+        Pairs of step and mean posterior sigma.
+    """
+
+    layers: tuple[BayesianLayer, ...]
+    prior: Literal["moped", "normal"]
+    start: Literal["trained", "random"] = "trained"
+    delta: float
+    kl_weight: float
+    tempered: bool
+    data_count: int
+    cases: tuple[str, ...]
+    steps: int
+    learning_rate: float
+    seed: int
+    sigma_course: tuple[tuple[int, float], ...]
+
+
+class Card(_Record):
+    """Everything about a model but its weights. `docs/formats.md` describes the fields."""
+
+    format_version: int = FORMAT_VERSION
+    architecture: Architecture = Architecture()
+    preprocessing: Preprocessing = Preprocessing()
+    training: Training | None = None
+    posterior: Posterior | None = None
+    calibration: dict[str, Any] | None = None
+    quality: dict[str, Any] | None = None
+    terms: str = ""
+
+    @property
+    def fitted_on(self) -> frozenset[str]:
+        """Names of the cases that shaped the weights."""
+        return frozenset(
+            name for step in (self.training, self.posterior) if step for name in step.cases
+        )
+
+
+def read_card(file: Path) -> Card:
+    """Read a model file's card, without torch and without reading its weights."""
+    try:
+        with safe_open(file, framework="numpy") as stored:
+            fields = json.loads((stored.metadata() or {})[METADATA_KEY])
+        version = int(fields["format_version"])
+    except OSError as error:
+        raise PbnnError(f"The model file {file} cannot be read: {error}") from error
+    except (SafetensorError, KeyError, TypeError, ValueError) as error:
+        raise PbnnError(
+            f"{file} is not a napari-pbnn model, or is cut short. A model is a .safetensors file "
+            "written by `napari-pbnn train` or `napari-pbnn bayesianize`."
+        ) from error
+    if version > FORMAT_VERSION:
+        raise PbnnError(
+            f"{file} has model format {version}, but this napari-pbnn reads up to "
+            f"{FORMAT_VERSION}. Update napari-pbnn."
+        )
+    try:
+        return Card.model_validate(fields)
+    except ValidationError as error:
+        fault = error.errors()[0]
+        where = ".".join(map(str, fault["loc"]))
+        raise PbnnError(f"The card of {file} is damaged: {where}: {fault['msg']}.") from error

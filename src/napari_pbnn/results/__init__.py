@@ -1,0 +1,1 @@
+"""A sampled case, and its saved form."""

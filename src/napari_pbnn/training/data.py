@@ -1,0 +1,30 @@
+"""A folder of labelled cases, made ready for fitting."""
+
+import tempfile
+import zlib
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+from napari_pbnn.cases.reading import read_case
+from napari_pbnn.errors import PbnnError
+from napari_pbnn.training.crops import StoredCase
+from napari_pbnn.training.loop import Progress, Report
+
+
+def choose_held_out(names: Collection[str], count: int) -> tuple[str, ...]:
+    """Pick cases by a hash of their names, so that every model of one data set shares them."""
+    if not 0 <= count < len(names):
+        raise PbnnError(f"{count} of {len(names)} cases cannot be held out: none would be left.")
+    return tuple(sorted(sorted(names, key=lambda name: zlib.crc32(name.encode()))[:count]))
+
+
+@contextmanager
+def stored_cases(sources: Sequence, report: Report) -> Iterator[list[StoredCase]]:
+    """Read each case once into a temporary folder, about 40 MB a case."""
+    with tempfile.TemporaryDirectory(prefix="napari-pbnn-", ignore_cleanup_errors=True) as folder:
+        stored = []
+        for number, source in enumerate(sources):
+            report(Progress("Reading cases", number / len(sources)))
+            stored.append(StoredCase.store(read_case(source), Path(folder, f"{number}.npy")))
+        yield stored

@@ -1,0 +1,91 @@
+"""Step 1 of the paper: train the deterministic U-Net."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import torch
+from torch import Tensor
+
+from napari_pbnn.models.card import Architecture, Card, Preprocessing, Training
+from napari_pbnn.models.model import Model, build_network
+from napari_pbnn.training.crops import Crops
+from napari_pbnn.training.data import choose_held_out, stored_cases
+from napari_pbnn.training.loop import Loop, Report, silent
+
+
+@dataclass(frozen=True, kw_only=True)
+class Recipe:
+    """The settings of `train`; `napari-pbnn train --help` explains each."""
+
+    architecture: Architecture = Architecture()
+    preprocessing: Preprocessing = Preprocessing()
+    steps: int = 3000
+    minutes: float | None = None
+    batch: int = 12
+    crop: int = 80
+    learning_rate: float = 3e-3
+    drop_sequence: float = 0.0
+    hold_out: int = 0
+    seed: int = 0
+
+
+def train(
+    sources: Sequence,
+    recipe: Recipe,
+    checkpoint: Path,
+    *,
+    resume: bool = False,
+    device: str | torch.device = "cpu",
+    report: Report = silent,
+) -> Model:
+    """Fit a U-Net to labelled cases by Dice loss plus binary cross-entropy."""
+    from monai.losses import DiceCELoss
+
+    held_out = choose_held_out([source.name for source in sources], recipe.hold_out)
+    sources = [source for source in sources if source.name not in held_out]
+    record = Training(
+        cases=tuple(source.name for source in sources),
+        held_out=held_out,
+        steps=0,
+        batch=recipe.batch,
+        crop=recipe.crop,
+        learning_rate=recipe.learning_rate,
+        drop_sequence=recipe.drop_sequence,
+        seed=recipe.seed,
+    )
+    card = Card(architecture=recipe.architecture, preprocessing=recipe.preprocessing)
+    torch.manual_seed(recipe.seed)
+    network = build_network(card, normalised=True).to(device)
+    torch.nn.init.constant_(network.output_layer.get_parameter("bias"), -2.0)  # Tumour is rare.
+    # Without `batch`, crops that hold no tumour would dominate the Dice term.
+    criterion = DiceCELoss(sigmoid=True, batch=True, lambda_dice=0.5, smooth_nr=1, smooth_dr=1)
+
+    def loss(step: int) -> tuple[Tensor, dict[str, float]]:
+        inputs, truth, _ = crops.at(step)
+        return criterion(network(inputs.to(device)), truth.to(device)), {}
+
+    loop = Loop(
+        network,
+        torch.optim.AdamW(network.parameters(), recipe.learning_rate, (0.9, 0.99), 1e-8, 0.05),
+        loss,
+        checkpoint,
+        recipe.architecture.model_dump() | recipe.preprocessing.model_dump() | record.model_dump(),
+        recipe.steps,
+        recipe.minutes,
+    )
+    if resume:
+        loop.resume()
+    with stored_cases(sources, report) as cases:
+        crops = Crops(
+            cases,
+            recipe.preprocessing.slice_offsets,
+            recipe.crop,
+            recipe.batch,
+            recipe.seed,
+            drop_sequence=recipe.drop_sequence,
+        )
+        loop.run(recipe.seed, report)
+    network.fold_normalisation()
+    record = record.model_copy(update={"steps": len(loop.history)})
+    return Model(card.model_copy(update={"training": record}), network.cpu())
