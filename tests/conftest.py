@@ -12,7 +12,7 @@ import pytest
 
 REAL_DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
 
-pytest_plugins = ["sample_server"]
+pytest_plugins = ["model_fixtures", "sample_server"]
 
 
 def pytest_configure(config):

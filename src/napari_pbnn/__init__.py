@@ -1,1 +1,54 @@
-"""Brain-tumour segmentation with uncertainty, from a partially Bayesian U-Net."""
+"""Brain-tumour segmentation with uncertainty, from a partially Bayesian U-Net.
+
+The names in `__all__` are the public API; everything else may change between releases. They are
+imported on first use, so that napari can discover the plugin without loading torch.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from napari_pbnn.api import predict
+    from napari_pbnn.cases.case import Case
+    from napari_pbnn.cases.phantom import phantom
+    from napari_pbnn.cases.reading import ReadOptions, read_case
+    from napari_pbnn.errors import PbnnError
+    from napari_pbnn.models.model import Model, load_model
+    from napari_pbnn.results.folder import open_result
+    from napari_pbnn.results.result import Result
+
+__all__ = [
+    "Case",
+    "Model",
+    "PbnnError",
+    "ReadOptions",
+    "Result",
+    "load_model",
+    "open_result",
+    "phantom",
+    "predict",
+    "read_case",
+]
+
+_MODULES = {
+    "Case": "cases.case",
+    "Model": "models.model",
+    "PbnnError": "errors",
+    "ReadOptions": "cases.reading",
+    "Result": "results.result",
+    "load_model": "models.model",
+    "open_result": "results.folder",
+    "phantom": "cases.phantom",
+    "predict": "api",
+    "read_case": "cases.reading",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _MODULES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{_MODULES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return [*globals(), *__all__]

@@ -6,3 +6,9 @@ class PbnnError(Exception):
 
     It is deliberately no `RuntimeError`, which napari's generator workers swallow.
     """
+
+
+def is_out_of_memory(error: BaseException) -> bool:
+    """torch's CPU and MPS allocators raise a plain `RuntimeError`, so the text must tell."""
+    signs = ("out of memory", "allocate memory", "not enough memory", "alloc_failed")
+    return isinstance(error, MemoryError) or any(sign in str(error).lower() for sign in signs)

@@ -102,11 +102,25 @@ class Card(_Record):
     format_version: int = FORMAT_VERSION
     architecture: Architecture = Architecture()
     preprocessing: Preprocessing = Preprocessing()
+    members: int = Field(1, ge=1, le=64)
     training: Training | None = None
     posterior: Posterior | None = None
     calibration: dict[str, Any] | None = None
     quality: dict[str, Any] | None = None
     terms: str = ""
+
+    @property
+    def methods(self) -> tuple[str, ...]:
+        """The ways in which this model can be sampled, the one that it was made for first."""
+        ensemble, dropout = self.members > 1, self.architecture.dropout > 0
+        possible = {
+            "posterior": self.posterior is not None,
+            "ensemble": ensemble,
+            "deterministic": True,
+            "dropout": dropout,
+            "ensemble-dropout": ensemble and dropout,
+        }
+        return tuple(method for method, applies in possible.items() if applies)
 
     @property
     def fitted_on(self) -> frozenset[str]:

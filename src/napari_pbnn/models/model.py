@@ -1,7 +1,8 @@
 """A network with its card, and the safetensors file that holds both."""
 
 import hashlib
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 
@@ -34,30 +35,71 @@ def build_network(card: Card, *, normalised: bool = False) -> UNet:
 
 @dataclass(frozen=True, eq=False)
 class Model:
-    """A trained network. Get one from `load_model`."""
+    """A trained network, or an ensemble of them. Get one from `load_model`."""
 
     card: Card
-    network: UNet
+    members: tuple[UNet, ...] = field(repr=False)
     name: str = "unsaved"
+
+    @property
+    def network(self) -> UNet:
+        """The network; of an ensemble, the first."""
+        return self.members[0]
 
     @cached_property
     def fingerprint(self) -> str:
-        """SHA-256 of the weights, which outlasts renaming the file or editing its card."""
-        digest = hashlib.sha256()
-        for name, tensor in sorted(self.network.state_dict().items()):
-            digest.update(name.encode() + tensor.cpu().contiguous().numpy().tobytes())
+        """SHA-256 of the stored weights and the preprocessing. Calibrating does not change it."""
+        inputs = self.card.preprocessing
+        digest = hashlib.sha256(repr((inputs.sequences, inputs.slice_offsets)).encode())
+        for name, tensor in sorted(self._stored().items()):
+            digest.update(name.encode() + tensor.numpy().tobytes())
         return digest.hexdigest()
 
-    def save(self, file: Path) -> None:
-        """Write the model file: Bayesian layers in float32, the others in float16 where they fit."""
-        precise = tuple(f"{name}." for name in bayesian_layers(self.network))
+    def save(self, file: str | Path) -> None:
+        """Write the model file, with deterministic weights in float16."""
+        content = safetensors.torch.save(
+            self._stored(), {METADATA_KEY: self.card.model_dump_json()}
+        )
+        with atomic_file(Path(file)) as partial:
+            partial.write_bytes(content)
+
+    def _stored(self) -> dict[str, torch.Tensor]:
+        members = torch.nn.ModuleList(self.members)
+        precise = tuple(f"{name}." for name in bayesian_layers(members))
         tensors = {}
-        for name, tensor in self.network.state_dict().items():
+        for name, tensor in members.state_dict().items():
             halve = not name.startswith(precise) and tensor.half().isfinite().all()
             tensors[name] = (tensor.half() if halve else tensor).cpu().contiguous()
-        content = safetensors.torch.save(tensors, {METADATA_KEY: self.card.model_dump_json()})
-        with atomic_file(file) as partial:
-            partial.write_bytes(content)
+        return tensors
+
+
+def ensemble_of(models: Sequence[Model]) -> Model:
+    """Join separately trained deterministic models of one architecture into a deep ensemble."""
+    first = models[0]
+    for model in models:
+        if model.card.posterior:
+            raise PbnnError(f"{model.name} is Bayesian; an ensemble takes deterministic models.")
+        for part in ("architecture", "preprocessing"):
+            if getattr(model.card, part) != getattr(first.card, part):
+                raise PbnnError(f"{model.name} and {first.name} differ in their {part}.")
+    if len({model.fingerprint for model in models}) < max(len(models), 2):
+        raise PbnnError(
+            "An ensemble needs two or more different models: train with several --seed."
+        )
+    members = tuple(member for model in models for member in model.members)
+    training = first.card.training
+    if training:
+        seen = frozenset().union(*(model.card.fitted_on for model in models))
+        held_out = tuple(name for name in training.held_out if name not in seen)
+        training = training.model_copy(update={"cases": tuple(sorted(seen)), "held_out": held_out})
+    card = Card(
+        architecture=first.card.architecture,
+        preprocessing=first.card.preprocessing,
+        members=len(members),
+        training=training,
+        terms=first.card.terms,
+    )
+    return Model(card, members)
 
 
 def load_model(model: str | Path = "default") -> Model:
@@ -66,11 +108,11 @@ def load_model(model: str | Path = "default") -> Model:
     card = read_card(file)
     try:
         with torch.random.fork_rng(devices=[]):
-            network = build_network(card)
+            members = tuple(build_network(card) for _ in range(card.members))
         weights = safetensors.torch.load(file.read_bytes())
-        network.load_state_dict(weights)
+        torch.nn.ModuleList(members).load_state_dict(weights)
     except (AttributeError, RuntimeError, SafetensorError) as error:
         raise PbnnError(f"The weights in {file} do not fit the network on its card.") from error
     if not all(tensor.isfinite().all() for tensor in weights.values()):
         raise PbnnError(f"{file} is damaged: some of its weights are not finite numbers.")
-    return Model(card, network, file.stem)
+    return Model(card, members, file.stem)

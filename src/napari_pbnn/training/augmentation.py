@@ -26,7 +26,9 @@ def acquire(
                 planes[sequence] = ndimage.uniform_filter1d(planes[sequence], thickness, axis)
             else:
                 slab = np.arange(thickness) - thickness // 2 + rng.integers(0, 2)
-                around = slices_around(volume[sequence, None], (index + offsets + slab[:, None]).ravel())
+                around = slices_around(
+                    volume[sequence, None], (index + offsets + slab[:, None]).ravel()
+                )
                 planes[sequence] = around.reshape(thickness, *planes.shape[1:]).mean(axis=0)
     return torch.from_numpy(planes)
 

@@ -11,7 +11,7 @@ from scipy import ndimage
 from torch import Tensor
 
 from napari_pbnn.cases.case import SEQUENCES, Case
-from napari_pbnn.errors import PbnnError
+from napari_pbnn.models.card import Preprocessing
 from napari_pbnn.models.preprocessing import standardise
 from napari_pbnn.training import augmentation
 
@@ -38,10 +38,9 @@ class StoredCase:
 
     @classmethod
     def store(cls, case: Case, file: Path) -> "StoredCase":
-        if case.truth is None:
-            raise PbnnError(f"{case.name} has no usable truth, which training needs.")
         box = ndimage.find_objects(case.brain.astype(np.uint8))[0]
-        brain, truth = case.brain[box], (case.truth & case.brain)[box]
+        brain = case.brain[box]
+        truth = np.zeros_like(brain) if case.truth is None else case.truth[box] & brain
         images = standardise(case, SEQUENCES)[(slice(None), *box)]
         np.save(file, np.concatenate([images, truth[None], brain[None]]).astype(np.float16))
         rng = np.random.default_rng(0)
@@ -61,8 +60,6 @@ class Crops:
 
     Attributes
     ----------
-    slice_offsets
-        The slices, relative to the labelled one, that the network receives of each sequence.
     size
         A crop's side in pixels.
     on_tumour
@@ -72,7 +69,7 @@ class Crops:
     """
 
     cases: Sequence[StoredCase]
-    slice_offsets: Sequence[int]
+    inputs: Preprocessing
     size: int
     batch: int
     seed: int
@@ -92,12 +89,13 @@ class Crops:
         index = int(centre[0] + (rng.normal(0, 5) if on_tumour else 0))
         volume = case.volume()
         index = min(max(index, 0), volume.shape[1] - 1)
-        offsets = np.array(self.slice_offsets) * rng.choice([-1, 1])
+        offsets = np.array(self.inputs.slice_offsets) * rng.choice([-1, 1])
         planes = augmentation.acquire(volume, index, offsets, rng)
         shift = rng.uniform(-self.size / 4, self.size / 4, 2)
         planes = augmentation.warp(planes, centre[1:] + shift, self.size, rng)
-        truth, brain = (planes[-2:, list(self.slice_offsets).index(0), None] > 0.5).float()
+        truth, brain = (planes[-2:, self.inputs.slice_offsets.index(0), None] > 0.5).float()
         images = augmentation.vary_contrast(planes[:-2], planes[-2], planes[-1], rng)
         if rng.random() < self.drop_sequence:
             images[rng.integers(len(images))] = 0
-        return images.flatten(0, 1), truth, brain
+        order = [SEQUENCES.index(name) for name in self.inputs.sequences]
+        return images[order].flatten(0, 1), truth, brain

@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
-from napari_pbnn.cases.reading import read_case
+from napari_pbnn.cases.reading import CaseSource, read_case
 from napari_pbnn.errors import PbnnError
 from napari_pbnn.training.crops import StoredCase
 from napari_pbnn.training.loop import Progress, Report
@@ -20,11 +20,23 @@ def choose_held_out(names: Collection[str], count: int) -> tuple[str, ...]:
 
 
 @contextmanager
-def stored_cases(sources: Sequence, report: Report) -> Iterator[list[StoredCase]]:
+def stored_cases(
+    sources: Sequence[CaseSource], report: Report, *, labelled: bool = True
+) -> Iterator[list[StoredCase]]:
     """Read each case once into a temporary folder, about 40 MB a case."""
     with tempfile.TemporaryDirectory(prefix="napari-pbnn-", ignore_cleanup_errors=True) as folder:
         stored = []
         for number, source in enumerate(sources):
             report(Progress("Reading cases", number / len(sources)))
-            stored.append(StoredCase.store(read_case(source), Path(folder, f"{number}.npy")))
+            case = read_case(source)
+            if labelled and case.truth is None:
+                why = "".join(f" {w.message}" for w in case.warnings if w.code.startswith("truth-"))
+                raise PbnnError(f"{case.name} has no usable truth, which fitting needs.{why}")
+            try:
+                stored.append(StoredCase.store(case, Path(folder, f"{number}.npy")))
+            except OSError as error:
+                raise PbnnError(
+                    f"The training data does not fit in {folder}: {error.strerror or error}. "
+                    "Point the TMPDIR variable at a disk with 40 MB free for each case."
+                ) from error
         yield stored

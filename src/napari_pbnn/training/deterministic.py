@@ -7,6 +7,7 @@ from pathlib import Path
 import torch
 from torch import Tensor
 
+from napari_pbnn.cases.reading import CaseSource
 from napari_pbnn.models.card import Architecture, Card, Preprocessing, Training
 from napari_pbnn.models.model import Model, build_network
 from napari_pbnn.training.crops import Crops
@@ -23,15 +24,15 @@ class Recipe:
     steps: int = 3000
     minutes: float | None = None
     batch: int = 12
-    crop: int = 80
-    learning_rate: float = 3e-3
+    crop: int = 96
+    learning_rate: float = 2e-3
     drop_sequence: float = 0.0
     hold_out: int = 0
     seed: int = 0
 
 
 def train(
-    sources: Sequence,
+    sources: Sequence[CaseSource],
     recipe: Recipe,
     checkpoint: Path,
     *,
@@ -79,7 +80,7 @@ def train(
     with stored_cases(sources, report) as cases:
         crops = Crops(
             cases,
-            recipe.preprocessing.slice_offsets,
+            recipe.preprocessing,
             recipe.crop,
             recipe.batch,
             recipe.seed,
@@ -88,4 +89,4 @@ def train(
         loop.run(recipe.seed, report)
     network.fold_normalisation()
     record = record.model_copy(update={"steps": len(loop.history)})
-    return Model(card.model_copy(update={"training": record}), network.cpu())
+    return Model(card.model_copy(update={"training": record}), (network.cpu(),))

@@ -1,0 +1,9 @@
+"""Sentences that the dock, the command line and the saved result all use."""
+
+INTENDED_USE = "For research, not for diagnosis. Made for untreated glioma."
+VOLUME_OF = "whole tumour with oedema"
+EMPTY = "No tumour was found. That does not exclude tumour."
+SYNTHETIC = "This case is synthetic: its figures say nothing of the model's quality."
+TRAINING_CASE = "The model was trained on a case of this name, so it may look better than it is."
+ONE_SAMPLE = "One sample has no spread: the uncertainty map is empty, which does not mean sure."
+MISSING = "Run without {}: the result is less accurate than with all four sequences."

@@ -1,0 +1,202 @@
+"""A sampled case, and everything that is read off it."""
+
+from dataclasses import asdict, dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from napari_pbnn.analysis.overlap import Overlap, discrepancy, overlap
+from napari_pbnn.analysis.push_forward import PushForward
+from napari_pbnn.cases.case import SEQUENCE_LABELS, Case, CaseWarning
+from napari_pbnn.cases.checks import edge_warnings
+from napari_pbnn.errors import PbnnError
+from napari_pbnn.results import notices
+from napari_pbnn.results.assessment import Assessment, assess
+from napari_pbnn.results.convergence import Convergence, convergence
+from napari_pbnn.results.settings import SAMPLER_VERSION, ModelRecord, Settings
+
+FORMAT_VERSION = 1
+DEFAULT_UNCERTAINTY_THRESHOLD = 0.15
+
+
+def check_thresholds(threshold: float, uncertainty_threshold: float) -> None:
+    if not 0 < threshold < 1:
+        raise PbnnError(f"The threshold must lie between 0 and 1, not at {threshold}.")
+    if not 0 <= uncertainty_threshold <= 1:
+        raise PbnnError(
+            f"The uncertainty threshold must be from 0 to 1, not {uncertainty_threshold}."
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class Result:
+    """A case with the statistics of its samples, seen at two thresholds.
+
+    Maps are (slice, row, column) on the case's working grid: 1 mm, with axes running superior,
+    posterior and left. `save` writes them on the grid of the input.
+
+    Attributes
+    ----------
+    threshold
+        Voxels whose mean probability is above it are predicted as tumour.
+    uncertainty_threshold
+        Voxels whose standard deviation is above it are undecided.
+    """
+
+    case: Case
+    push_forward: PushForward = field(repr=False)
+    model: ModelRecord = field(repr=False)
+    settings: Settings
+    device: str
+    threshold: float = 0.5
+    uncertainty_threshold: float = DEFAULT_UNCERTAINTY_THRESHOLD
+    sampler_version: int = SAMPLER_VERSION
+    _assessments: dict[Any, Assessment] = field(default_factory=dict, repr=False)
+
+    def __post_init__(self) -> None:
+        check_thresholds(self.threshold, self.uncertainty_threshold)
+
+    def at(
+        self, threshold: float | None = None, uncertainty_threshold: float | None = None
+    ) -> "Result":
+        """The same samples at other thresholds. The network does not run."""
+        return replace(
+            self,
+            threshold=self.threshold if threshold is None else float(threshold),
+            uncertainty_threshold=(
+                self.uncertainty_threshold
+                if uncertainty_threshold is None
+                else float(uncertainty_threshold)
+            ),
+        )
+
+    def copy(self) -> "Result":
+        """A result with statistics of its own, which further sampling of this one leaves alone."""
+        stats = PushForward.from_record(self.case.brain, *self.push_forward.to_record())
+        return replace(self, push_forward=stats, _assessments={})
+
+    @property
+    def finished(self) -> bool:
+        """Whether every slice has had all the samples that it needs."""
+        return self.push_forward.finished(self.settings.samples)
+
+    @property
+    def probability(self) -> NDArray[np.float32]:
+        """The samples' mean."""
+        return self.push_forward.mean
+
+    @property
+    def uncertainty(self) -> NDArray[np.float32]:
+        """The samples' standard deviation."""
+        return self.push_forward.deviation
+
+    @property
+    def prediction(self) -> NDArray[np.bool_]:
+        """Whole tumour, with oedema."""
+        return self.probability > self.threshold
+
+    @property
+    def undecided(self) -> NDArray[np.bool_]:
+        """Where the model abstains."""
+        return self.uncertainty > self.uncertainty_threshold
+
+    @property
+    def discrepancy(self) -> NDArray[np.int8] | None:
+        """Truth minus prediction: +1 missed, -1 over-called. None without truth."""
+        truth = self.case.truth
+        return None if truth is None else discrepancy(self.prediction, truth)
+
+    @property
+    def volume_ml(self) -> float:
+        return self._ml_above(self.probability, self.threshold)
+
+    @property
+    def undecided_ml(self) -> float:
+        return self._ml_above(self.uncertainty, self.uncertainty_threshold)
+
+    @property
+    def metrics(self) -> Overlap | None:
+        """Dice, and missed and over-called mL. None without truth."""
+        truth = self.case.truth
+        return (
+            None if truth is None else overlap(self.prediction, truth, self.case.geometry.voxel_ml)
+        )
+
+    @property
+    def warnings(self) -> tuple[CaseWarning, ...]:
+        """The input's warnings, then those about this run."""
+        found = [*self.case.warnings, *edge_warnings(self.case, self.prediction)]
+        if self.case.missing and not any(w.code == "missing-sequence" for w in found):
+            absent = " and ".join(SEQUENCE_LABELS[name] for name in self.case.missing)
+            found.append(CaseWarning("missing-sequence", notices.MISSING.format(absent)))
+        if self.case.synthetic:
+            found.append(CaseWarning("synthetic", notices.SYNTHETIC))
+        if self.model.fitted_on_case:
+            found.append(CaseWarning("training-case", notices.TRAINING_CASE))
+        if self.settings.samples == 1:
+            found.append(CaseWarning("one-sample", notices.ONE_SAMPLE))
+        if self.finished and not self.volume_ml:
+            found.append(CaseWarning("empty", notices.EMPTY))
+        return tuple(found)
+
+    def convergence(self) -> Convergence:
+        """What was approximated, and whether more samples would help."""
+        return convergence(self)
+
+    def assessment(self) -> Assessment:
+        """The calibrated read-outs and the verdict, or why they are withheld. Takes a second."""
+        key = (self.threshold, self.settings, int(self.push_forward.drawn.sum()), id(self.case))
+        if (known := self._assessments.get(key)) is None:
+            known = assess(self)
+            if known.error_risk is not None:  # Only that is slow, and it holds at one threshold.
+                self._assessments.clear()
+                self._assessments[key] = known
+        return known
+
+    def summary(self) -> dict[str, Any]:
+        """The content of `summary.json`."""
+        metrics = self.metrics
+        warnings = self.warnings
+        return {
+            "format_version": FORMAT_VERSION,
+            "case": self.case.name,
+            "notice": notices.INTENDED_USE,
+            "volume_ml": round(self.volume_ml, 3),
+            "volume_of": notices.VOLUME_OF,
+            "undecided_ml": round(self.undecided_ml, 3),
+            **self.assessment().summary(),
+            **(
+                {"metrics": {k: round(v, 6) for k, v in asdict(metrics).items()}} if metrics else {}
+            ),
+            "warnings": [warning.message for warning in warnings],
+            "warning_codes": [warning.code for warning in warnings],
+            "model": self.model.name,
+            "model_fingerprint": self.model.fingerprint,
+            **asdict(self.settings),
+            "threshold": self.threshold,
+            "uncertainty_threshold": self.uncertainty_threshold,
+            "device": self.device,
+            "sampling": asdict(self.convergence()),
+        }
+
+    def save(self, folder: str | Path, *, overwrite: bool = False, pseudonym: bool = False) -> Path:
+        """Write the maps, `summary.json` and the state into `folder`, whole or not at all.
+
+        Parameters
+        ----------
+        overwrite
+            Replace an earlier result there. Nothing else is ever replaced.
+        pseudonym
+            Leave the case's name, and the names of its files, out of what is written.
+        """
+        from napari_pbnn.results.folder import save_result
+
+        return save_result(self, Path(folder), overwrite=overwrite, pseudonym=pseudonym)
+
+    def _ml_above(self, values: NDArray[np.float32], limit: float) -> float:
+        return (
+            int(np.count_nonzero(values[self.push_forward.box] > limit))
+            * self.case.geometry.voxel_ml
+        )

@@ -1,0 +1,73 @@
+"""What decides a result: the model and the settings of its run."""
+
+from dataclasses import dataclass
+from numbers import Integral
+from typing import Any
+
+from napari_pbnn.errors import PbnnError
+
+MAX_SAMPLES = 10_000
+MAX_SEED = 2**32 - 1
+
+SAMPLER_VERSION = 1
+"""Raised whenever draw k or the rule for settling changes: older results then take no more
+samples, and older calibrations no longer apply."""
+
+METHODS = {
+    "posterior": "Draw the Bayesian layers' weights: a pBNN, or mean-field VI if all are Bayesian",
+    "deterministic": "One pass with the mean weights, which says nothing of uncertainty",
+    "dropout": "MC dropout, for a model trained with dropout",
+    "ensemble": "One pass of each member of an ensemble",
+    "ensemble-dropout": "MC dropout in each member of an ensemble in turn",
+}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Settings:
+    """How a case is sampled.
+
+    Attributes
+    ----------
+    samples
+        Weight draws.
+    exact
+        Give every brain voxel every draw, in float32.
+    method
+        One of `METHODS`, or "auto" for the one that the model was made for.
+    """
+
+    samples: int = 100
+    seed: int = 0
+    exact: bool = False
+    method: str = "auto"
+
+    def __post_init__(self) -> None:
+        for name, least, most in (("samples", 1, MAX_SAMPLES), ("seed", 0, MAX_SEED)):
+            value = getattr(self, name)
+            if not (isinstance(value, Integral) and least <= int(value) <= most):
+                raise PbnnError(
+                    f"{name} must be a whole number from {least} to {most}, not {value}."
+                )
+            object.__setattr__(self, name, int(value))
+        if self.method != "auto" and self.method not in METHODS:
+            raise PbnnError(
+                f"There is no method {self.method!r}. Choose from {', '.join(METHODS)}."
+            )
+
+
+@dataclass(frozen=True)
+class ModelRecord:
+    """What a result keeps of its model.
+
+    Attributes
+    ----------
+    fitted_on_case
+        The model's card lists a case of this name among those it learnt from.
+    calibration
+        The card's calibration, so that the result opens whole without the model.
+    """
+
+    name: str
+    fingerprint: str
+    fitted_on_case: bool = False
+    calibration: dict[str, Any] | None = None

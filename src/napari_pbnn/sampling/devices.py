@@ -1,0 +1,46 @@
+"""Where the network runs, and how much it is given at once."""
+
+import torch
+
+from napari_pbnn.errors import PbnnError
+
+# A CPU is fastest when a batch's feature maps stay in its caches.
+_CPU_BATCH_BYTES = 48 * 2**20
+_MPS_BATCH_BYTES = 512 * 2**20
+_MOST_CUDA_BATCH_BYTES = 8 * 2**30
+
+
+def available_devices() -> list[str]:
+    """Device names, the preferred one first."""
+    gpus = [f"cuda:{index}" for index in range(torch.cuda.device_count())]
+    return [*gpus, *(["mps"] if torch.backends.mps.is_available() else []), "cpu"]
+
+
+def choose_device(name: str = "auto") -> torch.device:
+    available = available_devices()
+    wanted = {"auto": available[0], "cuda": "cuda:0"}.get(name.lower(), name.lower())
+    if wanted not in available:
+        raise PbnnError(f"There is no device {name!r} here. Choose auto or {', '.join(available)}.")
+    return torch.device(wanted)
+
+
+def describe(device: torch.device) -> str:
+    """The device's name for a result: "cpu", "mps" or, say, "cuda:0 (NVIDIA T400)"."""
+    return (
+        f"{device} ({torch.cuda.get_device_name(device)})" if device.type == "cuda" else str(device)
+    )
+
+
+def batch_bytes(device: torch.device) -> int:
+    """The memory that one batch's feature maps may take: on CUDA, half of what is free."""
+    if device.type != "cuda":
+        return _MPS_BATCH_BYTES if device.type == "mps" else _CPU_BATCH_BYTES
+    held = torch.cuda.memory_reserved(device) - torch.cuda.memory_allocated(device)
+    return min((torch.cuda.mem_get_info(device)[0] + held) // 2, _MOST_CUDA_BATCH_BYTES)
+
+
+def release_memory(device: torch.device) -> None:
+    if device.type == "cuda":
+        torch.cuda.empty_cache()
+    elif device.type == "mps":
+        torch.mps.empty_cache()

@@ -1,0 +1,45 @@
+"""Moments of a run of draws, kept on the device until the run ends."""
+
+import math
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from napari_pbnn.analysis.push_forward import Box, Moments
+from napari_pbnn.errors import PbnnError
+
+
+class RunningMoments:
+    """Sums about the first draw, which lies near enough to the mean for float32."""
+
+    def __init__(self) -> None:
+        self.count = 0
+        self._origin = self._sums = torch.zeros(())
+
+    @torch.inference_mode()
+    def add(self, logits: Tensor) -> None:
+        """Take (draw, row, column)."""
+        probability = logits.sigmoid()
+        if not self.count:
+            self._origin = probability[0]
+        offset = probability - self._origin
+        entropy = functional.softplus(logits) - probability * logits
+        self._sums = self._sums + torch.stack(
+            [offset.sum(0), offset.square().sum(0), entropy.sum(0)]
+        )
+        self.count += len(logits)
+
+    @torch.inference_mode()
+    def of(self, box: Box) -> Moments:
+        offset, squares, entropy = self._sums
+        mean = self._origin + offset / self.count
+        squares = (squares - offset.square() / self.count).clamp(min=0)
+        moments = torch.stack([mean, squares, entropy / (self.count * math.log(2))]).cpu()
+        if not moments.isfinite().all():
+            # NaN compares as below any threshold, and would be shown as surely healthy.
+            raise PbnnError(
+                "The network gave values that are not finite. On a GPU, --exact avoids half "
+                "precision; otherwise the model is damaged."
+            )
+        return Moments(box, *moments.numpy())
