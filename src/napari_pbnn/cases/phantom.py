@@ -54,7 +54,7 @@ def phantom(seed: int = 0, *, small: bool = False) -> Case:
     return Case(
         name=f"phantom-{seed}",
         sequences=sequences,
-        geometry=Geometry(space.shape),
+        geometry=Geometry.plain(space.shape),
         truth=truth & inside,
         synthetic=True,
     )
