@@ -8,6 +8,10 @@ from napari_pbnn.cases.case import Case, CaseWarning
 from napari_pbnn.cases.grid import nonzero_box
 
 
+def input_warnings(case: Case) -> list[CaseWarning]:
+    return []
+
+
 def edge_warnings(case: Case, prediction: NDArray[np.bool_]) -> tuple[CaseWarning, ...]:
     """Warn if a mask on the working grid touches the edge of what all sequences cover."""
     if not prediction.any():

@@ -4,6 +4,8 @@ import re
 import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import lru_cache
+from pathlib import Path
 
 SUFFIXES = (".nii.gz", ".nii.bz2", ".nii", ".mha", ".mhd", ".seg.nrrd", ".nrrd", ".nhdr")
 
@@ -23,12 +25,14 @@ _PATTERNS = {
 _ENHANCED = _set(_CONTRAST.replace("|", " ")) | {"enhanced"}
 _PLAIN = _set("pre precontrast pregd non no without wo native")
 _TARGET = _set("to in on onto space reg coreg registered")
-_NOT_IMAGE = _set(
-    "mask brainmask roi pred preds predicted prediction predictions prob probability probabilities "
-    "uncertainty discrepancy softmax warp field map star rho swi adc dwi sub subtraction"
+_PREDICTED = _set(
+    "pred preds predicted prediction predictions prob probability probabilities softmax "
+    "uncertainty discrepancy"
 )
-_NOT_TRUTH = _NOT_IMAGE - {"mask", "roi", "sub", "map"} | _set(
-    "auto automated automatic output result model inference unet nnunet ai brain tissue parenchyma"
+_DERIVED = _PREDICTED | _set("mask masks brainmask roi labelsts entropy risk inner outer")
+_NOT_IMAGE = _DERIVED | _set("warp field map star rho swi adc dwi subtraction")
+_NOT_TRUTH = _PREDICTED | _set(
+    "auto automated automatic output result model inference unet nnunet ai tissue parenchyma"
 )
 _TUMOUR = _set("tumor tumour lesion glioma wt")
 CERTAIN_TRUTH = _set("gt truth groundtruth manual")
@@ -64,6 +68,18 @@ def words_of(name: str) -> tuple[str, ...]:
     return tuple(re.findall(r"[^\W_]+", plain))
 
 
+def title(file: Path, folder: Path) -> str:
+    """The text that names a file of a case in `folder`: ``T1/scan.nii`` is named by its folder."""
+    own = stem(file.name) or ""
+    return own if file.parent == folder or role_of(own) else f"{own} {file.parent.name}"
+
+
+def is_derived(name: str) -> bool:
+    """Whether a name is that of a mask, a segmentation or a result, and so not of a scan."""
+    return any(w in _DERIVED or _PATTERNS["truth"].fullmatch(w) for w in words_of(name))
+
+
+@lru_cache(maxsize=2**14)
 def role_of(name: str) -> str | None:
     """The sequence that a name stands for, or "truth", or None."""
     return parse(words_of(name)).role
@@ -100,9 +116,9 @@ def parse(words: tuple[str, ...], start: int = 0) -> Name:
     if role == "truth":
         if _NOT_TRUTH.intersection(words[start:]):
             return Name(None, words)
-    elif _NOT_IMAGE.intersection(words[at:]) or _NOT_TRUTH.intersection(
-        word for word in words[start:at] if word.startswith(("pred", "prob"))
-    ):
+        if "brain" in words[max(at - 1, start) : at + 2] and not _TUMOUR.intersection(words):
+            return Name(None, words)
+    elif _NOT_IMAGE.intersection(words[at:]) or _DERIVED.intersection(words[start:at]):
         return Name(None, words)
     if role == "t1" and words[at] != "t1n" and _has_contrast(words[start:], at - start):
         role = "t1ce"

@@ -18,6 +18,7 @@ LABEL_SCHEMES: dict[str, tuple[int, ...] | None] = {
     "decathlon": (1, 2, 3),
 }
 SKIP = "skip"
+NO_TRUTH = "none"
 
 Choice = Path | str | Scan | None
 
@@ -43,6 +44,8 @@ class ReadOptions:
         A file, or a pattern within each case; everything outside that mask becomes background.
     confirm_roles
         Accept the roles proposed or given for DICOM series, and remember them for the protocol.
+    only
+        Of several cases or DICOM studies, those with this name or pattern.
     """
 
     t1: Choice = None
@@ -56,6 +59,7 @@ class ReadOptions:
     allow_missing: bool = False
     brain_mask: Choice = None
     confirm_roles: bool = False
+    only: str | None = None
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "order", _parse_order(self.order))
@@ -87,3 +91,6 @@ def _parse_order(order: tuple[str, ...] | str) -> tuple[str, ...]:
             raise PbnnError(f"--order names {role} twice.")
         roles.append(role)
     return tuple(roles)
+
+
+DEFAULT_OPTIONS = ReadOptions()

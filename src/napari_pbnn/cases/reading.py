@@ -1,53 +1,90 @@
-"""From files to a `Case`."""
+"""From files, or arrays, to a `Case`."""
 
-from pathlib import Path
+from collections.abc import Mapping
+from dataclasses import replace
 
-import nibabel as nib
 import numpy as np
+from numpy.typing import ArrayLike
 
-from napari_pbnn.cases.case import SEQUENCES, Case
+from napari_pbnn.cases.assembling import assemble
+from napari_pbnn.cases.assigning import Assignment, assign
+from napari_pbnn.cases.case import Case
+from napari_pbnn.cases.finding import Paths, find_cases, find_one, looks_readable
+from napari_pbnn.cases.formats import read_scans
 from napari_pbnn.cases.geometry import Geometry
-from napari_pbnn.cases.grid import Grid
-from napari_pbnn.cases.options import ReadOptions
+from napari_pbnn.cases.options import DEFAULT_OPTIONS, ReadOptions
+from napari_pbnn.cases.preparing.record import read_record
 from napari_pbnn.cases.questions import MissingSequence
-from napari_pbnn.cases.resampling import resample
+from napari_pbnn.cases.roles import ROLE_LABELS, SEQUENCES, spell
 from napari_pbnn.cases.source import CaseSource
+from napari_pbnn.cases.volume import Volume, check_shape, checked_grid
 from napari_pbnn.errors import PbnnError
 
-
-def find_cases(paths, options=ReadOptions()):
-    paths = [paths] if isinstance(paths, str | Path) else paths
-    folders = {f.parent for p in map(Path, paths) for f in ([p] if p.is_file() else p.rglob("*.nii*"))}
-    if not folders:
-        raise PbnnError(f"No scans were found in {paths[0]}.")
-    return [CaseSource(f.name, f, options=options) for f in sorted(folders)]
-
-
-def looks_readable(paths):
-    try:
-        return bool(find_cases(paths))
-    except PbnnError:
-        return False
+__all__ = [
+    "CaseSource",
+    "MissingSequence",
+    "ReadOptions",
+    "case_from_arrays",
+    "find_cases",
+    "looks_readable",
+    "read_assigned",
+    "read_case",
+]
 
 
-def case_from_arrays(name, sequences, affine, truth=None):
-    geometry = Geometry(Grid(next(iter(sequences.values())).shape, affine))
-    images = {k: geometry.to_working(np.asarray(v, np.float32)) for k, v in sequences.items()}
-    return Case(name, images, geometry, None if truth is None else geometry.to_working(truth > 0))
+def read_case(source: Paths | CaseSource, options: ReadOptions = DEFAULT_OPTIONS) -> Case:
+    """Read one case from its folder, its files, or what `find_cases` listed.
+
+    Raises
+    ------
+    PbnnError
+        If the case cannot be read without a guess. The subclasses in `questions` carry what is
+        needed to ask the user.
+    """
+    found = find_one(source, options)
+    return read_assigned(found, assign(found))
 
 
-def read_case(source, options=ReadOptions()):
-    if not isinstance(source, CaseSource):
-        source = find_cases(source)[0]
-    files = {r: f for r in (*SEQUENCES, "seg") for f in source.folder.glob(f"*{r}.nii*")}
-    if (missing := set(SEQUENCES) - set(files)) and not options.allow_missing:
-        raise MissingSequence(f"{missing} is missing: pass --allow-missing.")
-    images = {role: nib.load(file) for role, file in files.items()}
-    first = next(iter(images.values()))
-    geometry = Geometry(Grid(first.shape, first.affine))
-    arrays = {
-        role: resample(i.get_fdata(dtype=np.float32), Grid(i.shape, i.affine), geometry.working)
-        for role, i in images.items()
-    }
-    truth = arrays.pop("seg", None)
-    return Case(source.name, arrays, geometry, None if truth is None else truth > 0)
+def read_assigned(source: CaseSource, assignment: Assignment) -> Case:
+    """Read a case whose scans have their roles."""
+    volumes = read_scans(assignment.roles)
+    origins, warnings = read_record(assignment.roles, volumes)
+    case = assemble(
+        source.name,
+        volumes,
+        source.options,
+        warnings=(*warnings, *assignment.warnings),
+        described=source.description,
+        raw_origins=origins,
+    )
+    return replace(case, display_id=assignment.display_id) if assignment.display_id else case
+
+
+def case_from_arrays(
+    name: str,
+    sequences: Mapping[str, ArrayLike],
+    affine: ArrayLike,
+    truth: ArrayLike | None = None,
+) -> Case:
+    """Make a case of 3-D arrays that share one grid, with the cleaning and checks of a file.
+
+    `affine` (4 x 4) takes the arrays' indices to RAS millimetres. The arrays are not changed.
+    """
+    if unknown := sorted(set(sequences) - set(SEQUENCES)):
+        raise PbnnError(f"{unknown[0]!r} is no sequence: use {', '.join(SEQUENCES)}.")
+    if len(missing := [role for role in SEQUENCES if role not in sequences]) > 1:
+        raise PbnnError(f"{spell(missing)} are missing: a case needs three sequences.")
+    volumes: dict[str, Volume] = {}
+    for role, values in {**sequences, **({} if truth is None else {"truth": truth})}.items():
+        label, shape = ROLE_LABELS[role], np.shape(values)
+        check_shape(label, shape)
+        first, other = next(iter(volumes.items()), (role, None))
+        if len(shape) != 3 or (other and other.grid.shape != shape):
+            needed = f"{ROLE_LABELS[first]} has {other.grid.shape}" if other else "3-D is needed"
+            raise PbnnError(
+                f"{label} has the shape {shape}, but {needed}. Open the files instead: "
+                "they may lie on different grids."
+            )
+        geometry = Geometry(checked_grid(label, shape, np.asarray(affine, np.float64)))
+        volumes[role] = Volume(np.array(values, np.float32), geometry)
+    return assemble(name, volumes, DEFAULT_OPTIONS)

@@ -36,6 +36,7 @@ _FLAGS = (
     _flag("labels", "SCHEME", f"Tumour labels, such as 1,2,4; or {', '.join(LABEL_SCHEMES)}."),
     _flag("trust_header", "images|truth", "Whose header is right where the two conflict."),
     _flag("brain_mask", "SCAN", "Keep only what is inside this mask."),
+    _flag("only", "NAME", "Of several cases or DICOM studies, those with this name or pattern."),
     _flag("allow_missing", None, "Accept a case that lacks one sequence.", False),
     _flag("confirm_roles", None, "Accept the DICOM series' roles, and remember them.", False),
 )

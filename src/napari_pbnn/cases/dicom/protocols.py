@@ -1,0 +1,64 @@
+"""Remembering, for each scanning protocol, the roles that a person confirmed."""
+
+import hashlib
+import json
+import math
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from platformdirs import user_config_path
+
+from napari_pbnn.atomic import atomic_file
+from napari_pbnn.cases.dicom.proposing import weighting
+from napari_pbnn.cases.dicom.series import Series
+from napari_pbnn.cases.roles import SEQUENCES
+from napari_pbnn.cases.scan import Scan
+
+VERSION = 1
+
+
+@dataclass(frozen=True)
+class Protocol:
+    """A study's series in order, and a hash of the kinds of series that they are."""
+
+    key: str
+    scans: tuple[Scan, ...]
+
+    @property
+    def file(self) -> Path:
+        """Where the answer is kept. A file each means that two processes never lose one."""
+        folder = os.environ.get("NAPARI_PBNN_CONFIG") or user_config_path("napari-pbnn", False)
+        return Path(folder, "protocols", f"{self.key}.json")
+
+    def recall(self) -> dict[str, Scan]:
+        """The confirmed roles; none if there is no usable record, so that the user is asked."""
+        try:
+            record = json.loads(self.file.read_bytes())
+            if record["version"] != VERSION:
+                return {}
+            places = record["roles"]
+            return {role: self.scans[places[role]] for role in SEQUENCES if role in places}
+        except (OSError, ValueError, LookupError, TypeError):
+            return {}
+
+    def remember(self, roles: Mapping[str, Scan]) -> None:
+        """Keep each role as a place in the order of series."""
+        places = {r: self.scans.index(roles[r]) for r in SEQUENCES if roles.get(r) in self.scans}
+        with atomic_file(self.file) as partial:
+            partial.write_text(json.dumps({"version": VERSION, "roles": places}), encoding="utf-8")
+
+
+def protocol_of(series: Sequence[Series]) -> Protocol | None:
+    """Identify a study's protocol; None if its headers say too little to know it again."""
+    kinds = []
+    for each in series:
+        how = each.acquisition
+        # Scanners adjust TR to the number of slices, so it counts only through the weighting.
+        echo = round(4 * math.log(how.echo)) if 0 < how.echo < math.inf else None
+        kinds.append((how.description, echo, weighting(how), how.contrast, each.plane, how.scanner))
+    if sum(bool(description or echo is not None) for description, echo, *_ in kinds) < 3:
+        return None
+    key = hashlib.sha256(json.dumps(kinds).encode()).hexdigest()[:20]
+    return Protocol(key, tuple(each.scan for each in series))

@@ -1,0 +1,1 @@
+"""Making raw clinical scans fit for the models: co-registration and skull stripping."""

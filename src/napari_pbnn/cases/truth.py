@@ -1,0 +1,148 @@
+"""From a label file to the true tumour on the working grid."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from napari_pbnn.cases import description
+from napari_pbnn.cases.case import Case, CaseWarning
+from napari_pbnn.cases.grid import Grid
+from napari_pbnn.cases.options import LABEL_SCHEMES, ReadOptions
+from napari_pbnn.cases.resampling import resample, same_voxels
+from napari_pbnn.cases.volume import Volume
+from napari_pbnn.errors import PbnnError
+
+_MAX_LABELS = 32
+_MAX_OUTSIDE = 0.25
+_CLEARLY_BRIGHTER = 0.25  # standard deviations of the brain's signal
+
+# BraTS numbers its scans after treatment from 100.
+_AFTER_TREATMENT = re.compile(r"brats.gli.\d{5}.1\d\d", re.IGNORECASE)
+
+Labels = NDArray[np.integer]
+
+
+def with_truth(
+    case: Case, truth: Volume, options: ReadOptions, described: Path | None = None
+) -> Case:
+    """Add the truth to a case; or only a warning, if it is not clear where the truth lies."""
+    labels, warnings = _as_integers(truth)
+    tumour, doubts = _tumour_labels(labels, truth.label, options.labels, described)
+    warnings += doubts
+    placed = _place(case, truth, labels, options.trust_header)
+    if placed is None:
+        message = (
+            "The truth's header puts it elsewhere than the images' header does, so no metrics are "
+            "given. Choose with --trust-header: 'images' if the arrays line up as stored, 'truth' "
+            "if its own header is right."
+        )
+        conflict = CaseWarning("truth-conflict", message)
+        return replace(case, warnings=(*case.warnings, *warnings, conflict))
+    mask = np.isin(placed, tumour)
+    expected_ml = np.isin(labels, tumour).sum() * truth.grid.voxel_ml
+    inside_ml = case.brain[mask].sum() * case.geometry.voxel_ml
+    if inside_ml < (1 - _MAX_OUTSIDE) * expected_ml - truth.grid.voxel_ml:
+        message = (
+            f"{1 - inside_ml / expected_ml:.0%} of the truth lies outside the brain in these "
+            "images. Check that it belongs to them before believing any metric."
+        )
+        warnings.append(CaseWarning("truth-outside-brain", message))
+    return replace(case, truth=mask, truth_labels=placed, warnings=(*case.warnings, *warnings))
+
+
+def _as_integers(truth: Volume) -> tuple[Labels, list[CaseWarning]]:
+    """Round labels that scaling has left at values such as 0.9882."""
+    marked = truth.array > 0
+    marked &= np.isfinite(truth.array)
+    values = truth.array[marked]
+    rounded = np.rint(values)
+    if len(np.unique(rounded)) > _MAX_LABELS or rounded.max(initial=0) >= 2**24:
+        raise PbnnError(
+            f"{truth.label or 'The truth'} holds too many different values to be a segmentation. "
+            "Name the right file with --truth, or give --truth none."
+        )
+    labels = np.zeros_like(truth.array, np.min_scalar_type(int(rounded.max(initial=0))))
+    labels[marked] = rounded
+    warnings = []
+    if values.size and np.mean(np.abs(values - rounded) > 0.2) > 0.01:
+        message = (
+            "The truth holds fractions, as a probability map or an interpolated mask does. "
+            "They were rounded to whole labels."
+        )
+        warnings.append(CaseWarning("truth-fractional", message))
+    return labels, warnings
+
+
+def _tumour_labels(
+    labels: Labels, file_name: str, scheme: str, described: Path | None
+) -> tuple[Sequence[int], list[CaseWarning]]:
+    present = np.unique(labels[labels > 0]).tolist()
+    listed = ", ".join(map(str, present))
+    tumour: Sequence[int] | None
+    if scheme in LABEL_SCHEMES:
+        tumour = LABEL_SCHEMES[scheme] or present
+    elif scheme != "auto":
+        tumour = [int(number) for number in re.findall(r"\d+", scheme)]
+    elif _AFTER_TREATMENT.search(file_name):
+        return LABEL_SCHEMES["brats2024"] or (), []
+    else:
+        tumour = description.tumour_labels(described) if described else None
+    if tumour is not None:
+        if not present or set(tumour).intersection(present):
+            return tumour, []
+        message = f"None of the truth's labels ({listed}) counts as tumour. Check --labels."
+    elif len(present) > 1 and ({3, 4}.issubset(present) or max(present) > 4):
+        tumour = present
+        message = (
+            f"All the truth's labels ({listed}) are counted as tumour. If one is not, such as a "
+            "resection cavity, choose with --labels, for example --labels brats2024."
+        )
+    else:
+        return present, []
+    return tumour, [CaseWarning("truth-labels", message)]
+
+
+def _place(case: Case, truth: Volume, labels: Labels, trust: str | None) -> Labels | None:
+    """The labels on the working grid; None if the headers conflict and nobody has chosen."""
+    working = case.geometry.working
+    grids = [case.geometry.stored, *(origin.placed for origin in case.origins.values())]
+    alike = [grid for grid in grids if grid.shape == labels.shape]
+    if trust == "truth" or any(grid.matches(truth.grid) for grid in alike):
+        return resample(labels, truth.grid, working)
+    if not alike:
+        if trust == "images" and not any(same_voxels(grid, truth.grid) for grid in grids):
+            raise PbnnError(
+                f"The truth has {labels.shape} voxels and the images {grids[0].shape}, so it cannot "
+                "take their header. Correct its own, or give --truth none."
+            )
+        by_header = resample(labels, truth.grid, working)
+        lost = labels.any() and not case.brain[by_header > 0].any()
+        return None if lost or not truth.oriented else by_header
+    as_stored = resample(labels, alike[0], working)
+    if trust == "images" or not truth.oriented or not labels.any():
+        return as_stored
+    by_header = resample(labels, truth.grid, working)
+    if np.array_equal(by_header, as_stored):
+        return by_header
+    # Another storage order of the same voxels is ordinary, and is believed unless the images
+    # speak against it. Any other difference is believed only if they speak for it.
+    gain = _brightness(case, by_header, truth.grid, labels) - _brightness(
+        case, as_stored, alike[0], labels
+    )
+    needed = 0 if same_voxels(truth.grid, alike[0]) else _CLEARLY_BRIGHTER
+    return by_header if gain >= needed else None
+
+
+def _brightness(case: Case, placed: Labels, grid: Grid, labels: Labels) -> float:
+    """How bright a placing is on FLAIR or T2, as a z-score; what is off the grid counts as dark."""
+    image = case.sequences.get("flair", case.sequences.get("t2"))
+    assert image is not None
+    brain = image[case.brain]
+    inside = image[(placed > 0) & case.brain]
+    scores = (inside - brain.mean()) / (brain.std() or 1)
+    count = max(np.count_nonzero(labels) * grid.voxel_ml / case.geometry.voxel_ml, inside.size)
+    return float((scores.sum() - 2 * (count - inside.size)) / count)
