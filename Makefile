@@ -27,8 +27,7 @@ VIEW = "$(BIN)/napari-pbnn" view $(if $(CASE),"$(CASE)") $(ARGS)
 
 run: screen $(ENVIRONMENT)
 ifdef HEADLESS
-	QT_QPA_PLATFORM=xcb xvfb-run -a -s "-screen 0 1920x1080x24 -dpi 96" \
-		$(VIEW) --screenshot "$(SCREENSHOT)"
+	$(VIEW) --screenshot "$(SCREENSHOT)"
 else
 	$(VIEW)
 endif

@@ -9,10 +9,10 @@ wanted="libgl1 libegl1 libglx-mesa0 libgl1-mesa-dri libxkbcommon-x11-0 libxcb-cu
 libxcb-icccm4 libxcb-image0 libxcb-keysyms1 libxcb-randr0 libxcb-render-util0 libxcb-shape0
 libdbus-1-3 libfontconfig1 libglib2.0-0 fonts-dejavu-core $*"
 display="${DISPLAY:-}${WAYLAND_DISPLAY:-}"
-[ -n "$display" ] || wanted="$wanted xvfb xauth"
+[ -n "$display" ] || wanted="$wanted xvfb"
 
 if ! command -v dpkg-query >/dev/null; then
-    if [ -z "$display" ] && ! command -v xvfb-run >/dev/null; then
+    if [ -z "$display" ] && ! command -v Xvfb >/dev/null; then
         echo "There is no display. Install Xvfb and Mesa, then try again. On Fedora:" >&2
         echo "    sudo dnf install xorg-x11-server-Xvfb mesa-dri-drivers xcb-util-cursor" >&2
         exit 1
@@ -36,7 +36,7 @@ else
     echo "Some system packages are missing. Install them with:" >&2
     echo "    sudo apt-get update && sudo apt-get install$missing" >&2
     # With a screen of some kind the window may work all the same.
-    [ -n "$display" ] || command -v xvfb-run >/dev/null || exit 1
+    [ -n "$display" ] || command -v Xvfb >/dev/null || exit 1
     exit 0
 fi
 echo "Installing:$missing"

@@ -1,8 +1,6 @@
 """What every test shares: a private screen, private settings, and the real scans."""
 
-import os
 import shutil
-import subprocess
 import sys
 import tempfile
 from contextlib import ExitStack
@@ -10,9 +8,11 @@ from pathlib import Path
 
 import pytest
 
+from napari_pbnn.viewer.screen import start_virtual_screen
+
 REAL_DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
 
-pytest_plugins = ["model_fixtures", "sample_server"]
+pytest_plugins = ["model_fixtures", "cohort_fixtures", "sample_server"]
 
 
 def pytest_configure(config):
@@ -26,36 +26,9 @@ def pytest_configure(config):
     environment.setenv("NAPARI_CONFIG", str(home / "napari.yaml"))
     environment.setenv("NAPARI_PBNN_CACHE", str(home / "cache" / "napari-pbnn"))
     if sys.platform == "linux" and shutil.which("Xvfb"):
-        environment.setenv("DISPLAY", _start_xvfb())
-        environment.setenv("QT_QPA_PLATFORM", "xcb")  # 'offscreen' draws blank canvases
-        environment.delenv("WAYLAND_DISPLAY", raising=False)
-
-
-def _start_xvfb():
-    """Start a screen of our own, so that nobody's mouse or windows reach the tests."""
-    screen = ["-screen", "0", "1920x1080x24", "-dpi", "96"]
-    server = subprocess.Popen(
-        ["Xvfb", "-displayfd", "1", "-nolisten", "tcp", "-noreset", *screen],
-        stdout=subprocess.PIPE,
-        stderr=subprocess.DEVNULL,
-        text=True,
-    )
-    with server.stdout:
-        number = server.stdout.readline().strip()
-    if not number:
-        pytest.exit("Xvfb did not start.")
-    # Qt ends the process when it loses its screen, so the server must outlive us: a watcher
-    # stops it once our end of this pipe closes, which also covers a crash.
-    read_end, _write_end = os.pipe()
-    watcher = subprocess.Popen(
-        ["sh", "-c", f"read _; kill {server.pid}"],
-        stdin=read_end,
-        stdout=subprocess.DEVNULL,
-        stderr=subprocess.DEVNULL,
-    )
-    os.close(read_end)
-    server.returncode = watcher.returncode = 0  # left running on purpose: no ResourceWarning
-    return f":{number}"
+        start_virtual_screen()  # even beside a display, whose mouse would reach the tests
+    # napari's own settings models set this off as they are imported.
+    config.addinivalue_line("filterwarnings", "ignore:`json_encoders` is deprecated")
 
 
 @pytest.fixture(scope="session")

@@ -1,0 +1,116 @@
+"""`napari-pbnn view`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from napari_pbnn.cases.options import ReadOptions
+from napari_pbnn.cli import options
+from napari_pbnn.cli.inputs import with_read_options
+from napari_pbnn.cli.predict import given, summary_lines
+from napari_pbnn.errors import PbnnError
+from napari_pbnn.results.notices import INTENDED_USE
+
+
+@with_read_options
+def view(
+    context: typer.Context,
+    read_options: ReadOptions,
+    case: Annotated[
+        list[Path] | None,
+        typer.Argument(
+            metavar="[CASE]",
+            help="A case's folder or files, or a saved result. Without one, the sample case.",
+            show_default=False,
+        ),
+    ] = None,
+    model: options.ModelOption = "default",
+    samples: options.Samples = 100,
+    seed: options.Seed = 0,
+    threshold: options.Threshold = 0.5,
+    device: options.Device = "auto",
+    exact: options.Exact = False,
+    method: options.Method = "auto",
+    screenshot: Annotated[
+        Path | None,
+        typer.Option(
+            metavar="FILE.png", help="Sample, save the window, print the result and exit."
+        ),
+    ] = None,
+    download_sample: Annotated[
+        bool,
+        typer.Option("--download-sample", help="Download the real sample case (10 MB), once."),
+    ] = False,
+) -> None:
+    """Open a case in napari and sample it.
+
+    A saved result opens without sampling, unless settings are given that it does not meet.
+    """
+    from napari_pbnn.atomic import check_writable
+    from napari_pbnn.cases import sample
+    from napari_pbnn.models.card import read_card
+    from napari_pbnn.models.shipped import find_model
+    from napari_pbnn.results.result import DEFAULT_UNCERTAINTY_THRESHOLD, check_thresholds
+    from napari_pbnn.results.settings import Settings
+    from napari_pbnn.viewer.screen import has_screen, start_virtual_screen
+
+    # Whatever can be refused without a window is refused before one opens.
+    Settings(samples=samples, seed=seed, method=method)
+    check_thresholds(threshold, DEFAULT_UNCERTAINTY_THRESHOLD)
+    read_card(find_model(model))
+    paths = case or [each for each in read_options.chosen.values() if Path(str(each)).exists()]
+    for path in case or ():
+        if not path.exists():
+            raise PbnnError(f"There is no file or folder {path}.")
+    if screenshot is not None:
+        if screenshot.suffix.lower() != ".png":
+            raise PbnnError(f"The screenshot's name must end in .png, unlike {screenshot.name}.")
+        check_writable(screenshot)
+    if download_sample:
+        sample.download_sample()
+    if not has_screen():
+        if screenshot is None:
+            raise PbnnError(
+                "There is no display. Add --screenshot FILE.png, or use `napari-pbnn predict`."
+            )
+        start_virtual_screen()
+
+    try:
+        from napari_pbnn.viewer import window
+    except ImportError as error:
+        raise PbnnError(
+            f'The viewer cannot start: {error}. It needs Qt, which `pip install ".[all]"` brings.'
+        ) from error
+
+    viewer, dock = window.open_window(screenshot and window.LAPTOP, unattended=bool(screenshot))
+    controller, state = dock.controller, dock.state
+    asked = given(context, model=model, samples=samples, seed=seed, exact=exact, method=method)
+
+    def start() -> None:
+        controller.configure(**asked)
+        if given(context, threshold=threshold):
+            controller.set_threshold(threshold)
+        if not (state.final and state.samples_to_add == 0):
+            controller.sample()
+
+    state.update(device=device)
+    if paths:
+        controller.open([str(path) for path in paths], read_options, then=start)
+    else:
+        controller.open_sample(then=start)
+    if screenshot is None:
+        window.run()
+        return
+    try:
+        window.finish(dock)
+        dock.canvas.go_to_tumour()
+        window.save_screenshot(viewer, screenshot)
+        assert state.result is not None
+        lines = (
+            f"{state.result.case.name} -> {screenshot}",
+            *summary_lines(state.result.summary()),
+        )
+        print("\n  ".join(lines), INTENDED_USE, sep="\n")
+    finally:
+        viewer.close()

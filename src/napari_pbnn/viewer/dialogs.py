@@ -1,0 +1,115 @@
+"""Everything that the dock asks in a window of its own."""
+
+from pathlib import Path
+
+from napari import Viewer
+from qtpy.QtCore import Qt
+from qtpy.QtWidgets import QFileDialog, QMessageBox, QWidget
+
+from napari_pbnn.cases.options import ReadOptions
+from napari_pbnn.cases.source import CaseSource
+from napari_pbnn.errors import PbnnError
+from napari_pbnn.models.card import read_card
+from napari_pbnn.results.folder import ResultExists
+from napari_pbnn.viewer import opening
+from napari_pbnn.viewer.controller import Controller, Questions
+from napari_pbnn.viewer.layer_choice import LayerChoice
+from napari_pbnn.viewer.layers import Layers
+from napari_pbnn.viewer.state import Source
+
+
+class Dialogs(Questions):
+    def __init__(
+        self, viewer: Viewer, controller: Controller, layers: Layers, parent: QWidget
+    ) -> None:
+        self._viewer, self._layers, self._parent = viewer, layers, parent
+        self._controller, self._state = controller, controller.state
+        self._opened_in = self._saved_in = ""
+
+    def open_folder(self) -> None:
+        if folder := self._ask_folder("Open a case or a saved result"):
+            self._controller.open([folder])
+
+    def open_files(self) -> None:
+        files, _ = QFileDialog.getOpenFileNames(
+            self._parent, "Open a case's files", self._opened_in
+        )
+        if files:
+            self._opened_in = str(Path(files[0]).parent)
+            self._controller.open(files)
+
+    def choose_layers(self) -> None:
+        layers = [layer for layer in self._viewer.layers if not self._layers.owns(layer)]
+        try:
+            choice = LayerChoice(layers, self._parent)
+        except PbnnError as error:
+            self._state.update(error=str(error))
+            return
+        if choice.exec():
+            choice.open_with(self._controller)
+        choice.deleteLater()
+
+    def choose_model(self) -> None:
+        file, _ = QFileDialog.getOpenFileName(self._parent, "Use a model", "", "*.safetensors")
+        if not file:
+            return
+        try:
+            read_card(Path(file))
+        except PbnnError as error:
+            self._state.update(error=str(error))
+        else:
+            self._state.update(error="")
+            self._controller.configure(model=file)
+
+    def prepare(self) -> None:
+        """Prepare the open case if it looks raw, and otherwise one that the user picks."""
+        case, source = self._state.case, self._state.source
+        raw = case is not None and any(w.code in ("skull", "misaligned") for w in case.warnings)
+        if source is None or not raw:
+            if not (folder := self._ask_folder("Choose the folder of raw scans")):
+                return
+            source = Source((Path(folder),))
+        if prepared := opening.prepare_dialog(source.paths, source.options, self._parent):
+            options = ReadOptions(allow_missing=source.options.allow_missing)
+            self._controller.open([prepared], options)
+
+    def settle_truth(self) -> None:
+        case, source = self._state.case, self._state.source
+        if (
+            case
+            and source
+            and (options := opening.resolve_truth(case, source.options, self._parent))
+        ):
+            self._controller.open_source(Source(source.paths, options), keep_samples=True)
+
+    def save(self, *, pseudonym: bool) -> None:
+        folder = QFileDialog.getExistingDirectory(self._parent, "Save into", self._saved_in)
+        if folder:
+            self._saved_in = folder
+            self._controller.save(Path(folder), pseudonym=pseudonym)
+
+    def settle_reading(self, error: PbnnError, source: Source) -> Source | None:
+        answer = opening.resolve(error, source.paths, source.options, self._parent)
+        return answer and _source(*answer)
+
+    def may_replace(self, error: ResultExists) -> bool:
+        buttons = QMessageBox.StandardButton
+        box = QMessageBox(self._parent)
+        box.setWindowTitle("Replace the earlier result?")
+        box.setTextFormat(Qt.TextFormat.PlainText)
+        box.setText("That folder holds an earlier result for a case of this name. Replace it?")
+        box.setStandardButtons(buttons.Yes | buttons.Cancel)
+        box.setDefaultButton(buttons.Cancel)
+        answer = box.exec()
+        box.deleteLater()
+        return answer == buttons.Yes
+
+    def _ask_folder(self, title: str) -> str:
+        folder = QFileDialog.getExistingDirectory(self._parent, title, self._opened_in)
+        if folder:
+            self._opened_in = str(Path(folder).parent)
+        return folder
+
+
+def _source(paths: list[Path] | CaseSource, options: ReadOptions) -> Source:
+    return Source(paths if isinstance(paths, CaseSource) else tuple(paths), options)

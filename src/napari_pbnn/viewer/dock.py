@@ -1,0 +1,126 @@
+"""The dock: it makes the state, the controller, the layers and the panels, and joins them."""
+
+from functools import partial
+from typing import Any
+
+from napari import Viewer
+from qtpy.QtCore import QEvent, QSize, Qt
+from qtpy.QtWidgets import QApplication, QFrame, QScrollArea, QWidget
+
+from napari_pbnn.results import notices
+from napari_pbnn.viewer.arrivals import Arrivals
+from napari_pbnn.viewer.canvas import Canvas
+from napari_pbnn.viewer.controller import Controller
+from napari_pbnn.viewer.dialogs import Dialogs
+from napari_pbnn.viewer.layers import Layers
+from napari_pbnn.viewer.panels.advanced import AdvancedPanel
+from napari_pbnn.viewer.panels.case import CasePanel
+from napari_pbnn.viewer.panels.cursor import CursorPanel
+from napari_pbnn.viewer.panels.display import DisplayPanel
+from napari_pbnn.viewer.panels.parts import Text, column, fold
+from napari_pbnn.viewer.panels.run import RunPanel
+from napari_pbnn.viewer.panels.save import SavePanel
+from napari_pbnn.viewer.panels.thresholds import ThresholdPanel
+from napari_pbnn.viewer.panels.verdict import DetailsPanel, VerdictPanel
+from napari_pbnn.viewer.state import State
+
+_WIDTH = 350
+
+
+class Dock(QWidget):
+    """Read top to bottom: case, run, result, verdict, overlays."""
+
+    def __init__(self, napari_viewer: Viewer) -> None:
+        super().__init__()
+        viewer = napari_viewer
+        self.state = state = State()
+        self.controller = controller = Controller(state)
+        self.layers = Layers(viewer, controller)
+        self.canvas = Canvas(viewer, controller)
+        self.arrivals = Arrivals(viewer, controller, self)
+        self.dialogs = controller.questions = Dialogs(viewer, controller, self.layers, self)
+
+        self.error = Text("error")
+        self.case = CasePanel(controller, self.dialogs)
+        self.run = RunPanel(controller)
+        self.thresholds = ThresholdPanel(controller)
+        self.verdict = VerdictPanel(controller)
+        self.display = DisplayPanel(controller)
+        self.saving = SavePanel(controller, self.dialogs, self.canvas.go_to_tumour)
+        self.details = DetailsPanel(controller)
+        self.advanced = AdvancedPanel(controller, self.dialogs)
+        self.values = CursorPanel(controller)
+        self.notice = Text("small", notices.INTENDED_USE)
+        self.folds = (
+            fold("What the figures promise", "And what the run approximated.", self.details),
+            fold("Advanced", "Model, method, seed, device and exact sampling.", self.advanced),
+        )
+        self._lay_out()
+
+        def follow_cursor(event: Any) -> None:
+            self.values.move_to(event.value)
+
+        state.watch(lambda: self.error.say(state.error), "error")
+        state.watch(self._show_sections, "maps")
+        moved = viewer.cursor.events.position
+        moved.connect(follow_cursor)
+        # Not a method: `destroyed` fires when this widget can no longer be called.
+        self._ending = [
+            state.forget_watchers,
+            controller.close,
+            self.layers.detach,
+            self.canvas.detach,
+            self.arrivals.detach,
+            partial(moved.disconnect, follow_cursor),
+        ]
+        end = partial(_call_once, self._ending)
+        self.destroyed.connect(end)
+        QApplication.instance().aboutToQuit.connect(self._end)
+
+    @property
+    def busy(self) -> bool:
+        """Whether anything that was set going has yet to reach the screen."""
+        return self.controller.busy or self.layers.busy or self.arrivals.busy
+
+    def sizeHint(self) -> QSize:
+        return QSize(_WIDTH, 2000)
+
+    def event(self, event: QEvent) -> bool:
+        if event.type() == QEvent.Type.Show:
+            self.arrivals.watch_window()
+        elif event.type() == QEvent.Type.ParentChange and self.parent() is None:
+            # napari removes a dock by letting go of it, and does not delete it.
+            self.controller.close()
+            self._end()
+        return super().event(event)
+
+    def _end(self) -> None:
+        _call_once(self._ending)
+
+    def _lay_out(self) -> None:
+        page = QWidget()
+        sections = column(page, spacing=7)
+        sections.setContentsMargins(0, 0, 2, 0)
+        self._of_a_case = (self.thresholds, self.verdict, self.display, self.saving, self.folds[0])
+        for section in (self.case, self.run, *self._of_a_case, self.folds[1]):
+            sections.addWidget(section)
+        sections.addStretch()
+        self.scroller = QScrollArea()
+        self.scroller.setWidget(page)
+        self.scroller.setWidgetResizable(True)
+        self.scroller.setFrameShape(QFrame.Shape.NoFrame)
+        self.scroller.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
+        layout = column(self)
+        layout.setContentsMargins(4, 2, 4, 0)
+        for widget in (self.error, self.scroller, self.values, self.notice):
+            layout.addWidget(widget, int(widget is self.scroller))
+        self.setMinimumWidth(_WIDTH)
+
+    def _show_sections(self) -> None:
+        for section in self._of_a_case:
+            section.setVisible(self.state.case is not None)
+
+
+def _call_once(steps: list[Any], *_: object) -> None:
+    while steps:
+        steps.pop(0)()

@@ -1,0 +1,118 @@
+"""Generators run in napari's thread workers, relayed to the GUI thread, and dropped when stale."""
+
+import logging
+import threading
+from collections.abc import Callable, Generator
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any
+
+from napari.qt.threading import FunctionWorker
+from qtpy.QtCore import QObject, Qt, QThreadPool, Signal
+
+from napari_pbnn.errors import PbnnError, is_out_of_memory
+
+Steps = Generator[Any, None, Any]
+
+_log = logging.getLogger(__name__)
+
+
+@dataclass(eq=False)
+class _Job:
+    generation: int
+    steps: Steps
+    callbacks: dict[str, Callable[[Any], object]]
+    cancelled: threading.Event = field(default_factory=threading.Event)
+
+
+class Lane(QObject):
+    """Runs one generator at a time; starting another cancels it.
+
+    The next starts only once the last has ended, so two never write to the same arrays.
+    Callbacks run on the GUI thread, and never for a cancelled generator.
+    """
+
+    _reported = Signal(int, str, object)
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._generation = 0
+        self._running: _Job | None = None
+        self._waiting: _Job | None = None
+        self._reported.connect(self._deliver, Qt.ConnectionType.QueuedConnection)
+
+    @property
+    def busy(self) -> bool:
+        """Whether a generator is still running, be it cancelled."""
+        return self._running is not None
+
+    def start(
+        self,
+        steps: Steps,
+        *,
+        done: Callable[[Any], object],
+        failed: Callable[[PbnnError], object],
+        step: Callable[[Any], object] = lambda _: None,
+    ) -> None:
+        """Call `step` with each yield but None, then `done` with the return value, or `failed`."""
+        self.cancel()
+        self._waiting = _Job(
+            self._generation, steps, {"step": step, "done": done, "failed": failed}
+        )
+        self._start_waiting()
+
+    def cancel(self) -> None:
+        self._generation += 1
+        self._waiting = None
+        if self._running:
+            self._running.cancelled.set()
+
+    def _start_waiting(self) -> None:
+        if self._running or not self._waiting:
+            return
+        job = self._running = self._waiting
+        self._waiting = None
+        pool = QThreadPool.globalInstance()
+        # The pool has a thread a core, so on a small machine a read-out would queue behind a run.
+        pool.setMaxThreadCount(max(pool.maxThreadCount(), 6))
+        report = partial(self._reported.emit, job.generation)
+        FunctionWorker(partial(_run, [job.steps], job.cancelled, report)).start()
+
+    def _deliver(self, generation: int, kind: str, value: Any) -> None:
+        job = self._running
+        if kind != "step":
+            self._running = None
+            self._start_waiting()
+        if job and generation == self._generation and kind in job.callbacks:
+            job.callbacks[kind](value)
+
+
+def _run(held: list[Steps], cancelled: threading.Event, report: Callable[[str, Any], None]) -> None:
+    """Drive a generator, which comes in a list so that the worker does not keep it alive.
+
+    napari's own generator worker swallows `RuntimeError`, which includes torch's out-of-memory,
+    and its `quit()` never runs the generator's `finally`. So the loop is ours.
+    """
+    steps = held.pop()
+    outcome: tuple[str, Any] = ("cancelled", None)
+    try:
+        while not cancelled.is_set() and threading.main_thread().is_alive():
+            if (value := next(steps)) is not None:
+                report("step", value)
+        steps.close()
+    except StopIteration as stop:
+        outcome = ("done", stop.value)
+    except Exception as error:
+        outcome = ("failed", _for_the_user(error))
+    report(*outcome)
+
+
+def _for_the_user(error: Exception) -> PbnnError:
+    if isinstance(error, PbnnError):
+        # Tracebacks hold frames, and frames hold volumes.
+        error.__cause__ = error.__context__ = None
+        return error.with_traceback(None)
+    if is_out_of_memory(error):
+        return PbnnError("Out of memory. Close other programs or choose another device, and retry.")
+    _log.debug("A worker failed", exc_info=error)
+    return PbnnError(f"Unexpected {type(error).__name__}: {error}")

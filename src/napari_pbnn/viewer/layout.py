@@ -1,0 +1,31 @@
+"""Which layers each pane of the canvas shows."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Pane:
+    """A sequence, and the names of the overlays on it from the bottom up."""
+
+    sequence: str
+    overlays: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Layout:
+    """Panes in reading order, filling `rows` rows."""
+
+    panes: tuple[Pane, ...]
+    rows: int
+
+
+# Doubt and error both lie along the tumour's edge, so each gets a pane to itself.
+FOUR_PANES = Layout(
+    (
+        Pane("t1", ("probability", "prediction", "undecided")),
+        Pane("t1ce", ("outer", "inner", "prediction")),
+        Pane("t2", ("prediction", "discrepancy", "truth")),
+        Pane("flair", ("not sampled", "prediction", "uncertainty")),
+    ),
+    rows=2,
+)

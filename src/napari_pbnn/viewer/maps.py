@@ -1,0 +1,164 @@
+"""The arrays on screen. Layers share them, and they are rewritten in place."""
+
+from collections.abc import Callable, Iterable
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import ndimage
+
+from napari_pbnn.analysis.overlap import discrepancy
+from napari_pbnn.cases.case import Case
+from napari_pbnn.cases.grid import nonzero_box
+from napari_pbnn.results.assessment import Assessment
+from napari_pbnn.results.result import Result
+from napari_pbnn.viewer.overlays import OVERLAYS
+
+
+class Maps:
+    """A case's overlays by name, each (slice, row, column). Making one suits a worker.
+
+    Attributes
+    ----------
+    windows
+        Each sequence's black and white levels.
+    box
+        The bounding box of brain and truth, as an index. Overlays are zero outside it.
+    draws, complete
+        Per slice, the samples that the overlays show, and whether those are all that it needs.
+    """
+
+    def __init__(self, case: Case) -> None:
+        self.case = case
+        shape = case.geometry.shape
+        self.box = nonzero_box(case.brain if case.truth is None else case.brain | case.truth)
+        self.has_brain = case.brain.any(axis=(1, 2))
+        self.draws = np.zeros(shape[0], int)
+        self.complete = np.zeros(shape[0], bool)
+        self.has_contours = False
+        self._rewritten: set[str] = set()
+        # Of probability and of deviation: each slice's highest value, and the threshold in force.
+        self._peaks = np.zeros((shape[0], 2), np.float32)
+        self._thresholds = [0.0, 0.0]
+        self.windows = {name: window(image, case.brain) for name, image in case.sequences.items()}
+        self.arrays: dict[str, NDArray] = {
+            name: np.zeros(shape, np.int8 if overlay.colours else np.float32)
+            for name, overlay in OVERLAYS.items()
+        }
+        if case.truth is None:
+            del self.arrays["truth"], self.arrays["discrepancy"]
+        else:
+            self.arrays["truth"][...] = case.truth
+            # No run reaches slices without brain, so whatever is true there is missed.
+            self.arrays["discrepancy"][~self.has_brain] = case.truth[~self.has_brain]
+        self._likely_slice = self._brightest_slice()
+
+    def clear(self) -> None:
+        """Show no samples, as at the start of a run."""
+        if self.draws.any():
+            for name in self.arrays.keys() - {"truth"}:
+                self.arrays[name][self.has_brain, *self.box[1:]] = 0
+            self._rewritten |= self.arrays.keys()
+            self.draws[:] = 0
+            self.complete[:] = False
+        self._put("not sampled", self.box, self.case.brain[self.box])
+
+    def take_target(self, result: Result) -> None:
+        """Judge anew which slices are complete, as the sample count may have changed."""
+        for index in np.flatnonzero(self.draws):
+            self.complete[index] = not result.push_forward.missing(index, result.settings.samples)
+
+    def take_slices(self, result: Result, slices: Iterable[int], doubt: str) -> None:
+        """Copy slices that have had new samples."""
+        stats = result.push_forward
+        for index in slices:
+            # The worker may be adding more: counts are read first, so they never overstate.
+            complete = not stats.missing(index, result.settings.samples)
+            if not (draws := stats.drawn[index]):
+                continue
+            at = (index, *self.box[1:])
+            if not self.draws[index]:
+                self._put("not sampled", at, 0)
+            self.draws[index], self.complete[index] = draws, complete
+            self._put("probability", at, result.probability[at])
+            self._take_doubt(result, at, doubt)
+            self._peaks[index] = self.arrays["probability"][at].max(), result.uncertainty[at].max()
+            self._predict(result, at)
+            self._abstain(result, at)
+        self._thresholds = [result.threshold, result.uncertainty_threshold]
+
+    def take_threshold(self, result: Result) -> None:
+        for at in self._slices_across(0, result.threshold):
+            self._predict(result, at)
+
+    def take_uncertainty_threshold(self, result: Result) -> None:
+        for at in self._slices_across(1, result.uncertainty_threshold):
+            self._abstain(result, at)
+
+    def take_doubt(self, result: Result, doubt: str, assessment: Assessment | None) -> None:
+        if doubt == "error risk" and assessment is not None:
+            self._put("uncertainty", ..., assessment.error_risk)
+            return
+        for index in np.flatnonzero(self.draws):
+            self._take_doubt(result, (index, *self.box[1:]), doubt)
+
+    def take_contours(self, assessment: Assessment | None) -> None:
+        """Show the inner and outer contours, or remove them."""
+        given = assessment is not None and assessment.inner is not None
+        if given or self.has_contours:
+            for name in ("inner", "outer"):
+                self._put(name, ..., getattr(assessment, name) if given else 0)
+        self.has_contours = given
+
+    def pop_rewritten(self) -> set[str]:
+        """The names of the arrays that have been written to since the last call."""
+        names, self._rewritten = self._rewritten, set()
+        return names
+
+    def tumour_slice(self) -> int:
+        """The slice with the most predicted tumour, or before that the most bright FLAIR."""
+        areas = [np.count_nonzero(image) for image in self.arrays["prediction"]]
+        return int(np.argmax(areas)) if any(areas) else self._likely_slice
+
+    def _put(self, name: str, at: Any, values: Any) -> None:
+        self.arrays[name][at] = values
+        self._rewritten.add(name)
+
+    def _slices_across(self, which: int, threshold: float) -> list[tuple[Any, ...]]:
+        """Note a threshold's move, and index the slices that it can change."""
+        lowest, self._thresholds[which] = min(self._thresholds[which], threshold), threshold
+        reached = (self.draws > 0) & (self._peaks[:, which] >= np.float32(lowest))
+        return [(index, *self.box[1:]) for index in np.flatnonzero(reached)]
+
+    def _take_doubt(self, result: Result, at: Any, doubt: str) -> None:
+        read: dict[str, Callable[[Any], NDArray]] = {
+            "uncertainty": result.uncertainty.__getitem__,
+            "predictive entropy": result.push_forward.entropy,
+            "mutual information": result.push_forward.mutual_information,
+        }
+        self._put("uncertainty", at, read[doubt](at))
+
+    def _predict(self, result: Result, at: Any) -> None:
+        predicted = self.arrays["probability"][at] > result.threshold
+        self._put("prediction", at, predicted)
+        if self.case.truth is not None:
+            self._put("discrepancy", at, discrepancy(predicted, self.case.truth[at]))
+
+    def _abstain(self, result: Result, at: Any) -> None:
+        self._put("undecided", at, result.uncertainty[at] > result.uncertainty_threshold)
+
+    def _brightest_slice(self) -> int:
+        sequences, brain = self.case.sequences, self.case.brain
+        image = sequences["flair"] if "flair" in sequences else next(iter(sequences.values()))
+        bright = brain & (image > np.percentile(image[brain][::7], 98))
+        areas = bright.sum(axis=(1, 2)) if bright.any() else brain.sum(axis=(1, 2))
+        return int(ndimage.uniform_filter1d(areas.astype(float), 5).argmax())
+
+
+def window(image: NDArray, brain: NDArray[np.bool_]) -> tuple[float, float]:
+    """Black and white levels that show brain as mid-grey and leave room for bright tumour."""
+    values = image[brain] if brain.any() else image.ravel()
+    low, middle, high = np.percentile(values[:: 1 + values.size // 200_000], (0.1, 50, 99.8))
+    black = min(low, 0) if low < 0.6 * middle else low
+    white = max(high, black + 1.5 * (middle - black))
+    return float(black), float(white if white > black else black + 1)

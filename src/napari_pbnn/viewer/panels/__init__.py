@@ -1,0 +1,1 @@
+"""The dock's sections. Each shows the state, and passes what the user does to the controller."""

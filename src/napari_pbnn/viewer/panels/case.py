@@ -1,0 +1,85 @@
+"""Opening a case, and what is known about it."""
+
+from qtpy.QtWidgets import QMenu
+
+from napari_pbnn.cases import sample
+from napari_pbnn.cases.case import SEQUENCE_LABELS
+from napari_pbnn.results import notices
+from napari_pbnn.viewer.controller import Controller
+from napari_pbnn.viewer.dialogs import Dialogs
+from napari_pbnn.viewer.panels.parts import Panel, Text, button
+
+
+class CasePanel(Panel):
+    def __init__(self, controller: Controller, dialogs: Dialogs) -> None:
+        super().__init__(controller)
+        self.open = button(
+            "Open folder…",
+            "Open a folder of scans, a DICOM export, or a saved result. Dropping it on the window "
+            "does the same.",
+            dialogs.open_folder,
+        )
+        self.more = button("More…", "Other ways to open a case.")
+        self.menu = QMenu(self)
+        for label, action in (
+            ("Open files…", dialogs.open_files),
+            ("Use layers already in napari…", dialogs.choose_layers),
+            ("Sample case", controller.open_sample),
+            ("Synthetic phantom", controller.open_phantom),
+            ("Close case", controller.close),
+        ):
+            self.menu.addAction(label).triggered.connect(lambda _=False, act=action: act())
+        self.more.clicked.connect(
+            lambda: self.menu.popup(self.more.mapToGlobal(self.more.rect().bottomLeft()))
+        )
+        self.prepare = button(
+            "Prepare raw scans…",
+            "Co-register the four sequences and strip the skull, which the model needs.",
+            dialogs.prepare,
+        )
+        self.try_phantom = button(
+            "Try the phantom", "A synthetic case, made on this computer.", controller.open_phantom
+        )
+        self.download = button(
+            f"Get real sample ({sample.SIZE_MB} MB)",
+            "Download one real case from GitHub, once, and open it. Nothing else here uses the "
+            f"network. {sample.CREDIT}.",
+            lambda: controller.open_sample(download=True),
+        )
+        self.name, self.hint = Text("strong"), Text()
+        self.warnings = Text("warning")
+        self.settle_truth = button(
+            "Choose which header to trust…",
+            "Dice and the discrepancy are withheld until the truth's place is settled.",
+            dialogs.settle_truth,
+        )
+        self.add_row(self.open, self.prepare, self.more)
+        self.add(self.name, self.hint)
+        self.add_row(self.try_phantom, self.download)
+        self.add(self.warnings, self.settle_truth)
+        self.state.watch(self._show, "maps", "readouts")
+
+    def _show(self) -> None:
+        case, readouts = self.state.case, self.state.readouts
+        self.try_phantom.setVisible(case is None)
+        self.download.setVisible(case is None or case.synthetic)
+        self.hint.say(
+            "" if case else "Open or drop a case with T1, T1ce, T2 and FLAIR. A truth is optional."
+        )
+        if case is None:
+            self.name.say("")
+            self.warnings.say("")
+            self.settle_truth.hide()
+            return
+        origins = "\n".join(f"{SEQUENCE_LABELS[s]}: {o.label}" for s, o in case.origins.items())
+        self.name.say(" · ".join(filter(None, (case.name, case.display_id))), origins)
+        messages = {warning.code: warning.message for warning in case.warnings}
+        found = [warning.message for warning in case.warnings]
+        if case.missing and "missing-sequence" not in messages:
+            found.append(notices.MISSING.format(SEQUENCE_LABELS[case.missing[0]]))
+        if case.synthetic:
+            found.append(notices.SYNTHETIC)
+        if readouts:
+            found += [warning.message for warning in readouts.warnings if warning.code != "empty"]
+        self.warnings.say("\n".join(dict.fromkeys(found)))
+        self.settle_truth.setVisible("truth-conflict" in messages and self.state.source is not None)

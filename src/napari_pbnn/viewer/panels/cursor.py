@@ -1,0 +1,56 @@
+"""The values under the mouse."""
+
+from collections.abc import Sequence
+
+from napari_pbnn.cases.case import SEQUENCE_LABELS
+from napari_pbnn.viewer.controller import Controller
+from napari_pbnn.viewer.panels.parts import Panel, Text
+from napari_pbnn.viewer.state import State
+
+
+class CursorPanel(Panel):
+    def __init__(self, controller: Controller) -> None:
+        super().__init__(controller)
+        self.text = Text("small")
+        self.text.setWordWrap(False)
+        self.add(self.text)
+        self._position: Sequence[float] = ()
+        self.state.watch(self._show, "maps", "revision")
+
+    def move_to(self, position: Sequence[float]) -> None:
+        """Follow a position in napari's world, whose last three axes are working voxels."""
+        self._position = position
+        self._show()
+
+    def _show(self) -> None:
+        voxel = tuple(round(float(place)) for place in self._position[-3:])
+        lines = [*describe(self.state, voxel), "", "", ""][:3]
+        self.text.say("\n".join(lines))
+
+
+def describe(state: State, voxel: tuple[int, ...]) -> list[str]:
+    maps = state.maps
+    if maps is None:
+        return []
+    case, arrays = maps.case, maps.arrays
+    shape = case.brain.shape
+    if len(voxel) != 3 or not all(0 <= at < size for at, size in zip(voxel, shape, strict=True)):
+        return ["Point at the brain to read its values."]
+    signal = " · ".join(f"{SEQUENCE_LABELS[s]} {v[voxel]:.4g}" for s, v in case.sequences.items())
+    if not case.brain[voxel]:
+        return ["Point at the brain to read its values."]
+    side = {"left": "Patient's left", "right": "Patient's right"}.get(case.side(voxel), "Midline")
+    if not maps.draws[voxel[0]] or state.result is None:
+        return [f"{side}: not sampled yet", "", signal]
+    calls = ["tumour" if arrays["prediction"][voxel] else "not tumour"]
+    if arrays["undecided"][voxel]:
+        calls.append("undecided")
+    if "discrepancy" in arrays and (error := arrays["discrepancy"][voxel]):
+        calls.append("missed" if error > 0 else "over-called")
+    count = min(state.result.push_forward.count[voxel], maps.draws[voxel[0]])
+    return [
+        f"{side}: {', '.join(calls)} ({count} samples)",
+        f"probability {arrays['probability'][voxel]:.3f} · "
+        f"{state.doubt_shown} {arrays['uncertainty'][voxel]:.3f}",
+        signal,
+    ]

@@ -1,0 +1,147 @@
+"""Everything that the dock and the canvas show, kept outside any widget."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+from napari_pbnn.cases.case import Case, CaseWarning
+from napari_pbnn.cases.options import ReadOptions
+from napari_pbnn.cases.source import CaseSource
+from napari_pbnn.results.assessment import Assessment
+from napari_pbnn.results.convergence import Convergence
+from napari_pbnn.results.result import DEFAULT_UNCERTAINTY_THRESHOLD, Result
+from napari_pbnn.results.settings import Settings
+from napari_pbnn.viewer.layout import FOUR_PANES, Layout
+from napari_pbnn.viewer.maps import Maps
+from napari_pbnn.viewer.overlays import OVERLAYS
+
+
+@dataclass(frozen=True)
+class Progress:
+    """Work under way, with the share done and the seconds left where they are known."""
+
+    text: str
+    share: float | None = None
+    seconds_left: float | None = None
+
+
+@dataclass(frozen=True)
+class Source:
+    """Where a case was read from, and how."""
+
+    paths: tuple[Path, ...] | CaseSource
+    options: ReadOptions = field(default_factory=ReadOptions)
+
+
+@dataclass(frozen=True)
+class Request:
+    """A run, as the user asks for it: a shipped model's name or a file, and settings."""
+
+    model: str = "default"
+    settings: Settings = field(default_factory=Settings)
+
+
+@dataclass(frozen=True, eq=False)
+class Readouts:
+    """What takes too long to read off a result on the GUI thread."""
+
+    warnings: tuple[CaseWarning, ...]
+    convergence: Convergence
+    assessment: Assessment
+
+
+@dataclass(eq=False)
+class State:
+    """The controller changes it through `update`; canvas and panels `watch` it.
+
+    Attributes
+    ----------
+    request, result_request
+        The next run, and the one that gave `result`.
+    readouts
+        None from the moment that they are out of date.
+    revision, revised_slices
+        Rises whenever `maps` has been rewritten: in those slices or, for None, anywhere.
+    shown
+        Names of the overlays that the user wants to see.
+    doubt
+        The map of doubt that the user wants; `doubt_shown` is the one on screen.
+    """
+
+    maps: Maps | None = None
+    source: Source | None = None
+    result: Result | None = None
+    result_request: Request | None = None
+    readouts: Readouts | None = None
+    revision: int = 0
+    revised_slices: frozenset[int] | None = None
+
+    request: Request = field(default_factory=Request)
+    device: str = "auto"
+    threshold: float = 0.5
+    uncertainty_threshold: float = DEFAULT_UNCERTAINTY_THRESHOLD
+
+    layout: Layout = FOUR_PANES
+    shown: frozenset[str] = frozenset(OVERLAYS) - {"probability", "truth"}
+    doubt: str = "uncertainty"
+    per_image_scale: bool = False
+
+    opening: Progress | None = None
+    sampling: Progress | None = None
+    saving: Progress | None = None
+    saved_to: Path | None = None
+    error: str = ""
+
+    _watchers: list[tuple[frozenset[str], Callable[[], object]]] = field(default_factory=list)
+
+    @property
+    def case(self) -> Case | None:
+        return self.maps.case if self.maps else None
+
+    @property
+    def final(self) -> bool:
+        """Whether the overlays and numbers are those of a finished run."""
+        if self.maps is None or self.result is None or self.sampling:
+            return False
+        return bool(self.maps.complete[self.maps.has_brain].all())
+
+    @property
+    def samples_to_add(self) -> int | None:
+        """How many samples the next run adds to `result`; None if it starts afresh."""
+        if self.result is None or self.result_request is None or self.maps is None:
+            return None
+        had, wanted = self.result_request.settings, self.request.settings
+        same_draws = replace(had, samples=wanted.samples) == wanted
+        if self.result_request.model != self.request.model or not same_draws:
+            return None
+        if self.result.settings.method in ("deterministic", "ensemble"):
+            return 0
+        return None if wanted.samples < self.maps.draws.max() else wanted.samples - had.samples
+
+    @property
+    def assessment(self) -> Assessment | None:
+        return self.readouts.assessment if self.readouts else None
+
+    @property
+    def doubt_shown(self) -> str:
+        """The wanted map of doubt, or the standard deviation while error risk is withheld."""
+        no_risk = self.assessment is None or self.assessment.error_risk is None
+        return "uncertainty" if self.doubt == "error risk" and no_risk else self.doubt
+
+    def watch(self, callback: Callable[[], object], *names: str) -> None:
+        """Call `callback` now, and once after each update that changes any of `names`."""
+        if unknown := set(names) - vars(self).keys():
+            raise AttributeError(f"State has no {unknown}")
+        self._watchers.append((frozenset(names), callback))
+        callback()
+
+    def update(self, **values: Any) -> None:
+        changed = {name for name, value in values.items() if getattr(self, name) != value}
+        vars(self).update(values)
+        for names, callback in tuple(self._watchers):
+            if names & changed:
+                callback()
+
+    def forget_watchers(self) -> None:
+        self._watchers.clear()

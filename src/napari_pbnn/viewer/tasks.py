@@ -1,0 +1,154 @@
+"""The slow work, as generators for a `Lane`. Nothing here touches Qt or the state."""
+
+import time
+from collections.abc import Callable, Generator
+from dataclasses import dataclass, replace
+from pathlib import Path
+from threading import Event
+from typing import TYPE_CHECKING
+
+import numpy as np
+from napari.layers import Labels
+
+from napari_pbnn.cases import sample, writing
+from napari_pbnn.cases.case import Case
+from napari_pbnn.cases.phantom import phantom
+from napari_pbnn.cases.reading import read_case
+from napari_pbnn.cases.source import CaseSource
+from napari_pbnn.results.folder import is_result, open_result
+from napari_pbnn.results.result import Result
+from napari_pbnn.viewer.maps import Maps
+from napari_pbnn.viewer.state import Progress, Readouts, Request, Source
+
+if TYPE_CHECKING:
+    from napari_pbnn.sampling.sampler import Sampler
+
+_SECONDS_BETWEEN_UPDATES = 0.25
+
+
+@dataclass(frozen=True)
+class Opened:
+    """A case that is ready to be shown, with its samples if it has any."""
+
+    maps: Maps
+    result: Result | None = None
+    source: Source | None = None
+
+
+@dataclass(frozen=True)
+class Update:
+    """Slices that have had new samples, and how far the run is."""
+
+    slices: frozenset[int]
+    progress: Progress
+
+
+Opening = Generator[Progress, None, Opened]
+
+
+def open_source(source: Source, earlier: Result | None = None) -> Opening:
+    """Read scans, or the saved result that the paths belong to."""
+
+    def read() -> Case | Result:
+        if not isinstance(source.paths, CaseSource) and is_result(source.paths[0]):
+            return open_result(source.paths[0])
+        case = read_case(source.paths, source.options)
+        same = earlier is not None and earlier.case.fingerprint == case.fingerprint
+        return replace(earlier, case=case) if earlier and same else case
+
+    return open_made(read, "Reading…", source)
+
+
+def open_made(
+    make: Callable[[], Case | Result], text: str, source: Source | None = None
+) -> Opening:
+    yield Progress(text)
+    made = make()
+    Labels(np.zeros((1, 1), np.uint8))  # napari's first imports pandas: better here than on screen.
+    if isinstance(made, Case):
+        return Opened(Maps(made), source=source)
+    maps = Maps(made.case)
+    maps.take_slices(made, made.push_forward.slices, "uncertainty")
+    return Opened(maps, made, source)
+
+
+def open_phantom() -> Opening:
+    return open_made(phantom, "Making the phantom…")
+
+
+def open_sample(*, download: bool) -> Opening:
+    """The real case if it is there or may be fetched, else the phantom."""
+    if download:
+        yield Progress("Downloading…", 0)
+        for share in sample.download_steps():
+            yield Progress("Downloading…", share)
+    folder = sample.sample_folder()
+    return (yield from open_source(Source((folder,))) if folder else open_phantom())
+
+
+def make_sampler(
+    case: Case, request: Request, device: str, earlier: Result | None
+) -> Generator[None, None, "Sampler"]:
+    from napari_pbnn.models.model import load_model
+    from napari_pbnn.sampling.sampler import Sampler
+
+    yield
+    model = load_model(request.model)
+    yield
+    return Sampler(case, model, request.settings, device=device, earlier=earlier)
+
+
+def run_sampler(
+    sampler: "Sampler", focus: Callable[[], int | None], stop: Event
+) -> Generator[Update | None, None, None]:
+    """Relay the sampler a few times a second, and at once for the first news of a slice on screen.
+
+    Setting `stop` ends it in order, so that every slice that changed is still reported.
+    """
+    text = f"Sampling on {device_label(sampler.result.device)}"
+    began = reported = time.monotonic()
+    changed: set[int] = set()
+    last_urgent = None
+    steps = sampler.run(focus)
+    try:
+        for step in steps:
+            now = time.monotonic()
+            if step.changed is not None:
+                changed.add(step.changed)
+            if stop.is_set():
+                break
+            urgent = step.changed is not None and step.changed == focus() != last_urgent
+            if urgent or now - reported > _SECONDS_BETWEEN_UPDATES:
+                known = step.done > 0.02 and now - began > 2
+                left = (now - began) * (1 - step.done) / step.done if known else None
+                yield Update(frozenset(changed), Progress(text, step.done, left))
+                changed, reported = set(), now
+                last_urgent = step.changed if urgent else last_urgent
+            else:
+                yield None
+    finally:
+        steps.close()
+    yield Update(frozenset(changed), Progress(text))
+
+
+def read_out(result: Result) -> Generator[None, None, Readouts]:
+    warnings = result.warnings
+    yield
+    convergence = result.convergence()
+    yield
+    return Readouts(warnings, convergence, result.assessment())
+
+
+def save(
+    result: Result, parent: Path, *, pseudonym: bool, overwrite: bool
+) -> Generator[None, None, Path]:
+    """Save into a folder under `parent` that is named after the case."""
+    name = writing.pseudonym(result.case) if pseudonym else result.case.name
+    yield from ()  # Once begun, a save ends, even if the window is closed meanwhile.
+    return result.save(parent / name, overwrite=overwrite, pseudonym=pseudonym)
+
+
+def device_label(device: str) -> str:
+    return {"cpu": "the CPU", "mps": "the Apple GPU (MPS)"}.get(
+        device, device.replace("cuda", "CUDA")
+    )
