@@ -1,11 +1,76 @@
 """What `napari-pbnn calibrate` stores in a model's card."""
 
+from typing import Literal
+
 from pydantic import BaseModel, ConfigDict
 
 
 class _Record(BaseModel):
-    model_config = ConfigDict(frozen=True, extra="forbid")
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+
+class Scope(_Record):
+    """What a calibration holds for. The model's fingerprint covers weights and preprocessing."""
+
+    model_fingerprint: str
+    threshold: float
+    least_samples: int
+    method: str
+    sampler_version: int
+
+
+class Perceptron(_Record):
+    """One hidden layer of ReLUs beside a linear path, from named features to a logit."""
+
+    features: tuple[str, ...]
+    hidden_weights: tuple[tuple[float, ...], ...]
+    hidden_biases: tuple[float, ...]
+    output_weights: tuple[float, ...]
+    linear_weights: tuple[float, ...]
+    bias: float
+
+
+class Margins(_Record):
+    """The conformal quantiles.
+
+    Attributes
+    ----------
+    volume
+        Half the interval's width, in units of the expected wrong volume.
+    inner, outer
+        Chances of tumour above which a voxel is inside each contour.
+    """
+
+    coverage: float
+    volume: float
+    inner: float
+    outer: float
+    cases: tuple[str, ...]
+
+
+class Familiarity(_Record):
+    """Centre and spread of each descriptor over the training scans, and the novelty to flag."""
+
+    centre: dict[str, float]
+    spread: dict[str, float]
+    limit: float
+
+
+class DiceRegression(_Record):
+    """The logit of Dice as a linear function of `expected_dice.dice_features`."""
+
+    weights: dict[str, float]
+    bias: float
 
 
 class Calibration(_Record):
-    threshold: float
+    """`held_out` names the cases that `error_risk` and `expected_dice` were fitted on."""
+
+    format_version: Literal[1] = 1
+    scope: Scope
+    error_risk: Perceptron
+    margins: Margins
+    familiarity: Familiarity
+    expected_dice: DiceRegression
+    held_out: tuple[str, ...]
+    spoiled_by: tuple[str, ...]

@@ -2,46 +2,18 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy import ndimage, special
 
+from napari_pbnn.analysis.boxes import Box, Region
+
 WHOLE_BRAIN_DRAWS = 8
 """The first draws always cover the whole brain, and each leaves its own mask and histogram."""
 
 HISTOGRAM_BINS = 100
-
-
-class Box(NamedTuple):
-    """Rows `top` to `bottom` and columns `left` to `right` of a slice, ends excluded."""
-
-    top: int
-    left: int
-    bottom: int
-    right: int
-
-    @property
-    def index(self) -> tuple[slice, slice]:
-        return slice(self.top, self.bottom), slice(self.left, self.right)
-
-    @property
-    def area(self) -> int:
-        return max(self.bottom - self.top, 0) * max(self.right - self.left, 0)
-
-    def moved(self, rows: int, columns: int) -> "Box":
-        return Box(self.top + rows, self.left + columns, self.bottom + rows, self.right + columns)
-
-    def within(self, outer: "Box") -> "Box":
-        """This box as seen from the corner of `outer`."""
-        return self.moved(-outer.top, -outer.left)
-
-    def overlap(self, other: "Box") -> "Box":
-        return Box(*map(max, self[:2], other[:2]), *map(min, self[2:], other[2:]))  # type: ignore[arg-type]
-
-    def union(self, other: "Box") -> "Box":
-        return Box(*map(min, self[:2], other[:2]), *map(max, self[2:], other[2:]))  # type: ignore[arg-type]
 
 
 @dataclass(frozen=True)
@@ -73,8 +45,8 @@ class PushForward:
         Draws that each voxel has had. A voxel with count n has had exactly draws 0 to n - 1.
     drawn
         Per slice, the draws that its most sampled voxels have had.
-    open_boxes
-        For slices of which parts have settled, the boxes that still take draws; an empty list
+    regions
+        For slices of which parts have settled, the regions that still take draws; an empty list
         where none does. Other slices take every draw whole.
     box
         The brain's bounding box, as an index.
@@ -88,7 +60,7 @@ class PushForward:
         self.deviation = np.zeros(brain.shape, np.float32)
         self.count = np.zeros(brain.shape, np.uint16)
         self.drawn = np.zeros(len(brain), np.int64)
-        self.open_boxes: dict[int, list[Box]] = {}
+        self.regions: dict[int, list[Region]] = {}
         self._entropy = np.zeros(brain.shape, np.float32)
         packed = (brain.shape[1] * brain.shape[2] + 7) // 8
         self._masks = np.zeros((WHOLE_BRAIN_DRAWS, len(brain), packed), np.uint8)
@@ -104,7 +76,7 @@ class PushForward:
             raise ValueError(f"slice {index} has had {self.drawn[index]} draws, not {draws.start}")
         old, new, total = draws.start, len(draws), draws.stop
         for part in parts:
-            at = (index, *part.box.index)
+            at = (index, *part.box.slices)
             due = self.brain[at] & (self.count[at] == old)
             shift = part.mean - self.mean[at]
             squares = self.deviation[at] ** 2 * max(old - 1, 0) + part.squares
@@ -120,15 +92,15 @@ class PushForward:
         """Record masks and histograms of whole-brain draws (draw, row, column), from `first` on."""
         for draw, sample in enumerate(samples, first):
             mask = np.zeros(self.brain.shape[1:], bool)
-            mask[box.index] = sample > 0.5
+            mask[box.slices] = sample > 0.5
             self._masks[draw, index] = np.packbits(mask & self.brain[index])
-            bins = (sample[self.brain[index][box.index]] * HISTOGRAM_BINS).astype(np.intp)
+            bins = (sample[self.brain[index][box.slices]] * HISTOGRAM_BINS).astype(np.intp)
             bins = np.minimum(bins, HISTOGRAM_BINS - 1)
             self._histograms[draw] += np.bincount(bins, minlength=HISTOGRAM_BINS)
 
     def missing(self, index: int, samples: int) -> int:
         """How many more draws slice `index` needs for a run of `samples`."""
-        if self.open_boxes.get(index) == [] or not self.brain[index].any():
+        if self.regions.get(index) == [] or not self.brain[index].any():
             return 0
         return max(samples - int(self.drawn[index]), 0)
 
@@ -178,9 +150,7 @@ class PushForward:
 
     def to_record(self) -> tuple[dict[str, Any], dict[str, NDArray]]:
         """Everything needed to go on sampling, as JSON fields and arrays."""
-        return {
-            "open_boxes": {str(i): boxes for i, boxes in self.open_boxes.items()}
-        }, self._stored()
+        return {"regions": {str(i): r for i, r in self.regions.items()}}, self._stored()
 
     @classmethod
     def from_record(
@@ -189,6 +159,6 @@ class PushForward:
         restored = cls(brain)
         for name, array in restored._stored().items():
             array[...] = arrays[name]
-        for index, boxes in fields["open_boxes"].items():
-            restored.open_boxes[int(index)] = [Box(*box) for box in boxes]
+        for index, regions in fields["regions"].items():
+            restored.regions[int(index)] = [Region(Box(*b), c and Box(*c)) for b, c in regions]
         return restored

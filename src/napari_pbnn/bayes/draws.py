@@ -7,6 +7,7 @@ draw k depends only on (seed, k), on any device and in any batch.
 
 import copy
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import torch
@@ -115,19 +116,12 @@ class DrawnNetwork(nn.Module):
                 continue
             self.network.set_submodule(name, self._random[-1])
 
-    def convolutions(self) -> list[nn.Module]:
-        """The modules whose outputs are the network's feature maps, before activation."""
-        drawn = [module for module in self._random if isinstance(module, _DrawnConv)]
-        wrapped = {module.layer for module in drawn}
-        plain = (m for m in self.network.modules() if isinstance(m, nn.Conv2d | FlipoutConv2d))
-        return [*drawn, *(module for module in plain if module not in wrapped)]
-
-    def forward(self, x: Tensor, draws: Sequence[int] | None = None) -> Tensor:
+    def forward(self, x: Tensor, draws: Sequence[int] | None = None, **options: Any) -> Tensor:
         """Run one input (1, ...) under each of `draws`, or once under the mean weights.
 
         What lies upstream of the first random layer is computed once for all of them.
         """
         for module in self._random:
             module.draws = draws
-        out = self.network(x)
+        out = self.network(x, **options)
         return out if draws is None else out.expand(len(draws), *out.shape[1:])

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 import typer
 
-from napari_pbnn.cli import check, fitting, predict, prepare
+from napari_pbnn.cli import calibrate, check, fitting, predict, prepare
 from napari_pbnn.cli.printing import say
 from napari_pbnn.errors import PbnnError, is_out_of_memory
 from napari_pbnn.results.notices import INTENDED_USE
@@ -21,7 +21,13 @@ app = typer.Typer(
 
 for command in (predict.predict, check.check, prepare.prepare):
     app.command(rich_help_panel="Scans")(command)
-for command in (fitting.train, fitting.sensitivity, fitting.bayesianize, fitting.ensemble):
+for command in (
+    fitting.train,
+    fitting.sensitivity,
+    fitting.bayesianize,
+    calibrate.calibrate,
+    fitting.ensemble,
+):
     app.command(rich_help_panel="Models")(command)
 
 

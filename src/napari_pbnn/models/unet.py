@@ -5,6 +5,8 @@ from torch import Tensor, nn
 from torch.nn import functional
 from torch.nn.utils.fusion import fuse_conv_bn_weights
 
+from napari_pbnn.analysis.boxes import Box
+
 LEVELS = 5
 STRIDE = 2 ** (LEVELS - 1)
 _DROPOUT_AFTER = ("encoder_3a", "encoder_4a")
@@ -14,6 +16,20 @@ def level_widths(width: int, growth: float) -> list[int]:
     """Channels at each level; from 16 up they are multiples of 8, which vector units prefer."""
     exact = [width * growth**level for level in range(1, LEVELS)]
     return [width, *(round(c) if c < 16 else 8 * round(c / 8) for c in exact)]
+
+
+def computed_boxes(frame: Box, window: Box) -> dict[str, tuple[int, Box]]:
+    """For each 3 x 3 layer, its pixels' size and those that it computes to predict `window`."""
+    boxes = {}
+    for level in range(1, LEVELS + 1):
+        scale = 2 ** (level - 1)
+        whole = frame.coarser(scale)
+        boxes[f"encoder_{level}a"] = boxes[f"encoder_{level}b"] = (scale, whole)
+        if level < LEVELS:
+            window = window.grown(2).overlap(whole)  # One pixel for each convolution,
+            boxes[f"decoder_{level}a"] = boxes[f"decoder_{level}b"] = (scale, window)
+            window = window.grown(1).coarser(2)  # and one for the interpolation.
+    return boxes
 
 
 class UNet(nn.Module):
@@ -63,19 +79,29 @@ class UNet(nn.Module):
         )
         self.dropouts = nn.ModuleDict({name: nn.Dropout2d(dropout) for name in _DROPOUT_AFTER})
 
-    def forward(self, x: Tensor) -> Tensor:
-        """Map (batch, channels, H, W) to logits (batch, 1, H, W); H and W are multiples of 16."""
+    def forward(self, x: Tensor, window: Box | None = None) -> Tensor:
+        """Map (batch, channels, H, W) to logits (batch, 1, H, W); H and W are multiples of 16.
+
+        With `window`, give the same logits for that box alone, and spare the decoder the rest.
+        """
+        frame = Box(0, 0, *x.shape[2:])
+        window = window or frame
+        computed = computed_boxes(frame, window)
         skips = []
         for level in range(1, LEVELS):
             skips.append(self._level(f"encoder_{level}", x))
             x = functional.max_pool2d(skips[-1], 2)
         x = self._level(f"encoder_{LEVELS}", x)
+        _, covered = computed[f"encoder_{LEVELS}b"]
         for level in range(LEVELS - 1, 0, -1):
+            _, box = computed[f"decoder_{level}a"]
             x = functional.interpolate(x, scale_factor=2.0, mode="bilinear")
+            x = x[..., *box.within(covered.finer(2)).slices]
             # While sampling, what lies upstream of the Bayesian layer has a batch of one.
-            skip = skips.pop().expand(len(x), -1, -1, -1)
-            x = self._level(f"decoder_{level}", torch.cat([x, skip], dim=1))
-        return self.output_layer(x)
+            skip = skips.pop()[..., *box.slices]
+            x = torch.cat([x, skip.expand(len(x), -1, -1, -1)], dim=1)
+            x, covered = self._level(f"decoder_{level}", x), box
+        return self.output_layer(x)[..., *window.within(covered).slices]
 
     def _level(self, level: str, x: Tensor) -> Tensor:
         for name in (f"{level}a", f"{level}b"):

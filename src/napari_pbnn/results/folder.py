@@ -52,7 +52,7 @@ def save_result(result: Result, folder: Path, *, overwrite: bool, pseudonym: boo
         result = replace(result, case=pseudonymised(result.case))
     with atomic_folder(folder, replaces=_files_of(folder)) as partial:
         mask_ml = _write_maps(result, partial)
-        _write_state(result, partial / STATE_FILE)
+        write_state(result, partial / STATE_FILE)
         summary = result.summary()
         if result.case.geometry.resampled:
             summary["saved_mask_ml"] = round(mask_ml, 3)
@@ -138,7 +138,8 @@ def _write_maps(result: Result, folder: Path) -> float:
     return int(np.count_nonzero(prediction)) * geometry.stored_voxel_ml
 
 
-def _write_state(result: Result, file: Path) -> None:
+def write_state(result: Result, file: Path) -> None:
+    """Write all that `open_result` needs."""
     case_fields, case_arrays = case_to_record(result.case)
     sample_fields, sample_arrays = result.push_forward.to_record()
     view = ("device", "threshold", "uncertainty_threshold", "sampler_version")

@@ -53,7 +53,7 @@ class Result:
     threshold: float = 0.5
     uncertainty_threshold: float = DEFAULT_UNCERTAINTY_THRESHOLD
     sampler_version: int = SAMPLER_VERSION
-    _assessments: dict[Any, Assessment] = field(default_factory=dict, repr=False)
+    _assessed: dict[Any, Assessment] = field(default_factory=dict, repr=False)
 
     def __post_init__(self) -> None:
         check_thresholds(self.threshold, self.uncertainty_threshold)
@@ -75,7 +75,7 @@ class Result:
     def copy(self) -> "Result":
         """A result with statistics of its own, which further sampling of this one leaves alone."""
         stats = PushForward.from_record(self.case.brain, *self.push_forward.to_record())
-        return replace(self, push_forward=stats, _assessments={})
+        return replace(self, push_forward=stats, _assessed={})
 
     @property
     def finished(self) -> bool:
@@ -147,12 +147,14 @@ class Result:
 
     def assessment(self) -> Assessment:
         """The calibrated read-outs and the verdict, or why they are withheld. Takes a second."""
-        key = (self.threshold, self.settings, int(self.push_forward.drawn.sum()), id(self.case))
-        if (known := self._assessments.get(key)) is None:
+        # Views made by `at` share this store. Only given read-outs are slow, so only they are kept.
+        state = (self.push_forward, int(self.push_forward.drawn.sum()), self.sampler_version)
+        key = (self.case, self.threshold, self.settings, repr(self.model), *state)
+        if (known := self._assessed.get(key)) is None:
             known = assess(self)
-            if known.error_risk is not None:  # Only that is slow, and it holds at one threshold.
-                self._assessments.clear()
-                self._assessments[key] = known
+            if not known.withheld:
+                self._assessed.clear()
+                self._assessed[key] = known
         return known
 
     def summary(self) -> dict[str, Any]:

@@ -4,9 +4,11 @@ from collections.abc import Callable, Generator
 from dataclasses import dataclass, replace
 
 import numpy as np
+from numpy.typing import NDArray
 from torch import Tensor
 
-from napari_pbnn.analysis.push_forward import WHOLE_BRAIN_DRAWS, Box, Moments, PushForward
+from napari_pbnn.analysis.boxes import Region
+from napari_pbnn.analysis.push_forward import WHOLE_BRAIN_DRAWS, Moments, PushForward
 from napari_pbnn.cases.case import Case
 from napari_pbnn.errors import PbnnError, is_out_of_memory
 from napari_pbnn.models.model import Model
@@ -64,7 +66,7 @@ class Sampler:
         earlier: Result | None = None,
         batch: int | None = None,
     ) -> None:
-        settings = _resolve(settings, model)
+        settings = resolve(settings, model)
         chosen = devices.choose_device(device)
         record = ModelRecord(
             model.name, model.fingerprint, case.name in model.card.fitted_on, model.card.calibration
@@ -85,7 +87,7 @@ class Sampler:
             int(i): regions.brain_box(case.brain[i], self._predictor.stride) for i in stats.slices
         }
         self._batch, self._batch_bytes = batch, devices.batch_bytes(chosen)
-        self._prepared: tuple[int, list[Box], list[Block]] | None = None
+        self._blocks: dict[tuple[int, Region | None], Block] = {}
 
     def run(self, focus: Callable[[], int | None] = lambda: None) -> Generator[Step, None, None]:
         """Yield after every batch. Stopping at any yield leaves a result that can be continued.
@@ -100,8 +102,10 @@ class Sampler:
         left = {index: self._work_left(index) for index in self._whole}
         try:
             while (index := self._next(left, focus())) is not None:
+                for _ in self._find_contexts(index):
+                    yield Step(None, done)
                 draws = self._turn(index)
-                spent += len(draws) * sum(box.area for box in self._boxes(index))
+                spent += len(draws) * self._pixels(index)
                 for _ in self._advance(index, draws):
                     yield Step(None, done)
                 left[index] = self._work_left(index)
@@ -111,7 +115,7 @@ class Sampler:
             cause = "ran out of memory" if is_out_of_memory(error) else "failed"
             raise PbnnError(f"Sampling on {self.result.device} {cause}: {error}") from error
         finally:
-            self._prepared = None
+            self._blocks.clear()
 
     def _next(self, left: dict[int, float], focus: int | None) -> int | None:
         waiting = [index for index, work in left.items() if work]
@@ -120,86 +124,111 @@ class Sampler:
         begun = self._stats.drawn >= WHOLE_BRAIN_DRAWS
         return min(waiting, key=lambda i: (i != focus, begun[i], abs(i - focus)))
 
-    def _boxes(self, index: int) -> list[Box]:
-        """The blocks that the slice's next draws need."""
-        whole = self._whole[index]
-        if index not in self._stats.open_boxes:
-            return [whole]
-        stride = self._predictor.stride
-        return [regions.with_context(box, whole, stride) for box in self._stats.open_boxes[index]]
+    def _pixels(self, index: int) -> int:
+        """The cost of one more draw: the encoder sees contexts, the decoder little but boxes."""
+        whole, stride = self._whole[index], self._predictor.stride
+        return sum(
+            (box.area + (context or next(regions.contexts(box, whole, stride))).area) // 2
+            for box, context in self._stats.regions.get(index, [Region(whole, whole)])
+        )
 
     def _work_left(self, index: int) -> float:
-        """Pixels times draws."""
         missing = float(self._stats.missing(index, self._samples))
-        if self._settles and index not in self._stats.open_boxes:
+        if self._settles and index not in self._stats.regions:
             whole = min(missing, WHOLE_BRAIN_DRAWS - self._stats.drawn[index])
             missing = whole + (missing - whole) * _TYPICAL_OPEN_SHARE
-        return float(missing * sum(box.area for box in self._boxes(index)))
+        return float(missing * self._pixels(index))
 
-    def _batch_for(self, box: Box) -> int:
-        fitting = self._batch_bytes // (box.area * self._predictor.bytes_per_pixel)
-        return self._batch or max(fitting, 1)
+    def _batch_for(self, pixels: int) -> int:
+        return self._batch or max(
+            self._batch_bytes // (pixels * self._predictor.bytes_per_pixel), 1
+        )
 
     def _turn(self, index: int) -> range:
         """The slice's next draws, which never pass a count at which regions settle."""
         start = int(self._stats.drawn[index])
-        batch = min(self._batch_for(box) for box in self._boxes(index))
-        ends = [self._samples, start + _BATCHES_A_TURN * batch]
-        return range(start, min(ends + [count for count in regions.CHECKPOINTS if count > start]))
+        ends = [self._samples, *(count for count in regions.SETTLED_BELOW if count > start)]
+        return range(
+            start, min(*ends, start + _BATCHES_A_TURN * self._batch_for(self._pixels(index)))
+        )
 
     def _advance(self, index: int, draws: range) -> Generator[None, None, None]:
         """Run `draws`, yielding between batches, and only then change the statistics."""
-        stats = self._stats
-        image = Box(0, 0, *stats.brain.shape[1:])
-        kept_boxes = stats.open_boxes.get(index, [self._whole[index].overlap(image)])
-        parts: list[Moments] = []
-        samples = []
-        for kept, block in zip(kept_boxes, self._blocks(index), strict=True):
-            moments = RunningMoments()
-            while moments.count < len(draws):
-                logits = self._logits(block, draws[moments.count :])
-                logits = logits[(..., *kept.within(block.box).index)]
-                moments.add(logits)
-                if draws.start < WHOLE_BRAIN_DRAWS:
-                    samples.append(logits.sigmoid().cpu().numpy())
-                yield
-            parts.append(moments.of(kept))
+        stats, parts = self._stats, []
+        samples: list[NDArray[np.float32]] | None = [] if draws.start < WHOLE_BRAIN_DRAWS else None
+        for region in stats.regions.get(index, [None]):
+            parts.append((yield from self._moments(self._block(index, region), draws, samples)))
         stats.add(index, draws, parts)
         if samples:
-            stats.keep_draws(index, draws.start, kept_boxes[0], np.concatenate(samples))
-        if self._settles and draws.stop in regions.CHECKPOINTS:
-            stats.open_boxes[index] = regions.open_boxes(
-                stats.deviation[index],
-                stats.mean[index],
-                stats.count[index] == draws.stop,
-                draws.stop,
-                self._whole[index],
-                self._predictor.stride,
+            stats.keep_draws(index, draws.start, parts[0].box, np.concatenate(samples))
+        if self._settles and draws.stop in regions.SETTLED_BELOW:
+            deviation = stats.deviation[index]
+            stats.regions[index] = (
+                regions.narrowed(stats.regions[index], deviation, draws.stop)
+                if index in stats.regions
+                else regions.first_regions(deviation, self._whole[index], self._predictor.stride)
             )
 
-    def _blocks(self, index: int) -> list[Block]:
-        boxes = self._boxes(index)
-        if self._prepared is None or self._prepared[:2] != (index, boxes):
+    def _find_contexts(self, index: int) -> Generator[None, None, None]:
+        """Give each new region the least context in which the whole-brain draws come out right.
+
+        How far a network looks is its own matter, so this is measured; at worst the context is
+        the whole slice, and the region's draws are exact.
+        """
+        stats, whole = self._stats, self._whole[index]
+        for number, (box, known) in enumerate(stats.regions.get(index, ())):
+            if known is not None:
+                continue
+            for context in regions.contexts(box, whole, self._predictor.stride):
+                if context == whole:
+                    break
+                block = self._block(index, Region(box, context))
+                replayed = yield from self._moments(block, range(WHOLE_BRAIN_DRAWS))
+                if regions.reproduces(replayed, stats.mean[index], stats.deviation[index]):
+                    break
+                del self._blocks[index, Region(box, context)]
+            stats.regions[index][number] = Region(box, context)
+
+    def _block(self, index: int, region: Region | None) -> Block:
+        """The block for a region, or for the whole slice. Only one slice's blocks are kept."""
+        if (index, None) not in self._blocks:
             whole = self._predictor.block(self._volume, index, self._whole[index])
-            blocks = [whole] if boxes == [whole.box] else self._predictor.cut(whole, boxes)
-            self._prepared = (index, boxes, blocks)
-        return self._prepared[2]
+            self._blocks = {(index, None): whole}
+        if region and (index, region) not in self._blocks:
+            whole = self._blocks[index, None]
+            cut = self._predictor.cut(whole, region.box, region.context or whole.context)
+            self._blocks[index, region] = cut
+        return self._blocks[index, region]
+
+    def _moments(
+        self, block: Block, draws: range, samples: list[NDArray[np.float32]] | None = None
+    ) -> Generator[None, None, Moments]:
+        moments = RunningMoments()
+        while moments.count < len(draws):
+            logits = self._logits(block, draws[moments.count :])
+            moments.add(logits)
+            if samples is not None:
+                samples.append(logits.sigmoid().cpu().numpy())
+            yield
+        return moments.of(block.box)
 
     def _logits(self, block: Block, draws: range) -> Tensor:
         """The first batch of `draws`, halving the batch for as long as memory runs out."""
         while True:
-            batch = draws[: self._batch_for(block.box)]
+            batch = draws[: self._batch_for(block.context.area)]
             try:
                 return self._predictor.logits(block, batch)
             except (RuntimeError, MemoryError) as error:
                 if len(batch) == 1 or not is_out_of_memory(error):
                     raise
             self._batch = None
-            self._batch_bytes = len(batch) // 2 * block.box.area * self._predictor.bytes_per_pixel
+            self._batch_bytes = (
+                len(batch) // 2 * block.context.area * self._predictor.bytes_per_pixel
+            )
             devices.release_memory(self._predictor.device)
 
 
-def _resolve(settings: Settings, model: Model) -> Settings:
+def resolve(settings: Settings, model: Model) -> Settings:
     """Name the method, and give methods with a fixed number of passes that number."""
     methods = model.card.methods
     method = methods[0] if settings.method == "auto" else settings.method

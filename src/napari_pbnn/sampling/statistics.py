@@ -6,7 +6,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from napari_pbnn.analysis.push_forward import Box, Moments
+from napari_pbnn.analysis.boxes import Box
+from napari_pbnn.analysis.push_forward import Moments
 from napari_pbnn.errors import PbnnError
 
 

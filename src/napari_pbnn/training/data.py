@@ -6,6 +6,7 @@ from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
+from napari_pbnn.cases.case import Case
 from napari_pbnn.cases.reading import CaseSource, read_case
 from napari_pbnn.errors import PbnnError
 from napari_pbnn.training.crops import StoredCase
@@ -19,6 +20,14 @@ def choose_held_out(names: Collection[str], count: int) -> tuple[str, ...]:
     return tuple(sorted(sorted(names, key=lambda name: zlib.crc32(name.encode()))[:count]))
 
 
+def read_labelled(source: CaseSource) -> Case:
+    case = read_case(source)
+    if case.truth is None:
+        why = "".join(f" {w.message}" for w in case.warnings if w.code.startswith("truth-"))
+        raise PbnnError(f"{case.name} has no usable truth, which fitting needs.{why}")
+    return case
+
+
 @contextmanager
 def stored_cases(
     sources: Sequence[CaseSource], report: Report, *, labelled: bool = True
@@ -28,10 +37,7 @@ def stored_cases(
         stored = []
         for number, source in enumerate(sources):
             report(Progress("Reading cases", number / len(sources)))
-            case = read_case(source)
-            if labelled and case.truth is None:
-                why = "".join(f" {w.message}" for w in case.warnings if w.code.startswith("truth-"))
-                raise PbnnError(f"{case.name} has no usable truth, which fitting needs.{why}")
+            case = read_labelled(source) if labelled else read_case(source)
             try:
                 stored.append(StoredCase.store(case, Path(folder, f"{number}.npy")))
             except OSError as error:

@@ -1,7 +1,7 @@
 """Step 1 of the paper: train the deterministic U-Net."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import torch
@@ -19,8 +19,8 @@ from napari_pbnn.training.loop import Loop, Report, silent
 class Recipe:
     """The settings of `train`; `napari-pbnn train --help` explains each."""
 
-    architecture: Architecture = Architecture()
-    preprocessing: Preprocessing = Preprocessing()
+    architecture: Architecture = field(default_factory=Architecture)
+    preprocessing: Preprocessing = field(default_factory=Preprocessing)
     steps: int = 3000
     minutes: float | None = None
     batch: int = 12

@@ -1,0 +1,114 @@
+"""Margins with a guarantee, by split conformal prediction and conformal risk control.
+
+Each guarantee is an average over cases that are exchangeable with the calibration cases. None
+holds for one patient. Arrays hold one value for each brain voxel of a case.
+"""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import special
+
+from napari_pbnn.analysis.calibration import Margins
+from napari_pbnn.analysis.error_risk import risk_of
+from napari_pbnn.errors import PbnnError
+
+COVERAGE = 0.9
+LEAST_CASES = 9
+
+# The chances at which a contour may be drawn: -1 takes in the whole brain, and 1 nothing.
+_LEVELS = np.array([-1, *special.expit(np.linspace(-12, 12, 481)), 1], np.float32)
+
+
+def contours(
+    prediction: NDArray[np.bool_], chance: NDArray[np.float32], margins: Margins
+) -> tuple[NDArray[np.bool_], NDArray[np.bool_]]:
+    """The inner and the outer mask, which always enclose the prediction between them."""
+    return prediction & (chance > margins.inner), prediction | (chance > margins.outer)
+
+
+def volume_interval(
+    prediction: NDArray[np.bool_], chance: NDArray[np.float32], margins: Margins
+) -> tuple[float, float]:
+    """In voxels. It is wider where more of the prediction is expected to be wrong."""
+    volume = np.count_nonzero(prediction)
+    half = margins.volume * _expected_wrong(prediction, chance)
+    return max(float(volume - half), 0.0), float(volume + half)
+
+
+def _expected_wrong(prediction: NDArray[np.bool_], chance: NDArray[np.float32]) -> float:
+    return float(risk_of(prediction, chance).sum(dtype=np.float64)) + 1
+
+
+@dataclass(frozen=True)
+class Nonconformity:
+    """How one calibration case fares.
+
+    Attributes
+    ----------
+    volume
+        The volume's error over the expected wrong volume.
+    inner, outer
+        At each level, the share of the inner mask that is no tumour, and the share of the tumour
+        that lies beyond the outer mask.
+    """
+
+    name: str
+    volume: float
+    inner: NDArray[np.float64]
+    outer: NDArray[np.float64]
+
+    @classmethod
+    def of(
+        cls,
+        name: str,
+        prediction: NDArray[np.bool_],
+        chance: NDArray[np.float32],
+        truth: NDArray[np.bool_],
+        true_voxels: int,
+    ) -> "Nonconformity":
+        """`true_voxels` also counts tumour that was labelled outside the brain."""
+
+        def above(mask: NDArray[np.bool_]) -> NDArray[np.intp]:
+            values = np.sort(chance[mask])
+            return len(values) - np.searchsorted(values, _LEVELS, side="right")
+
+        false_share = above(prediction & ~truth) / np.maximum(above(prediction), 1)
+        held = np.count_nonzero(prediction & truth) + above(~prediction & truth)
+        error = abs(true_voxels - int(np.count_nonzero(prediction)))
+        return cls(
+            name,
+            error / _expected_wrong(prediction, chance),
+            # Risk control needs a loss that never rises as the mask shrinks; this share can.
+            np.maximum.accumulate(false_share[::-1])[::-1],
+            (true_voxels - held) / max(true_voxels, 1),
+        )
+
+
+def fit_margins(cases: Sequence[Nonconformity]) -> Margins:
+    """The tightest margins that keep the guarantees, allowing for one case not yet seen."""
+    count = len(cases)
+    if count < LEAST_CASES:
+        raise PbnnError(
+            f"A {COVERAGE:.0%} guarantee needs at least {LEAST_CASES} usable calibration cases; "
+            f"there are {count}."
+        )
+    rank = math.ceil(round((count + 1) * COVERAGE, 9))
+    allowed = (1 - COVERAGE) * (count + 1) - 1 + 1e-9
+    inner = np.flatnonzero(sum(case.inner for case in cases) <= allowed)
+    outer = np.flatnonzero(sum(case.outer for case in cases) <= allowed)
+    if not outer.size:
+        raise PbnnError(
+            "No outer contour can hold these cases' tumours, since part of them is labelled "
+            "outside the brain. Add calibration cases, or check the labels."
+        )
+    return Margins(
+        coverage=COVERAGE,
+        volume=sorted(case.volume for case in cases)[rank - 1],
+        inner=float(_LEVELS[inner[0]]),
+        outer=float(_LEVELS[outer[-1]]),
+        cases=tuple(case.name for case in cases),
+    )

@@ -1,0 +1,65 @@
+"""`napari-pbnn calibrate`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from napari_pbnn.cases.options import ReadOptions
+from napari_pbnn.cli import options
+from napari_pbnn.cli.fitting import Out, check_model_destination, reporting
+from napari_pbnn.cli.inputs import with_read_options
+from napari_pbnn.cli.printing import say
+from napari_pbnn.results.settings import Settings
+
+
+@with_read_options
+def calibrate(
+    model: options.ModelArgument,
+    data: Annotated[
+        Path, typer.Argument(metavar="DATA", help="The training cases, with those held out.")
+    ],
+    calibration: Annotated[
+        Path, typer.Argument(metavar="CALIBRATION", help="Nine or more other labelled cases.")
+    ],
+    read_options: ReadOptions,
+    out: Out = Path("calibrated.safetensors"),
+    samples: Annotated[
+        int, typer.Option(metavar="N", help="Draws a case; results with fewer get no read-outs.")
+    ] = 32,
+    spoiled: Annotated[
+        int, typer.Option(min=0, help="Noisy, shaded or thick-slice copies of each held-out case.")
+    ] = 1,
+    method: options.Method = "auto",
+    seed: options.Seed = 0,
+    device: options.Device = "auto",
+    overwrite: options.Overwrite = False,
+) -> None:
+    """Fit the error risk, volume interval, contours and expected Dice, into the model's card.
+
+    Sampled cases are kept in the folder FILE.cases, so running it again goes on from there.
+
+    Example: napari-pbnn calibrate pbnn.safetensors cases/ other-cases/
+    """
+    settings = Settings(samples=samples, seed=seed, method=method)
+    check_model_destination(out, overwrite)
+
+    from napari_pbnn.cases.reading import find_cases
+    from napari_pbnn.models.model import load_model
+    from napari_pbnn.training import calibrating
+
+    with reporting() as report:
+        calibrated, left_out = calibrating.calibrate(
+            load_model(model),
+            find_cases(data, read_options),
+            find_cases(calibration, read_options),
+            out.with_name(out.name + ".cases"),
+            settings=settings,
+            spoiled=spoiled,
+            device=device,
+            report=report,
+        )
+    calibrated.save(out)
+    for line in left_out:
+        say(f"Left out {line}")
+    print(f"Wrote {out}, calibrated for a threshold of {calibrating.THRESHOLD}.")

@@ -1,0 +1,194 @@
+"""Fit a frozen model's error risk, verdict and conformal margins."""
+
+import hashlib
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from napari_pbnn.analysis import conformal, error_risk, novelty
+from napari_pbnn.analysis.calibration import Calibration, Familiarity, Perceptron, Scope
+from napari_pbnn.analysis.expected_dice import dice_features, fit_expected_dice
+from napari_pbnn.analysis.overlap import overlap
+from napari_pbnn.atomic import atomic_file
+from napari_pbnn.cases.case import Case
+from napari_pbnn.cases.reading import CaseSource, read_case
+from napari_pbnn.errors import PbnnError
+from napari_pbnn.models.model import Model
+from napari_pbnn.results.assessment import unfit_input
+from napari_pbnn.results.folder import STATE_FILE, is_result, open_result, write_state
+from napari_pbnn.results.result import Result
+from napari_pbnn.results.settings import SAMPLER_VERSION, Settings
+from napari_pbnn.sampling.sampler import Sampler, resolve
+from napari_pbnn.training.data import read_labelled
+from napari_pbnn.training.loop import Progress, Report, silent
+from napari_pbnn.training.risk_fitting import Voxels, fit_error_risk
+from napari_pbnn.training.spoiling import spoil
+
+THRESHOLD = 0.5
+LEAST_HELD_OUT = 3
+# Motion is left out, so that the verdict can be tested on a kind that it has never seen.
+FITTED_SPOILERS = ("noise", "bias", "thick")
+
+
+@dataclass(frozen=True)
+class SampledCases:
+    """Samples cases once, keeping the results in `folder`, so that a stopped run goes on."""
+
+    model: Model
+    settings: Settings
+    folder: Path
+    device: str = "auto"
+
+    def sample(self, case: Case) -> Path:
+        """The folder from which `open_result` gives this case's result."""
+        truth = b"" if case.truth is None else case.truth.tobytes()
+        key = (self.model.fingerprint, self.settings, SAMPLER_VERSION, case.name, case.fingerprint)
+        kept = self.folder / hashlib.sha256(repr(key).encode() + truth).hexdigest()[:24]
+        if not is_result(kept):
+            sampler = Sampler(case, self.model, self.settings, device=self.device)
+            for _ in sampler.run():
+                pass
+            with atomic_file(kept / STATE_FILE) as partial:
+                write_state(sampler.result, partial)
+        return kept
+
+
+def calibrate(
+    model: Model,
+    training: Sequence[CaseSource],
+    calibration: Sequence[CaseSource],
+    folder: Path,
+    *,
+    settings: Settings,
+    spoiled: int = 1,
+    device: str = "auto",
+    report: Report = silent,
+) -> tuple[Model, list[str]]:
+    """Give the model with a calibration in its card, and a line for each case left out.
+
+    Parameters
+    ----------
+    training
+        The cases that the model was fitted on, which say what a familiar scan is, and others held
+        out of it, on which the error risk and the expected Dice are fitted.
+    calibration
+        Further cases, for the conformal quantiles alone.
+    spoiled
+        Spoiled copies of each held-out case to fit on too.
+    """
+    held_out = [source for source in training if source.name not in model.card.fitted_on]
+    _check(model, held_out, calibration)
+    sampled = SampledCases(model, resolve(settings, model), folder, device)
+    left_out: list[str] = []
+
+    def usable(folders: Sequence[Path]) -> Iterator[Result]:
+        # A result whose read-outs would be withheld is no example of one that gets them.
+        for result in map(open_result, folders):
+            if not (reasons := unfit_input(result)):
+                yield result
+            elif (line := f"{result.case.name}: {' '.join(reasons)}") not in left_out:
+                left_out.append(line)
+
+    fitting, conformal_folders = [], []
+    for number, source in enumerate([*held_out, *calibration]):
+        report(Progress("Sampling", number / (len(held_out) + len(calibration))))
+        case = read_labelled(source)
+        if number >= len(held_out):
+            conformal_folders.append(sampled.sample(case))
+            continue
+        fitting.append(sampled.sample(case))
+        for turn in range(number * spoiled, (number + 1) * spoiled):
+            kind = FITTED_SPOILERS[turn % len(FITTED_SPOILERS)]
+            fitting.append(sampled.sample(spoil(case, kind, turn)))
+
+    familiar = _familiarity(training, report)
+    report(Progress("Fitting", 0))
+    voxels = [voxels_of(result) for result in usable(fitting)]
+    if len(voxels) < LEAST_HELD_OUT:
+        raise PbnnError(f"Too few held-out cases are usable. {' '.join(left_out)}")
+    risk = fit_error_risk(voxels)
+    report(Progress("Fitting", 0.3))
+    rows, dice = zip(*(_dice_row(r, risk, familiar) for r in usable(fitting)), strict=True)
+    report(Progress("Fitting", 0.6))
+    scores = [_nonconformity(result, risk) for result in usable(conformal_folders)]
+    try:
+        margins = conformal.fit_margins(scores)
+    except PbnnError as error:
+        raise PbnnError(" ".join([str(error), *left_out])) from error
+    fitted = Calibration(
+        scope=Scope(
+            model_fingerprint=model.fingerprint,
+            threshold=THRESHOLD,
+            least_samples=sampled.settings.samples,
+            method=sampled.settings.method,
+            sampler_version=SAMPLER_VERSION,
+        ),
+        error_risk=risk,
+        margins=margins,
+        familiarity=familiar,
+        expected_dice=fit_expected_dice(rows, dice),
+        held_out=tuple(source.name for source in held_out),
+        spoiled_by=FITTED_SPOILERS[: spoiled * len(held_out)],
+    )
+    card = model.card.model_copy(update={"calibration": fitted.model_dump(mode="json")})
+    return replace(model, card=card), left_out
+
+
+def voxels_of(result: Result) -> Voxels:
+    assert result.case.truth is not None
+    stats = result.push_forward
+    return Voxels.sample(error_risk.features(stats), result.case.truth[stats.brain])
+
+
+def _check(model: Model, held_out: Sequence[CaseSource], calibration: Sequence[CaseSource]) -> None:
+    if len(held_out) < LEAST_HELD_OUT:
+        raise PbnnError(
+            f"Only {len(held_out)} of the training cases were held out of the model's fitting, and "
+            f"calibrate needs {LEAST_HELD_OUT}. Train with --hold-out, or add unseen cases to DATA."
+        )
+    used = model.card.fitted_on | {source.name for source in held_out}
+    if both := sorted(used & {source.name for source in calibration}):
+        raise PbnnError(
+            f"{both[0]} is among both the training and the calibration cases, which would void "
+            "the guarantees. Give calibration cases of their own."
+        )
+    if len(calibration) < conformal.LEAST_CASES:
+        raise PbnnError(
+            f"A {conformal.COVERAGE:.0%} guarantee needs at least {conformal.LEAST_CASES} "
+            f"calibration cases; there are {len(calibration)}."
+        )
+
+
+def _familiarity(training: Sequence[CaseSource], report: Report) -> Familiarity:
+    scans = []
+    for number, source in enumerate(training):
+        report(Progress("Describing the training scans", number / len(training)))
+        if not (case := read_case(source)).missing:
+            scans.append(novelty.describe(case))
+    return novelty.fit_familiarity(scans)
+
+
+def _dice_row(
+    result: Result, risk: Perceptron, familiar: Familiarity
+) -> tuple[dict[str, float], float]:
+    assert result.case.truth is not None
+    stats = result.push_forward
+    features = dice_features(
+        result.prediction[stats.brain],
+        error_risk.tumour_chance(risk, stats),
+        stats.agreement(),
+        novelty.novelty(novelty.describe(result.case), familiar)[0],
+    )
+    return features, overlap(result.prediction, result.case.truth, 1).dice
+
+
+def _nonconformity(result: Result, risk: Perceptron) -> conformal.Nonconformity:
+    truth, stats = result.case.truth, result.push_forward
+    assert truth is not None
+    return conformal.Nonconformity.of(
+        result.case.name,
+        result.prediction[stats.brain],
+        error_risk.tumour_chance(risk, stats),
+        truth[stats.brain],
+        int(truth.sum()),
+    )

@@ -1,0 +1,156 @@
+"""The paper's three steps and the calibration, at toy size."""
+
+import json
+import shutil
+
+import pytest
+from model_fixtures import write_case
+
+from napari_pbnn import load_model, phantom, predict
+from napari_pbnn.cli.main import main
+from napari_pbnn.results import assessment
+from napari_pbnn.sampling.sampler import Sampler
+
+TOY = "--width 6 --growth 1.3 --crop 32 --batch 6 --learning-rate 0.01 --hold-out 1 --device cpu"
+
+
+def run(*arguments):
+    with pytest.raises(SystemExit) as ended:
+        main([word for a in arguments for word in (a.split() if isinstance(a, str) else [str(a)])])
+    return ended.value.code
+
+
+@pytest.fixture(scope="module")
+def parent(small_cohort, tmp_path_factory):
+    file = tmp_path_factory.mktemp("models") / "unet.safetensors"
+    assert run("train", small_cohort, TOY, "--steps 100 --out", file) == 0
+    return file
+
+
+def test_training_learns_and_records_what_it_saw(parent):
+    training = load_model(parent).card.training
+    assert (len(training.cases), len(training.held_out), training.steps) == (3, 1, 100)
+    assert predict(phantom(9, small=True), parent).metrics.dice > 0.6
+
+
+def test_resuming_goes_on_and_nothing_is_replaced_unasked(parent, small_cohort, tmp_path, capsys):
+    out = shutil.copytree(parent.parent, tmp_path / "copy") / parent.name
+    assert run("train", small_cohort, TOY, "--out", out) == 2
+    assert "--overwrite" in capsys.readouterr().err
+    assert run("train", small_cohort, TOY, "--resume --seed 1 --out", out) == 2
+    assert "seed = 0, not 1" in capsys.readouterr().err
+    assert out.read_bytes() == parent.read_bytes()
+    assert run("train", small_cohort, TOY, "--resume --steps 102 --out", out) == 0
+    assert load_model(out).card.training.steps == 102
+
+
+def test_sensitivity_ranks_every_layer_and_bayesianize_takes_the_first(
+    parent, small_cohort, tmp_path, capsys
+):
+    data = tmp_path / "data"
+    for name in load_model(parent).card.training.cases:
+        shutil.copytree(small_cohort / name, data / name)
+    assert run("sensitivity", parent, data, "--json --slices 6") == 0
+    ranking = json.loads(capsys.readouterr().out)
+    assert [set(row) for row in ranking] == [{"layer", "parameters", "sensitivity"}] * 19
+    assert ranking == sorted(ranking, key=lambda row: -row["sensitivity"])
+
+    out = tmp_path / "pbnn.safetensors"
+    assert (
+        run("bayesianize", parent, small_cohort, "--slices 6 --steps 3 --kl-weight 1 --out", out)
+        == 0
+    )
+    posterior = load_model(out).card.posterior
+    assert [(layer.name, layer.rank) for layer in posterior.layers] == [(ranking[0]["layer"], 1)]
+    assert posterior.layers[0].sensitivity == pytest.approx(ranking[0]["sensitivity"])
+    assert not posterior.tempered
+    assert posterior.cases == load_model(parent).card.training.cases
+    voxels = sum(phantom(int(name[-1]), small=True).brain.sum() for name in posterior.cases)
+    assert posterior.data_count == voxels
+
+
+def test_a_heavier_kl_holds_sigma_up_and_the_other_weights_move_too(parent, small_cohort, tmp_path):
+    sigma = {}
+    for weight in (1e-3, 1e3):
+        out = tmp_path / str(weight)
+        flags = f"--layer encoder_1a --delta 1 --slices 1 --steps 20 --kl-weight {weight} --out"
+        assert run("bayesianize", parent, small_cohort, flags, out) == 0
+        model = load_model(out)
+        assert model.card.posterior.tempered
+        (_, first), *_, (step, sigma[weight]) = model.card.posterior.sigma_course
+    assert step == 20
+    assert sigma[1e-3] < first < sigma[1e3]
+    assert not model.network.decoder_1a.weight.equal(load_model(parent).network.decoder_1a.weight)
+
+
+def test_every_layer_can_be_bayesian_under_the_papers_prior(
+    parent, small_cohort, small_case, tmp_path
+):
+    flags = "--layer all --prior normal --slices 1 --steps 2 --out"
+    assert run("bayesianize", parent, small_cohort, flags, tmp_path / "full") == 0
+    model = load_model(tmp_path / "full")
+    assert sorted(layer.rank for layer in model.card.posterior.layers) == list(range(1, 20))
+    assert (model.network.decoder_2b.prior_weight_sigma == 10).all()
+    assert predict(small_case, model, samples=10).uncertainty.max() > 0.01
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        ("bayesianize PARENT DATA --layer encoder_9z", "no layer 'encoder_9z'"),
+        ("bayesianize PARENT DATA --delta 0", "must be above 0"),
+        ("bayesianize default DATA", "Bayesian already"),
+        ("train DATA --hold-out 4", "none would be left"),
+        ("train DATA --resume --width 2", "no checkpoint"),
+        ("train DATA --crop 50", "multiple of 16"),
+        ("train UNLABELLED --width 2", "no usable truth"),
+        ("calibrate PARENT DATA DATA", "--hold-out"),
+        ("calibrate default DATA DATA", "both the training and the calibration"),
+        ("calibrate default DATA UNLABELLED", "at least 9"),
+        ("ensemble PARENT PARENT", "different models"),
+    ],
+)
+def test_a_refusal_names_its_cause_and_writes_nothing(
+    parent, small_cohort, tmp_path, capsys, arguments, cause
+):
+    unlabelled = shutil.copytree(
+        small_cohort / "case_0", tmp_path / "unlabelled", ignore=shutil.ignore_patterns("*seg*")
+    )
+    paths = {"PARENT": parent, "DATA": small_cohort, "UNLABELLED": unlabelled}
+    assert (
+        run(*(paths.get(word, word) for word in arguments.split()), "--out", tmp_path / "out") == 2
+    )
+    assert cause in capsys.readouterr().err
+    assert list(tmp_path.iterdir()) == [unlabelled]
+
+
+def test_calibrating_keeps_its_cases_apart_and_samples_each_once(
+    parent, small_cohort, tmp_path, monkeypatch
+):
+    monkeypatch.setattr(assessment, "TINY_ML", 0.05)  # The small phantoms' tumours are tiny.
+    data = shutil.copytree(small_cohort, tmp_path / "data")
+    for seed in range(10, 22):
+        write_case(
+            phantom(seed, small=True), (data if seed < 12 else tmp_path / "more") / f"c{seed}"
+        )
+    out = tmp_path / "calibrated"
+    command = (
+        "calibrate",
+        parent,
+        data,
+        tmp_path / "more",
+        "--method dropout --samples 4 --out",
+        out,
+    )
+    assert run(*command) == 0
+    model = load_model(out)
+    calibration = model.card.calibration
+    assert set(calibration["held_out"]) == {*model.card.training.held_out, "c10", "c11"}
+    assert calibration["margins"]["cases"] == [f"c{seed}" for seed in range(12, 22)]
+    result = predict(tmp_path / "more" / "c12", model, method="dropout", samples=4)
+    low, high = result.assessment().volume_interval_ml
+    assert low - 0.001 <= result.metrics.truth_ml <= high + 0.001
+
+    monkeypatch.setattr(Sampler, "run", lambda *_: pytest.fail("sampled again"))
+    assert run(*command, "--overwrite") == 0
+    assert load_model(out).card == model.card

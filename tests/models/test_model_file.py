@@ -1,0 +1,126 @@
+import json
+import subprocess
+import sys
+
+import pytest
+import safetensors.torch
+import torch
+
+from napari_pbnn import Model, PbnnError, load_model
+from napari_pbnn.models.card import METADATA_KEY, Architecture, Card, read_card
+from napari_pbnn.models.model import build_network, ensemble_of
+from napari_pbnn.models.shipped import shipped_models
+
+
+def untrained(seed, width=2):
+    torch.manual_seed(seed)
+    card = Card(architecture=Architecture(width=width))
+    return Model(card, (build_network(card),))
+
+
+def test_a_saved_model_is_the_same_model(default_model, tmp_path):
+    default_model.save(tmp_path / "Zoë's model.safetensors")
+    again = load_model(tmp_path / "Zoë's model.safetensors")
+    assert (again.card, again.fingerprint) == (default_model.card, default_model.fingerprint)
+    torch.testing.assert_close(again.network.state_dict(), default_model.network.state_dict())
+    assert again.network.encoder_1a.prior_weight_mu.abs().sum() > 0
+
+
+def test_an_ensemble_keeps_each_member(tmp_path):
+    models = [untrained(0), untrained(1)]
+    ensemble_of(models).save(tmp_path / "both")
+    loaded = load_model(tmp_path / "both")
+    assert loaded.card.methods == ("ensemble", "deterministic", "dropout", "ensemble-dropout")
+    for member, model in zip(loaded.members, models, strict=True):
+        torch.testing.assert_close(
+            member.state_dict(), model.network.state_dict(), atol=1e-3, rtol=0
+        )
+
+
+def test_models_that_make_no_ensemble_are_refused(default_model):
+    for models, cause in (
+        ([untrained(0), untrained(0)], "different models"),
+        ([untrained(0), untrained(1, width=3)], "architecture"),
+        ([default_model, untrained(0)], "is Bayesian"),
+    ):
+        with pytest.raises(PbnnError, match=cause):
+            ensemble_of(models)
+
+
+def rewritten(file, **fields):
+    card = json.dumps(read_card(file).model_dump() | fields)
+    file.write_bytes(
+        safetensors.torch.save(safetensors.torch.load(file.read_bytes()), {METADATA_KEY: card})
+    )
+
+
+def with_nan(file):
+    model = untrained(0)
+    torch.nn.init.constant_(model.network.output_layer.bias, float("nan"))
+    model.save(file)
+
+
+@pytest.mark.parametrize(
+    ("spoil", "cause"),
+    [
+        (lambda file: file.unlink(), "no model file"),
+        (lambda file: file.write_bytes(b""), "not a napari-pbnn model"),
+        (lambda file: file.write_bytes(file.read_bytes()[:-99]), "cut short"),
+        (lambda file: torch.save({"a": torch.ones(1)}, file), "not a napari-pbnn model"),
+        (lambda file: safetensors.torch.save_file({"a": torch.ones(1)}, file), "not a napari-pbnn"),
+        (lambda file: rewritten(file, format_version=2), "Update napari-pbnn"),
+        (lambda file: rewritten(file, architecture={"width": 3}), "do not fit"),
+        (lambda file: rewritten(file, architecture={"width": 10**9}), "architecture.width"),
+        (lambda file: rewritten(file, preprocessing={"sequences": ["t1"]}), "sequences"),
+        (with_nan, "not finite"),
+    ],
+)
+def test_a_wrong_model_file_is_refused_with_the_cause(tmp_path, spoil, cause):
+    file = tmp_path / "model.bin"
+    untrained(0).save(file)
+    spoil(file)
+    with pytest.raises(PbnnError, match=cause):
+        load_model(file)
+
+
+def test_cards_and_results_need_no_torch():
+    code = (
+        "import sys, napari_pbnn.cli.main, napari_pbnn.models.card\n"
+        "from napari_pbnn import open_result, read_case\n"
+        "assert not {'torch', 'monai', 'napari'} & set(sys.modules)"
+    )
+    subprocess.run([sys.executable, "-c", code], check=True)
+
+
+def test_the_shipped_models_are_as_promised():
+    files = shipped_models()
+    assert set(files) == {"default", "paper"}
+    assert sum(file.stat().st_size for file in files.values()) < 30e6
+    for name in files:
+        model = load_model(name)
+        card = model.card
+        assert [layer.name for layer in card.posterior.layers] == ["encoder_1a"]
+        assert card.calibration["scope"]["model_fingerprint"] == model.fingerprint
+        assert not card.fitted_on & {
+            *card.calibration["held_out"],
+            *card.calibration["margins"]["cases"],
+        }
+        assert "BraTS" in card.terms
+    assert (card.architecture.width, card.architecture.growth, card.preprocessing.channels) == (
+        32,
+        2,
+        4,
+    )
+
+
+def test_no_shipped_model_has_seen_a_test_case(real_data):
+    tests = {folder.name for folder in (real_data / "test").iterdir()}
+    for file in shipped_models().values():
+        card = read_card(file)
+        seen = {
+            *card.fitted_on,
+            *card.calibration["held_out"],
+            *card.calibration["margins"]["cases"],
+        }
+        assert len(seen) == 46
+        assert not seen & tests

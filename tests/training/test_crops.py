@@ -1,0 +1,21 @@
+import numpy as np
+import torch
+
+from napari_pbnn.models.card import Preprocessing
+from napari_pbnn.training.crops import Crops, StoredCase
+
+
+def test_crops_repeat_keep_the_truth_on_the_tumour_and_drop_sequences(small_case, tmp_path):
+    stored = StoredCase.store(small_case, tmp_path / "case.npy")
+    inputs = Preprocessing(sequences=("flair", "t1", "t1ce", "t2"), slice_offsets=(-1, 0, 1))
+    crops = Crops([stored], inputs, size=32, batch=64, seed=0, drop_sequence=0.5)
+    images, truth, brain = crops.at(3)
+    assert images.shape == (64, 12, 32, 32)
+    assert torch.equal(images, crops.at(3)[0])
+    assert not torch.equal(images, crops.at(4)[0])
+    flair, tumour, healthy = images[:, 1:2], truth > 0, (brain > 0) & (truth == 0)
+    assert flair[tumour].mean() > flair[healthy].mean() + 1
+    assert not flair[brain == 0].any()
+    lacking = (images[:, 1::3] == 0).flatten(2).all(dim=2)[brain.flatten(1).any(dim=1)].sum(dim=1)
+    assert set(lacking.tolist()) == {0, 1}
+    assert 0.3 < np.mean(lacking.numpy()) < 0.7
