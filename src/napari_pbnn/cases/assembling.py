@@ -98,7 +98,8 @@ def settle_headers(volumes: Mapping[str, Volume]) -> tuple[dict[str, Volume], li
     if torn := [role for role, scan in scans.items() if scan.forms_disagree]:
         message = (
             f"The header of {spell(torn)} gives two different positions (qform and sform). The "
-            "sform is used; other programs may show the scan mirrored or moved. Check left and right."
+            "sform is used; other programs may show the scan mirrored or moved. "
+            "Check left and right."
         )
         warnings.append(CaseWarning("header-conflict", message))
     return settled, warnings

@@ -13,7 +13,7 @@ from typing import Any
 from napari_pbnn.cases import description, names
 from napari_pbnn.cases.case import CaseWarning
 from napari_pbnn.cases.formats import count_channels
-from napari_pbnn.cases.options import NO_TRUTH, SKIP
+from napari_pbnn.cases.options import ABSENT, SKIP
 from napari_pbnn.cases.questions import MissingSequence, UnsettledRoles
 from napari_pbnn.cases.roles import ROLE_LABELS, SEQUENCES, spell
 from napari_pbnn.cases.scan import Scan
@@ -81,7 +81,7 @@ def chosen_scans(source: CaseSource, scans: Sequence[Scan]) -> dict[str, Scan]:
     return {
         role: _find_choice(role.replace("_", "-"), choice, source, scans)
         for role, choice in choices.items()
-        if choice is not None and not (role == "truth" and choice == NO_TRUTH)
+        if choice not in (None, ABSENT)
     }
 
 
@@ -134,9 +134,11 @@ def _assign_files(source: CaseSource) -> Assignment:
             offered[parsed[file].role].append(file)
 
     roles = assignment.roles
-    open_roles = [role for role in SEQUENCES if role not in chosen]
+    open_roles = [role for role in SEQUENCES if role not in source.options.chosen]
     by_order = _by_order(source, numbered) if numbered and open_roles else {}
-    roles.update({role: scan for role, scan in by_order.items() if scan not in chosen.values()})
+    for role, scan in by_order.items():
+        if role not in source.options.chosen and scan not in chosen.values():
+            roles[role] = scan
     # Of rivals for a role, take the one named like the files that have no rival.
     usual = {parsed[offered[role][0]].rest for role in SEQUENCES if len(offered[role]) == 1}
     doubts = []
@@ -151,12 +153,12 @@ def _assign_files(source: CaseSource) -> Assignment:
     if "truth" not in roles and source.options.truth is None:
         _find_truth(source, assignment, {plain[f]: parsed[f] for f in offered["truth"]}, parsed)
 
-    missing = [role for role in SEQUENCES if role not in roles]
+    missing = [role for role in open_roles if role not in roles]
     spare = [f for f in offered[None] if not names.is_derived(names.title(f, source.folder))]
     flags = " ".join(f"--{role}" for role in missing)
-    if doubts and not (source.options.allow_missing and len(missing) == 1 and len(chosen) >= 3):
+    if doubts:
         message = f"either {'; either '.join(doubts)}. Choose with {flags}"
-    elif numbered and not by_order and len(missing) > source.options.allow_missing:
+    elif numbered and not by_order and missing:
         message = (
             f"nothing says which sequences its {len(numbered)} volumes are. Give their order, "
             "such as --order flair,t1,t1ce,t2"

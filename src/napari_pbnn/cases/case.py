@@ -20,6 +20,7 @@ from napari_pbnn.errors import PbnnError
 __all__ = ["SEQUENCES", "SEQUENCE_LABELS", "Case", "CaseWarning", "fill_slices"]
 
 _MIDLINE_MM = 5.0
+_NOTABLE_GAP = 0.03  # of the brain
 
 
 @dataclass(frozen=True)
@@ -42,6 +43,9 @@ class Case:
         The whole tumour.
     truth_labels
         The integer labels that `truth` was made from.
+    truth_placings
+        While the truth's header conflicts: the whole tumour as it would lie if that of the
+        "images" or of the "truth" were trusted.
     synthetic
         Whether this is a phantom.
     display_id
@@ -58,6 +62,7 @@ class Case:
     truth: NDArray[np.bool_] | None = field(default=None, repr=False)
     _: KW_ONLY
     truth_labels: NDArray[np.integer] | None = field(default=None, repr=False)
+    truth_placings: Mapping[str, NDArray[np.bool_]] = field(default_factory=dict, repr=False)
     warnings: tuple[CaseWarning, ...] = ()
     synthetic: bool = False
     display_id: str = field(default="", repr=False)
@@ -117,6 +122,12 @@ class Case:
         covered = np.ones(self.geometry.shape, bool)
         for grid in {origin.placed for origin in self.origins.values()}:
             covered &= field_of_view(grid, self.geometry.working)
+        # A scan that was resampled elsewhere shows its field of view only as a block of zeros.
+        box = nonzero_box(self.brain)
+        for image in self.sequences.values():
+            gap = self.brain[box] & (image[box] == 0)
+            if gap.sum() > _NOTABLE_GAP * self.brain[box].sum():
+                covered[box] &= ~ndimage.binary_opening(gap, iterations=2)
         return covered
 
     @cached_property

@@ -92,7 +92,7 @@ class Grid:
 def nonzero_box(array: NDArray[Any], margin: int = 0) -> tuple[slice, slice, slice]:
     """The smallest box round a 3-D array's non-zero voxels; empty slices if there are none."""
     filled = array if array.dtype == bool else array != 0
-    plane = filled.any(axis=0)
+    plane = np.asarray(filled.any(axis=0))
     lines = filled.any(axis=(1, 2)), plane.any(axis=1), plane.any(axis=0)
     if not lines[0].any():
         return slice(0, 0), slice(0, 0), slice(0, 0)

@@ -62,7 +62,7 @@ def group_files(folder: Path, files: Sequence[Path]) -> list[CaseSource]:
 
 def shared_name(files: Iterable[Path]) -> str:
     """The whole words with which all the files' names begin."""
-    start = os.path.commonprefix([f"{names.stem(file.name)}_" for file in files])
+    start = os.path.commonprefix([f"{names.stem(file.name)}_" for file in files])  # noqa: RUF071
     return re.sub(r"[\W_]*[^\W_]*$", "", start, count=1)
 
 
@@ -149,7 +149,7 @@ def _lift_role_folders(images: Mapping[Path, Sequence[Path]]) -> dict[Path, list
         offered[folder.parent].add(role)
     for folder in offered.keys() & images.keys():
         offered[folder].update(names.role_of(names.title(f, folder)) or "" for f in images[folder])
-    lifted = defaultdict(list)
+    lifted: dict[Path, list[Path]] = defaultdict(list)
     for folder, files in images.items():
         lift = folder in roles and len(offered[folder.parent].intersection(SEQUENCES)) >= 2
         lifted[folder.parent if lift else folder].extend(files)

@@ -18,7 +18,7 @@ LABEL_SCHEMES: dict[str, tuple[int, ...] | None] = {
     "decathlon": (1, 2, 3),
 }
 SKIP = "skip"
-NO_TRUTH = "none"
+ABSENT = "none"
 
 Choice = Path | str | Scan | None
 
@@ -31,7 +31,7 @@ class ReadOptions:
     ----------
     t1, t1ce, t2, flair, truth
         A file or a DICOM series' folder; or, within each case, a pattern such as ``*_T1_bias*``
-        or a DICOM series number. ``truth="none"`` reads no truth.
+        or a DICOM series number. "none" leaves that one out.
     order
         What the volumes of a 4-D file, or numbered files, are: roles, with "skip" for a spare.
     labels

@@ -9,11 +9,13 @@ from scipy import ndimage
 
 from napari_pbnn.cases.grid import TOLERANCE_MM, Grid
 
+Axes = tuple[int, ...]
+
 # Halfway points must round the same way whatever rounding error the header brought.
 _TIE = 1e-3
 
 
-def turn_like(grid: Grid, axes: NDArray[np.float64]) -> tuple[tuple[int, ...], list[int], Grid]:
+def turn_like(grid: Grid, axes: NDArray[np.float64]) -> tuple[Axes, Axes, Grid]:
     """Find the transposition and flips that bring a grid's axes nearest to the columns of `axes`.
 
     Returns
@@ -22,7 +24,7 @@ def turn_like(grid: Grid, axes: NDArray[np.float64]) -> tuple[tuple[int, ...], l
     """
     cosines = (axes / np.linalg.norm(axes, axis=0)).T @ (grid.affine[:3, :3] / grid.spacing_mm)
     order = max(permutations(range(3)), key=lambda p: np.abs(cosines[range(3), p]).sum())
-    flips = [axis for axis in range(3) if cosines[axis, order[axis]] < 0]
+    flips = tuple(axis for axis in range(3) if cosines[axis, order[axis]] < 0)
     first, second, third = shape = [grid.shape[axis] for axis in order]
     affine = grid.affine[:, [*order, 3]]
     for axis in flips:

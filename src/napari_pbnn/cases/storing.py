@@ -14,11 +14,13 @@ from napari_pbnn.cases.origin import Origin
 from napari_pbnn.errors import PbnnError
 
 VERSION = 1
+_PLACING = "truth_by_"
 
 
 def case_to_record(case: Case) -> tuple[dict[str, Any], dict[str, NDArray[Any]]]:
     """Everything but `display_id`, with each array cropped to its non-zero box."""
     whole = {**case.sequences, "truth": case.truth, "truth_labels": case.truth_labels}
+    whole |= {_PLACING + name: mask for name, mask in case.truth_placings.items()}
     arrays, corners = {}, {}
     for name, array in whole.items():
         if array is not None:
@@ -56,6 +58,11 @@ def case_from_record(record: Mapping[str, Any], arrays: Mapping[str, NDArray[Any
             geometry,
             whole.get("truth"),
             truth_labels=whole.get("truth_labels"),
+            truth_placings={
+                name.removeprefix(_PLACING): mask
+                for name, mask in whole.items()
+                if name.startswith(_PLACING)
+            },
             warnings=tuple(CaseWarning(**warning) for warning in record["warnings"]),
             synthetic=record["synthetic"],
             origins={name: Origin.from_json(each) for name, each in record["origins"].items()},

@@ -16,6 +16,7 @@ from napari_pbnn.cases.resampling import resample, same_voxels
 from napari_pbnn.cases.volume import Volume
 from napari_pbnn.errors import PbnnError
 
+_SETTLED = "settled"
 _MAX_LABELS = 32
 _MAX_OUTSIDE = 0.25
 _CLEARLY_BRIGHTER = 0.25  # standard deviations of the brain's signal
@@ -33,15 +34,16 @@ def with_truth(
     labels, warnings = _as_integers(truth)
     tumour, doubts = _tumour_labels(labels, truth.label, options.labels, described)
     warnings += doubts
-    placed = _place(case, truth, labels, options.trust_header)
-    if placed is None:
+    placings = _placings(case, truth, labels, options.trust_header)
+    if (placed := placings.get(_SETTLED)) is None:
         message = (
             "The truth's header puts it elsewhere than the images' header does, so no metrics are "
             "given. Choose with --trust-header: 'images' if the arrays line up as stored, 'truth' "
             "if its own header is right."
         )
         conflict = CaseWarning("truth-conflict", message)
-        return replace(case, warnings=(*case.warnings, *warnings, conflict))
+        masks = {header: np.isin(each, tumour) for header, each in placings.items()}
+        return replace(case, truth_placings=masks, warnings=(*case.warnings, *warnings, conflict))
     mask = np.isin(placed, tumour)
     expected_ml = np.isin(labels, tumour).sum() * truth.grid.voxel_ml
     inside_ml = case.brain[mask].sum() * case.geometry.voxel_ml
@@ -106,35 +108,36 @@ def _tumour_labels(
     return tumour, [CaseWarning("truth-labels", message)]
 
 
-def _place(case: Case, truth: Volume, labels: Labels, trust: str | None) -> Labels | None:
-    """The labels on the working grid; None if the headers conflict and nobody has chosen."""
+def _placings(case: Case, truth: Volume, labels: Labels, trust: str | None) -> dict[str, Labels]:
+    """The labels on the working grid: under `_SETTLED`, or else by whose header is trusted."""
     working = case.geometry.working
     grids = [case.geometry.stored, *(origin.placed for origin in case.origins.values())]
     alike = [grid for grid in grids if grid.shape == labels.shape]
-    if trust == "truth" or any(grid.matches(truth.grid) for grid in alike):
-        return resample(labels, truth.grid, working)
-    if not alike:
-        if trust == "images" and not any(same_voxels(grid, truth.grid) for grid in grids):
-            raise PbnnError(
-                f"The truth has {labels.shape} voxels and the images {grids[0].shape}, so it cannot "
-                "take their header. Correct its own, or give --truth none."
-            )
-        by_header = resample(labels, truth.grid, working)
-        lost = labels.any() and not case.brain[by_header > 0].any()
-        return None if lost or not truth.oriented else by_header
-    as_stored = resample(labels, alike[0], working)
-    if trust == "images" or not truth.oriented or not labels.any():
-        return as_stored
     by_header = resample(labels, truth.grid, working)
-    if np.array_equal(by_header, as_stored):
-        return by_header
-    # Another storage order of the same voxels is ordinary, and is believed unless the images
-    # speak against it. Any other difference is believed only if they speak for it.
+    if trust == "truth" or any(grid.matches(truth.grid) for grid in alike) or not labels.any():
+        return {_SETTLED: by_header}
+    if not alike:
+        lost = not truth.oriented or not case.brain[by_header > 0].any()
+        if lost and trust == "images":
+            raise PbnnError(
+                f"The truth has {labels.shape} voxels and the images {grids[0].shape}, so it "
+                "cannot take their header. Correct its own, or give --truth none."
+            )
+        return {"truth" if lost else _SETTLED: by_header}
+    as_stored = resample(labels, alike[0], working)
+    if trust == "images" or np.array_equal(by_header, as_stored):
+        return {_SETTLED: as_stored}
     gain = _brightness(case, by_header, truth.grid, labels) - _brightness(
         case, as_stored, alike[0], labels
     )
-    needed = 0 if same_voxels(truth.grid, alike[0]) else _CLEARLY_BRIGHTER
-    return by_header if gain >= needed else None
+    # A truth without a position, or in another storage order, is ordinary, and is believed
+    # unless the images speak against it. Any other is believed only if they speak for it.
+    if not truth.oriented:
+        if gain <= 0:
+            return {_SETTLED: as_stored}
+    elif gain >= (0 if same_voxels(truth.grid, alike[0]) else _CLEARLY_BRIGHTER):
+        return {_SETTLED: by_header}
+    return {"images": as_stored, "truth": by_header}
 
 
 def _brightness(case: Case, placed: Labels, grid: Grid, labels: Labels) -> float:

@@ -1,6 +1,7 @@
 """Listing the files under a folder that could be scans."""
 
 import os
+import re
 from collections import deque
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -13,38 +14,10 @@ from napari_pbnn.errors import PbnnError
 _SKIPPED_FOLDERS = {"__macosx", "__pycache__", "$recycle.bin", "system volume information"}
 _BIDS_SIDE_FOLDERS = {"derivatives", "sourcedata", "code"}
 _BIDS_OTHER_SCANS = {"func", "dwi", "fmap", "perf", "pet", "swi"}
-_NOT_DICOM = tuple(
-    f".{suffix}"
-    for suffix in [
-        "json",
-        "txt",
-        "csv",
-        "tsv",
-        "md",
-        "xml",
-        "html",
-        "htm",
-        "pdf",
-        "png",
-        "jpg",
-        "jpeg",
-        "gif",
-        "log",
-        "ini",
-        "inf",
-        "exe",
-        "dll",
-        "zip",
-        "py",
-        "npz",
-        "npy",
-        "raw",
-        "zraw",
-        "bval",
-        "bvec",
-        "safetensors",
-        "xlsx",
-    ]
+_NOT_DICOM = re.compile(
+    r".*\.(json|txt|[ct]sv|md|xml|html?|pdf|png|jpe?g|gif|log|ini|inf|exe|dll|zip|py|np[yz]|z?raw"
+    r"|bval|bvec|safetensors|xlsx)",
+    re.IGNORECASE,
 )
 
 
@@ -86,7 +59,7 @@ def walk(root: Path) -> Iterator[Listing]:
                     waiting.append(folder / entry.name)
             elif stem(entry.name) is not None:
                 listing.images.append(folder / entry.name)
-            elif entry.is_file() and not entry.name.lower().endswith(_NOT_DICOM):
+            elif entry.is_file() and not _NOT_DICOM.fullmatch(entry.name):
                 listing.others.append(folder / entry.name)
         yield listing
 

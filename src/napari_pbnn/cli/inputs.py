@@ -28,10 +28,10 @@ def _flag(name: str, metavar: str | None, text: str, default: Any = None) -> ins
 
 _FLAGS = (
     *(
-        _flag(name, "SCAN", f"The {label}: a file, a name pattern, or a DICOM series number.")
+        _flag(name, "SCAN", f"The {label}: a file, a name pattern, a DICOM series number, or none.")
         for name, label in SEQUENCE_LABELS.items()
     ),
-    _flag("truth", "SCAN", "The true segmentation: a file, a name pattern, or 'none'."),
+    _flag("truth", "SCAN", "The true segmentation: a file, a name pattern, or none."),
     _flag("order", "LIST", "What 4-D or numbered files hold, such as flair,t1,t1ce,t2."),
     _flag("labels", "SCHEME", f"Tumour labels, such as 1,2,4; or {', '.join(LABEL_SCHEMES)}."),
     _flag("trust_header", "images|truth", "Whose header is right where the two conflict."),

@@ -1,8 +1,87 @@
-"""The prepare command."""
+"""`napari-pbnn prepare`."""
 
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from napari_pbnn.cases.options import ReadOptions
+from napari_pbnn.cli import options
+from napari_pbnn.cli.inputs import with_read_options
+from napari_pbnn.cli.printing import progress, say
 from napari_pbnn.errors import PbnnError
 
+if TYPE_CHECKING:
+    from napari_pbnn.cases.source import CaseSource
 
-def prepare() -> None:
-    """Not built yet."""
-    raise PbnnError("prepare is not built yet.")
+
+@with_read_options
+def prepare(
+    out: Annotated[Path, typer.Option(metavar="DIR", help="Each case gets a folder in it.")],
+    read_options: ReadOptions,
+    cases: Annotated[
+        list[Path] | None,
+        typer.Argument(metavar="CASE...", help="Raw cases, their files, or a cohort."),
+    ] = None,
+    overwrite: options.Overwrite = False,
+    pseudonyms: Annotated[
+        bool, typer.Option("--pseudonyms", help="Write no case or file name in DIR.")
+    ] = False,
+) -> None:
+    """Co-register raw scans and strip the skull. Look at preview.png before going on.
+
+    Results of a prepared case are also written onto its raw scans.
+
+    \b
+    Examples:
+      napari-pbnn prepare dicom_export --out prepared
+      napari-pbnn prepare raw_case --brain-mask raw_case/mask.nii.gz --out prepared
+    """
+    from napari_pbnn.cases.finding import find_cases
+
+    sources = find_cases(cases or [], read_options)
+    failed = 0
+    for source in sources:
+        try:
+            _prepare(source, out, overwrite=overwrite, pseudonyms=pseudonyms)
+        except PbnnError as error:
+            if len(sources) == 1:
+                raise
+            failed += 1
+            say(f"{source.name}: skipped. {error}")
+    if failed:
+        raise PbnnError(f"{failed} of {len(sources)} cases were not prepared.")
+
+
+def _prepare(source: "CaseSource", out: Path, *, overwrite: bool, pseudonyms: bool) -> None:
+    from napari_pbnn.atomic import check_writable
+    from napari_pbnn.cases.preparing import saving
+    from napari_pbnn.cases.preparing.preview import draw_preview
+    from napari_pbnn.cases.preparing.steps import prepare_steps
+    from napari_pbnn.cases.writing import pseudonymised
+
+    if pseudonyms:  # the folder's name comes only with the voxels
+        check_writable(out / source.name)
+    else:
+        saving.check_destination(out / source.name, source, overwrite=overwrite)
+    steps = prepare_steps(source)
+    with progress() as show:
+        try:
+            while True:
+                doing, done = next(steps)
+                show("Preparing", done, doing)
+        except StopIteration as end:
+            preparation = end.value
+    if pseudonyms:
+        preparation = replace(preparation, case=pseudonymised(preparation.case))
+    folder = out / preparation.case.name
+    saving.check_destination(folder, source, overwrite=overwrite)
+    saving.save(preparation, folder, draw_preview(preparation))
+    lines = [
+        f"{source.name} -> {folder}",
+        preparation.describe(),
+        *(f"Warning: {warning.message}" for warning in preparation.case.warnings),
+        f"Look at {folder / saving.PREVIEW_FILE}: the outline must hold brain and tumour in all.",
+    ]
+    print("\n  ".join(lines), flush=True)

@@ -34,12 +34,13 @@ def assign_series(source: CaseSource) -> Assignment:
     remembered = protocol.recall() if protocol else {}
     likely = remembered or {role: each.scan for role, each in proposal.items()}
     chosen = chosen_scans(source, scans)
-    roles = {role: scan for role, scan in likely.items() if scan not in chosen.values()} | chosen
-
     options = source.options
-    unconfirmed = [role for role in SEQUENCES if role in roles and role not in chosen]
-    if options.allow_missing and sum(role in chosen for role in SEQUENCES) == 3:
-        roles, unconfirmed = chosen, []
+    unconfirmed = {
+        role: scan
+        for role, scan in likely.items()
+        if role not in options.chosen and scan not in chosen.values()
+    }
+    roles = unconfirmed | chosen
     lacking = sum(role not in roles for role in SEQUENCES)
     doubtful = unconfirmed and not (settled or remembered or options.confirm_roles)
     if len(scans) >= 3 and (doubtful or lacking > 1):

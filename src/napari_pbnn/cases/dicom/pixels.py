@@ -38,7 +38,8 @@ def read_series(scan: Scan) -> Volume:
         except Exception as error:  # each decoder has its own kinds
             raise PbnnError(
                 f"A slice of {scan.label} cannot be decoded: it is truncated, in colour, or "
-                "compressed in an unusual way. Export the series again, uncompressed."
+                "compressed in an unusual way. Export the series again, uncompressed; for lossless "
+                'JPEG, pip install "napari-pbnn[jpeg]".'
             ) from error
     first = frames[0]
     reference = SeriesReference(

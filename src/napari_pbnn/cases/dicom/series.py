@@ -67,7 +67,7 @@ def stack(frames: Iterable[Frame]) -> list[Series]:
         else:
             stacks.append([frame])
     found = [
-        Series(tuple(sorted(members, key=lambda f, n=_normal(members[0]): n @ f.position)))  # type: ignore[misc]
+        Series(_in_order(members))
         for stacks in groups.values()
         for together in stacks
         for members in _split_repeats(together)
@@ -108,6 +108,11 @@ def grid_of(frames: Sequence[Frame], label: str) -> Grid:
 
 def _normal(frame: Frame) -> np.ndarray:
     return np.cross(frame.orientation[:3], frame.orientation[3:])
+
+
+def _in_order(frames: list[Frame]) -> tuple[Frame, ...]:
+    normal = _normal(frames[0])
+    return tuple(sorted(frames, key=lambda frame: float(normal @ frame.position)))
 
 
 def _split_repeats(frames: list[Frame]) -> list[list[Frame]]:

@@ -28,7 +28,7 @@ def find_studies(folders: Sequence[Sequence[Path]]) -> list[CaseSource]:
     glance = sum(map(len, folders)) > FEW_FILES
     files: dict[Study, list[Path]] = defaultdict(list)
     for members in filter(None, folders):
-        studies = {}
+        studies: dict[Study, list[Frame]] = {}
         if glance:
             studies, _ = read_studies({members[0], members[len(members) // 2], members[-1]})
         if len(studies) == 1:

@@ -1,0 +1,57 @@
+"""What the opening dialogs share: a question, buttons, an answer, and a worker that they end."""
+
+from functools import cache
+from typing import Generic, TypeVar
+
+from qtpy.QtCore import Qt
+from qtpy.QtWidgets import QDialog, QDialogButtonBox, QLabel, QPushButton, QVBoxLayout, QWidget
+
+from napari_pbnn.viewer.jobs import Lane
+
+Answer = TypeVar("Answer")
+
+
+def plain_label(text: str = "") -> QLabel:
+    """A label that wraps, and never reads a file's name as markup."""
+    label = QLabel(text)
+    label.setTextFormat(Qt.TextFormat.PlainText)
+    label.setWordWrap(True)
+    return label
+
+
+@cache
+def _lane(kind: str) -> Lane:
+    """One lane for each kind of dialog. It outlives them, as a cancelled worker still reports."""
+    return Lane()
+
+
+class Question(QDialog, Generic[Answer]):
+    """A modal dialog. Subclasses fill `body`, and say in `answer` what was chosen."""
+
+    def __init__(self, title: str, text: str, accept: str, parent: QWidget) -> None:
+        super().__init__(parent)
+        self.setWindowTitle(title)
+        self.lane = _lane(type(self).__name__)
+        self.text = plain_label(text)
+        self.body = QVBoxLayout()
+        self.buttons = QDialogButtonBox(QDialogButtonBox.StandardButton.Cancel)
+        self.accept_button = QPushButton(accept)
+        self.buttons.addButton(self.accept_button, QDialogButtonBox.ButtonRole.AcceptRole)
+        self.buttons.accepted.connect(self.accept)
+        self.buttons.rejected.connect(self.reject)
+        layout = QVBoxLayout(self)
+        layout.addWidget(self.text)
+        layout.addLayout(self.body, 1)
+        layout.addWidget(self.buttons)
+
+    def answer(self) -> Answer:
+        """What the controls say now."""
+        raise NotImplementedError
+
+    def ask(self) -> Answer | None:
+        """Show the dialog, and dispose of it afterwards. None means that the user cancelled."""
+        try:
+            return self.answer() if self.exec() else None
+        finally:
+            self.lane.cancel()
+            self.deleteLater()

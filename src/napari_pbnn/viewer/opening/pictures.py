@@ -1,0 +1,69 @@
+"""Small pictures of scans, in radiological orientation."""
+
+from collections.abc import Generator, Sequence
+from itertools import groupby
+
+import numpy as np
+from numpy.typing import NDArray
+from qtpy.QtCore import Qt
+from qtpy.QtGui import QImage, QPixmap
+from scipy import ndimage
+
+from napari_pbnn.cases.formats import read_scans
+from napari_pbnn.cases.grid import Grid
+from napari_pbnn.cases.resampling import resample
+from napari_pbnn.cases.scan import Scan
+from napari_pbnn.cases.volume import Volume
+from napari_pbnn.errors import PbnnError
+
+Picture = NDArray[np.uint8]  # (row, column, RGB)
+
+_OUTLINE = (255, 176, 0)
+
+
+def thumbnails(scans: Sequence[Scan]) -> Generator[tuple[Scan, Picture | str], None, None]:
+    """Yield each scan with an axial picture of it, or with the reason why there is none."""
+    for _, together in groupby(scans, lambda scan: scan.files):  # a 4-D file is read once
+        group = {str(number): scan for number, scan in enumerate(together)}
+        try:
+            volumes = read_scans(group)
+        except PbnnError as error:
+            yield from ((scan, str(error)) for scan in group.values())
+        else:
+            yield from ((group[key], grey(_middle_slice(v))) for key, v in volumes.items())
+
+
+def grey(plane: NDArray[np.float32], outlined: NDArray[np.bool_] | None = None) -> Picture:
+    """Window a slice, and draw a mask's outline on it."""
+    low = plane.min()
+    high = np.percentile(plane[plane > low], 99.5) if plane.max() > low else low + 1
+    levels = (np.clip((plane - low) / (high - low), 0, 1) * 255).astype(np.uint8)
+    picture = np.stack([levels] * 3, axis=-1)
+    if outlined is not None:
+        picture[outlined & ~ndimage.binary_erosion(outlined, iterations=2)] = _OUTLINE
+    return picture
+
+
+def pixmap(picture: Picture, side: int) -> QPixmap:
+    """A picture that fits a square of `side` pixels."""
+    rows, columns, _ = picture.shape
+    content = picture.tobytes()
+    image = QImage(content, columns, rows, 3 * columns, QImage.Format.Format_RGB888).copy()
+    return QPixmap.fromImage(image).scaled(
+        side, side, Qt.AspectRatioMode.KeepAspectRatio, Qt.TransformationMode.SmoothTransformation
+    )
+
+
+def _middle_slice(volume: Volume) -> NDArray[np.float32]:
+    """A little above the centre of the signal, where the ventricles show the contrast best."""
+    array = np.nan_to_num(volume.array, posinf=0, neginf=0)
+    coarse = array[::2, ::2, ::2]
+    signal = np.argwhere(coarse > coarse.mean()) * 2
+    working = volume.geometry.working
+    level = working.shape[0] / 2
+    if len(signal):
+        index = np.linalg.solve(working.affine, volume.grid.affine)[0]
+        level = np.percentile(signal @ index[:3] + index[3], 62)
+    affine = working.affine.copy()
+    affine[:, 3] += round(level) * affine[:, 0]
+    return resample(array, volume.grid, Grid((1, *working.shape[1:]), affine))[0]
