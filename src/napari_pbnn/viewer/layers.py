@@ -116,13 +116,17 @@ class Layers:
                 stride = len(slots) // len(state.layout.panes)
                 shape = (state.layout.rows, -1)
                 if new_case or (grid.stride, grid.shape) != (stride, shape):
-                    grid.update({"stride": stride, "shape": shape, "spacing": 2, "enabled": True})
+                    grid.update({"stride": stride, "shape": shape, "spacing": 16, "enabled": True})
             self._rebuild(slots)
             if not slots and self._grid_before is not None:
                 grid.update(self._grid_before)
                 self._grid_before = None
         self._scale_doubt()
         self._mark()
+        # To the dock, an overlay whose every layer was deleted is one that is not shown.
+        gone = {slot.content for slot in self._deleted if not self.showing(slot.content)}
+        with self._changing():
+            state.update(shown=state.shown - gone)
 
     def _rebuild(self, slots: list[Slot]) -> None:
         selected = self._list.selection.active
@@ -214,7 +218,13 @@ class Layers:
         with self._changing():
             for slot, layer in self._layers.items():
                 shown = slot.content in self._state.shown
-                if slot.content in OVERLAYS and layer.visible != shown:
+                if slot.content not in OVERLAYS:
+                    continue
+                # Hiding a layer lays all the panes out anew, which is too slow to do for each.
+                repeated = len(self.showing(slot.content)) > 1
+                if repeated and bool(layer.opacity) != shown:
+                    layer.opacity = OVERLAYS[slot.content].opacity * shown
+                if layer.visible != shown and (shown or not repeated):
                     layer.visible = shown
 
     def _refresh(self) -> None:
@@ -286,14 +296,16 @@ class Layers:
             self._controller.close()
 
     def _restore_deleted(self) -> None:
-        if self._deleted:
-            self._deleted.clear()
+        wanted = self._state.shown | SEQUENCE_LABELS.keys()
+        back = {slot for slot in self._deleted if slot.content in wanted}
+        if back and not self._own_change:
+            self._deleted -= back
             self._arrange()
 
 
 def _fading_in(name: str) -> Colormap:
-    """A colour map without its darkest end, and transparent where it is low."""
+    """A colour map that is transparent at its low end, and changes fastest just above that."""
     levels = np.linspace(0, 1, 101)
-    colours = ensure_colormap(name).map(0.25 + 0.75 * levels)
-    colours[:, 3] = np.interp(levels, (0.02, 0.16), (0, 0.9))
+    colours = ensure_colormap(name).map(0.25 + 0.75 * np.sqrt(levels))
+    colours[:, 3] = np.interp(levels, (0.02, 0.1), (0, 0.9))
     return Colormap(colours, name=f"{name}, fading in")

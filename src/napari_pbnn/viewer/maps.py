@@ -158,7 +158,9 @@ class Maps:
 def window(image: NDArray, brain: NDArray[np.bool_]) -> tuple[float, float]:
     """Black and white levels that show brain as mid-grey and leave room for bright tumour."""
     values = image[brain] if brain.any() else image.ravel()
-    low, middle, high = np.percentile(values[:: 1 + values.size // 200_000], (0.1, 50, 99.8))
-    black = min(low, 0) if low < 0.6 * middle else low
-    white = max(high, black + 1.5 * (middle - black))
+    low, middle, high = np.percentile(values[:: 1 + values.size // 200_000], (0.5, 50, 99.95))
+    black = low - 0.15 * (middle - low)
+    # Enhancing vessels would otherwise set the white level, and leave the brain dark.
+    white = np.clip(high, black + 1.6 * (middle - black), black + 4.5 * (middle - black))
+    white = white if white > black else high
     return float(black), float(white if white > black else black + 1)

@@ -1,0 +1,56 @@
+import threading
+
+import pytest
+from napari.qt.threading import GeneratorWorker
+
+from napari_pbnn.viewer.jobs import Lane
+
+
+def failing():
+    yield 1
+    raise RuntimeError("shapes differ")
+
+
+def test_napari_s_own_generator_worker_swallows_a_runtime_error(qapp):
+    worker, heard = GeneratorWorker(failing), []
+    worker.errored.connect(heard.append)
+    worker.finished.connect(lambda: heard.append("finished"))
+    with pytest.warns(RuntimeWarning, match="shapes differ"):
+        worker.run()
+    assert heard == []
+
+
+def test_a_lane_reports_it(qtbot):
+    lane, heard = Lane(), []
+    lane.start(failing(), step=heard.append, done=heard.append, failed=heard.append)
+    qtbot.waitUntil(lambda: not lane.busy, timeout=60_000)
+    assert [str(each) for each in heard] == ["1", "Unexpected RuntimeError: shapes differ"]
+
+
+def test_a_replaced_job_is_closed_before_the_next_starts_and_is_not_heard_again(qtbot):
+    lane, order, heard, begun = Lane(), [], [], threading.Event()
+
+    def endless():
+        try:
+            while True:
+                yield "stale"
+                begun.set()
+                threading.Event().wait(0.01)
+        finally:
+            order.append("first closed")
+
+    def second():
+        order.append("second begun")
+        yield threading.current_thread() is threading.main_thread()
+        return "fresh"
+
+    def hear(value):
+        assert threading.current_thread() is threading.main_thread()
+        heard.append(value)
+
+    lane.start(endless(), step=hear, done=hear, failed=hear)
+    assert begun.wait(60)  # A yield is now on its way, and has not been delivered.
+    lane.start(second(), step=hear, done=hear, failed=hear)
+    qtbot.waitUntil(lambda: not lane.busy, timeout=60_000)
+    assert order == ["first closed", "second begun"]
+    assert heard == [False, "fresh"]
