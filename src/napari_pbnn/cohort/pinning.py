@@ -1,12 +1,10 @@
 """A model held fixed for the length of a run, and sampled to the end."""
 
-import hashlib
-import json
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 from napari_pbnn.cases.case import Case
+from napari_pbnn.cohort.entries import digest
 from napari_pbnn.cohort.spreading import Report
 from napari_pbnn.errors import PbnnError
 from napari_pbnn.models.model import Model, load_model
@@ -14,11 +12,6 @@ from napari_pbnn.models.shipped import find_model, shipped_models
 from napari_pbnn.results.result import Result
 from napari_pbnn.results.settings import Settings
 from napari_pbnn.sampling.sampler import Sampler
-
-
-def digest(content: Any) -> str:
-    """SHA-256 of anything that JSON can hold."""
-    return hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()
 
 
 @dataclass(frozen=True)
@@ -34,7 +27,6 @@ class PinnedModel:
     """
 
     place: str
-    name: str
     fingerprint: str
     calibration: str
 
@@ -42,7 +34,7 @@ class PinnedModel:
     def of(cls, place: str | Path, model: Model) -> "PinnedModel":
         if str(place) not in shipped_models():
             place = find_model(place).absolute()
-        return cls(str(place), model.name, model.fingerprint, digest(model.card.calibration))
+        return cls(str(place), model.fingerprint, digest(model.card.calibration))
 
     def load(self) -> Model:
         """Open it again, so that no network is held between cases or shared between threads."""

@@ -1,0 +1,89 @@
+"""From the models and methods that the user named to the entries that can be sampled."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from napari_pbnn.cases.case import Case
+from napari_pbnn.cohort.entries import Entry, calibration_cases, seen_in
+from napari_pbnn.cohort.pinning import PinnedModel, sample
+from napari_pbnn.cohort.spreading import Report
+from napari_pbnn.errors import PbnnError
+from napari_pbnn.models.model import load_model
+from napari_pbnn.results.result import Result, check_thresholds
+from napari_pbnn.results.settings import METHODS, ModelRecord, Settings
+from napari_pbnn.sampling.sampler import resolve
+
+
+@dataclass(frozen=True)
+class Plan:
+    """An entry, with what it takes to sample it."""
+
+    entry: Entry
+    model: PinnedModel
+    device: str
+    trained_on: frozenset[str]
+    calibrated_on: frozenset[str]
+
+    def seen(self, name: str) -> str:
+        return seen_in(name, name in self.trained_on, self.calibrated_on)
+
+    def run(self, case: Case, report: Report) -> Result:
+        result = sample(case, self.model.load(), self.entry.settings, self.device, report)
+        return result.at(self.entry.threshold)
+
+
+def make_plans(
+    models: Sequence[str],
+    methods: Sequence[str],
+    settings: Settings,
+    threshold: float = 0.5,
+    device: str = "auto",
+) -> tuple[list[Plan], list[str]]:
+    """Pair each model with each of `methods` that suits it, and say which pairs were left out.
+
+    A model written as ``MODEL:METHOD,METHOD`` takes those methods instead.
+
+    Raises
+    ------
+    PbnnError
+        If a model or a method would be left with no pair.
+    """
+    check_thresholds(threshold, 0)
+    shared = [replace(settings, method=name).method for name in methods or ["auto"]]
+    plans: dict[str, Plan] = {}
+    left_out, used = [], set()
+    for text in models:
+        place, own = _split(text)
+        model = load_model(place)
+        card = model.card
+        suited = [name for name in shared if name in ("auto", *card.methods)]
+        if not own:
+            used.update(suited)
+            left_out += [
+                f"{model.name} cannot be sampled by {name}, so that pair is left out."
+                for name in shared
+                if name not in suited
+            ]
+        pinned = PinnedModel.of(place, model)
+        record = ModelRecord(model.name, model.fingerprint, calibration=card.calibration)
+        for method in own or suited or shared:
+            resolved = resolve(replace(settings, method=method), model)
+            entry = Entry.of(record, resolved, threshold, place=pinned.place)
+            plan = Plan(entry, pinned, device, card.fitted_on, calibration_cases(card.calibration))
+            if (twin := plans.setdefault(entry.key, plan)).model.place != pinned.place:
+                left_out.append(f"{place} is the same model as {twin.model.place}.")
+    if unused := [name for name in methods if name not in used]:
+        raise PbnnError(
+            f"--method {unused[0]} applies to none of the models: each either cannot be sampled "
+            "so, or names its own methods."
+        )
+    return list(plans.values()), left_out
+
+
+def _split(text: str) -> tuple[str, list[str]]:
+    """A colon may also be part of a path, so it counts only before methods' names."""
+    place, _, tail = text.rpartition(":")
+    methods = [name.strip() for name in tail.split(",")]
+    if place and any(name in ("auto", *METHODS) for name in methods):
+        return place, methods
+    return text, []
