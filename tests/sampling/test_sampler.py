@@ -60,7 +60,7 @@ def test_exact_is_a_plain_loop_over_whole_volume_weight_draws(small_case, defaul
     padded = np.pad(scores.clip(-6, 6), ((0, 0), (0, 0), (16, 16), (16, 16)))
     network = copy.deepcopy(default_model.network)
     bayesian = default_model.network.encoder_1a
-    for index in (9, 13):
+    for index in np.argsort(small_case.truth.sum(axis=(1, 2)))[-2:]:
         box = regions.brain_box(small_case.brain[index], 16).moved(16, 16)
         x = torch.from_numpy(padded[:, [index - 2, index, index + 2]][..., *box.slices])
         stack = np.zeros((10, *padded.shape[2:]))

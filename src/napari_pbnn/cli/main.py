@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 import typer
 
-from napari_pbnn.cli import calibrate, check, evaluate, fitting, predict, prepare
+from napari_pbnn.cli import calibrate, check, evaluate, fitting, predict, prepare, view
 from napari_pbnn.cli.printing import say
 from napari_pbnn.errors import PbnnError, is_out_of_memory
 from napari_pbnn.results.notices import INTENDED_USE
@@ -19,7 +19,7 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 
-for command in (predict.predict, evaluate.evaluate, check.check, prepare.prepare):
+for command in (view.view, predict.predict, evaluate.evaluate, check.check, prepare.prepare):
     app.command(rich_help_panel="Scans")(command)
 for command in (
     fitting.train,

@@ -89,17 +89,15 @@ def calibrate(
             elif (line := f"{result.case.name}: {' '.join(reasons)}") not in left_out:
                 left_out.append(line)
 
-    fitting, conformal_folders = [], []
+    fitting: list[Path] = []
+    conformal_folders = []
     for number, source in enumerate([*held_out, *calibration]):
         report(Progress("Sampling", number / (len(held_out) + len(calibration))))
         case = read_labelled(source)
-        if number >= len(held_out):
+        if number < len(held_out):
+            fitting += map(sampled.sample, fitting_cases(case, number, spoiled))
+        else:
             conformal_folders.append(sampled.sample(case))
-            continue
-        fitting.append(sampled.sample(case))
-        for turn in range(number * spoiled, (number + 1) * spoiled):
-            kind = FITTED_SPOILERS[turn % len(FITTED_SPOILERS)]
-            fitting.append(sampled.sample(spoil(case, kind, turn)))
 
     familiar = _familiarity(training, report)
     report(Progress("Fitting", 0))
@@ -132,6 +130,13 @@ def calibrate(
     )
     card = model.card.model_copy(update={"calibration": fitted.model_dump(mode="json")})
     return replace(model, card=card), left_out
+
+
+def fitting_cases(case: Case, number: int, spoiled: int) -> Iterator[Case]:
+    """The held-out case of this number, then its spoiled copies; the kinds take turns."""
+    yield case
+    for turn in range(number * spoiled, (number + 1) * spoiled):
+        yield spoil(case, FITTED_SPOILERS[turn % len(FITTED_SPOILERS)], turn)
 
 
 def voxels_of(result: Result) -> Voxels:
