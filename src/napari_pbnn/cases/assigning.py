@@ -227,7 +227,11 @@ def _find_truth(
         with suppress(KeyError):
             expected.update(parsed[scan.files[0]].rest)
     certain = [s for s in offered if names.CERTAIN_TRUTH.intersection(names.words_of(s.label))]
-    best = [scan for scan, name in offered.items() if expected.issuperset(name.rest)]
+    best = [
+        scan
+        for scan, name in offered.items()
+        if expected.issuperset(name.rest) or names.role_of(scan.label.rpartition("/")[0]) == "truth"
+    ]
     best = [scan for scan in best if scan in certain] or best
     if len(best) == 1:
         assignment.roles["truth"] = best[0]

@@ -16,7 +16,7 @@ from napari_pbnn.cases.sketch import STEP_MM, Sketch
 # The largest training brain has 1,748 mL and an axial section of 199 cm².
 _MAX_BRAIN_ML = 2050
 _MAX_SECTION_CM2 = 225
-_MAX_BONE_SHARE = 0.1
+_MAX_BONE_SHARE = 0.06  # at most 0.026 in the training brains
 _LEAST_COVERAGE = 0.85
 # With less than this there is too little anatomy to judge contrast or alignment by.
 _LEAST_CORE_ML = 300
@@ -85,12 +85,13 @@ def shows_skull(sketch: Sketch) -> bool:
 
 def bone_share(sketch: Sketch) -> float:
     """How much of the layer 4 to 16 mm under the surface has next to no signal in any sequence."""
-    under = ndimage.binary_erosion(sketch.brain & sketch.covered, iterations=2)
-    deep = ndimage.binary_erosion(under, iterations=6)
+    # Where the field of view cuts through the head, there is no surface.
+    under = ndimage.binary_erosion(sketch.brain | ~sketch.covered, iterations=2, border_value=1)
+    deep = ndimage.binary_erosion(under, iterations=6, border_value=1) & sketch.covered
     if not deep.any():
         return 0.0
-    dark = under & ~deep
-    count = dark.sum()
+    dark = under & ~deep & sketch.covered
+    count = max(dark.sum(), 1)
     for image in sketch.images.values():
         dark &= np.abs(image) < 0.4 * np.median(image[deep])
     return float(dark.sum() / count)

@@ -109,8 +109,6 @@ def _by_number(folder: Path, parsed: Mapping[Path, names.Name]) -> dict[str, lis
     groups: dict[str, list[Path]] = defaultdict(list)
     if any(map(_is_4d, scans[:3])):
         groups.update({stems[file]: [file] for file in scans})
-        if len(groups) == 1 and not folder.name.lower().startswith("images"):
-            return {stems[scans[0]]: list(parsed)}
     elif scans and all(_CHANNEL.fullmatch(stems[file]) for file in scans):
         for file in scans:
             groups[stems[file][:-5]].append(file)
@@ -121,6 +119,8 @@ def _by_number(folder: Path, parsed: Mapping[Path, names.Name]) -> dict[str, lis
             sum(len(group) >= 3 for group in groups.values()) < 2
         ):
             return {}
+    if len(groups) == 1 and not folder.name.lower().startswith("images"):
+        return {}
     owners = {names.words_of(name): group for name, group in groups.items()}
     for file, name in parsed.items():
         if name.role == "truth":
@@ -168,8 +168,8 @@ def _could_be_case(source: CaseSource) -> bool:
     if names.is_derived(source.folder.name):
         return False
     scans = [f for f in source.files if not names.is_derived(names.title(f, source.folder))]
-    # A file that gave its name to the case was grouped as 4-D.
-    return len(scans) >= 3 or any(names.stem(file.name) == source.name for file in scans)
+    # A case that is named after its file and not its folder was grouped as 4-D already.
+    return len(scans) >= 3 or source.name != source.folder.name or any(map(_is_4d, scans))
 
 
 def _labels_beside(folder: Path) -> dict[str, Path]:

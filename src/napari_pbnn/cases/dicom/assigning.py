@@ -30,7 +30,7 @@ def assign_series(source: CaseSource) -> Assignment:
         raise PbnnError(f"{source.name} holds no MR volume. Export the whole study again.")
     scans = [each.scan for each in series]
     protocol = protocol_of(series)
-    proposal, settled = propose(series)
+    proposal, in_doubt = propose(series)
     remembered = protocol.recall() if protocol else {}
     likely = remembered or {role: each.scan for role, each in proposal.items()}
     chosen = chosen_scans(source, scans)
@@ -42,7 +42,7 @@ def assign_series(source: CaseSource) -> Assignment:
     }
     roles = unconfirmed | chosen
     lacking = sum(role not in roles for role in SEQUENCES)
-    doubtful = unconfirmed and not (settled or remembered or options.confirm_roles)
+    doubtful = in_doubt - options.chosen.keys() and not (remembered or options.confirm_roles)
     if len(scans) >= 3 and (doubtful or lacking > 1):
         lines = [
             f"  {SEQUENCE_LABELS[role]}: {roles[role].label if role in roles else 'not found'}"

@@ -13,7 +13,7 @@ _OTHER_WORDS = {"tof", "mra", "mip", "scout", "localizer", "survey", "dwi", "swi
 
 
 def weighting(how: Acquisition) -> str | None:
-    """ "t1", "t2", "flair" or `OTHER` by the physics; None if the header has no timing."""
+    """By the physics: "t1", "t2", "flair" or `OTHER`; None if the header has no timing."""
     if (
         _OTHER_TYPES.intersection(how.image_type)
         or _OTHER_WORDS.intersection(words_of(how.description))
@@ -37,13 +37,13 @@ def weighting(how: Acquisition) -> str | None:
     return "t1" if how.repetition <= 1000 and not susceptibility else OTHER
 
 
-def propose(series: Sequence[Series]) -> tuple[dict[str, Series], bool]:
+def propose(series: Sequence[Series]) -> tuple[dict[str, Series], set[str]]:
     """Propose roles for series in the order of acquisition.
 
     Returns
     -------
-    The proposal, and whether it is settled: each role is named by exactly one description, and
-    nothing in the headers speaks against it.
+    The proposal, and the roles in doubt. A role is beyond doubt if exactly one description names
+    it, and nothing in the headers speaks against that.
     """
     named = {each: role_of(each.acquisition.description) for each in series}
     physics = {each: weighting(each.acquisition) for each in series}
@@ -62,10 +62,11 @@ def propose(series: Sequence[Series]) -> tuple[dict[str, Series], bool]:
         return "DERIVED" not in each.acquisition.image_type, bool(named[each]), len(each.frames)
 
     proposal = {role: max(pools[role], key=merit) for role in SEQUENCES if pools[role]}
-    settled = len(proposal) >= 3 and all(
-        named[each] == role and sum(named[rival] == role for rival in pools[role]) == 1
+    settled = {
+        role
         for role, each in proposal.items()
-    )
+        if named[each] == role and sum(named[rival] == role for rival in pools[role]) == 1
+    }
     # A description that names a role which the physics denies needs a person's look.
-    denied = {role for role in named.values() if role in SEQUENCES} - proposal.keys()
-    return proposal, settled and not denied
+    described = {role for role in named.values() if role in SEQUENCES}
+    return proposal, (described | proposal.keys()) - settled

@@ -40,6 +40,11 @@ def read_scans(scans: Mapping[str, Scan]) -> dict[str, Volume]:
                 "Open a 4-D file as the case itself, and say what it holds with --order."
             )
         volumes[role] = replace(by_file[file][scan.channel or 0], label=scan.label)
+    if len({volume.series.study_uid for volume in volumes.values() if volume.series}) > 1:
+        raise PbnnError(
+            "The chosen series belong to different DICOM studies. Choose series of one study; "
+            "to combine two on purpose, convert the series to NIfTI first."
+        )
     return volumes
 
 

@@ -37,7 +37,12 @@ def read(file: Path) -> list[Volume]:
         array = np.moveaxis(array, -1, 0)
     with np.errstate(over="ignore"):
         channels = array.astype(np.float32).reshape(-1, *shape[2::-1])
-    oriented = file.suffix.lower() in (".mha", ".mhd") or reader.HasMetaDataKey("NRRD_space")
+    # A header without a position reads as one at the origin, along the axes.
+    oriented = bool(
+        reader.HasMetaDataKey("NRRD_space")
+        or file.suffix.lower() in (".mha", ".mhd")
+        or (affine != np.diag(np.diag(affine))).any()
+    )
     return [Volume(channel.T, geometry, oriented=oriented) for channel in channels]
 
 

@@ -1,0 +1,92 @@
+from importlib.util import find_spec
+
+import nibabel as nib
+import numpy as np
+import pytest
+from raw_head import SETUP, raw_head
+from scan_files import LPS, acquire, centre_of, dice, full_size, head, rigid, save
+
+from napari_pbnn.cases.grid import Grid
+from napari_pbnn.cases.preparing import saving, stripping
+from napari_pbnn.cases.preparing.steps import prepare_steps
+from napari_pbnn.cases.reading import find_cases, read_case
+from napari_pbnn.cases.resampling import resample
+from napari_pbnn.cases.writing import write_exports
+from napari_pbnn.errors import PbnnError
+
+
+def prepared(folder):
+    steps = prepare_steps(find_cases(folder)[0])
+    try:
+        while True:
+            next(steps)
+    except StopIteration as end:
+        return end.value
+
+
+def error_mm(origin, move, points):
+    """How far, on average, points are from where they were before the head moved."""
+    found = origin.placed.affine @ np.linalg.inv(origin.geometry.stored.affine)
+    return np.linalg.norm(nib.affines.apply_affine(found @ move, points) - points, axis=1).mean()
+
+
+@pytest.mark.skipif(not find_spec("deepbet"), reason="the prepare extra is not installed")
+def test_a_real_head_in_thick_tilted_slices(tmp_path):
+    scans, affines = raw_head()
+    for role, array in scans.arrays.items():
+        save(tmp_path / f"{role}.nii", array, affines[role])
+    case = prepared(tmp_path).case
+    _, brain, affine = head()
+    points = nib.affines.apply_affine(affine, np.argwhere(brain)[::500])
+    errors = {role: error_mm(case.origins[role], SETUP[role][2], points) for role in SETUP}
+    found = resample(case.brain, case.geometry.working, Grid(brain.shape, affine))
+    print(errors, dice(found, brain), found[brain].mean())
+    assert max(errors.values()) < 1
+    assert dice(found, brain) > 0.9
+    assert found[brain].mean() > 0.97
+    assert not {"skull", "misaligned"} & {warning.code for warning in case.warnings}
+
+
+def test_real_contrasts_are_registered_and_results_go_back(tmp_path):
+    scans = full_size()
+    moves = {role: move for role, (_, _, move) in SETUP.items()}
+    moves["t2"] = rigid(shift=(70, -50, 40)) @ moves["t2"]  # from another sitting
+    tumours = {}
+    for role, (axis, tilt, _) in SETUP.items():
+        array, affine = acquire(scans.arrays[role], LPS, axis, tilt)
+        save(tmp_path / "raw" / f"{role}.nii", array, moves[role] @ affine)
+        tumours[role] = acquire(scans.arrays["seg"] > 0, LPS, axis, tilt)[0] > 0
+    save(
+        tmp_path / "raw" / "seg.nii",
+        tumours["t1"].astype(np.uint8),
+        nib.load(tmp_path / "raw" / "t1.nii").affine,
+    )
+
+    preparation = prepared(tmp_path / "raw")
+    points = nib.affines.apply_affine(LPS, np.argwhere(scans.arrays["t1"])[::500])
+    errors = {role: error_mm(preparation.case.origins[role], moves[role], points) for role in SETUP}
+    print(errors, preparation.describe())
+    assert max(errors.values()) < 1.5  # BraTS's own registration is within about 1 mm
+    saving.save(preparation, tmp_path / "prepared", b"")
+    case = read_case(tmp_path / "prepared")
+    assert (case.prepared, case.warnings) == (True, ())
+    assert case.fingerprint == preparation.case.fingerprint
+    assert case.truth.sum() == pytest.approx((scans.arrays["seg"] > 0).sum(), rel=0.05)
+
+    names = write_exports(tmp_path / "out", case, case.truth)
+    assert names == [f"prediction_on_{role}.nii.gz" for role in SETUP]
+    for role, name in zip(SETUP, names, strict=True):
+        written, raw = nib.load(tmp_path / "out" / name), nib.load(tmp_path / "raw" / f"{role}.nii")
+        np.testing.assert_array_equal(written.affine, raw.affine)
+        mask = np.asarray(written.dataobj) > 0
+        assert dice(mask, tumours[role]) > 0.85
+        assert (
+            np.linalg.norm(centre_of(mask, raw.affine) - centre_of(tumours[role], raw.affine)) < 2
+        )
+
+
+def test_without_the_extra_the_message_says_how_to_go_on(monkeypatch):
+    image, _, affine = head()
+    monkeypatch.setattr(stripping, "find_spec", lambda _: None)
+    with pytest.raises(PbnnError, match=r"napari-pbnn\[prepare\].*--brain-mask"):
+        stripping.find_brain(image.T.astype(np.float32), Grid(image.T.shape, affine))

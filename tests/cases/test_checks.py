@@ -1,0 +1,71 @@
+"""Faults put into a real case. benchmarks/input_checks.py counts them over all the cases."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from scan_files import SEQUENCES, full_size, head
+from scipy import ndimage
+
+from napari_pbnn.cases.case import Case
+from napari_pbnn.cases.checks import input_warnings, shows_skull
+from napari_pbnn.cases.geometry import Geometry
+from napari_pbnn.cases.reading import case_from_arrays
+from napari_pbnn.cases.sketch import Sketch
+
+
+@pytest.fixture(scope="module")
+def case():
+    images = {role: full_size().arrays[role].T.astype(np.float32) for role in SEQUENCES}
+    return Case("real", images, Geometry.plain(images["t1"].shape))
+
+
+def only_warning(case, **changed):
+    (warning,) = input_warnings(replace(case, sequences={**case.sequences, **changed}))
+    return warning.code, warning.message
+
+
+def test_a_clean_case_has_no_warning(real_case):
+    assert real_case.warnings == ()
+
+
+@pytest.mark.parametrize(("one", "other"), [("t1", "t1ce"), ("t2", "flair"), ("t1", "flair")])
+def test_swapped(case, one, other):
+    code, message = only_warning(case, **{one: case.sequences[other], other: case.sequences[one]})
+    assert code == "swapped"
+    assert f"{one} looks like {other}," in message.lower()
+
+
+@pytest.mark.parametrize(
+    ("role", "move"),
+    [
+        ("t2", lambda image: np.roll(image, 4, 1)),
+        ("flair", lambda image: image[:, :, ::-1]),
+        ("t1ce", lambda image: ndimage.rotate(image, 5, (1, 2), reshape=False, order=0)),
+    ],
+)
+def test_misaligned(case, role, move):
+    code, message = only_warning(case, **{role: move(case.sequences[role])})
+    assert code == "misaligned"
+    assert message.lower().startswith(f"{role} does not")
+
+
+def test_one_image_twice(case):
+    code, message = only_warning(case, t1ce=case.sequences["t1"] * 2)
+    assert (code, message[:11]) == ("duplicate", "T1 and T1ce")
+
+
+@pytest.mark.parametrize("level", [0, 7])
+def test_constant(case, level):
+    code, message = only_warning(case, t2=case.brain * np.float32(level))
+    assert (code, message[:2]) == ("constant", "T2")
+
+
+def test_a_real_skull_whole_and_in_a_narrow_slab():
+    image, brain, affine = head()
+    whole = case_from_arrays("head", dict.fromkeys(SEQUENCES[:3], image), affine)
+    assert "skull" in [warning.code for warning in whole.warnings]
+    top = {name: each[135:] for name, each in whole.sequences.items()}
+    assert shows_skull(Sketch.of(Case("top", top, Geometry.plain(top["t1"].shape))))
+    stripped = case_from_arrays("brain", dict.fromkeys(SEQUENCES[:3], image * brain), affine)
+    assert "skull" not in [warning.code for warning in stripped.warnings]

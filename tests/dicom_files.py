@@ -1,0 +1,132 @@
+"""DICOM studies as an archive exports them."""
+
+import hashlib
+
+import numpy as np
+from pydicom import Dataset
+from pydicom.dataset import FileMetaDataset
+from pydicom.uid import EnhancedMRImageStorage, ExplicitVRLittleEndian, MRImageStorage
+from scan_files import LPS
+
+PATIENT = {"PatientName": "Müller^Zoë", "PatientID": "ID4711", "PatientBirthDate": "19570312"}
+TIMING = {
+    "t1": {"RepetitionTime": 500, "EchoTime": 12, "ScanningSequence": "SE"},
+    "t2": {"RepetitionTime": 4000, "EchoTime": 100, "ScanningSequence": "SE"},
+    "flair": {
+        "RepetitionTime": 9000,
+        "EchoTime": 120,
+        "InversionTime": 2500,
+        "ScanningSequence": ["SE", "IR"],
+    },
+    "t1ce": {
+        "RepetitionTime": 500,
+        "EchoTime": 12,
+        "ScanningSequence": "SE",
+        "ContrastBolusAgent": "Gadobutrol",
+    },
+}
+DESCRIPTIONS = {"t1": "AX T1", "t2": "AX T2 TSE", "flair": "AX T2 FLAIR", "t1ce": "AX T1 POST GD"}
+NUMBERS = {"t1": 3, "t2": 4, "flair": 5, "t1ce": 9}
+
+
+def uid(*parts):
+    return f"2.25.{int(hashlib.sha256(repr(parts).encode()).hexdigest()[:30], 16)}"
+
+
+def decimals(values):
+    return [f"{value:.6f}" for value in values]
+
+
+def slices(array, affine, number, study="A", **tags):
+    """One dataset for each slice of a (column, row, slice) array with a RAS affine."""
+    lps = np.diag([-1, -1, 1, 1]) @ affine
+    steps = np.linalg.norm(lps[:3, :3], axis=0)
+    shared = {
+        "SpecificCharacterSet": "ISO_IR 100",
+        **PATIENT,
+        "Modality": "MR",
+        "Manufacturer": "Generic",
+        "SOPClassUID": MRImageStorage,
+        "ImageType": ["ORIGINAL", "PRIMARY", "M"],
+        "StudyDate": "20240131",
+        "StudyTime": "101500",
+        "StudyInstanceUID": uid(study),
+        "FrameOfReferenceUID": uid(study, "frame"),
+        "SeriesInstanceUID": uid(study, number),
+        "SeriesNumber": number,
+        "PixelSpacing": decimals(steps[1::-1]),
+        "SliceThickness": decimals([0.8 * steps[2]])[0],  # with a gap, as is usual
+        "ImageOrientationPatient": decimals((lps[:3, :2] / steps[:2]).T.ravel()),
+        "Columns": array.shape[0],
+        "Rows": array.shape[1],
+        "SamplesPerPixel": 1,
+        "PhotometricInterpretation": "MONOCHROME2",
+        "BitsAllocated": 16,
+        "BitsStored": 16,
+        "HighBit": 15,
+        "PixelRepresentation": 1,
+        **tags,
+    }
+    datasets = []
+    for index in range(array.shape[2]):
+        dataset = Dataset()
+        for keyword, value in shared.items():
+            setattr(dataset, keyword, value)
+        dataset.SOPInstanceUID = uid(study, number, index, tags.get("EchoTime"))
+        dataset.InstanceNumber = index + 1
+        dataset.ImagePositionPatient = decimals(lps[:3, 3] + index * lps[:3, 2])
+        dataset.PixelData = array[:, :, index].T.astype("<i2").tobytes()
+        dataset.file_meta = FileMetaDataset()
+        dataset.file_meta.TransferSyntaxUID = ExplicitVRLittleEndian
+        datasets.append(dataset)
+    return datasets
+
+
+def enhanced(datasets):
+    """The slices as one enhanced multi-frame dataset."""
+
+    def group(**sequences):
+        groups = Dataset()
+        for sequence, values in sequences.items():
+            item = Dataset()
+            item.update(values)
+            setattr(groups, sequence, [item])
+        return groups
+
+    whole = datasets[0]
+    whole.PerFrameFunctionalGroupsSequence = [
+        group(PlanePositionSequence={"ImagePositionPatient": each.ImagePositionPatient})
+        for each in datasets
+    ]
+    whole.SharedFunctionalGroupsSequence = [
+        group(
+            PlaneOrientationSequence={"ImageOrientationPatient": whole.ImageOrientationPatient},
+            PixelMeasuresSequence={"PixelSpacing": whole.PixelSpacing},
+            MREchoSequence={"EffectiveEchoTime": float(whole.EchoTime)},
+            MRTimingAndRelatedParametersSequence={"RepetitionTime": whole.RepetitionTime},
+        )
+    ]
+    whole.PixelData = b"".join(each.PixelData for each in datasets)
+    whole.NumberOfFrames, whole.SOPClassUID = len(datasets), EnhancedMRImageStorage
+    del whole.ImagePositionPatient, whole.ImageOrientationPatient, whole.PixelSpacing
+    del whole.EchoTime, whole.RepetitionTime
+    return [whole]
+
+
+def export(folder, datasets):
+    """Save under meaningless names without a suffix, so that file order says nothing."""
+    folder.mkdir(parents=True, exist_ok=True)
+    files = [folder / f"I{each.SOPInstanceUID[-9:]}" for each in datasets]
+    for dataset, file in zip(datasets, files, strict=True):
+        dataset.save_as(file, enforce_file_format=True)
+    return files
+
+
+def write_study(folder, scans, affine=LPS, *, described=True, change=None, **tags):
+    """Write four series into one folder, and return their files by sequence."""
+    files = {}
+    for role, timing in TIMING.items():
+        own = timing | {"SeriesDescription": DESCRIPTIONS[role] if described else ""} | tags
+        datasets = slices(scans.arrays[role], affine, NUMBERS[role], **own)
+        files[role] = export(folder, change(datasets) if change else datasets)
+    return files
