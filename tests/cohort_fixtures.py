@@ -78,3 +78,45 @@ def cluster(tmp_path_factory):
         local_directory=tmp_path_factory.mktemp("dask"),
     ) as local:
         yield local.scheduler_address
+
+
+def made_result(seed, samples=4):
+    """A result made without a network, its stack of draws, and an assessment made by hand."""
+    from scipy import special
+
+    from napari_pbnn.analysis.boxes import Box
+    from napari_pbnn.analysis.push_forward import Moments, PushForward, binary_entropy
+    from napari_pbnn.cases.case import SEQUENCES, Case
+    from napari_pbnn.cases.geometry import Geometry
+    from napari_pbnn.results.assessment import Assessment
+    from napari_pbnn.results.result import Result
+    from napari_pbnn.results.settings import ModelRecord, Settings
+
+    random, shape = np.random.default_rng(seed), (8, 24, 44)
+    image = np.pad(random.uniform(1, 2, np.subtract(shape, 2)), 1)
+    depth = 5 + seed % 5 - np.linalg.norm(np.indices(shape).T - (4, 12, 12), axis=-1).T
+    case = Case(f"made_{seed}", dict.fromkeys(SEQUENCES, image), Geometry.plain(shape), depth > 0)
+    case = replace(case, truth=case.truth & case.brain)
+    logits = depth.clip(-6) + random.normal(size=shape) + random.normal(size=(samples, *shape))
+    draws = special.expit(logits).astype(np.float32) * case.brain
+    stats, box = PushForward(case.brain), Box(0, 0, *shape[1:])
+    for index in stats.slices:
+        stack = draws[:, index]
+        moments = (
+            stack.mean(axis=0),
+            stack.var(axis=0) * samples,
+            binary_entropy(stack).mean(axis=0),
+        )
+        stats.add(index, range(samples), [Moments(box, *moments)])
+        stats.keep_draws(index, 0, box, stack)
+    settings = Settings(samples=samples, method="posterior")
+    result = Result(case, stats, ModelRecord("made", "0" * 64), settings, "cpu")
+    trust = Assessment(
+        (),
+        error_risk=special.expit(-abs(depth) * 2).astype(np.float32) * case.brain,
+        inner=result.probability > 0.7,
+        outer=result.probability > 0.3,
+        volume_interval_ml=(0.98 * result.volume_ml, 1.02 * result.volume_ml),
+        expected_dice=0.8 + 0.02 * (seed % 5),
+    )
+    return result, draws, trust
