@@ -27,7 +27,7 @@ class Canvas:
         self._before: tuple[Any, bool] | None = None
         self._panes = (0, 0)
         self._events = [
-            (self._dims.events.point, self._follow_slice),
+            (self._dims.events.point, self.follow_slice),
             (self._dims.events.order, self._turn),
             (self._dims.events.ndisplay, self._turn),
             (self._camera.events.orientation, self._write_letters),
@@ -37,7 +37,7 @@ class Canvas:
         for event, callback in self._events:
             event.connect(callback)
         self._state.watch(self._show_case, "maps")
-        self._state.watch(self._follow_slice, "revision", "sampling")
+        self._state.watch(self.follow_slice, "revision", "sampling")
         self._state.watch(self._write_legends, "maps", "shown", "layout")
 
     def text(self, key: str) -> str:
@@ -106,7 +106,7 @@ class Canvas:
             if axes := self._plane():
                 self._camera.orientation2d = ("up" if axes[0] == 0 else "down", "right")
             self._write_letters()
-            self._follow_slice()
+            self.follow_slice()
             self.fit()
 
     def _write_letters(self) -> None:
@@ -119,7 +119,8 @@ class Canvas:
         self._write("left", left, "middle_left", gridded=True, font_size=12)
         self._write("right", right, "middle_right", gridded=True, font_size=12)
 
-    def _follow_slice(self) -> None:
+    def follow_slice(self) -> None:
+        """Tell the sampler which slice is on screen, and say so if that slice is not final."""
         maps = self._state.maps
         if maps is None or self._dims.ndim < 3:
             return

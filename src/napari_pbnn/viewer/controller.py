@@ -203,7 +203,7 @@ class Controller:
 
     def _end_run(self, error: PbnnError | None = None) -> None:
         self._stop = None
-        self.state.update(sampling=None, error=str(error or ""))
+        self.state.update(sampling=None, error=str(error or self.state.error))
         if self.state.readouts is None:
             self._read_out()
 

@@ -73,8 +73,7 @@ class Dock(QWidget):
             self.arrivals.detach,
             partial(moved.disconnect, follow_cursor),
         ]
-        end = partial(_call_once, self._ending)
-        self.destroyed.connect(end)
+        self.destroyed.connect(partial(_call_once, self._ending))
         QApplication.instance().aboutToQuit.connect(self._end)
 
     @property

@@ -75,8 +75,12 @@ class Lane(QObject):
         pool = QThreadPool.globalInstance()
         # The pool has a thread a core, so on a small machine a read-out would queue behind a run.
         pool.setMaxThreadCount(max(pool.maxThreadCount(), 6))
-        report = partial(self._reported.emit, job.generation)
+        report = partial(self._report, job.generation)
         FunctionWorker(partial(_run, [job.steps], job.cancelled, report)).start()
+
+    def _report(self, generation: int, kind: str, value: Any) -> None:
+        # A method, so that the worker keeps this object alive: a bare signal would not.
+        self._reported.emit(generation, kind, value)
 
     def _deliver(self, generation: int, kind: str, value: Any) -> None:
         job = self._running

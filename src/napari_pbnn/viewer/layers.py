@@ -46,13 +46,13 @@ class Layers:
         self._grid_before: dict[str, Any] | None = None
         self._own_change = False
         self._repair = QTimer(singleShot=True, interval=0)
-        self._repair.timeout.connect(self._arrange)
+        self._repair.timeout.connect(self._mend)
         self._events = [
             (self._list.events.removed, self._on_removed),
             (self._list.events.moved, self._on_disturbed),
             (self._list.events.reordered, self._on_disturbed),
             (self._list.events.inserted, self._on_disturbed),
-            (viewer.dims.events.point, self._scale_doubt),
+            (viewer.dims.events.point, self.scale_doubt),
         ]
         for event, callback in self._events:
             event.connect(callback)
@@ -60,7 +60,7 @@ class Layers:
         self._state.watch(self._restore_deleted, "result_request", "shown")
         self._state.watch(self._show, "shown")
         self._state.watch(self._refresh, "revision")
-        self._state.watch(self._scale_doubt, "maps", "revision", "per_image_scale")
+        self._state.watch(self.scale_doubt, "maps", "revision", "per_image_scale")
         self._state.watch(self._mark, "maps", "sampling", "result")
 
     @property
@@ -121,7 +121,7 @@ class Layers:
             if not slots and self._grid_before is not None:
                 grid.update(self._grid_before)
                 self._grid_before = None
-        self._scale_doubt()
+        self.scale_doubt()
         self._mark()
         # To the dock, an overlay whose every layer was deleted is one that is not shown.
         gone = {slot.content for slot in self._deleted if not self.showing(slot.content)}
@@ -134,6 +134,9 @@ class Layers:
             with self._list.batched_update():
                 for slot in unwanted:
                     self._list.remove(self._layers.pop(slot))
+        for place in reversed(range(len(self._layers))):  # Each move is slow, so make few.
+            if not self.owns(self._list[place]):
+                self._list.move(place, len(self._list))
         for place, slot in enumerate(slots):
             if slot not in self._layers:
                 last_so_far = place == len(self._layers)
@@ -237,12 +240,13 @@ class Layers:
             for layer in self.showing(content):
                 layer.refresh(thumbnail=False, highlight=False, extent=False)
 
-    def _scale_doubt(self) -> None:
+    def scale_doubt(self) -> None:
+        """Name and scale the map of doubt, which per image follows the slice on screen."""
         name = self._state.doubt_shown
         top = DOUBTS[name].top
         for layer in self.showing("uncertainty"):
             caption = name
-            if self._state.per_image_scale:
+            if self._state.per_image_scale and self._viewer.dims.ndim >= 3:
                 dims = self._viewer.dims
                 at = [
                     int(np.clip(round(p), 0, n - 1))
@@ -289,11 +293,14 @@ class Layers:
         del self._layers[slot]
         if slot.content in OVERLAYS or slot.content in SEQUENCE_LABELS:
             self._deleted.add(slot)
-        if self._layers:
-            self._repair.start()
-        else:
-            self._grid_before, self._maps = None, None
+        self._repair.start()
+
+    def _mend(self) -> None:
+        """Go on adding layers, or put them back in order; with no scan left, close the case."""
+        if self._deleted and not any(map(self.showing, SEQUENCE_LABELS)):
             self._controller.close()
+        else:
+            self._arrange()
 
     def _restore_deleted(self) -> None:
         wanted = self._state.shown | SEQUENCE_LABELS.keys()

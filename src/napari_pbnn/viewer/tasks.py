@@ -3,6 +3,7 @@
 import time
 from collections.abc import Callable, Generator
 from dataclasses import dataclass, replace
+from functools import cache
 from pathlib import Path
 from threading import Event
 from typing import TYPE_CHECKING
@@ -49,14 +50,16 @@ Opening = Generator[Progress, None, Opened]
 def open_source(source: Source, earlier: Result | None = None) -> Opening:
     """Read scans, or the saved result that the paths belong to."""
 
+    paths = source.paths
+    if not isinstance(paths, CaseSource) and is_result(paths[0]):
+        return (yield from open_made(lambda: open_result(paths[0]), "Reading…"))
+
     def read() -> Case | Result:
-        if not isinstance(source.paths, CaseSource) and is_result(source.paths[0]):
-            return open_result(source.paths[0])
-        case = read_case(source.paths, source.options)
+        case = read_case(paths, source.options)
         same = earlier is not None and earlier.case.fingerprint == case.fingerprint
         return replace(earlier, case=case) if earlier and same else case
 
-    return open_made(read, "Reading…", source)
+    return (yield from open_made(read, "Reading…", source))
 
 
 def open_made(
@@ -64,12 +67,18 @@ def open_made(
 ) -> Opening:
     yield Progress(text)
     made = make()
-    Labels(np.zeros((1, 1), np.uint8))  # napari's first imports pandas: better here than on screen.
+    _warm_up()
     if isinstance(made, Case):
         return Opened(Maps(made), source=source)
     maps = Maps(made.case)
     maps.take_slices(made, made.push_forward.slices, "uncertainty")
     return Opened(maps, made, source)
+
+
+@cache
+def _warm_up() -> None:
+    """napari's first labels layer imports pandas, which is better done off the GUI thread."""
+    Labels(np.zeros((1, 1), np.uint8))
 
 
 def open_phantom() -> Opening:

@@ -1,0 +1,149 @@
+"""How responsive the window is on a real case: `python benchmarks/viewer.py [CASE]`.
+
+"Ours" is the time in napari-pbnn's own code, "with napari" adds napari's slicing of the layers,
+and "drawn" adds painting the window, which without a GPU is done in software.
+"""
+
+import os
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+from unittest import mock
+
+import numpy as np
+
+from napari_pbnn.viewer.screen import has_screen, start_virtual_screen
+
+CASE = Path(__file__).resolve().parents[2] / "shared" / "data" / "test" / "BraTS2021_00000"
+REPEATS = 20
+CANCELS = 5
+
+
+def report(what: str, seconds: list[float]) -> None:
+    print(
+        f"| {what} | {1000 * np.median(seconds):.0f} | {1000 * max(seconds):.0f} | {len(seconds)} |"
+    )
+
+
+@contextmanager
+def time_in(owner: type, method: str) -> Iterator[list[float]]:
+    """Collect the durations of the outermost calls of a method."""
+    spent: list[float] = []
+    original, depth = getattr(owner, method), 0
+
+    def timed(*args: Any, **kwargs: Any) -> Any:
+        nonlocal depth
+        began, depth = time.perf_counter(), depth + 1
+        try:
+            return original(*args, **kwargs)
+        finally:
+            depth -= 1
+            if not depth:
+                spent.append(time.perf_counter() - began)
+
+    with mock.patch.object(owner, method, timed):
+        yield spent
+
+
+def main(case: Path) -> None:
+    from napari.layers import Layer
+    from qtpy.QtCore import Qt, QTimer
+    from qtpy.QtWidgets import QApplication
+
+    from napari_pbnn.viewer.window import LAPTOP, finish, open_window, wait_until
+
+    viewer, dock = open_window(LAPTOP, unattended=True)
+    controller, state = dock.controller, dock.state
+
+    @contextmanager
+    def stalls() -> Iterator[list[float]]:
+        """Collect the gaps between the ticks of a 5 ms timer on the GUI thread."""
+        ticks, gaps = [time.perf_counter()], []
+        timer = QTimer(timerType=Qt.TimerType.PreciseTimer, interval=5)
+        timer.timeout.connect(lambda: ticks.append(time.perf_counter()))
+        timer.start()
+        yield gaps
+        timer.stop()
+        gaps += np.diff(ticks).tolist()
+
+    def until(condition: Callable[[], object]) -> None:
+        wait_until(lambda: bool(condition() or state.error))
+        if state.error:
+            sys.exit(state.error)
+
+    def measure(what: str, act: Callable[[int], object], ours: Callable[[float], float]) -> None:
+        rows = []
+        for turn in range(REPEATS):
+            with time_in(Layer, "refresh") as slicing:
+                began = time.perf_counter()
+                act(turn)
+                acted = time.perf_counter() - began
+            QApplication.processEvents()
+            drawn = time.perf_counter() - began
+            rows.append((ours(acted - sum(slicing)), acted, drawn))
+            finish(dock)
+        for name, column in zip(("ours", "with napari", "drawn"), np.transpose(rows), strict=True):
+            report(f"{what}: {name}", column.tolist())
+
+    print(f"{case.name}, {os.cpu_count()} cores, {LAPTOP[0]} x {LAPTOP[1]}\n")
+    print("| what | median, ms | longest, ms | n |\n| --- | --- | --- | --- |")
+    with stalls() as gaps:
+        controller.open([case])
+        finish(dock)
+    report("stalls while the window's first case opens", gaps)
+    with stalls() as gaps:
+        controller.sample()
+        until(lambda: state.result)
+    report("stalls while torch is imported", gaps)
+
+    cancels = []
+    for _ in range(CANCELS):
+        controller.sample()
+        until(lambda after=time.perf_counter() + 1.5: time.perf_counter() > after)
+        began = time.perf_counter()
+        controller.cancel()
+        until(lambda: not state.sampling)
+        cancels.append(time.perf_counter() - began)
+    report("cancel, until the worker has stopped", cancels)
+
+    controller.open([case])
+    finish(dock)
+    with stalls() as gaps:
+        began = time.perf_counter()
+        controller.sample()
+        until(lambda: state.maps.draws[controller.focus])
+        first = time.perf_counter() - began
+        until(lambda: state.maps.complete[controller.focus])
+        complete = time.perf_counter() - began
+        finish(dock)
+    report("first overlay of the slice on screen, with loading the model", [first])
+    report("that slice at 100 samples", [complete])
+    report("stalls while sampling", gaps)
+
+    dock.canvas.go_to_tumour()
+    sliders, start = dock.thresholds, viewer.dims.current_step[0] - REPEATS // 2
+    measure("prediction threshold", lambda n: sliders.prediction.setValue(20 + 3 * n), float)
+    measure("uncertainty threshold", lambda n: sliders.uncertainty.setValue(2 + n), float)
+
+    # Here napari calls us, so our share is the time in our listeners to the slider.
+    def listeners(_: float) -> float:
+        began = time.perf_counter()
+        dock.canvas.follow_slice()
+        dock.layers.scale_doubt()
+        dock.values.move_to(viewer.cursor.position)
+        return time.perf_counter() - began
+
+    measure("slice change", lambda n: viewer.dims.set_current_step(0, start + n), listeners)
+    viewer.close()
+
+
+if __name__ == "__main__":
+    if not has_screen():
+        start_virtual_screen()
+    with tempfile.TemporaryDirectory() as settings:
+        os.environ["NAPARI_CONFIG"] = str(Path(settings) / "napari.yaml")
+        main(Path(sys.argv[1]) if len(sys.argv) > 1 else CASE)
