@@ -102,3 +102,9 @@ def head():
         pytest.skip("mricron-data is not installed")
     whole, brain = (nib.load(TEMPLATES / f"{name}.nii.gz") for name in ("ch2", "ch2bet"))
     return np.asarray(whole.dataobj), np.asarray(brain.dataobj) > 0, whole.affine
+
+
+@cache
+def half_size():
+    """Every second voxel, passed off as 1 mm: the least on which registration has a grip."""
+    return Scans({r: array[::2, ::2, ::2] for r, array in full_size().arrays.items()})

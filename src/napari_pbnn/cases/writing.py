@@ -55,11 +55,14 @@ def write_stored_nifti(file: Path, array: NDArray[Any], geometry: Geometry) -> N
         partial.write_bytes(content)
 
 
-def write_exports(folder: Path, case: Case, prediction: NDArray[np.bool_]) -> list[str]:
+def write_exports(
+    folder: Path, case: Case, prediction: NDArray[Any], threshold: float = 0.5
+) -> list[str]:
     """Write what the case's origin calls for beside the NIfTI results, and return the names.
 
     DICOM input gets a DICOM SEG on its FLAIR series. A prepared case gets the mask on each of its
-    raw scans. `prediction` is on the working grid.
+    raw scans. `prediction` is on the working grid: a mask, or a probability, which is thresholded
+    on each scan's own grid.
     """
     names = []
     segmented = "flair" if "flair" in case.origins else next(iter(case.origins), None)
@@ -67,7 +70,7 @@ def write_exports(folder: Path, case: Case, prediction: NDArray[np.bool_]) -> li
         as_seg = origin.series is not None and name == segmented
         if not (as_seg or case.prepared):
             continue
-        mask = resample(prediction, case.geometry.working, origin.placed)
+        mask = resample(prediction, case.geometry.working, origin.placed) > threshold
         if case.prepared:
             names.append(f"prediction_on_{name}.nii.gz")
             write_stored_nifti(Path(folder, names[-1]), mask, origin.geometry)

@@ -64,6 +64,13 @@ def test_each_frame_refers_to_the_slice_that_it_lies_on(tmp_path, change):
         assert seg[keyword].value == source[keyword].value
 
 
+def test_a_probability_gives_the_mask_that_the_nifti_has(tmp_path):
+    case, _ = study(tmp_path, OBLIQUE)
+    probability = np.random.default_rng(0).random(case.geometry.shape, np.float32)
+    seg = pydicom.dcmread(tmp_path / write_exports(tmp_path, case, probability, 0.7)[0])
+    assert seg.pixel_array.sum() == (case.geometry.to_stored(probability) > 0.7).sum()
+
+
 def test_a_pseudonymised_or_orphaned_case_names_no_patient(tmp_path):
     case, _ = study(tmp_path)
     hidden = pseudonymised(case)

@@ -1,0 +1,175 @@
+"""The opening dialogs, as the dock shows them."""
+
+import os
+
+import numpy as np
+import pytest
+from dicom_files import write_study
+from qtpy.QtCore import QTimer
+from qtpy.QtWidgets import QApplication, QFileDialog
+from scan_files import LPS, SEQUENCES, Scans, half_size, miniature, rigid, save
+
+from napari_pbnn.viewer.opening.choosing import CaseDialog
+from napari_pbnn.viewer.opening.preparing import PrepareDialog
+from napari_pbnn.viewer.opening.roles import RolesDialog
+from napari_pbnn.viewer.opening.truth import TruthDialog
+
+
+@pytest.fixture
+def user(qtbot, dock, tmp_path, monkeypatch):
+    """`user(start, (kind, act), ...)` calls `start`, then acts on each dialog as it appears."""
+    monkeypatch.setenv("NAPARI_PBNN_CONFIG", str(tmp_path / ".settings"))
+
+    def run(start, *script):
+        waiting, failures, timer = list(script), [], QTimer()
+
+        def look():
+            if (dialog := QApplication.activeModalWidget()) is None:
+                return
+            timer.stop()
+            try:
+                kind, act = waiting.pop(0)
+                assert isinstance(dialog, kind)
+                act(dialog)
+                qtbot.waitUntil(dialog.isHidden, timeout=120_000)
+            except BaseException as failure:  # a modal dialog left open would hang the run
+                failures.append(failure)
+                dialog.reject()
+            timer.start()
+
+        timer.timeout.connect(look)
+        timer.start(20)
+        start()
+        qtbot.waitUntil(lambda: bool(failures) or not (waiting or dock.busy), timeout=300_000)
+        timer.stop()
+        if failures:
+            raise failures[0]
+
+    return run
+
+
+def drawn(qtbot, labels):
+    """The labels' pictures as (row, column, RGB) at half size, once they all have one."""
+    qtbot.waitUntil(lambda: all(not each.pixmap().isNull() for each in labels), timeout=300_000)
+    images = [each.grab().toImage() for each in labels]
+    if shots := os.environ.get("SHOTS"):  # SHOTS
+        QApplication.processEvents()  # SHOTS
+        window = next(iter(labels)).window()  # SHOTS
+        window.grab().save(f"{shots}/{type(window).__name__}{len(labels)}.png")  # SHOTS
+    return [
+        np.array(
+            [
+                [i.pixelColor(x, y).getRgb()[:3] for x in range(0, i.width(), 2)]
+                for y in range(0, i.height(), 2)
+            ]
+        )
+        for i in images
+    ]
+
+
+def choose(box, role):
+    box.setCurrentIndex(box.findData(role))
+
+
+def test_thumbnails_settle_a_4d_file(user, dock, qtbot, tmp_path):
+    scans, order = miniature(), ("flair", "t1", "t1ce", "t2")
+    file = save(tmp_path / "all.nii", np.stack([scans.arrays[r] for r in order], axis=-1))
+
+    def assign(dialog):
+        pictures = drawn(qtbot, dialog.thumbnails.values())
+        assert all(picture.std() > 30 for picture in pictures)
+        assert len({picture.tobytes() for picture in pictures}) == 4
+        boxes = list(dialog.choices.values())
+        assert [box.currentData() for box in boxes] == [""] * 4
+        assert not dialog.accept_button.isEnabled()
+        choose(boxes[3], "flair")
+        choose(boxes[0], "flair")
+        assert boxes[3].currentData() == ""
+        for box, role in zip(boxes, order, strict=True):
+            choose(box, role)
+        dialog.accept_button.click()
+
+    user(lambda: dock.controller.open([file]), (RolesDialog, assign))
+    scans.assert_read_as(dock.state.case, truth=False)
+
+
+def test_a_study_is_chosen_and_its_protocol_confirmed_once(user, dock, qtbot, tmp_path):
+    scans = Scans({role: array[:, :, 14:22] for role, array in miniature().arrays.items()})
+    write_study(tmp_path, scans, described=False)
+    write_study(tmp_path, scans, described=False, study="B", StudyDate="20240601")
+
+    def pick(date):
+        def act(dialog):
+            assert not dialog.accept_button.isEnabled()
+            dialog.filter.setText(date)
+            (row,) = [row for row in range(2) if not dialog.list.item(row).isHidden()]
+            dialog.list.setCurrentRow(row)
+            dialog.accept_button.click()
+
+        return CaseDialog, act
+
+    def confirm(dialog):
+        drawn(qtbot, dialog.thumbnails.values())
+        assert "ID ID4711, 2024-06-01" in dialog.text.text()
+        assert [c.currentData() for c in dialog.choices.values()] == ["t1", "t2", "flair", "t1ce"]
+        dialog.accept_button.click()
+
+    user(lambda: dock.controller.open([tmp_path]), pick("2024-06-01"), (RolesDialog, confirm))
+    scans.assert_read_as(dock.state.case, truth=False)
+    user(lambda: dock.controller.open([tmp_path]), pick("2024-01-31"))
+    assert dock.state.case.display_id == "ID ID4711, 2024-01-31"
+
+
+def test_a_missing_sequence_is_refused_or_accepted(user, dock, tmp_path):
+    miniature().write(tmp_path, roles=("t1", "t2", "flair", "seg"))
+    before = dock.state.case
+    user(lambda: dock.controller.open([tmp_path]), (RolesDialog, RolesDialog.reject))
+    assert dock.state.case is before
+    assert "no T1ce" in dock.state.error
+
+    def accept(dialog):
+        assert dialog.accept_button.text() == "Open without T1ce"
+        dialog.accept_button.click()
+
+    user(lambda: dock.controller.open([tmp_path]), (RolesDialog, accept))
+    assert dock.state.case.missing == ("t1ce",)
+    assert dock.state.case.truth.any()
+
+
+def test_the_truth_is_drawn_both_ways(user, dock, qtbot, settle, tmp_path):
+    scans = miniature()
+    scans.write(tmp_path, roles=SEQUENCES)
+    save(tmp_path / "case_seg.nii", scans.arrays["seg"], rigid(shift=(10, 0, 0)) @ LPS)
+    dock.controller.open([tmp_path])
+    settle()
+    assert dock.state.case.truth is None
+
+    def trust_images(dialog):
+        pictures = drawn(qtbot, dialog.pictures.values())
+        as_stored, by_header = (np.argwhere(p[..., 0] - p[..., 2] > 150).mean(0) for p in pictures)
+        assert by_header[1] < as_stored[1] - 10  # the patient's right is the screen's left
+        assert not dialog.accept_button.isEnabled()
+        dialog.choices["images"].click()
+        dialog.accept_button.click()
+
+    user(dock.dialogs.settle_truth, (TruthDialog, trust_images))
+    scans.assert_read_as(dock.state.case)
+
+
+def test_preparing_writes_only_what_the_user_keeps(user, dock, qtbot, tmp_path, monkeypatch):
+    scans = half_size()
+    raw = scans.write(tmp_path / "raw")
+    save(raw / "case_t2.nii", scans.arrays["t2"], rigid(shift=(0, 4, 0)) @ LPS)
+    monkeypatch.setattr(QFileDialog, "getExistingDirectory", lambda *_: str(raw))
+    user(dock.dialogs.prepare, (PrepareDialog, PrepareDialog.reject))
+
+    def keep(dialog):
+        (picture,) = drawn(qtbot, [dialog.preview])
+        assert picture.std() > 30
+        assert list(tmp_path.iterdir()) == [raw]
+        dialog.accept_button.click()
+
+    user(dock.dialogs.prepare, (PrepareDialog, keep))
+    case = dock.state.case
+    assert (case.name, case.prepared) == ("raw_prepared", True)
+    np.testing.assert_allclose(case.origins["t2"].placed.affine[:3, 3], LPS[:3, 3], atol=1)
