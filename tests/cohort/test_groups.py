@@ -69,6 +69,14 @@ def test_what_is_unclear_is_refused(split, content, words):
         split(content)
 
 
+def test_one_odd_cell_does_not_turn_numbers_into_names(split):
+    rows = "id,age\na,1\nb,2\nc,3\nd,4\ne,\uff15\uff0e\uff15\nf,6\ng,"
+    groups = split(rows + "#DIV/0!", "age", "abcdefg")
+    assert list(groups.values()) == [["a", "b"], ["c", "d"], ["e", "f"], ["g"]]
+    with pytest.raises(PbnnError, match="'about 7' is not one"):
+        split(rows + "about 7", "age", "abcdefg")
+
+
 def test_size_bands_include_their_lower_end():
     groups = split_by_size({"a": 0, "b": 10, "c": 99.9, "d": 100}).groups
     assert list(groups.values()) == [["a"], ["b"], ["c"], ["d"]]

@@ -3,6 +3,7 @@
 import csv
 import io
 import re
+import unicodedata
 from bisect import bisect_right
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
@@ -21,7 +22,8 @@ MOST_GROUPS = 30
 _SIZE_EDGES_ML = (10, 50, 100)
 _SIZE_NAMES = ("under 10 mL", "10 to 50 mL", "50 to 100 mL", "100 mL or more")
 _MOST_NUMBERS_AS_GROUPS = 5
-_BLANK = frozenset(("", "-", "?", "na", "n/a", "#n/a", "nan", "null"))
+_BLANK = frozenset(("", "-", "?", "na", "n/a", "nan", "null"))
+_SPREADSHEET_ERROR = re.compile(r"#(n/a|[a-z/0]+[!?])")
 
 Rows = list[tuple[int, list[str]]]
 
@@ -48,7 +50,7 @@ def split_by_column(file: Path, column: str, cases: Collection[str]) -> Split:
     The cases are looked up in whichever column names most of them.
     """
     values = _read_column(file, column, cases)
-    given = {case: text for case, text in values.items() if _plain(text) not in _BLANK}
+    given = {case: text for case, text in values.items() if not _is_blank(text)}
     numbers = _numbers(set(given.values()), column)
     groups: dict[str, list[str]] = {}
     if numbers:
@@ -77,7 +79,11 @@ def split_by_column(file: Path, column: str, cases: Collection[str]) -> Split:
 
 
 def _plain(text: str) -> str:
-    return " ".join(folded(text).split())
+    return " ".join(folded(unicodedata.normalize("NFKC", text)).split())
+
+
+def _is_blank(text: str) -> bool:
+    return _plain(text) in _BLANK or bool(_SPREADSHEET_ERROR.fullmatch(_plain(text)))
 
 
 def _read_column(file: Path, column: str, cases: Collection[str]) -> dict[str, str]:
@@ -154,19 +160,26 @@ def _look_up(file: Path, rows: Rows, wanted: int, cases: Collection[str]) -> dic
 
 def _numbers(texts: set[str], column: str) -> dict[str, float] | None:
     """The texts as numbers, if they all are. Only their order is used, and must be sure."""
-    readings = []
+    readings, strays = [], []
     for point, thousands in (".,", ",."):
         whole = rf"(\d+|\d{{1,3}}([{thousands}'\u2019\s]\d{{3}})+)"
         number = re.compile(
             rf"[-+\u2212]?({whole}([{point}]\d*)?|[{point}]\d+)([eE][-+]?\d+)?\s*%?"
         )
-        if all(number.fullmatch(text) for text in texts):
+        strays.append({text for text in texts if not number.fullmatch(_plain(text))})
+        if not strays[-1]:
             plain = str.maketrans(f"{point}\u2212", ".-", f"{thousands}'\u2019%")
-            readings.append({t: float("".join(t.translate(plain).split())) for t in texts})
+            readings.append({t: float("".join(_plain(t).translate(plain).split())) for t in texts})
     if len({tuple(sorted(sorted(texts), key=each.__getitem__)) for each in readings}) > 1:
         example = min(text for text in texts if re.search("[.,]", text))
         raise PbnnError(
             f"In the column {column!r}, {example} could have a decimal mark or a thousands mark. "
             "Write numbers without thousands marks, and with other than three decimals."
+        )
+    odd = min(strays, key=len)
+    if odd and len(texts - odd) > max(len(odd), _MOST_NUMBERS_AS_GROUPS):
+        raise PbnnError(
+            f"The column {column!r} holds numbers, but {min(odd)!r} is not one like the others. "
+            "Mend that cell, or leave it empty."
         )
     return readings[0] if readings else None
