@@ -24,6 +24,9 @@ CANCELS = 5
 
 
 def report(what: str, seconds: list[float]) -> None:
+    if not seconds:
+        print(f"| {what} | not measured | | 0 |")
+        return
     print(
         f"| {what} | {1000 * np.median(seconds):.0f} | {1000 * max(seconds):.0f} | {len(seconds)} |"
     )
@@ -103,7 +106,11 @@ def main(case: Path) -> None:
     cancels = []
     for _ in range(CANCELS):
         controller.sample()
-        until(lambda after=time.perf_counter() + 1.5: time.perf_counter() > after)
+        after = time.perf_counter() + 1.5
+        until(lambda after=after: time.perf_counter() > after)
+        if not state.sampling:
+            controller.configure(seed=state.request.settings.seed + 1)  # Too quick to cancel.
+            continue
         began = time.perf_counter()
         controller.cancel()
         until(lambda: not state.sampling)

@@ -25,7 +25,7 @@ def test_open_sample_and_look(dock, viewer, settle, pixels, real_data):
     dock.run.samples.setValue(2)
     dock.run.start.click()
     settle()
-    dock.saving.find.click()
+    dock.saving.to_tumour.click()
     assert dock.state.error == dock.canvas.text("status") == ""
     assert "2 samples on the CPU" in dock.run.status.text()
 

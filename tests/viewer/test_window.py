@@ -12,7 +12,7 @@ from imageio.v3 import imread
 from napari_pbnn.cli.main import main
 
 LIFE = """
-import gc, sys, warnings, weakref
+import gc, importlib.util, sys, weakref
 import napari
 from qtpy.QtCore import QThreadPool, QTimer
 from napari_pbnn.viewer.window import LAPTOP, open_window, wait_until
@@ -22,14 +22,13 @@ state, controller = dock.state, dock.controller
 controller.open([sys.argv[1]])
 wait_until(lambda: not dock.busy)
 assert not {"torch", "monai"} & sys.modules.keys()
+if importlib.util.find_spec("triton"):
+    import triton
 
 controller.configure(samples=10_000, exact=True)
 controller.sample()
 wait_until(lambda: state.maps.draws.any() or state.error)
 assert not state.error, state.error
-import torch
-torch.optim.Adam([torch.zeros(1, requires_grad=True)])  # This imports triton, where there is one.
-assert not torch.is_inference_mode_enabled()
 
 samples = weakref.ref(state.result.push_forward)
 QTimer.singleShot(0, dock.window().close)

@@ -59,7 +59,8 @@ def view(
     Settings(samples=samples, seed=seed, method=method)
     check_thresholds(threshold, DEFAULT_UNCERTAINTY_THRESHOLD)
     read_card(find_model(model))
-    paths = case or [each for each in read_options.chosen.values() if Path(str(each)).exists()]
+    named = (Path(str(choice)) for choice in read_options.chosen.values())
+    paths = case or [path for path in named if path.exists()]
     for path in case or ():
         if not path.exists():
             raise PbnnError(f"There is no file or folder {path}.")
@@ -83,7 +84,9 @@ def view(
             f'The viewer cannot start: {error}. It needs Qt, which `pip install ".[all]"` brings.'
         ) from error
 
-    viewer, dock = window.open_window(screenshot and window.LAPTOP, unattended=bool(screenshot))
+    viewer, dock = window.open_window(
+        window.LAPTOP if screenshot else None, unattended=bool(screenshot)
+    )
     controller, state = dock.controller, dock.state
     asked = given(context, model=model, samples=samples, seed=seed, exact=exact, method=method)
 
@@ -96,7 +99,7 @@ def view(
 
     state.update(device=device)
     if paths:
-        controller.open([str(path) for path in paths], read_options, then=start)
+        controller.open(paths, read_options, then=start)
     else:
         controller.open_sample(then=start)
     if screenshot is None:

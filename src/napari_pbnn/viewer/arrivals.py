@@ -1,13 +1,15 @@
 """Cases that reach the window by other ways than the dock's buttons."""
 
 from pathlib import Path
+from typing import Any
 
 from napari import Viewer
-from qtpy.QtCore import QEvent, QObject, QTimer
+from qtpy.QtCore import QEvent, QObject
 from qtpy.QtGui import QDropEvent
 from qtpy.QtWidgets import QAbstractItemView, QLineEdit, QWidget
 
 from napari_pbnn.viewer.controller import Controller
+from napari_pbnn.viewer.jobs import soon
 from napari_pbnn.viewer.plugin import OPENED, is_ours
 from napari_pbnn.viewer.state import Source
 
@@ -19,12 +21,12 @@ class Arrivals(QObject):
     own claims every folder. So drops of scans are taken before it sees them.
     """
 
-    def __init__(self, viewer: Viewer, controller: Controller, dock: QWidget) -> None:
+    def __init__(self, viewer: Viewer, controller: Controller, dock: Any) -> None:
+        # `dock` is a QWidget, but qtpy's types do not know that as a QObject.
         super().__init__(dock)
         self._list, self._controller, self._dock = viewer.layers, controller, dock
         self._watched: list[QWidget] = []
-        self._soon = QTimer(self, singleShot=True, interval=0)
-        self._soon.timeout.connect(self._adopt)
+        self._soon = soon(self._adopt, self)
         self._list.events.inserted.connect(self._on_inserted)
         self._soon.start()
         dock.setAcceptDrops(True)
@@ -45,10 +47,10 @@ class Arrivals(QObject):
         self._list.events.inserted.disconnect(self._on_inserted)
         self._watched.clear()
 
-    def eventFilter(self, watched: QObject, event: QEvent) -> bool:
+    def eventFilter(self, watched: QObject | None, event: QEvent | None) -> bool:
         if not (self._watched and isinstance(event, QDropEvent)):
             return False
-        urls = event.mimeData().urls()
+        urls = data.urls() if (data := event.mimeData()) else []
         paths = [Path(url.toLocalFile()) for url in urls if url.isLocalFile()]
         if not paths:
             return False

@@ -84,10 +84,11 @@ class Dock(QWidget):
     def sizeHint(self) -> QSize:
         return QSize(_WIDTH, 2000)
 
-    def event(self, event: QEvent) -> bool:
-        if event.type() == QEvent.Type.Show:
+    def event(self, event: QEvent | None) -> bool:
+        kind = event.type() if event else None
+        if kind == QEvent.Type.Show:
             self.arrivals.watch_window()
-        elif event.type() == QEvent.Type.ParentChange and self.parent() is None:
+        elif kind == QEvent.Type.ParentChange and self.parent() is None:
             # napari removes a dock by letting go of it, and does not delete it.
             self.controller.close()
             self._end()

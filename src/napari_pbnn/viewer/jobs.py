@@ -5,10 +5,10 @@ import threading
 from collections.abc import Callable, Generator
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Any
+from typing import Any, cast
 
 from napari.qt.threading import FunctionWorker
-from qtpy.QtCore import QObject, Qt, QThreadPool, Signal
+from qtpy.QtCore import QObject, Qt, QThreadPool, QTimer, Signal
 
 from napari_pbnn.errors import PbnnError, is_out_of_memory
 
@@ -23,6 +23,14 @@ class _Job:
     steps: Steps
     callbacks: dict[str, Callable[[Any], object]]
     cancelled: threading.Event = field(default_factory=threading.Event)
+
+
+def soon(callback: Callable[[], object], parent: QObject | None = None) -> QTimer:
+    """A timer that, each time it is started, calls back once the pending events are through."""
+    timer = QTimer(parent)
+    timer.setSingleShot(True)
+    timer.timeout.connect(callback)
+    return timer
 
 
 class Lane(QObject):
@@ -72,7 +80,7 @@ class Lane(QObject):
             return
         job = self._running = self._waiting
         self._waiting = None
-        pool = QThreadPool.globalInstance()
+        pool = cast(QThreadPool, QThreadPool.globalInstance())
         # The pool has a thread a core, so on a small machine a read-out would queue behind a run.
         pool.setMaxThreadCount(max(pool.maxThreadCount(), 6))
         report = partial(self._report, job.generation)

@@ -3,13 +3,14 @@
 from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
+from typing import cast
 
 import nibabel as nib
 import numpy as np
 from magicgui.widgets import ComboBox, Container
 from napari.layers import Image, Labels, Layer
 from qtpy.QtCore import Qt
-from qtpy.QtWidgets import QDialog, QDialogButtonBox, QLabel, QVBoxLayout, QWidget
+from qtpy.QtWidgets import QDialog, QDialogButtonBox, QLabel, QPushButton, QVBoxLayout, QWidget
 
 from napari_pbnn.cases.case import SEQUENCE_LABELS, Case
 from napari_pbnn.cases.names import SUFFIXES, role_of
@@ -75,7 +76,7 @@ class LayerChoice(QDialog):
         buttons = QDialogButtonBox(standard.Ok | standard.Cancel)
         buttons.accepted.connect(self.accept)
         buttons.rejected.connect(self.reject)
-        self.ok = buttons.button(standard.Ok)
+        self.ok = cast(QPushButton, buttons.button(standard.Ok))
         layout = QVBoxLayout(self)
         for widget in (self._form.native, self.note, buttons):
             layout.addWidget(widget)

@@ -10,10 +10,10 @@ from napari import Viewer
 from napari.layers import Image, Labels, Layer
 from napari.utils import Colormap, DirectLabelColormap
 from napari.utils.colormaps import ensure_colormap
-from qtpy.QtCore import QTimer
 
 from napari_pbnn.cases.case import SEQUENCE_LABELS
 from napari_pbnn.viewer.controller import Controller
+from napari_pbnn.viewer.jobs import soon
 from napari_pbnn.viewer.maps import Maps
 from napari_pbnn.viewer.overlays import DOUBTS, OVERLAYS
 from napari_pbnn.viewer.plugin import GEOMETRY, PLACEMENT, UNFINISHED
@@ -45,8 +45,7 @@ class Layers:
         self._maps: Maps | None = None
         self._grid_before: dict[str, Any] | None = None
         self._own_change = False
-        self._repair = QTimer(singleShot=True, interval=0)
-        self._repair.timeout.connect(self._mend)
+        self._repair = soon(self._mend)
         self._events = [
             (self._list.events.removed, self._on_removed),
             (self._list.events.moved, self._on_disturbed),
@@ -164,7 +163,8 @@ class Layers:
         elif overlay is None:
             return Image(_NOTHING, rgb=False, visible=False, **common)
         elif overlay.colours:
-            colours = {None: "transparent", 0: "transparent", **overlay.colours}
+            colours: dict[int | None, str] = {None: "transparent", 0: "transparent"}
+            colours.update(overlay.colours.items())
             colormap = DirectLabelColormap(color_dict=colours)
             layer = Labels(_NOTHING.astype(np.int8), colormap=colormap, **common)
             layer.contour = int(overlay.outline)

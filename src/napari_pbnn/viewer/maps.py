@@ -32,7 +32,7 @@ class Maps:
         self.case = case
         shape = case.geometry.shape
         self.box = nonzero_box(case.brain if case.truth is None else case.brain | case.truth)
-        self.has_brain = case.brain.any(axis=(1, 2))
+        self.has_brain = np.asarray(case.brain.any(axis=(1, 2)))
         self.draws = np.zeros(shape[0], int)
         self.complete = np.zeros(shape[0], bool)
         self.has_contours = False
@@ -65,7 +65,7 @@ class Maps:
 
     def take_target(self, result: Result) -> None:
         """Judge anew which slices are complete, as the sample count may have changed."""
-        for index in np.flatnonzero(self.draws):
+        for index in np.flatnonzero(self.draws).tolist():
             self.complete[index] = not result.push_forward.missing(index, result.settings.samples)
 
     def take_slices(self, result: Result, slices: Iterable[int], doubt: str) -> None:

@@ -41,7 +41,7 @@ def run() -> None:
 def wait_until(condition: Callable[[], bool]) -> None:
     """Keep the window alive until `condition` holds."""
     loop, poll = QEventLoop(), QTimer()
-    poll.timeout.connect(lambda: condition() and loop.quit())
+    poll.timeout.connect(lambda: loop.quit() if condition() else None)
     poll.start(20)
     loop.exec()
     poll.stop()

@@ -1,6 +1,7 @@
 """Model, method, seed and device: what a reader need not see."""
 
 import sys
+from functools import partial
 from pathlib import Path
 
 from magicgui.widgets import CheckBox, ComboBox, Container, PushButton, SpinBox
@@ -71,7 +72,7 @@ class AdvancedPanel(Panel):
             with box.changed.blocked():
                 # As a function, because magicgui resets a plain list whenever the parent changes.
                 offered = [(Path(each).name, each) for each in dict.fromkeys((*choices, value))]
-                box.choices = lambda _, offered=offered: offered
+                box.choices = partial(lambda fixed, _box: fixed, offered)
                 box.value = value
         with self.seed.changed.blocked(), self.exact.changed.blocked():
             self.seed.value = min(settings.seed, _LARGEST_IN_A_SPIN_BOX)

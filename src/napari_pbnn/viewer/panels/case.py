@@ -1,5 +1,6 @@
 """Opening a case, and what is known about it."""
 
+from qtpy.QtGui import QAction
 from qtpy.QtWidgets import QMenu
 
 from napari_pbnn.cases import sample
@@ -28,7 +29,9 @@ class CasePanel(Panel):
             ("Synthetic phantom", controller.open_phantom),
             ("Close case", controller.close),
         ):
-            self.menu.addAction(label).triggered.connect(lambda _=False, act=action: act())
+            entry = QAction(label, self.menu)
+            entry.triggered.connect(lambda _=False, act=action: act())
+            self.menu.addAction(entry)
         self.more.clicked.connect(
             lambda: self.menu.popup(self.more.mapToGlobal(self.more.rect().bottomLeft()))
         )

@@ -36,12 +36,13 @@ class Panel(QWidget):
         for widget in widgets:
             self.column.addWidget(widget)
 
-    def add_row(self, *widgets: QWidget) -> None:
+    def add_row(self, *widgets: QWidget) -> QHBoxLayout:
         row = QHBoxLayout()
         row.setSpacing(4)
         for widget in widgets:
             row.addWidget(widget)
         self.column.addLayout(row)
+        return row
 
 
 class Text(QLabel):
@@ -93,9 +94,9 @@ def button(label: str, tip: str, action: Callable[[], object] | None = None) -> 
 def fold(title: str, tip: str, content: QWidget) -> QCollapsible:
     """A section that starts folded away."""
     section = QCollapsible(title, expandedIcon="▾", collapsedIcon="▸")
-    section.layout().setContentsMargins(0, 0, 0, 0)
-    section.layout().setSpacing(0)
-    section.content().layout().setContentsMargins(2, 2, 0, 2)
+    for layout in filter(None, (section.layout(), section.content().layout())):
+        layout.setContentsMargins(0, 0, 0, 0)
+        layout.setSpacing(3)
     section.toggleButton().setToolTip(tooltip(tip))
     section.setDuration(0)
     section.addWidget(content)

@@ -26,12 +26,13 @@ class RunPanel(Panel):
         )
         self.cancel = button("Cancel", "Stop. A run can be continued later.", controller.cancel)
         self.bar = QProgressBar()
+        self.bar.setRange(0, _STEPS)  # Never animated: without a GPU each frame costs the run dear.
         self.bar.setTextVisible(False)
         self.bar.setFixedHeight(6)
         self.status = Text("small")
-        self.add_row(QLabel("Samples"), self.samples, self.start, self.cancel)
-        self.column.itemAt(0).layout().setStretchFactor(self.start, 1)
-        self.column.itemAt(0).layout().setStretchFactor(self.cancel, 1)
+        row = self.add_row(QLabel("Samples"), self.samples, self.start, self.cancel)
+        row.setStretchFactor(self.start, 1)
+        row.setStretchFactor(self.cancel, 1)
         self.add(self.bar, self.status)
         self.state.watch(self._show_count, "request")
         self.state.watch(
@@ -52,7 +53,6 @@ class RunPanel(Panel):
         self.bar.setVisible(progress is not None)
         if progress is not None:
             self.start.setEnabled(False)
-            self.bar.setRange(0, 0 if progress.share is None else _STEPS)
             self.bar.setValue(round(_STEPS * (progress.share or 0)))
             self.status.say(progress.text + time_left(progress.seconds_left))
             return

@@ -14,7 +14,7 @@ class SavePanel(Panel):
         self, controller: Controller, dialogs: Dialogs, go_to_tumour: Callable[[], None]
     ) -> None:
         super().__init__(controller)
-        self.find = button(
+        self.to_tumour = button(
             "Go to tumour", "Show the axial slice with the most predicted tumour.", go_to_tumour
         )
         self.pseudonym = QCheckBox("Pseudonym")
@@ -28,12 +28,12 @@ class SavePanel(Panel):
             lambda: dialogs.save(pseudonym=self.pseudonym.isChecked()),
         )
         self.saved = Text("small")
-        self.add_row(self.find, self.save, self.pseudonym)
+        self.add_row(self.to_tumour, self.save, self.pseudonym)
         self.add(self.saved)
         self.state.watch(self._show, "maps", "sampling", "saving", "saved_to")
 
     def _show(self) -> None:
         state = self.state
-        self.find.setEnabled(state.final)
+        self.to_tumour.setEnabled(state.final)
         self.save.setEnabled(state.final and not state.saving)
         self.saved.say(f"Saved in {state.saved_to}" if state.saved_to else "")
