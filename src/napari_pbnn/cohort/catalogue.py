@@ -139,7 +139,7 @@ FAMILIES = {
         "What is said of a case without its truth.",
         {
             "expected_dice": Metric("Expected Dice"),
-            "expected_dice_error": Metric("Its absolute error", "lower"),
+            "expected_dice_error": Metric("Absolute error of the expected Dice", "lower"),
             "agreement": Metric("Sample agreement"),
             "entropy_per_voxel": Metric("Entropy per predicted voxel (bits)"),
             "needs_review": Metric("Flagged for review", "", ".0%", flag=True),

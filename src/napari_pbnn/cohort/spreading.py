@@ -101,7 +101,8 @@ def _on_cluster(
 ) -> Iterator[T | Skipped]:
     from distributed import KilledWorker, as_completed
 
-    waiting, names = iter(members), {}
+    waiting = iter(members)
+    names: dict[str, str] = {}
     running = as_completed(loop=client.loop)
 
     def top_up() -> None:

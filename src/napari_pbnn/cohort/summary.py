@@ -78,11 +78,10 @@ def _warnings(evaluation: Evaluation) -> Iterator[str]:
         yield f"{len(synthetic)} of the cases are synthetic: they say nothing of a model's quality."
     for code in sorted(doubted.keys() - {"training-case", "one-sample"}):
         yield f"{len(doubted[code])} of the cases scored had the warning '{code}'."
-    if total < FEW_CASES:
-        yield (
-            f"With {total} case{'s' * (total != 1)}, bootstrap intervals are too narrow, and a "
-            "rare failure will not show."
-        )
+    if total == 1:
+        yield "One case gives no bootstrap interval, and says little of a model."
+    elif total < FEW_CASES:
+        yield f"With {total} cases, bootstrap intervals run narrow, and rare failures go unseen."
 
 
 def _column(cases: Cases, name: str) -> list[float | None]:

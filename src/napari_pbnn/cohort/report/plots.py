@@ -74,13 +74,13 @@ def _panels(count: int) -> tuple[Figure, list[Axes]]:
 
 def _finish(figure: Figure, extra: Sequence[Line2D] = ()) -> bytes:
     """Put one legend above all the panels, and give the SVG."""
-    handles = {}
+    handles: dict[str, Any] = {}
     for axes in figure.axes:
         lines, texts = axes.get_legend_handles_labels()
         handles |= dict(zip(texts, lines, strict=True))
     handles |= {str(line.get_label()): line for line in extra}
     if handles:
-        figure.legend(handles.values(), handles.keys(), loc="upper center", ncols=12)
+        figure.legend(list(handles.values()), list(handles), loc="upper center", ncols=12)
     stream = io.BytesIO()
     figure.savefig(
         stream, format="svg", metadata=dict.fromkeys(("Creator", "Date", "Format", "Type"))
