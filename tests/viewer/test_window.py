@@ -39,6 +39,20 @@ assert state.result is None and samples() is None
 print("ended in order")
 """
 
+ABANDONED = """
+import time
+from qtpy.QtCore import QCoreApplication
+from napari_pbnn.viewer.jobs import Lane
+
+def endless():
+    while True:
+        yield time.sleep(0.3)
+
+application = QCoreApplication([])
+Lane().start(endless(), done=print, failed=print)
+time.sleep(0.1)
+"""
+
 UNGUARDED = """
 import napari, numpy
 viewer = napari.Viewer()
@@ -58,6 +72,11 @@ def test_a_process_opens_without_torch_survives_triton_and_closes_in_mid_run(sma
     ran = python("-c", LIFE, str(small_folder))
     assert (ran.returncode, ran.stdout.strip()) == (0, "ended in order"), ran.stderr
     assert "Traceback" not in ran.stderr
+
+
+def test_a_script_that_ends_in_mid_run_ends_quietly():
+    ran = python("-c", ABANDONED)
+    assert (ran.returncode, ran.stderr) == (0, "")
 
 
 @pytest.mark.skipif(not find_spec("triton"), reason="this build of torch has no triton")

@@ -1,5 +1,6 @@
 """Generators run in napari's thread workers, relayed to the GUI thread, and dropped when stale."""
 
+import atexit
 import logging
 import threading
 from collections.abc import Callable, Generator
@@ -83,6 +84,9 @@ class Lane(QObject):
         pool = cast(QThreadPool, QThreadPool.globalInstance())
         # The pool has a thread a core, so on a small machine a read-out would queue behind a run.
         pool.setMaxThreadCount(max(pool.maxThreadCount(), 6))
+        # Registered last so as to run first: Qt's bindings delete their objects at exit too.
+        atexit.unregister(_let_workers_end)
+        atexit.register(_let_workers_end)
         report = partial(self._report, job.generation)
         FunctionWorker(partial(_run, [job.steps], job.cancelled, report)).start()
 
@@ -117,6 +121,12 @@ def _run(held: list[Steps], cancelled: threading.Event, report: Callable[[str, A
     except Exception as error:
         outcome = ("failed", _for_the_user(error))
     report(*outcome)
+
+
+def _let_workers_end() -> None:
+    """Wait for workers, which stop with the main thread, before Qt's objects are deleted."""
+    if pool := QThreadPool.globalInstance():
+        pool.waitForDone()
 
 
 def _for_the_user(error: Exception) -> PbnnError:

@@ -29,6 +29,10 @@ class RunPanel(Panel):
         self.bar.setRange(0, _STEPS)  # Never animated: without a GPU each frame costs the run dear.
         self.bar.setTextVisible(False)
         self.bar.setFixedHeight(6)
+        self.bar.setStyleSheet(
+            "QProgressBar { border: none; background: rgba(128, 128, 128, 70); }"
+            "QProgressBar::chunk { background: rgb(0, 158, 200); }"
+        )
         self.status = Text("small")
         row = self.add_row(QLabel("Samples"), self.samples, self.start, self.cancel)
         row.setStretchFactor(self.start, 1)
