@@ -55,7 +55,7 @@ class Study:
 
 
 def ablation(study: Study) -> None:
-    """Error-finding AUPRC of the error risk, refitted without its inputs from the samples' spread."""
+    """The error risk's AUPRC, also when refitted without its inputs from the samples' spread."""
     voxels = [
         voxels_of(study.sample(copy))
         for number, case in enumerate(study.held_out())
@@ -116,7 +116,7 @@ def spoiled(study: Study) -> None:
             rows[kind].append(
                 (found.expected_dice or np.nan, metrics.dice, found.needs_review, held)
             )
-    for kind, table in (*rows.items(), ("all", [row for table in rows.values() for row in table])):
+    for kind, table in (*rows.items(), ("all", [row for part in rows.values() for row in part])):
         expected, dice, flagged, held = np.array(table).T
         print(
             f"{kind}: Dice {dice.mean():.3f} (worst {dice.min():.3f}), "

@@ -12,8 +12,9 @@ from numpy.typing import NDArray
 from napari_pbnn.analysis.overlap import discrepancy
 from napari_pbnn.analysis.push_forward import PushForward
 from napari_pbnn.atomic import atomic_folder, check_writable
+from napari_pbnn.cases.case import SEQUENCES
 from napari_pbnn.cases.storing import case_from_record, case_to_record
-from napari_pbnn.cases.writing import pseudonymised, write_exports, write_stored_nifti
+from napari_pbnn.cases.writing import SEG_FILE, pseudonymised, write_exports, write_stored_nifti
 from napari_pbnn.errors import PbnnError
 from napari_pbnn.results.result import FORMAT_VERSION, Result
 from napari_pbnn.results.settings import ModelRecord, Settings
@@ -110,7 +111,8 @@ def _files_of(folder: Path) -> list[str]:
     try:
         return [str(name) for name in json.loads((folder / SUMMARY_FILE).read_bytes())["files"]]
     except (OSError, KeyError, TypeError, ValueError):
-        return [f"{name}.nii.gz" for name in ("discrepancy", "error_risk", "inner", "outer")]
+        optional = ("discrepancy.nii.gz", "error_risk.nii.gz", "inner.nii.gz", "outer.nii.gz")
+        return [*optional, *(f"prediction_on_{name}.nii.gz" for name in SEQUENCES), SEG_FILE]
 
 
 def _write_maps(result: Result, folder: Path) -> float:
@@ -134,7 +136,7 @@ def _write_maps(result: Result, folder: Path) -> float:
     if trust.inner is not None and trust.outer is not None:
         write("inner", geometry.to_stored(trust.inner) & prediction)
         write("outer", geometry.to_stored(trust.outer) | prediction)
-    write_exports(folder, case, result.prediction)
+    write_exports(folder, case, result.probability, result.threshold)
     return int(np.count_nonzero(prediction)) * geometry.stored_voxel_ml
 
 
