@@ -130,6 +130,10 @@ def test_nnunet_takes_order_and_labels_from_its_description(tmp_path, scans):
     case = read_case(lacking, ReadOptions(allow_missing=True))
     assert (case.missing, [w.code for w in case.warnings]) == (("t1",), ["missing-sequence"])
     np.testing.assert_array_equal(case.sequences["t2"], scans.arrays["t2"].T)
+    record["labels"]["resection cavity"] = float("inf")
+    (tmp_path / "dataset.json").write_text(json.dumps(record))
+    with pytest.raises(PbnnError, match="'resection cavity' has no whole number"):
+        read_case(whole)
     (tmp_path / "dataset.json").write_text("{")
     with pytest.raises(PbnnError, match=r"dataset\.json is not a valid"):
         read_case(whole)

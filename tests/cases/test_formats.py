@@ -108,6 +108,13 @@ def test_a_noisy_background_is_cut_away_and_negative_values_stay(scans):
     np.testing.assert_array_equal(case.brain, clean.brain)
 
 
+def test_tissue_round_a_bright_tumour_is_not_taken_for_background():
+    image = np.random.default_rng(0).normal(100, 5, (20, 20, 20)).astype(np.float32)
+    image[5:15, 5:15, 5:15] += 150
+    case = case_from_arrays("crop", dict.fromkeys(SEQUENCES, image), LPS)
+    np.testing.assert_array_equal(case.sequences["flair"], image.T)
+
+
 def test_arrays_are_checked_and_left_alone(scans):
     images = {role: scans.arrays[role].astype(np.float32) + 5 for role in SEQUENCES}
     scans.assert_read_as(case_from_arrays("layers", images, LPS, scans.arrays["seg"]))

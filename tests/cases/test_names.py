@@ -7,7 +7,7 @@ NAMES = {
     "|post-op_t1|t1_masked",
     "t1ce": "t1ce|T1c|T1Gd|T1_post|sub-1_ce-gadolinium_T1w|AX_T1_POST_GD_FLAIR_5mm_t1c|T1+C|cT1"
     "|AX_T1_POST_GD_FLAIR|x_t1c_bias_stripped|post_T1|Zoë T1 Gadolinium|t1_mprage_sag_KM|caseT1ce",
-    "t2": "t2|x-t2w|T2 TSE|t2_reg_t1|T2_in_T1_space",
+    "t2": "t2|high_risk_01_t2|x-t2w|T2 TSE|t2_reg_t1|T2_in_T1_space",
     "flair": "flair|x-t2f|fla|T2_FLAIR|FLAIR_T2|t2_tirm_tra_dark-fluid|Flair post|flair_brain",
     "truth": "seg|x_gt|Truth|ground truth|tumor_mask|flair_seg|seg_flair|brain_tumour_segmentation",
     None: "mask|brain_mask|t1_mask|mask_t1|pred|pred_seg|seg_prediction|nnunet_seg|brain_seg|T2*"

@@ -6,6 +6,7 @@ from scipy import ndimage
 
 _NOISE_WIDTHS = 5
 _LEAST_FOREGROUND = 0.02
+_BRIGHTEST_AIR = 0.2  # of the head's signal
 
 
 def zero_background(image: NDArray[np.float32]) -> NDArray[np.float32]:
@@ -23,7 +24,8 @@ def zero_background(image: NDArray[np.float32]) -> NDArray[np.float32]:
         return np.where(finite, image - level, np.float32(0)) if level else image
     noise = np.percentile(np.abs(edges - level), 68)
     head = ndimage.minimum_filter(np.abs(image - level) > _NOISE_WIDTHS * noise, 2)
-    if head.mean() < _LEAST_FOREGROUND:  # nothing stands out, so there is no background to see
+    # In an image cropped to within the head, the edges are tissue and not air.
+    if head.mean() < _LEAST_FOREGROUND or level > _BRIGHTEST_AIR * np.median(image[head]):
         return image
     head = ndimage.maximum_filter(head, 2, origin=-1)
     # What is dark but enclosed in every direction, such as fluid or bone, belongs to the head.

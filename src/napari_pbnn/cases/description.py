@@ -43,8 +43,10 @@ def tumour_labels(file: Path) -> tuple[int, ...] | None:
             name, numbers = (value, key) if key.strip().isdigit() else (key, value)
             numbers = numbers if isinstance(numbers, list) else [numbers]
             (other if _NOT_TUMOUR.search(str(name)) else tumour).update(map(int, numbers))
-    except (TypeError, ValueError):
-        return None
+    except (TypeError, ValueError, OverflowError) as error:
+        raise PbnnError(
+            f"In {file.name}, the label {key!r} has no whole number. Mend it, or give --labels."
+        ) from error
     return tuple(sorted(tumour - other)) or None
 
 

@@ -29,7 +29,8 @@ _PREDICTED = _set(
     "pred preds predicted prediction predictions prob probability probabilities softmax "
     "uncertainty discrepancy"
 )
-_DERIVED = _PREDICTED | _set("mask masks brainmask roi labelsts entropy risk inner outer")
+_MASKS = _PREDICTED | _set("mask masks brainmask")
+_DERIVED = _MASKS | _set("roi labelsts entropy risk inner outer")
 _NOT_IMAGE = _DERIVED | _set("warp field map star rho swi adc dwi subtraction")
 _NOT_TRUTH = _PREDICTED | _set(
     "auto automated automatic output result model inference unet nnunet ai tissue parenchyma"
@@ -118,7 +119,7 @@ def parse(words: tuple[str, ...], start: int = 0) -> Name:
             return Name(None, words)
         if "brain" in words[max(at - 1, start) : at + 2] and not _TUMOUR.intersection(words):
             return Name(None, words)
-    elif _NOT_IMAGE.intersection(words[at:]) or _DERIVED.intersection(words[start:at]):
+    elif _NOT_IMAGE.intersection(words[at:]) or _MASKS.intersection(words[start:at]):
         return Name(None, words)
     if role == "t1" and words[at] != "t1n" and _has_contrast(words[start:], at - start):
         role = "t1ce"

@@ -40,7 +40,6 @@ def test_a_real_head_in_thick_tilted_slices(tmp_path):
     points = nib.affines.apply_affine(affine, np.argwhere(brain)[::500])
     errors = {role: error_mm(case.origins[role], SETUP[role][2], points) for role in SETUP}
     found = resample(case.brain, case.geometry.working, Grid(brain.shape, affine))
-    print(errors, dice(found, brain), found[brain].mean())
     assert max(errors.values()) < 1
     assert dice(found, brain) > 0.9
     assert found[brain].mean() > 0.97
@@ -65,7 +64,6 @@ def test_real_contrasts_are_registered_and_results_go_back(tmp_path):
     preparation = prepared(tmp_path / "raw")
     points = nib.affines.apply_affine(LPS, np.argwhere(scans.arrays["t1"])[::500])
     errors = {role: error_mm(preparation.case.origins[role], moves[role], points) for role in SETUP}
-    print(errors, preparation.describe())
     assert max(errors.values()) < 1.5  # BraTS's own registration is within about 1 mm
     saving.save(preparation, tmp_path / "prepared", b"")
     case = read_case(tmp_path / "prepared")

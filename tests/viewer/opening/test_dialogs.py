@@ -1,7 +1,5 @@
 """The opening dialogs, as the dock shows them."""
 
-import os
-
 import numpy as np
 import pytest
 from dicom_files import write_study
@@ -52,10 +50,6 @@ def drawn(qtbot, labels):
     """The labels' pictures as (row, column, RGB) at half size, once they all have one."""
     qtbot.waitUntil(lambda: all(not each.pixmap().isNull() for each in labels), timeout=300_000)
     images = [each.grab().toImage() for each in labels]
-    if shots := os.environ.get("SHOTS"):  # SHOTS
-        QApplication.processEvents()  # SHOTS
-        window = next(iter(labels)).window()  # SHOTS
-        window.grab().save(f"{shots}/{type(window).__name__}{len(labels)}.png")  # SHOTS
     return [
         np.array(
             [
