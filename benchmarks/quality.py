@@ -1,6 +1,7 @@
 """The studies of docs/quality.md that `napari-pbnn evaluate` does not make.
 
-    python benchmarks/quality.py STUDY MODEL TRAIN TEST --cases DIR [--parent MODEL]
+    python benchmarks/quality.py STUDY MODEL TRAIN TEST --cases DIR
+        [--stand-in M] [--parents M M]
 
 DIR is the folder in which `napari-pbnn calibrate` kept its sampled cases. Whatever a study fits,
 it fits on the cases held out of TRAIN. Cases are sampled as they were for the calibration.
@@ -47,17 +48,20 @@ class Study:
     def tests(self) -> Iterator[Case]:
         return map(read_case, find_cases(self.given.test))
 
-    def sample(self, case: Case) -> Result:
+    def sample(self, case: Case, model: Model | None = None) -> Result:
         scope = self.calibration.scope
         settings = Settings(samples=scope.least_samples, method=scope.method)
-        result = open_result(SampledCases(self.model, settings, self.given.cases).sample(case))
+        result = open_result(
+            SampledCases(model or self.model, settings, self.given.cases).sample(case)
+        )
         return replace(result, model=replace(result.model, calibration=self.model.card.calibration))
 
 
 def ablation(study: Study) -> None:
     """The error risk's AUPRC, also when refitted without its inputs from the samples' spread."""
+    stand_in = load_model(study.given.stand_in or study.given.model)
     voxels = [
-        voxels_of(study.sample(copy))
+        voxels_of(study.sample(copy, stand_in))
         for number, case in enumerate(study.held_out())
         for copy in fitting_cases(case, number, study.given.spoiled)
     ]
@@ -82,15 +86,15 @@ def ablation(study: Study) -> None:
 
 def parent(study: Study) -> None:
     """The deterministic parent's Dice, and its calibration error after temperature scaling."""
-    model = load_model(study.given.parent)
+    model, stand_in = map(load_model, study.given.parents)
 
-    def near_edge(case: Case) -> tuple[np.ndarray, np.ndarray, float]:
+    def near_edge(case: Case, model: Model = model) -> tuple[np.ndarray, np.ndarray, float]:
         result = predict(case, model, method="deterministic")
         near = near_boundary(case.truth) & (case.brain | case.truth)
         logits = special.logit(result.probability[near].astype(float).clip(1e-7, 1 - 1e-7))
         return logits, case.truth[near], result.metrics.dice
 
-    fitting = [near_edge(case) for case in study.held_out()]
+    fitting = [near_edge(case, stand_in) for case in study.held_out()]
 
     def loss(temperature: float) -> float:
         return sum(np.logaddexp(0, np.where(y, -z, z) / temperature).mean() for z, y, _ in fitting)
@@ -146,7 +150,8 @@ def main() -> None:
     for name in ("model", "train", "test"):
         parser.add_argument(name)
     parser.add_argument("--cases", type=Path, required=True)
-    parser.add_argument("--parent", help="the deterministic model that MODEL was made from")
+    parser.add_argument("--stand-in", help="as given to calibrate")
+    parser.add_argument("--parents", nargs=2, help="what MODEL and its stand-in were made from")
     parser.add_argument("--spoiled", type=int, default=1, help="as given to calibrate")
     given = parser.parse_args()
     studies[given.study](Study(load_model(given.model), given))

@@ -44,6 +44,16 @@ def test_resuming_goes_on_and_nothing_is_replaced_unasked(parent, small_cohort, 
     assert load_model(out).card.training.steps == 102
 
 
+def test_starting_from_another_run_counts_what_that_run_saw(parent, small_cohort, tmp_path, capsys):
+    start = ("--steps 0 --start-from", parent.with_name(parent.name + ".checkpoint"), "--out")
+    assert run("train", small_cohort, TOY, "--hold-out 2", *start, tmp_path / "leaky") == 2
+    assert "cannot be held out" in capsys.readouterr().err
+    assert run("train", small_cohort, TOY, "--hold-out 0", *start, tmp_path / "more") == 0
+    model = load_model(tmp_path / "more")
+    assert model.fingerprint == load_model(parent).fingerprint
+    assert (len(model.card.fitted_on), model.card.training.earlier_steps) == (4, 100)
+
+
 def test_sensitivity_ranks_every_layer_and_bayesianize_takes_the_first(
     parent, small_cohort, tmp_path, capsys
 ):
@@ -107,6 +117,8 @@ def test_every_layer_can_be_bayesian_under_the_papers_prior(
         ("calibrate PARENT DATA DATA", "--hold-out"),
         ("calibrate default DATA DATA", "both the training and the calibration"),
         ("calibrate default DATA UNLABELLED", "at least 9"),
+        ("calibrate default DATA DATA --stand-in PARENT", "cannot stand in"),
+        ("train DATA --width 2 --start-from CHECKPOINT", "width = 6, not 2"),
         ("ensemble PARENT PARENT", "different models"),
     ],
 )
@@ -117,6 +129,7 @@ def test_a_refusal_names_its_cause_and_writes_nothing(
         small_cohort / "case_0", tmp_path / "unlabelled", ignore=shutil.ignore_patterns("*seg*")
     )
     paths = {"PARENT": parent, "DATA": small_cohort, "UNLABELLED": unlabelled}
+    paths["CHECKPOINT"] = parent.with_name(parent.name + ".checkpoint")
     assert (
         run(*(paths.get(word, word) for word in arguments.split()), "--out", tmp_path / "out") == 2
     )

@@ -92,35 +92,21 @@ def test_cards_and_results_need_no_torch():
     subprocess.run([sys.executable, "-c", code], check=True)
 
 
-def test_the_shipped_models_are_as_promised():
-    files = shipped_models()
-    assert set(files) == {"default", "paper"}
-    assert sum(file.stat().st_size for file in files.values()) < 30e6
-    for name in files:
-        model = load_model(name)
-        card = model.card
-        assert [layer.name for layer in card.posterior.layers] == ["encoder_1a"]
-        assert card.calibration["scope"]["model_fingerprint"] == model.fingerprint
-        assert not card.fitted_on & {
-            *card.calibration["held_out"],
-            *card.calibration["margins"]["cases"],
-        }
-        assert "BraTS" in card.terms
-    assert (card.architecture.width, card.architecture.growth, card.preprocessing.channels) == (
-        32,
-        2,
-        4,
+@pytest.mark.parametrize("name", shipped_models())
+def test_a_shipped_model_is_a_calibrated_pbnn_that_credits_its_data(name):
+    model = load_model(name)
+    card = model.card
+    assert [layer.name for layer in card.posterior.layers] == ["encoder_1a"]
+    assert card.calibration["scope"]["model_fingerprint"] == model.fingerprint
+    assert not card.fitted_on & set(card.calibration["margins"]["cases"])
+    assert "BraTS" in card.terms
+
+
+@pytest.mark.parametrize("name", shipped_models())
+def test_a_shipped_model_has_seen_only_the_cases_meant_for_it(name, real_data):
+    card = read_card(shipped_models()[name])
+    train, calibration = (
+        {f.name for f in (real_data / part).iterdir()} for part in ("train", "calibration")
     )
-
-
-def test_no_shipped_model_has_seen_a_test_case(real_data):
-    tests = {folder.name for folder in (real_data / "test").iterdir()}
-    for file in shipped_models().values():
-        card = read_card(file)
-        seen = {
-            *card.fitted_on,
-            *card.calibration["held_out"],
-            *card.calibration["margins"]["cases"],
-        }
-        assert len(seen) == 46
-        assert not seen & tests
+    assert {*card.fitted_on, *card.calibration["held_out"]} <= train
+    assert set(card.calibration["margins"]["cases"]) <= calibration

@@ -2,6 +2,7 @@ import numpy as np
 import torch
 
 from napari_pbnn.models.card import Preprocessing
+from napari_pbnn.training.augmentation import vary_lesion
 from napari_pbnn.training.crops import Crops, StoredCase
 
 
@@ -19,3 +20,15 @@ def test_crops_repeat_keep_the_truth_on_the_tumour_and_drop_sequences(small_case
     lacking = (images[:, 1::3] == 0).flatten(2).all(dim=2)[brain.flatten(1).any(dim=1)].sum(dim=1)
     assert set(lacking.tolist()) == {0, 1}
     assert 0.3 < np.mean(lacking.numpy()) < 0.7
+
+
+def test_varying_a_lesion_can_darken_it_and_leaves_the_far_brain_alone():
+    truth = torch.zeros(3, 80, 80)
+    truth[:, 25:55, 25:55] = 1
+    images = 2 * truth.expand(4, -1, -1, -1)
+    rng = np.random.default_rng(0)
+    varied = torch.stack([vary_lesion(images, truth, rng) for _ in range(40)])
+    assert not varied[..., :10, :].any()
+    _, _, t2, flair = varied[:, :, 1, 40, 40].T
+    assert ((t2 > 1.5) & (flair < 0)).any(), "a cyst"
+    assert ((t2 < 0.5) & (flair > 0.3)).any(), "solid, and dark on T2"

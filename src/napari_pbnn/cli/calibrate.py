@@ -27,6 +27,12 @@ def calibrate(
     samples: Annotated[
         int, typer.Option(metavar="N", help="Draws a case; results with fewer get no read-outs.")
     ] = 32,
+    stand_in: Annotated[
+        str | None,
+        typer.Option(
+            metavar="M", help="The same recipe with --hold-out, if MODEL learnt from every case."
+        ),
+    ] = None,
     spoiled: Annotated[
         int, typer.Option(min=0, help="Noisy, shaded or thick-slice copies of each held-out case.")
     ] = 1,
@@ -55,6 +61,7 @@ def calibrate(
             find_cases(calibration, read_options),
             out.with_name(out.name + ".cases"),
             settings=settings,
+            stand_in=load_model(stand_in) if stand_in else None,
             spoiled=spoiled,
             device=device,
             report=report,

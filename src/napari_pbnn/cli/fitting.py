@@ -79,6 +79,12 @@ def train(
     drop_sequence: Annotated[
         float, typer.Option(min=0, max=1, help="Share of crops that lack one sequence.")
     ] = 0.0,
+    vary_lesion: Annotated[
+        float, typer.Option(min=0, max=1, help="Share of crops whose tumour is given another look.")
+    ] = 0.4,
+    start_from: Annotated[
+        Path | None, typer.Option(metavar="CHECKPOINT", help="Start from another run's weights.")
+    ] = None,
     hold_out: Annotated[
         int, typer.Option(min=0, help="Cases to keep out of all fitting, for calibrate.")
     ] = 0,
@@ -109,13 +115,20 @@ def train(
         crop=crop,
         learning_rate=learning_rate,
         drop_sequence=drop_sequence,
+        vary_lesion=vary_lesion,
         hold_out=hold_out,
         seed=seed,
     )
     sources = find_cases(data, read_options)
     with reporting() as report:
         model = deterministic.train(
-            sources, recipe, checkpoint, resume=resume, device=choose_device(device), report=report
+            sources,
+            recipe,
+            checkpoint,
+            resume=resume,
+            start_from=start_from,
+            device=choose_device(device),
+            report=report,
         )
     model.save(out)
     size = sum(weights.numel() for weights in model.network.parameters())

@@ -48,7 +48,10 @@ class Preprocessing(_Record):
 
 
 class Training(_Record):
-    """Step 1: how the deterministic weights were fitted."""
+    """Step 1: how the deterministic weights were fitted.
+
+    Where that began from another run's checkpoint, `earlier_steps` and `cases` count that run too.
+    """
 
     cases: tuple[str, ...]
     held_out: tuple[str, ...] = ()
@@ -57,6 +60,8 @@ class Training(_Record):
     crop: int
     learning_rate: float
     drop_sequence: float
+    vary_lesion: float = 0.0
+    earlier_steps: int = 0
     seed: int
 
 

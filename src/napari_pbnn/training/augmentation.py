@@ -74,3 +74,32 @@ def vary_contrast(images: Tensor, truth: Tensor, brain: Tensor, rng: np.random.G
     if rng.random() < 0.3:
         images = images + normal(0.15).abs() * normal(1, *images.shape[1:])
     return images * (brain > 0.5)
+
+
+# Ranges of z-scores for T1, T1ce, T2 and FLAIR.
+_CYST = np.array([(-2.2, -0.8), (-2.0, -0.7), (1.6, 3.2), (-2.2, 0.8)])
+_SOLID = np.array([(-0.8, 0.1), (-0.6, 1.8), (-0.6, 1.0), (0.4, 1.5)])
+
+
+def vary_lesion(images: Tensor, truth: Tensor, rng: np.random.Generator) -> Tensor:
+    """Give the tumour a fluid-filled cyst, a solid part that is dark on T2, or other contrasts.
+
+    A few dozen cases hold hardly any such tumour, and a network that has seen none leaves it out
+    with confidence. The planes hold the sequences in the order of `SEQUENCES`.
+    """
+    if truth.sum() < 30 * len(truth):
+        return images
+    level = (images * truth).sum((1, 2, 3), keepdim=True) / truth.sum()
+    kind = rng.choice(["cyst", "solid", "contrast"])
+    blur = rng.uniform(2, 5) if kind == "cyst" else rng.uniform(1.5, 3)
+    soft = torch.from_numpy(ndimage.gaussian_filter(truth.numpy(), (0, blur, blur)))
+    if kind == "contrast":
+        fading = torch.from_numpy(rng.uniform(-0.2, (1.2, 1.2, 1.2, 0.6)).astype(np.float32))
+        return images - fading.view(-1, 1, 1, 1) * level * soft
+    lumps = torch.from_numpy(rng.standard_normal((1, 1, 5, 5), np.float32))
+    lumps = functional.interpolate(lumps, truth.shape[1:], mode="bicubic")[0]
+    inside = (soft - (0.75 if kind == "cyst" else rng.uniform(0.35, 0.7))) * 5
+    part = torch.minimum(inside, (lumps + rng.uniform(0, 2)) * 6).clamp(0, 1)
+    values = torch.from_numpy(rng.uniform(*(_CYST if kind == "cyst" else _SOLID).T)).float()
+    texture = (images - level) * rng.uniform(0.1, 0.5)
+    return torch.lerp(images, values.view(-1, 1, 1, 1) + texture, part)

@@ -60,6 +60,7 @@ def calibrate(
     folder: Path,
     *,
     settings: Settings,
+    stand_in: Model | None = None,
     spoiled: int = 1,
     device: str = "auto",
     report: Report = silent,
@@ -73,12 +74,17 @@ def calibrate(
         out of it, on which the error risk and the expected Dice are fitted.
     calibration
         Further cases, for the conformal quantiles alone.
+    stand_in
+        A model made by the same recipe from fewer cases. Its predictions for those that it lacks
+        are fitted on, so that `model` itself may have learnt from them all.
     spoiled
         Spoiled copies of each held-out case to fit on too.
     """
-    held_out = [source for source in training if source.name not in model.card.fitted_on]
-    _check(model, held_out, calibration)
+    stand_in = stand_in or model
+    held_out = [source for source in training if source.name not in stand_in.card.fitted_on]
+    _check(model, stand_in, held_out, calibration)
     sampled = SampledCases(model, resolve(settings, model), folder, device)
+    unseen = SampledCases(stand_in, resolve(sampled.settings, stand_in), folder, device)
     left_out: list[str] = []
 
     def usable(folders: Sequence[Path]) -> Iterator[Result]:
@@ -95,7 +101,7 @@ def calibrate(
         report(Progress("Sampling", number / (len(held_out) + len(calibration))))
         case = read_labelled(source)
         if number < len(held_out):
-            fitting += map(sampled.sample, fitting_cases(case, number, spoiled))
+            fitting += map(unseen.sample, fitting_cases(case, number, spoiled))
         else:
             conformal_folders.append(sampled.sample(case))
 
@@ -145,13 +151,18 @@ def voxels_of(result: Result) -> Voxels:
     return Voxels.sample(error_risk.features(stats), result.case.truth[stats.brain])
 
 
-def _check(model: Model, held_out: Sequence[CaseSource], calibration: Sequence[CaseSource]) -> None:
+def _check(
+    model: Model, stand_in: Model, held_out: Sequence[CaseSource], calibration: Sequence[CaseSource]
+) -> None:
+    for part in ("architecture", "preprocessing"):
+        if getattr(model.card, part) != getattr(stand_in.card, part):
+            raise PbnnError(f"{stand_in.name} cannot stand in: its {part} is not {model.name}'s.")
     if len(held_out) < LEAST_HELD_OUT:
         raise PbnnError(
             f"Only {len(held_out)} of the training cases were held out of the model's fitting, and "
-            f"calibrate needs {LEAST_HELD_OUT}. Train with --hold-out, or add unseen cases to DATA."
+            f"calibrate needs {LEAST_HELD_OUT}. Train it, or a --stand-in, with --hold-out."
         )
-    used = model.card.fitted_on | {source.name for source in held_out}
+    used = model.card.fitted_on | stand_in.card.fitted_on | {source.name for source in held_out}
     if both := sorted(used & {source.name for source in calibration}):
         raise PbnnError(
             f"{both[0]} is among both the training and the calibration cases, which would void "

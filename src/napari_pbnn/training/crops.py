@@ -64,8 +64,8 @@ class Crops:
         A crop's side in pixels.
     on_tumour
         Share of the crops that are centred near tumour; the rest lie anywhere in the brain.
-    drop_sequence
-        Chance that a crop lacks one sequence.
+    drop_sequence, vary_lesion
+        Chances that a crop lacks one sequence, and that its tumour gets another appearance.
     """
 
     cases: Sequence[StoredCase]
@@ -75,6 +75,7 @@ class Crops:
     seed: int
     on_tumour: float = 0.5
     drop_sequence: float = 0.0
+    vary_lesion: float = 0.0
 
     def at(self, step: int) -> tuple[Tensor, Tensor, Tensor]:
         """Inputs (batch, channel, size, size), then truth and brain (batch, 1, size, size)."""
@@ -94,7 +95,10 @@ class Crops:
         shift = rng.uniform(-self.size / 4, self.size / 4, 2)
         planes = augmentation.warp(planes, centre[1:] + shift, self.size, rng)
         truth, brain = (planes[-2:, self.inputs.slice_offsets.index(0), None] > 0.5).float()
-        images = augmentation.vary_contrast(planes[:-2], planes[-2], planes[-1], rng)
+        images = planes[:-2]
+        if self.vary_lesion and rng.random() < self.vary_lesion:
+            images = augmentation.vary_lesion(images, planes[-2], rng)
+        images = augmentation.vary_contrast(images, planes[-2], planes[-1], rng)
         if rng.random() < self.drop_sequence:
             images[rng.integers(len(images))] = 0
         order = [SEQUENCES.index(name) for name in self.inputs.sequences]

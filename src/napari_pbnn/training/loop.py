@@ -34,6 +34,18 @@ def silent(_: Progress) -> None:
     """Report nothing."""
 
 
+def read_checkpoint(file: Path) -> dict[str, Any]:
+    try:
+        state = torch.load(file, map_location="cpu", weights_only=True)
+    except FileNotFoundError:
+        raise PbnnError(f"There is no checkpoint {file} to go on from.") from None
+    except Exception as error:
+        raise PbnnError(f"The checkpoint {file} is damaged: {error}") from error
+    if state.get("format_version") != _CHECKPOINT_VERSION:
+        raise PbnnError(f"{file} is from a newer napari-pbnn. Update this one.")
+    return state
+
+
 @dataclass
 class Loop:
     """Minimise `loss(step)`, with a short warm-up and then a linear decay of the rate to zero.
@@ -60,14 +72,7 @@ class Loop:
     _elapsed_s: float = 0.0
 
     def resume(self) -> None:
-        try:
-            state = torch.load(self.checkpoint, map_location="cpu", weights_only=True)
-        except FileNotFoundError:
-            raise PbnnError(f"There is no checkpoint {self.checkpoint} to resume from.") from None
-        except Exception as error:
-            raise PbnnError(f"The checkpoint {self.checkpoint} is damaged: {error}") from error
-        if state.get("format_version") != _CHECKPOINT_VERSION:
-            raise PbnnError(f"{self.checkpoint} is from a newer napari-pbnn. Update this one.")
+        state = read_checkpoint(self.checkpoint)
         for name, value in self.settings.items():
             if (was := state["settings"].get(name)) != value:
                 raise PbnnError(

@@ -93,6 +93,7 @@ def bayesianize(
             seed=recipe.seed + 2**32,
             on_tumour=0.0,
             drop_sequence=training.drop_sequence if training else 0.0,
+            vary_lesion=training.vary_lesion if training else 0.0,
         )
 
         def loss(step: int) -> tuple[Tensor, dict[str, float]]:
