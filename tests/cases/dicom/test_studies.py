@@ -9,8 +9,9 @@ import nibabel as nib
 import numpy as np
 import pydicom
 import pytest
+import SimpleITK as sitk
 from dicom_files import TIMING, enhanced, export, slices, write_study
-from pydicom.uid import RLELossless
+from pydicom.uid import JPEGLosslessSV1, RLELossless
 from scan_files import LPS, Scans, miniature, rigid
 
 from napari_pbnn.cases.dicom import studies
@@ -81,24 +82,17 @@ def test_files_without_a_preamble(tmp_path, scans):
 
 
 def test_lossless_jpeg(tmp_path, scans):
-    gdcm = pytest.importorskip("gdcm")
-    for file in write_study(tmp_path, scans)["flair"]:
-        reader, change, writer = (
-            gdcm.ImageReader(),
-            gdcm.ImageChangeTransferSyntax(),
-            gdcm.ImageWriter(),
-        )
-        reader.SetFileName(str(file))
-        assert reader.Read()
-        change.SetTransferSyntax(gdcm.TransferSyntax(gdcm.TransferSyntax.JPEGLosslessProcess14_1))
-        change.SetInput(reader.GetImage())
-        assert change.Change()
-        writer.SetFileName(str(file))
-        writer.SetFile(reader.GetFile())
-        writer.SetImage(change.GetOutput())
-        assert writer.Write()
-    assert pydicom.dcmread(file).file_meta.TransferSyntaxUID.is_compressed
-    scans.assert_read_as(read_case(tmp_path), truth=False)
+    def compress(dataset):
+        rescale(dataset)
+        stored = np.frombuffer(dataset.PixelData, "<i2").reshape(dataset.Rows, -1)
+        sitk.WriteImage(sitk.GetImageFromArray(stored), tmp_path / "j.dcm", True, compressor="JPEG")
+        packed = pydicom.dcmread(tmp_path / "j.dcm")
+        assert packed.file_meta.TransferSyntaxUID == JPEGLosslessSV1
+        dataset["PixelData"] = packed["PixelData"]
+        dataset.file_meta.TransferSyntaxUID = JPEGLosslessSV1
+
+    write_study(tmp_path / "study", scans, change=each_slice(compress))
+    scans.assert_read_as(read_case(tmp_path / "study"), truth=False)
 
 
 @pytest.mark.skipif(not shutil.which("dcm2niix"), reason="dcm2niix is not installed")

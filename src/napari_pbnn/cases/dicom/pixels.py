@@ -1,12 +1,15 @@
 """Reading a series' voxels."""
 
+from collections.abc import Sequence
 from itertools import groupby
+from pathlib import Path
 
 import numpy as np
 import pydicom
-from pydicom.uid import ImplicitVRLittleEndian
+from numpy.typing import NDArray
+from pydicom.uid import ImplicitVRLittleEndian, JPEGLossless, JPEGLosslessSV1
 
-from napari_pbnn.cases.dicom.headers import DamagedFile, quietly, read_frames
+from napari_pbnn.cases.dicom.headers import DamagedFile, Frame, quietly, read_frames
 from napari_pbnn.cases.dicom.series import grid_of
 from napari_pbnn.cases.geometry import Geometry
 from napari_pbnn.cases.origin import SeriesReference
@@ -25,21 +28,14 @@ def read_series(scan: Scan) -> Volume:
     grid = grid_of(frames, scan.label)
     array = np.empty(grid.shape[::-1], np.float32)
     for file, members in groupby(enumerate(frames), lambda pair: pair[1].file):
+        indices, in_file = zip(*members, strict=True)
         try:
             with quietly():
-                dataset = pydicom.dcmread(file, force=True)
-                dataset.file_meta.setdefault("TransferSyntaxUID", ImplicitVRLittleEndian)
-                pixels = dataset.pixel_array.reshape(-1, *array.shape[1:])
-            if dataset.get("SamplesPerPixel", 1) != 1:
-                raise ValueError("colour")
-            for index, frame in members:
-                slope, intercept = frame.scaling
-                array[index] = pixels[max(frame.number - 1, 0)] * float(slope) + intercept
+                array[list(indices)] = _decode(file, in_file)
         except Exception as error:  # each decoder has its own kinds
             raise PbnnError(
                 f"A slice of {scan.label} cannot be decoded: it is truncated, in colour, or "
-                "compressed in an unusual way. Export the series again, uncompressed; for lossless "
-                'JPEG, pip install "napari-pbnn[jpeg]".'
+                "compressed in an unusual way. Export the series again, uncompressed."
             ) from error
     first = frames[0]
     reference = SeriesReference(
@@ -51,3 +47,24 @@ def read_series(scan: Scan) -> Volume:
         str(first.file),
     )
     return Volume(array.T, Geometry(grid), scan.label, series=reference)
+
+
+def _decode(file: Path, frames: Sequence[Frame]) -> NDArray[np.float64]:
+    """Some frames of one file, rescaled: (frame, row, column)."""
+    dataset = pydicom.dcmread(file, force=True)
+    dataset.file_meta.setdefault("TransferSyntaxUID", ImplicitVRLittleEndian)
+    if dataset.get("SamplesPerPixel", 1) != 1:
+        raise ValueError("colour")
+    shape = (-1, *frames[0].size[::-1])
+    wanted = [max(frame.number - 1, 0) for frame in frames]
+    scalings = np.array([frame.scaling for frame in frames], np.float64)
+    if dataset.file_meta.TransferSyntaxUID in (JPEGLossless, JPEGLosslessSV1):
+        # Archives use these often. pydicom needs a plugin for them, and ITK has one built in.
+        import SimpleITK as sitk
+
+        if np.ptp(scalings, axis=0).any():
+            raise ValueError("ITK rescales every frame alike")
+        image = sitk.ReadImage(str(file), sitk.sitkFloat64, "GDCMImageIO")
+        return np.asarray(sitk.GetArrayFromImage(image).reshape(shape)[wanted])
+    slopes, intercepts = scalings.T[..., None, None]
+    return np.asarray(dataset.pixel_array.reshape(shape)[wanted] * slopes + intercepts)

@@ -97,7 +97,9 @@ def prepare_steps(source: CaseSource) -> Generator[tuple[str, float], None, Prep
     points = fixed_grid.to_patient(np.argwhere(brain[::4, ::4, ::4]) * 4)
     moves = {role: np.linalg.inv(to_fixed[anchor]) @ to_fixed[role] for role in scans}
     moved_mm = {role: _mean_distance(move, points) for role, move in moves.items()}
-    moves |= {role: np.eye(4) for role in scans if moved_mm[role] < _NEGLIGIBLE_MM}
+    for role in scans:
+        if moved_mm[role] < _NEGLIGIBLE_MM:
+            moves[role], moved_mm[role] = np.eye(4), 0.0
     brain_grid = fixed_grid.moved(moves[fixed])
     geometry = _round_the_brain(brain, brain_grid, scans[anchor].geometry.working)
     brain = resample(brain.astype(np.float32), brain_grid, geometry.working) > 0.5

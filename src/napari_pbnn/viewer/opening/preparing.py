@@ -19,7 +19,7 @@ from napari_pbnn.viewer.opening.resolving import resolve
 if TYPE_CHECKING:
     from napari_pbnn.cases.preparing.steps import Preparation
 
-_PREVIEW_SIZE = (720, 504)
+_PREVIEW_SIZE = (680, 476)
 
 Step = tuple[str, float]
 
@@ -92,6 +92,8 @@ class PrepareDialog(Question[Path]):
         self.mask_button.setEnabled(not busy)
         for button in (self.accept_button, self.folder_button):
             button.setEnabled(not busy and self._outcome is not None)
+        # A window does not grow by itself when wrapped text does.
+        self.resize(self.width(), max(self.height(), self.heightForWidth(self.width())))
 
     def _progress(self, step: Step) -> None:
         self.status.setText(f"{step[0]}…")
