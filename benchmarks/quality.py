@@ -17,7 +17,7 @@ from scipy import optimize, special, stats
 
 from napari_pbnn import Case, Model, Result, load_model, open_result, predict, read_case
 from napari_pbnn.analysis import error_risk
-from napari_pbnn.analysis.calibration import Calibration
+from napari_pbnn.analysis.calibration import Calibration, case_key
 from napari_pbnn.analysis.ranking import ranking
 from napari_pbnn.analysis.reliability import reliability
 from napari_pbnn.analysis.surfaces import near_boundary
@@ -42,7 +42,7 @@ class Study:
         return (
             read_case(s)
             for s in find_cases(self.given.train)
-            if s.name in self.calibration.held_out
+            if case_key(s.name) in self.calibration.held_out
         )
 
     def tests(self) -> Iterator[Case]:

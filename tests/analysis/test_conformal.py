@@ -39,10 +39,9 @@ def test_the_guarantees_hold_on_new_cases_although_the_chances_are_wrong():
     assert np.mean(plain_recall) < 0.9 <= np.mean(recall) < 0.97
 
 
-def test_ten_cases_take_the_worst_and_eight_are_refused():
+def test_ten_cases_take_the_worst_and_nine_are_refused():
     rng = np.random.default_rng(1)
     scores = [score(simulated(rng)) for _ in range(10)]
     assert conformal.fit_margins(scores).volume == max(each.volume for each in scores)
-    assert conformal.fit_margins(scores[:9]).volume == max(each.volume for each in scores[:9])
-    with pytest.raises(PbnnError, match="at least 9"):
-        conformal.fit_margins(scores[:8])
+    with pytest.raises(PbnnError, match="at least 10"):
+        conformal.fit_margins(scores[:9])

@@ -4,14 +4,17 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from model_fixtures import write_case
 from scan_files import SEQUENCES, full_size, head
 from scipy import ndimage
 
 from napari_pbnn.cases.case import Case
 from napari_pbnn.cases.checks import input_warnings, shows_skull
 from napari_pbnn.cases.geometry import Geometry
-from napari_pbnn.cases.reading import case_from_arrays
+from napari_pbnn.cases.reading import case_from_arrays, read_case
 from napari_pbnn.cases.sketch import Sketch
+
+pytestmark = pytest.mark.usefixtures("life_size")
 
 
 @pytest.fixture(scope="module")
@@ -69,3 +72,24 @@ def test_a_real_skull_whole_and_in_a_narrow_slab():
     assert shows_skull(Sketch.of(Case("top", top, Geometry.plain(top["t1"].shape))))
     stripped = case_from_arrays("brain", dict.fromkeys(SEQUENCES[:3], image * brain), affine)
     assert "skull" not in [warning.code for warning in stripped.warnings]
+
+
+def test_thick_slices_that_lost_their_spacing_are_not_taken_for_a_whole_brain(case):
+    images = {role: image[::5] for role, image in case.sequences.items()}
+    flattened = Case("flat", images, Geometry.plain(images["t1"].shape))
+    assert "small-brain" in [warning.code for warning in input_warnings(flattened)]
+    assert input_warnings(case) == []
+
+
+def test_a_placeholder_affine_puts_left_and_right_in_doubt(small_case):
+    for affine, doubted in ((np.eye(4), True), (np.diag([-1.0, -1, 1, 1]), False)):
+        read = case_from_arrays("case", small_case.sequences, affine)
+        assert ("no-orientation" in [warning.code for warning in read.warnings]) == doubted
+
+
+@pytest.mark.parametrize(
+    ("name", "treated"), [("BraTS-GLI-00005-100", True), ("BraTS-GLI-00005-000", False)]
+)
+def test_a_scan_named_as_after_treatment_says_so(small_case, tmp_path, name, treated):
+    read = read_case(write_case(small_case, tmp_path / name))
+    assert ("post-treatment" in [warning.code for warning in read.warnings]) == treated

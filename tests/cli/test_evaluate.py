@@ -10,6 +10,7 @@ import torch
 from cohort_fixtures import made_result, slab
 from model_fixtures import write_case
 
+from napari_pbnn.analysis.calibration import case_key
 from napari_pbnn.cohort import outputs, spreading
 from napari_pbnn.models.card import Architecture, Card, Training
 from napari_pbnn.models.model import Model, build_network
@@ -93,7 +94,7 @@ def test_only_what_has_changed_is_sampled_again(command, slabs, tmp_path, sample
     for record in out.glob("scores/*-*.json"):
         record.write_text("{")
     assert sampled() == ["case_0"]
-    for change in ({"seed": 1}, {"seed": 1, "calibration": {"held_out": ["case_0"]}}):
+    for change in ({"seed": 1}, {"seed": 1, "calibration": {"held_out": [case_key("case_0")]}}):
         tiny_model(model, **change)
         assert (sampled(), labels(out)) == (["case_0"], ["m, deterministic"])
     assert "calibrated on 1 of these cases" in read(out)["warnings"][0]

@@ -7,6 +7,7 @@ import pytest
 from model_fixtures import write_case
 
 from napari_pbnn import load_model, phantom, predict
+from napari_pbnn.analysis.calibration import case_key
 from napari_pbnn.cli.main import main
 from napari_pbnn.results import assessment
 from napari_pbnn.sampling.sampler import Sampler
@@ -116,7 +117,7 @@ def test_every_layer_can_be_bayesian_under_the_papers_prior(
         ("train UNLABELLED --width 2", "no usable truth"),
         ("calibrate PARENT DATA DATA", "--hold-out"),
         ("calibrate default DATA DATA", "both the training and the calibration"),
-        ("calibrate default DATA UNLABELLED", "at least 9"),
+        ("calibrate default DATA UNLABELLED", "at least 10"),
         ("calibrate default DATA DATA --stand-in PARENT", "cannot stand in"),
         ("train DATA --width 2 --start-from CHECKPOINT", "width = 6, not 2"),
         ("ensemble PARENT PARENT", "different models"),
@@ -158,9 +159,12 @@ def test_calibrating_keeps_its_cases_apart_and_samples_each_once(
     assert run(*command) == 0
     model = load_model(out)
     calibration = model.card.calibration
-    assert set(calibration["held_out"]) == {*model.card.training.held_out, "c10", "c11"}
-    assert calibration["margins"]["cases"] == [f"c{seed}" for seed in range(12, 22)]
+    assert set(calibration["held_out"]) == set(
+        map(case_key, (*model.card.training.held_out, "c10", "c11"))
+    )
+    assert calibration["margins"]["cases"] == [case_key(f"c{seed}") for seed in range(12, 22)]
     result = predict(tmp_path / "more" / "c12", model, method="dropout", samples=4)
+    assert "calibration-case" in result.summary()["warning_codes"]
     low, high = result.assessment().volume_interval_ml
     assert low - 0.001 <= result.metrics.truth_ml <= high + 0.001
 

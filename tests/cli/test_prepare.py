@@ -1,5 +1,6 @@
 import numpy as np
 import pydicom
+import pytest
 from dicom_files import write_study
 from matplotlib.image import imread
 from scan_files import half_size, miniature, save
@@ -8,6 +9,7 @@ from napari_pbnn.cases.reading import read_case
 from napari_pbnn.cases.writing import write_exports
 
 
+@pytest.mark.usefixtures("life_size")
 def test_dicom_with_the_users_mask_under_a_pseudonym(command, tmp_path):
     scans = half_size()
     files = write_study(tmp_path / "Zoe", scans)

@@ -7,6 +7,7 @@ import safetensors.torch
 import torch
 
 from napari_pbnn import Model, PbnnError, load_model
+from napari_pbnn.analysis.calibration import case_key
 from napari_pbnn.models.card import METADATA_KEY, Architecture, Card, read_card
 from napari_pbnn.models.model import build_network, ensemble_of
 from napari_pbnn.models.shipped import shipped_models
@@ -98,7 +99,7 @@ def test_a_shipped_model_is_a_calibrated_pbnn_that_credits_its_data(name):
     card = model.card
     assert [layer.name for layer in card.posterior.layers] == ["encoder_1a"]
     assert card.calibration["scope"]["model_fingerprint"] == model.fingerprint
-    assert not card.fitted_on & set(card.calibration["margins"]["cases"])
+    assert not set(map(case_key, card.fitted_on)) & set(card.calibration["margins"]["cases"])
     assert "BraTS" in card.terms
 
 
@@ -106,7 +107,8 @@ def test_a_shipped_model_is_a_calibrated_pbnn_that_credits_its_data(name):
 def test_a_shipped_model_has_seen_only_the_cases_meant_for_it(name, real_data):
     card = read_card(shipped_models()[name])
     train, calibration = (
-        {f.name for f in (real_data / part).iterdir()} for part in ("train", "calibration")
+        {case_key(f.name) for f in (real_data / part).iterdir()}
+        for part in ("train", "calibration")
     )
-    assert {*card.fitted_on, *card.calibration["held_out"]} <= train
+    assert {*map(case_key, card.fitted_on), *card.calibration["held_out"]} <= train
     assert set(card.calibration["margins"]["cases"]) <= calibration

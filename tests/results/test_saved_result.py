@@ -129,3 +129,13 @@ def test_the_advice_on_more_samples_follows_the_standard_error(small_result):
     assert not steady.convergence().more_samples_would_help
     assert shaky.convergence().more_samples_would_help
     assert shaky.convergence().least_samples == 8
+
+
+def test_an_earlier_result_of_other_scans_is_named_as_that(small_result, tmp_path):
+    folder = small_result.save(tmp_path / "case")
+    images = small_result.case.sequences
+    other = replace(small_result.case, sequences={**images, "t1": 2 * images["t1"]})
+    for case, differs in ((small_result.case, False), (other, True)):
+        with pytest.raises(ResultExists) as refusal:
+            replace(small_result, case=case).save(folder)
+        assert refusal.value.other_scans == ("other scans" in str(refusal.value)) == differs

@@ -1,8 +1,24 @@
 """What `napari-pbnn calibrate` stores in a model's card."""
 
-from typing import Literal
+import hashlib
+from collections.abc import Mapping
+from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict
+
+
+def case_key(name: str) -> str:
+    """Stands for a case in a calibration, which every result carries, even under a pseudonym."""
+    return hashlib.sha256(name.encode(errors="replace")).hexdigest()[:12]
+
+
+def calibrated_on(calibration: Mapping[str, Any] | None, name: str) -> bool:
+    """Whether a card's calibration was fitted on a case of this name."""
+    fields = calibration or {}
+    return case_key(name) in (
+        *fields.get("held_out", ()),
+        *fields.get("margins", {}).get("cases", ()),
+    )
 
 
 class _Record(BaseModel):
@@ -64,7 +80,7 @@ class DiceRegression(_Record):
 
 
 class Calibration(_Record):
-    """`held_out` names the cases that `error_risk` and `expected_dice` were fitted on."""
+    """`held_out` holds the `case_key` of each case that `error_risk` and `expected_dice` saw."""
 
     format_version: Literal[1] = 1
     scope: Scope

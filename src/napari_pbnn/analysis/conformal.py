@@ -12,12 +12,13 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import special
 
-from napari_pbnn.analysis.calibration import Margins
+from napari_pbnn.analysis.calibration import Margins, case_key
 from napari_pbnn.analysis.error_risk import risk_of
 from napari_pbnn.errors import PbnnError
 
 COVERAGE = 0.9
-LEAST_CASES = 9
+# Nine would do for the interval, but leave the contours no error at all: nothing, and everything.
+LEAST_CASES = 10
 
 # The chances at which a contour may be drawn: -1 takes in the whole brain, and 1 nothing.
 _LEVELS = np.array([-1, *special.expit(np.linspace(-12, 12, 481)), 1], np.float32)
@@ -110,5 +111,5 @@ def fit_margins(cases: Sequence[Nonconformity]) -> Margins:
         volume=sorted(case.volume for case in cases)[rank - 1],
         inner=float(_LEVELS[inner[0]]),
         outer=float(_LEVELS[outer[-1]]),
-        cases=tuple(case.name for case in cases),
+        cases=tuple(case_key(case.name) for case in cases),
     )

@@ -105,7 +105,7 @@ class PushForward:
         return max(samples - int(self.drawn[index]), 0)
 
     def finished(self, samples: int) -> bool:
-        return not any(self.missing(index, samples) for index in self.slices)
+        return not any(self.missing(index, samples) for index in self.slices.tolist())
 
     def entropy(self, where: Any = ...) -> NDArray[np.float32]:
         """Predictive entropy in bits: the entropy of the mean."""

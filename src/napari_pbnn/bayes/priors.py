@@ -43,7 +43,7 @@ def make_bayesian(
         layer = FlipoutConv2d(source)
         bound = math.sqrt(6 / source.weight[0].numel())
         for part, trained in zip(layer.gaussians(), source.parameters(), strict=True):
-            mean = trained
+            mean: torch.Tensor = trained
             if start == "random":
                 mean = torch.empty_like(trained).uniform_(-bound, bound) * (trained.ndim > 1)
             part.set_posterior(mean, delta * mean.abs())

@@ -16,7 +16,7 @@ from napari_pbnn.cases.options import ReadOptions
 from napari_pbnn.cases.origin import Origin
 from napari_pbnn.cases.resampling import resample, resample_image
 from napari_pbnn.cases.roles import ROLE_LABELS, SEQUENCES, spell
-from napari_pbnn.cases.truth import with_truth
+from napari_pbnn.cases.truth import AFTER_TREATMENT, with_truth
 from napari_pbnn.cases.volume import Volume
 from napari_pbnn.errors import PbnnError
 
@@ -36,6 +36,7 @@ def assemble(
     """
     volumes, doubts = settle_headers(volumes)
     scans = {role: volumes[role] for role in SEQUENCES if role in volumes}
+    doubts += _doubts_of_origin(scans, described)
     geometry = (scans.get("flair") or next(iter(scans.values()))).geometry
     sequences = {
         role: resample_image(zero_background(scan.array), scan.grid, geometry.working)
@@ -58,6 +59,21 @@ def assemble(
     if raw_origins:
         case = replace(case, origins=raw_origins, prepared=True)
     return replace(case, warnings=(*doubts, *input_warnings(case), *warnings, *case.warnings))
+
+
+def _doubts_of_origin(scans: Mapping[str, Volume], described: Path | None) -> list[CaseWarning]:
+    warnings = []
+    if any(AFTER_TREATMENT.search(scan.label) for scan in scans.values()):
+        message = "By its name this scan is after treatment; the models know only untreated glioma."
+        warnings.append(CaseWarning("post-treatment", message))
+    # Described data sets, the Decathlon's among them, are published with this header.
+    if not described and all(np.array_equal(s.grid.affine, np.eye(4)) for s in scans.values()):
+        message = (
+            "The headers hold the identity matrix, a common placeholder. It is taken as written "
+            "(RAS). If the forehead does not point up, left and right are probably exchanged too."
+        )
+        warnings.append(CaseWarning("no-orientation", message))
+    return warnings
 
 
 def brain_mask_on(mask: Volume, grid: Grid) -> NDArray[np.bool_]:

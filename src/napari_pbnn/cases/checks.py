@@ -15,6 +15,7 @@ from napari_pbnn.cases.sketch import STEP_MM, Sketch
 
 # The largest training brain has 1,748 mL and an axial section of 199 cm².
 _MAX_BRAIN_ML = 2050
+LEAST_BRAIN_ML = 800
 _MAX_SECTION_CM2 = 225
 _MAX_BONE_SHARE = 0.06  # at most 0.026 in the training brains
 _LEAST_COVERAGE = 0.85
@@ -47,7 +48,13 @@ def input_warnings(case: Case) -> list[CaseWarning]:
                 "the rest.",
             )
 
-    if len(varied) < 2 or case.brain.sum() * case.geometry.voxel_ml < _LEAST_CORE_ML:
+    if (brain_ml := case.brain.sum() * case.geometry.voxel_ml) < LEAST_BRAIN_ML:
+        warn(
+            "small-brain",
+            f"The brain measures only {brain_ml:.0f} mL. Part of it is missing, or the voxel size "
+            "is wrong, and then so is every volume.",
+        )
+    if len(varied) < 2 or brain_ml < _LEAST_CORE_ML:
         return warnings
     sketch = Sketch.of(case)
     sketch = replace(sketch, images={name: sketch.images[name] for name in varied})

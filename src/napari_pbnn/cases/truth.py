@@ -22,7 +22,7 @@ _MAX_OUTSIDE = 0.25
 _CLEARLY_BRIGHTER = 0.25  # standard deviations of the brain's signal
 
 # BraTS numbers its scans after treatment from 100.
-_AFTER_TREATMENT = re.compile(r"brats.gli.\d{5}.1\d\d", re.IGNORECASE)
+AFTER_TREATMENT = re.compile(r"brats.gli.\d{5}.1\d\d", re.IGNORECASE)
 
 Labels = NDArray[np.integer]
 
@@ -89,7 +89,7 @@ def _tumour_labels(
         tumour = LABEL_SCHEMES[scheme] or present
     elif scheme != "auto":
         tumour = [int(number) for number in re.findall(r"\d+", scheme)]
-    elif _AFTER_TREATMENT.search(file_name):
+    elif AFTER_TREATMENT.search(file_name):
         return LABEL_SCHEMES["brats2024"] or (), []
     else:
         tumour = description.tumour_labels(described) if described else None

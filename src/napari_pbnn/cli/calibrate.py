@@ -20,7 +20,7 @@ def calibrate(
         Path, typer.Argument(metavar="DATA", help="The training cases, with those held out.")
     ],
     calibration: Annotated[
-        Path, typer.Argument(metavar="CALIBRATION", help="Nine or more other labelled cases.")
+        Path, typer.Argument(metavar="CALIBRATION", help="Ten or more other labelled cases.")
     ],
     read_options: ReadOptions,
     out: Out = Path("calibrated.safetensors"),

@@ -53,6 +53,11 @@ def check_model_destination(out: Path, overwrite: bool) -> None:
 def _checkpoint(out: Path, resume: bool, overwrite: bool) -> Path:
     check_model_destination(out, overwrite or resume)
     checkpoint = out.with_name(out.name + ".checkpoint")
+    if resume and not overwrite and out.exists():
+        from napari_pbnn.models.card import read_card
+
+        if read_card(out).calibration:
+            raise PbnnError(f"{out} has been calibrated since. Pass --overwrite to replace it.")
     if checkpoint.exists() and not (resume or overwrite):
         raise PbnnError(f"{checkpoint} holds an earlier run. Pass --resume, or --overwrite it.")
     return checkpoint

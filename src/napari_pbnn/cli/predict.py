@@ -52,8 +52,8 @@ def predict(
 ) -> None:
     """Sample cases, and write each one's maps and summary.
 
-    A saved result keeps its own model and settings, except those given here, and gets only the
-    samples that it lacks.
+    A saved result keeps its own model, seed, method and thresholds, except those given here, and
+    gets only the samples that it lacks of --samples.
     """
     from napari_pbnn.cohort.members import Skipped, find_members
 

@@ -94,7 +94,8 @@ def view(
         controller.configure(**asked)
         if given(context, threshold=threshold):
             controller.set_threshold(threshold)
-        if not (state.final and state.samples_to_add == 0):
+        # Only the sampler can tell whether a model of the same name still has the same weights.
+        if "model" in asked or not (state.final and state.samples_to_add == 0):
             controller.sample()
 
     state.update(device=device)

@@ -3,10 +3,11 @@
 import hashlib
 import json
 from collections import Counter
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
 from typing import Any
 
+from napari_pbnn.analysis.calibration import calibrated_on
 from napari_pbnn.results.settings import SAMPLER_VERSION, ModelRecord, Settings
 
 
@@ -92,12 +93,6 @@ def labels(entries: Sequence[Entry]) -> list[str]:
     return names
 
 
-def calibration_cases(calibration: Mapping[str, Any] | None) -> frozenset[str]:
-    """Names of the cases that a card's calibration was fitted on."""
-    fields = calibration or {}
-    return frozenset((*fields.get("held_out", ()), *fields.get("margins", {}).get("cases", ())))
-
-
-def seen_in(name: str, trained: bool, calibrated_on: Collection[str]) -> str:
+def seen_in(name: str, trained: bool, calibration: Mapping[str, Any] | None) -> str:
     """Where a model has met a case of this name: "training", "calibration", or nowhere."""
-    return "training" if trained else "calibration" if name in calibrated_on else ""
+    return "training" if trained else "calibration" if calibrated_on(calibration, name) else ""

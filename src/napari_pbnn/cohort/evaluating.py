@@ -6,7 +6,7 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from napari_pbnn.cohort.entries import Entry, calibration_cases, labels, seen_in
+from napari_pbnn.cohort.entries import Entry, labels, seen_in
 from napari_pbnn.cohort.members import Member, Skipped, content_of
 from napari_pbnn.cohort.scoring import score_result, truth_of
 from napari_pbnn.cohort.spreading import Progress, Report, connect, each_case, silent
@@ -140,7 +140,7 @@ def _score(
         entry = Entry.of(
             model, saved.settings, saved.threshold, sampler_version=saved.sampler_version
         )
-        seen = seen_in(case.name, model.fitted_on_case, calibration_cases(model.calibration))
+        seen = seen_in(case.name, model.fitted_on_case, model.calibration)
         if not (reused := known(entry, seen)):
             keep(entry, seen, saved)
         return _Done(member.name, content, [entry], reused)

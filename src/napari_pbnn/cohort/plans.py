@@ -2,9 +2,10 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 from napari_pbnn.cases.case import Case
-from napari_pbnn.cohort.entries import Entry, calibration_cases, seen_in
+from napari_pbnn.cohort.entries import Entry, seen_in
 from napari_pbnn.cohort.pinning import PinnedModel, sample
 from napari_pbnn.cohort.spreading import Report
 from napari_pbnn.errors import PbnnError
@@ -22,10 +23,10 @@ class Plan:
     model: PinnedModel
     device: str
     trained_on: frozenset[str]
-    calibrated_on: frozenset[str]
+    calibration: dict[str, Any] | None
 
     def seen(self, name: str) -> str:
-        return seen_in(name, name in self.trained_on, self.calibrated_on)
+        return seen_in(name, name in self.trained_on, self.calibration)
 
     def run(self, case: Case, report: Report) -> Result:
         result = sample(case, self.model.load(), self.entry.settings, self.device, report)
@@ -69,7 +70,7 @@ def make_plans(
         for method in own or suited or shared:
             resolved = resolve(replace(settings, method=method), model)
             entry = Entry.of(record, resolved, threshold, place=pinned.place)
-            plan = Plan(entry, pinned, device, card.fitted_on, calibration_cases(card.calibration))
+            plan = Plan(entry, pinned, device, card.fitted_on, card.calibration)
             if (twin := plans.setdefault(entry.key, plan)).model.place != pinned.place:
                 left_out.append(f"{place} is the same model as {twin.model.place}.")
     if unused := [name for name in methods if name not in used]:

@@ -22,9 +22,9 @@ class Architecture(_Record):
     """The arguments of `UNet`."""
 
     kind: Literal["unet"] = "unet"
-    width: int = Field(32, ge=1, le=256)
-    growth: float = Field(2.0, ge=1, le=2)
-    dropout: float = Field(0.2, ge=0, lt=1)
+    width: int = Field(default=32, ge=1, le=256)
+    growth: float = Field(default=2.0, ge=1, le=2)
+    dropout: float = Field(default=0.2, ge=0, lt=1)
 
 
 class Preprocessing(_Record):
@@ -33,7 +33,7 @@ class Preprocessing(_Record):
     sequences: tuple[str, ...] = SEQUENCES
     slice_offsets: tuple[int, ...] = (0,)
     normalisation: Literal["brain-z-score"] = "brain-z-score"
-    spacing_mm: float = Field(1.0, ge=1.0, le=1.0)
+    spacing_mm: float = Field(default=1.0, ge=1.0, le=1.0)
 
     @field_validator("sequences")
     @classmethod
@@ -107,7 +107,7 @@ class Card(_Record):
     format_version: int = FORMAT_VERSION
     architecture: Architecture = Architecture()
     preprocessing: Preprocessing = Preprocessing()
-    members: int = Field(1, ge=1, le=64)
+    members: int = Field(default=1, ge=1, le=64)
     training: Training | None = None
     posterior: Posterior | None = None
     calibration: dict[str, Any] | None = None

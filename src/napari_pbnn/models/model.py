@@ -30,7 +30,7 @@ def build_network(card: Card, *, normalised: bool = False) -> UNet:
     )
     for layer in card.posterior.layers if card.posterior else ():
         setattr(network, layer.name, FlipoutConv2d(getattr(network, layer.name)))
-    return network.to(memory_format=torch.channels_last).eval()  # type: ignore[call-overload]
+    return network.to(memory_format=torch.channels_last).eval()
 
 
 @dataclass(frozen=True, eq=False)

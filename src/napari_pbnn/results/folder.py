@@ -5,6 +5,7 @@ import zipfile
 import zlib
 from dataclasses import asdict, replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,7 +13,7 @@ from numpy.typing import NDArray
 from napari_pbnn.analysis.overlap import discrepancy
 from napari_pbnn.analysis.push_forward import PushForward
 from napari_pbnn.atomic import atomic_folder, check_writable
-from napari_pbnn.cases.case import SEQUENCES
+from napari_pbnn.cases.case import SEQUENCES, Case
 from napari_pbnn.cases.storing import case_from_record, case_to_record
 from napari_pbnn.cases.writing import SEG_FILE, pseudonymised, write_exports, write_stored_nifti
 from napari_pbnn.errors import PbnnError
@@ -26,20 +27,27 @@ STATE_FILE = "state.npz"
 class ResultExists(PbnnError):
     """An earlier result lies where a new one was to go, and replacing it was not asked for."""
 
+    other_scans = False
+    """The earlier result is of different images, and so perhaps of another patient."""
+
 
 def is_result(path: str | Path) -> bool:
     """Whether `path` is a saved result's folder, or its summary or state file."""
     return (_folder_of(Path(path)) / STATE_FILE).is_file()
 
 
-def check_destination(folder: Path, *, overwrite: bool) -> None:
+def check_destination(folder: Path, *, overwrite: bool, case: Case | None = None) -> None:
     """Refuse a folder that `save_result` would refuse, before time is spent on sampling."""
     if is_result(folder):
         if not overwrite:
-            raise ResultExists(
-                f"{folder} holds an earlier result. Pass --overwrite to replace it, "
-                "or choose another folder."
+            earlier = _summary_in(folder).get("case_fingerprint")
+            other = case is not None and earlier not in (None, case.fingerprint)
+            error = ResultExists(
+                f"{folder} holds an earlier result{', of other scans' * other}. Pass --overwrite "
+                "to replace it, or choose another folder."
             )
+            error.other_scans = other
+            raise error
     elif folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
         raise PbnnError(f"{folder} exists and is not a saved result. Choose a new or empty folder.")
     check_writable(folder)
@@ -48,7 +56,7 @@ def check_destination(folder: Path, *, overwrite: bool) -> None:
 def save_result(result: Result, folder: Path, *, overwrite: bool, pseudonym: bool) -> Path:
     if not result.finished:
         raise PbnnError("The run is unfinished, and its files would look final. Finish it first.")
-    check_destination(folder, overwrite=overwrite)
+    check_destination(folder, overwrite=overwrite, case=result.case)
     if pseudonym:
         result = replace(result, case=pseudonymised(result.case))
     with atomic_folder(folder, replaces=_files_of(folder)) as partial:
@@ -106,11 +114,18 @@ def _folder_of(path: Path) -> Path:
     return path.parent if path.name in (SUMMARY_FILE, STATE_FILE) else path
 
 
+def _summary_in(folder: Path) -> dict[str, Any]:
+    try:
+        return dict(json.loads((folder / SUMMARY_FILE).read_bytes()))
+    except (OSError, TypeError, ValueError):
+        return {}
+
+
 def _files_of(folder: Path) -> list[str]:
     """The files that an earlier result wrote, as against those that its user added."""
     try:
-        return [str(name) for name in json.loads((folder / SUMMARY_FILE).read_bytes())["files"]]
-    except (OSError, KeyError, TypeError, ValueError):
+        return [str(name) for name in _summary_in(folder)["files"]]
+    except (KeyError, TypeError):
         optional = ("discrepancy.nii.gz", "error_risk.nii.gz", "inner.nii.gz", "outer.nii.gz")
         return [*optional, *(f"prediction_on_{name}.nii.gz" for name in SEQUENCES), SEG_FILE]
 

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from napari_pbnn.analysis.calibration import calibrated_on
 from napari_pbnn.analysis.overlap import Overlap, discrepancy, overlap
 from napari_pbnn.analysis.push_forward import PushForward
 from napari_pbnn.cases.case import SEQUENCE_LABELS, Case, CaseWarning
@@ -135,6 +136,8 @@ class Result:
             found.append(CaseWarning("synthetic", notices.SYNTHETIC))
         if self.model.fitted_on_case:
             found.append(CaseWarning("training-case", notices.TRAINING_CASE))
+        elif calibrated_on(self.model.calibration, self.case.name):
+            found.append(CaseWarning("calibration-case", notices.CALIBRATION_CASE))
         if self.settings.samples == 1:
             found.append(CaseWarning("one-sample", notices.ONE_SAMPLE))
         if self.finished and not self.volume_ml:
@@ -164,6 +167,7 @@ class Result:
         return {
             "format_version": FORMAT_VERSION,
             "case": self.case.name,
+            "case_fingerprint": self.case.fingerprint,
             "notice": notices.INTENDED_USE,
             "volume_ml": round(self.volume_ml, 3),
             "volume_of": notices.VOLUME_OF,

@@ -12,16 +12,33 @@ _MOST_CUDA_BATCH_BYTES = 8 * 2**30
 
 def available_devices() -> list[str]:
     """Device names, the preferred one first."""
-    gpus = [f"cuda:{index}" for index in range(torch.cuda.device_count())]
+    # `device_count` also counts cards whose driver is too old for this torch.
+    count = torch.cuda.device_count() if torch.cuda.is_available() else 0
+    gpus = [f"cuda:{index}" for index in range(count)]
     return [*gpus, *(["mps"] if torch.backends.mps.is_available() else []), "cpu"]
 
 
 def choose_device(name: str = "auto") -> torch.device:
     available = available_devices()
-    wanted = {"auto": available[0], "cuda": "cuda:0"}.get(name.lower(), name.lower())
+    if name.lower() == "auto":
+        return torch.device(next(device for device in available if not _fault(device)))
+    wanted = {"cuda": "cuda:0"}.get(name.lower(), name.lower())
     if wanted not in available:
         raise PbnnError(f"There is no device {name!r} here. Choose auto or {', '.join(available)}.")
+    if fault := _fault(wanted):
+        raise PbnnError(f"torch cannot use {wanted}: {fault} Choose --device cpu.")
     return torch.device(wanted)
+
+
+def _fault(device: str) -> str:
+    """Why a listed GPU cannot run a convolution, as when this torch has no kernels for it."""
+    if device != "cpu":
+        try:
+            pixel = torch.ones(1, 1, 1, 1, device=device)
+            torch.conv2d(pixel, pixel).cpu()
+        except RuntimeError as error:
+            return str(error)
+    return ""
 
 
 def describe(device: torch.device) -> str:

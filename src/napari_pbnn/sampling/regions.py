@@ -14,15 +14,19 @@ from scipy import ndimage
 from napari_pbnn.analysis.boxes import Box, Region
 from napari_pbnn.analysis.push_forward import WHOLE_BRAIN_DRAWS, Moments
 
-SETTLED_BELOW = {WHOLE_BRAIN_DRAWS: 0.015, 32: 0.04}
-"""By draw count, the deviation under which a voxel asks for no more draws."""
+SETTLED_BELOW = {WHOLE_BRAIN_DRAWS: 0.004, 16: 0.01, 32: 0.025}
+"""By draw count, the deviation under which a voxel asks for no more draws.
+
+The first are low because a voxel that flips in one draw of fifty looks almost still in eight.
+"""
 
 _BRAIN_MARGIN = 2
 _CONTEXT_MARGINS = (8, 24, 48)
+_NARROWED_MARGIN = 16
 # How far a cut's statistics may lie from the whole slice's: in probability, or as a share of the
-# deviation, whichever is more. 100 draws leave an error of a tenth of the deviation.
-_CUT_TOLERANCE = 0.003
-_CUT_SHARE = 0.06
+# deviation, whichever is more. 100 draws leave errors of about that size.
+_CUT_TOLERANCE = 0.006
+_CUT_SHARE = 0.12
 
 
 def brain_box(brain: NDArray[np.bool_], stride: int) -> Box:
@@ -35,12 +39,32 @@ def brain_box(brain: NDArray[np.bool_], stride: int) -> Box:
 
 
 def first_regions(deviation: NDArray[np.float32], whole: Box, stride: int) -> list[Region]:
-    """Boxes round all that varies after the whole-brain draws, joined where one costs less."""
+    """The regions that vary after the whole-brain draws. Their contexts are yet to be found."""
+    varying = deviation > SETTLED_BELOW[WHOLE_BRAIN_DRAWS]
+    return [Region(box) for box in _boxes(varying, _CONTEXT_MARGINS[0], whole, stride)]
+
+
+def narrowed(
+    regions: Sequence[Region], deviation: NDArray[np.float32], draws: int, stride: int
+) -> list[Region]:
+    """Shrink, split or close each region, to what still varies after `draws`."""
+    kept = []
+    for box, context in regions:
+        assert context is not None
+        varying = np.zeros(deviation.shape, bool)
+        varying[box.slices] = deviation[box.slices] > SETTLED_BELOW[draws]
+        for part in _boxes(varying, _NARROWED_MARGIN, context, stride):
+            kept.append(Region(part, _padded(part, _NARROWED_MARGIN, context, stride)))
+    return kept
+
+
+def _boxes(varying: NDArray[np.bool_], margin: int, outer: Box, stride: int) -> list[Box]:
+    """Boxes round every varying pixel, joined wherever one costs less than two."""
 
     def cost(box: Box) -> int:
-        return next(contexts(box, whole, stride)).area
+        return box.area + _padded(box, margin, outer, stride).area
 
-    labels, _ = ndimage.label(deviation > SETTLED_BELOW[WHOLE_BRAIN_DRAWS], np.ones((3, 3)))
+    labels, _ = ndimage.label(varying, np.ones((3, 3)))
     waiting = [Box(r.start, c.start, r.stop, c.stop) for r, c in ndimage.find_objects(labels)]
     boxes: list[Box] = []
     while waiting:
@@ -51,24 +75,20 @@ def first_regions(deviation: NDArray[np.float32], whole: Box, stride: int) -> li
         else:
             boxes.remove(near)
             waiting.append(box.union(near))
-    return [Region(box) for box in boxes]
+    return boxes
 
 
-def narrowed(regions: Sequence[Region], deviation: NDArray[np.float32], draws: int) -> list[Region]:
-    """Shrink each region to what still varies after `draws`, or close it."""
-    kept = []
-    for box, context in regions:
-        if (varying := deviation[box.slices] > SETTLED_BELOW[draws]).any():
-            kept.append(Region(Box.around(varying).moved(box.top, box.left), context))
-    return kept
+def _padded(box: Box, margin: int, outer: Box, stride: int) -> Box:
+    """`box` with at least `margin` round it, as far as `outer` goes, on that one's pooling grid."""
+    aligned = box.grown(margin).within(outer).coarser(stride).finer(stride)
+    return aligned.moved(outer.top, outer.left).overlap(outer)
 
 
 def contexts(box: Box, whole: Box, stride: int) -> Iterator[Box]:
-    """Ever larger blocks round `box`, on the pooling grid of `whole`, which is the last."""
+    """Ever larger blocks round `box`, of which `whole` is the last."""
     last = None
     for margin in _CONTEXT_MARGINS:
-        aligned = box.grown(margin).within(whole).coarser(stride).finer(stride)
-        if (context := aligned.moved(whole.top, whole.left).overlap(whole)) not in (last, whole):
+        if (context := _padded(box, margin, whole, stride)) not in (last, whole):
             yield (last := context)
     yield whole
 

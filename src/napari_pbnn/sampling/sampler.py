@@ -116,6 +116,7 @@ class Sampler:
             raise PbnnError(f"Sampling on {self.result.device} {cause}: {error}") from error
         finally:
             self._blocks.clear()
+            devices.release_memory(self._predictor.device)
 
     def _next(self, left: dict[int, float], focus: int | None) -> int | None:
         waiting = [index for index, work in left.items() if work]
@@ -164,7 +165,9 @@ class Sampler:
         if self._settles and draws.stop in regions.SETTLED_BELOW:
             deviation = stats.deviation[index]
             stats.regions[index] = (
-                regions.narrowed(stats.regions[index], deviation, draws.stop)
+                regions.narrowed(
+                    stats.regions[index], deviation, draws.stop, self._predictor.stride
+                )
                 if index in stats.regions
                 else regions.first_regions(deviation, self._whole[index], self._predictor.stride)
             )

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from napari_pbnn.analysis import conformal, error_risk, novelty
-from napari_pbnn.analysis.calibration import Calibration, Familiarity, Perceptron, Scope
+from napari_pbnn.analysis.calibration import Calibration, Familiarity, Perceptron, Scope, case_key
 from napari_pbnn.analysis.expected_dice import dice_features, fit_expected_dice
 from napari_pbnn.analysis.overlap import overlap
 from napari_pbnn.atomic import atomic_file
@@ -131,7 +131,7 @@ def calibrate(
         margins=margins,
         familiarity=familiar,
         expected_dice=fit_expected_dice(rows, dice),
-        held_out=tuple(source.name for source in held_out),
+        held_out=tuple(case_key(source.name) for source in held_out),
         spoiled_by=FITTED_SPOILERS[: spoiled * len(held_out)],
     )
     card = model.card.model_copy(update={"calibration": fitted.model_dump(mode="json")})

@@ -85,7 +85,7 @@ class Crops:
         return inputs.contiguous(memory_format=torch.channels_last), truth, brain
 
     def _crop(self, rng: np.random.Generator, on_tumour: bool) -> tuple[Tensor, Tensor, Tensor]:
-        case = self.cases[rng.integers(len(self.cases))]
+        case = self.cases[int(rng.integers(len(self.cases)))]
         centre = (case.tumour if on_tumour else case.brain)[rng.integers(_CENTRES)]
         index = int(centre[0] + (rng.normal(0, 5) if on_tumour else 0))
         volume = case.volume()

@@ -97,7 +97,8 @@ class Dialogs(Questions):
         box = QMessageBox(self._parent)
         box.setWindowTitle("Replace the earlier result?")
         box.setTextFormat(Qt.TextFormat.PlainText)
-        box.setText("That folder holds an earlier result for a case of this name. Replace it?")
+        other = ", but of OTHER SCANS, perhaps another patient's" * error.other_scans
+        box.setText(f"That folder holds an earlier result of this name{other}. Replace it?")
         box.setStandardButtons(buttons.Yes | buttons.Cancel)
         box.setDefaultButton(buttons.Cancel)
         answer = box.exec()

@@ -125,7 +125,8 @@ def _run(held: list[Steps], cancelled: threading.Event, report: Callable[[str, A
 
 def _let_workers_end() -> None:
     """Wait for workers, which stop with the main thread, before Qt's objects are deleted."""
-    if pool := QThreadPool.globalInstance():
+    pool: QThreadPool | None = QThreadPool.globalInstance()
+    if pool:
         pool.waitForDone()
 
 

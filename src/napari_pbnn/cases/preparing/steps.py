@@ -6,10 +6,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.typing import NDArray
 
+from napari_pbnn.cases import checks
 from napari_pbnn.cases.assembling import brain_mask_on, settle_headers
 from napari_pbnn.cases.assigning import assign
 from napari_pbnn.cases.case import Case, CaseWarning
-from napari_pbnn.cases.checks import input_warnings
 from napari_pbnn.cases.cleaning import zero_background
 from napari_pbnn.cases.formats import read_scans
 from napari_pbnn.cases.geometry import Geometry
@@ -26,7 +26,6 @@ from napari_pbnn.errors import PbnnError
 
 _MARGIN_MM = 16
 _NEGLIGIBLE_MM = 0.5  # below the registration's own error: not worth a blurring interpolation
-_LEAST_BRAIN_ML = 800
 
 
 @dataclass(frozen=True, eq=False)
@@ -123,13 +122,13 @@ def prepare_steps(source: CaseSource) -> Generator[tuple[str, float], None, Prep
     doubts += assignment.warnings
     if case.truth is None:
         doubts += case.warnings
-    if (brain_ml := brain.sum() * geometry.voxel_ml) < _LEAST_BRAIN_ML:
+    if (brain_ml := brain.sum() * geometry.voxel_ml) < checks.LEAST_BRAIN_ML:
         message = (
             f"The brain measures only {brain_ml:.0f} mL after stripping, so part of it may be "
             "lost. Look at the preview, and give your own mask with --brain-mask if so."
         )
         doubts.append(CaseWarning("small-brain", message))
-    warnings = tuple(dict.fromkeys([*input_warnings(case), *doubts, *case.warnings]))
+    warnings = tuple(dict.fromkeys([*checks.input_warnings(case), *doubts, *case.warnings]))
     return Preparation(replace(case, warnings=warnings), aligned, moved_mm, tuple(doubts))
 
 
