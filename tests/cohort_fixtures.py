@@ -77,6 +77,9 @@ def cluster(tmp_path_factory):
         memory_limit=0,
         local_directory=tmp_path_factory.mktemp("dask"),
     ) as local:
+        # The workers are other processes, which must let miniature heads pass too.
+        with distributed.Client(local) as client:
+            client.run(exec, "from napari_pbnn.cases import checks; checks.LEAST_BRAIN_ML = 0", {})
         yield local.scheduler_address
 
 

@@ -213,3 +213,11 @@ def test_the_baselines_run_behind_the_same_sampler(small_case):
 def test_bad_settings_name_the_cause(small_case, default_model, options, cause):
     with pytest.raises(PbnnError, match=cause):
         predict(small_case, default_model, **options)
+
+
+def test_a_run_begun_without_settling_goes_on_without(small_case, default_model):
+    """As when a result from a GPU takes more samples on a CPU."""
+    whole = predict(small_case, default_model, samples=10, exact=True, device="cpu")
+    from_gpu = replace(whole, settings=replace(whole.settings, exact=False))
+    more = predict(small_case, default_model, samples=18, device="cpu", earlier=from_gpu)
+    assert (more.push_forward.count[small_case.brain] == 18).all()

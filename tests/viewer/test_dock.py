@@ -42,7 +42,7 @@ def test_thresholds_act_at_once_without_the_network(sampled, viewer, pixels, mon
     monkeypatch.delattr(Sampler, "run")
     result, panel = sampled.state.result, sampled.thresholds
     outlines = []
-    for hundredths in (99, 2, 60):
+    for hundredths in (80, 2, 60):
         panel.prediction.setValue(hundredths)
         expected = result.probability > hundredths / 100
         np.testing.assert_array_equal(viewer.layers["prediction"].data, expected)

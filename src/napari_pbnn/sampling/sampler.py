@@ -81,7 +81,11 @@ class Sampler:
         self._stats, self._samples = stats, settings.samples
         half = chosen.type == "cuda" and not settings.exact
         self._predictor = Predictor(model, settings, chosen, half=half)
-        self._settles = self._predictor.can_cut and not settings.exact
+        # A GPU gets whole slices with many draws a launch: cuts would cost it many small launches,
+        # each of a new shape. A run that is continued goes on as it began, wherever that was.
+        begun = stats.drawn.max() >= WHOLE_BRAIN_DRAWS
+        worth_cutting = bool(stats.regions) if begun else chosen.type == "cpu"
+        self._settles = worth_cutting and self._predictor.can_cut and not settings.exact
         self._volume = standardise(case, model.card.preprocessing.sequences)
         self._whole = {
             int(i): regions.brain_box(case.brain[i], self._predictor.stride) for i in stats.slices
@@ -148,7 +152,8 @@ class Sampler:
     def _turn(self, index: int) -> range:
         """The slice's next draws, which never pass a count at which regions settle."""
         start = int(self._stats.drawn[index])
-        ends = [self._samples, *(count for count in regions.SETTLED_BELOW if count > start)]
+        stops = regions.SETTLED_BELOW if self._settles else [WHOLE_BRAIN_DRAWS]
+        ends = [self._samples, *(count for count in stops if count > start)]
         return range(
             start, min(*ends, start + _BATCHES_A_TURN * self._batch_for(self._pixels(index)))
         )

@@ -1,0 +1,46 @@
+"""Write a shipped model: python scripts/complete_card.py MODEL REPORT OUT
+
+It adds the terms of use, and the figures from the folder that `napari-pbnn evaluate` wrote.
+"""
+
+import json
+import sys
+from dataclasses import replace
+from pathlib import Path
+
+from napari_pbnn import load_model
+
+TERMS = (
+    "For research, not for diagnosis. Trained on scans labelled by the raters of the BraTS "
+    "challenges; cite Menze et al. 2015 (doi:10.1109/TMI.2014.2377694), Bakas et al. 2017 "
+    "(doi:10.1038/sdata.2017.117), Bakas et al. 2018 (arXiv:1811.02629) and Baid et al. 2021 "
+    "(arXiv:2107.02314; data doi:10.7937/jc8x-9874, CC BY 4.0)."
+)
+FIGURES = (
+    "dice",
+    "hd95_mm",
+    "ece_probability_brain",
+    "auprc_error_risk",
+    "auprc_deviation",
+    "auprc_closeness",
+    "interval_coverage",
+    "interval_width",
+)
+
+
+def main(source: str, report: str, out: str) -> None:
+    model = load_model(source)
+    evaluation = json.loads(Path(report, "evaluation.json").read_text(encoding="utf-8"))
+    (entry,) = (each for each in evaluation["models"] if each["fingerprint"] == model.fingerprint)
+    quality = {
+        "cases": evaluation["cases"],
+        "samples": entry["samples"],
+        "metrics": {name: entry["metrics"][name] for name in FIGURES},
+    }
+    replace(model, card=model.card.model_copy(update={"terms": TERMS, "quality": quality})).save(
+        out
+    )
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])
