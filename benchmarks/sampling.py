@@ -1,8 +1,10 @@
 """The sampler's speed and memory on real cases, beside the plain way. It needs no Qt.
 
-    python benchmarks/sampling.py CASE... [--model M ...] [--device D] [--every K] [--scaling]
+    python benchmarks/sampling.py CASE... [--model M ...] [--device D] [--every K]
+        [--part speed|scaling|memory ...]
 
 Run it with nothing else running. The baseline and --exact are timed on a part and scaled.
+Scaling and memory are measured on the first case.
 """
 
 import argparse
@@ -33,6 +35,8 @@ from napari_pbnn.sampling.devices import choose_device, describe
 from napari_pbnn.sampling.sampler import Sampler
 
 SAMPLES = 100
+TURNS = 8
+PARTS = ("speed", "scaling", "memory")
 
 
 def seconds(work: Callable[[], object], device: torch.device, repeats: int = 1) -> float:
@@ -53,9 +57,8 @@ def matrix_gflops(device: torch.device) -> float:
     return 2 * side**3 / seconds(lambda: matrix @ matrix, device, 7) / 1e9
 
 
-@torch.no_grad()
-def baseline_s(case: Case, model: Model, device: torch.device) -> float:
-    """bayesian-torch's own layer, eager float32, every full slice, at its best batch size."""
+def baseline(case: Case, model: Model, device: torch.device) -> Callable[[], float]:
+    """A timer for bayesian-torch's own layer: eager float32, full slices, its best batch size."""
     network = copy.deepcopy(model.network)
     for name, ours in bayesian_layers(network).items():
         theirs = Conv2dFlipout(
@@ -71,26 +74,33 @@ def baseline_s(case: Case, model: Model, device: torch.device) -> float:
     planes = torch.from_numpy(slices_around(volume, count // 2 + np.array(inputs.slice_offsets)))
     x = torch.nn.functional.pad(planes.flatten(0, 1), (0, -columns % 16, 0, -rows % 16)).to(device)
 
-    def one_pass(batch: torch.Tensor) -> None:
-        network(batch).sigmoid()
+    @torch.no_grad()
+    def a_slice(size: int) -> float:
+        batch = x.repeat(size, 1, 1, 1)
+        return seconds(lambda: network(batch).sigmoid(), device, 5) / size
 
-    a_slice = min(
-        seconds(partial(one_pass, x.repeat(size, 1, 1, 1)), device, 5) / size
-        for size in ((1, 2, 4) if device.type == "cpu" else (16, 64))
-    )
-    return a_slice * count * SAMPLES
+    best = min((1, 2, 4) if device.type == "cpu" else (16, 64), key=a_slice)
+    return lambda: a_slice(best) * count * SAMPLES
 
 
-def whole_case_s(case: Case, model: Model, device: torch.device, exact: bool, every: int) -> float:
-    """From a read case and a loaded model to a finished result, scaled up from every k-th slice."""
-    present = np.flatnonzero(case.brain.any(axis=(1, 2))).tolist()
-    part = present[every // 2 :: every]
+def whole_case_s(case: Case, model: Model, device: torch.device, every: int) -> list[float]:
+    """Default, exact and baseline, from a read case and a loaded model to a finished result.
+
+    They take turns, part by part, so that a machine whose speed drifts treats them alike.
+    """
+    present = np.flatnonzero(case.brain.any(axis=(1, 2)))
     started = time.perf_counter()
-    sampler = Sampler(case, model, Settings(exact=exact), device=str(device))
+    default = Sampler(case, model, Settings(), device=str(device))
     setting_up = time.perf_counter() - started
-    return setting_up + seconds(lambda: finish_slices(sampler, part), device) * len(present) / len(
-        part
-    )
+    exact = Sampler(case, model, Settings(exact=True), device=str(device))
+    plain, times = baseline(case, model, device), []
+    for part in np.array_split(present, TURNS):
+        row = []
+        for sampler, taken in ((default, part[::every]), (exact, part[[len(part) // 2]])):
+            spent = seconds(partial(finish_slices, sampler, taken.tolist()), device)
+            row.append(spent * len(part) / len(taken) + setting_up / TURNS)
+        times.append([*row, plain() / TURNS])
+    return np.sum(times, axis=0).tolist()
 
 
 def slice_s(case: Case, model: Model, device: torch.device, index: int) -> tuple[float, float]:
@@ -137,9 +147,6 @@ def report_scaling(path: str, name: str, device: torch.device) -> None:
         f"samples and {timed(10, SAMPLES) / base:.1f} at ten times the voxels",
         flush=True,
     )
-    if sys.platform != "win32":
-        for samples in (SAMPLES, 1000):
-            print(f"  predict, {samples} samples: {peak_gb(path, name, device, samples):.2f} GB")
 
 
 def report_case(path: str, model: Model, device: torch.device, every: int) -> None:
@@ -147,19 +154,13 @@ def report_case(path: str, model: Model, device: torch.device, every: int) -> No
     extent = case.brain if case.truth is None else case.truth
     first, last = slice_s(replace(case), model, device, int(extent.sum(axis=(1, 2)).argmax()))
     if device.type == "cuda":
-        whole_case_s(case, model, device, False, every)  # cuDNN plans each new shape once.
-        torch.cuda.reset_peak_memory_stats(device)
-    default = whole_case_s(case, model, device, False, every)
-    gpu = ""
-    if device.type == "cuda":
-        gpu = f"; {torch.cuda.max_memory_allocated(device) / 1e9:.2f} GB on the GPU"
-    exact = whole_case_s(case, model, device, True, max(every, 16) if device.type == "cpu" else 1)
-    baseline = baseline_s(case, model, device)
+        whole_case_s(case, model, device, every)  # cuDNN plans each new shape once.
+    default, exact, plain = whole_case_s(case, model, device, every)
     print(
         f"  {case.name}: default {default:.1f} s; "
         f"exact {exact:.0f} s ({exact / default:.1f} times); "
-        f"baseline {baseline:.0f} s ({baseline / default:.1f} times); slice with most tumour "
-        f"first in {first:.2f} s, finished in {last:.2f} s{gpu}",
+        f"baseline {plain:.0f} s ({plain / default:.1f} times); slice with most tumour "
+        f"first in {first:.2f} s, finished in {last:.2f} s",
         flush=True,
     )
 
@@ -170,9 +171,9 @@ def main() -> None:
     parser.add_argument("--model", action="append", help="default: every shipped model")
     parser.add_argument("--device", default="auto")
     parser.add_argument("--every", type=int, default=1, help="time every K-th slice and scale")
-    parser.add_argument("--scaling", action="store_true", help="memory and linearity, first case")
+    parser.add_argument("--part", action="append", choices=PARTS, help="default: all")
     given = parser.parse_args()
-    device = choose_device(given.device)
+    device, parts = choose_device(given.device), given.part or PARTS
     print(
         f"{describe(device)}, {platform.machine()}, {os.cpu_count()} cores, "
         f"{torch.get_num_threads()} threads, torch {torch.__version__}: "
@@ -181,10 +182,13 @@ def main() -> None:
     for name in given.model or shipped_models():
         print(f"{name}, {SAMPLES} samples, timed on one slice in {given.every}")
         model = load_model(name)
-        for path in given.cases:
+        for path in given.cases if "speed" in parts else ():
             report_case(path, model, device, given.every)
-        if given.scaling:
+        if "scaling" in parts:
             report_scaling(given.cases[0], name, device)
+        for samples in (SAMPLES, 1000) if "memory" in parts and sys.platform != "win32" else ():
+            peak = peak_gb(given.cases[0], name, device, samples)
+            print(f"  predict, {samples} samples: peak {peak:.2f} GB", flush=True)
 
 
 if __name__ == "__main__":

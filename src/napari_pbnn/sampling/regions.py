@@ -23,6 +23,10 @@ The first are low because a voxel that flips in one draw of fifty looks almost s
 _BRAIN_MARGIN = 2
 _CONTEXT_MARGINS = (8, 24, 48)
 _NARROWED_MARGIN = 16
+# A small, doubtful lesion has every voxel near its cut's edge, and is judged by its surroundings.
+_LESION_AREA = 1000
+_LESION_DEVIATION = 0.05
+_LESION_MARGIN = 32
 # How far a cut's statistics may lie from the whole slice's: in probability, or as a share of the
 # deviation, whichever is more. 100 draws leave errors of about that size.
 _CUT_TOLERANCE = 0.006
@@ -45,7 +49,7 @@ def first_regions(deviation: NDArray[np.float32], whole: Box, stride: int) -> li
 
 
 def narrowed(
-    regions: Sequence[Region], deviation: NDArray[np.float32], draws: int, stride: int
+    regions: Sequence[Region], deviation: NDArray[np.float32], draws: int, whole: Box, stride: int
 ) -> list[Region]:
     """Shrink, split or close each region, to what still varies after `draws`."""
     kept = []
@@ -54,7 +58,9 @@ def narrowed(
         varying = np.zeros(deviation.shape, bool)
         varying[box.slices] = deviation[box.slices] > SETTLED_BELOW[draws]
         for part in _boxes(varying, _NARROWED_MARGIN, context, stride):
-            kept.append(Region(part, _padded(part, _NARROWED_MARGIN, context, stride)))
+            lesion = part.area < _LESION_AREA and deviation[part.slices].max() > _LESION_DEVIATION
+            margin, outer = (_LESION_MARGIN, whole) if lesion else (_NARROWED_MARGIN, context)
+            kept.append(Region(part, _padded(part, margin, outer, stride)))
     return kept
 
 

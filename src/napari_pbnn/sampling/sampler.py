@@ -169,12 +169,11 @@ class Sampler:
             stats.keep_draws(index, draws.start, parts[0].box, np.concatenate(samples))
         if self._settles and draws.stop in regions.SETTLED_BELOW:
             deviation = stats.deviation[index]
+            whole, stride = self._whole[index], self._predictor.stride
             stats.regions[index] = (
-                regions.narrowed(
-                    stats.regions[index], deviation, draws.stop, self._predictor.stride
-                )
+                regions.narrowed(stats.regions[index], deviation, draws.stop, whole, stride)
                 if index in stats.regions
-                else regions.first_regions(deviation, self._whole[index], self._predictor.stride)
+                else regions.first_regions(deviation, whole, stride)
             )
 
     def _find_contexts(self, index: int) -> Generator[None, None, None]:
