@@ -64,7 +64,7 @@ def slabs(tmp_path_factory):
     return folder
 
 
-@pytest.fixture(scope="session")
+@pytest.fixture(scope="module")
 def cluster(tmp_path_factory):
     """The address of a scheduler with two worker processes."""
     distributed = pytest.importorskip("distributed")
