@@ -1,0 +1,1 @@
+"""A review session: worklist, cache, verdicts, corrections and reports. Needs no torch."""
