@@ -16,13 +16,13 @@ import psutil
 from napari_pbnn.cases.options import ReadOptions
 from napari_pbnn.cases.phantom import phantom
 from napari_pbnn.cohort.evaluating import evaluate_cohort
-from napari_pbnn.cohort.members import Skipped, find_members
 from napari_pbnn.cohort.outputs import write_outputs
 from napari_pbnn.cohort.plans import make_plans
 from napari_pbnn.cohort.predicting import Request, predict_cohort
 from napari_pbnn.cohort.summary import summarise
 from napari_pbnn.models.card import Architecture, Card
 from napari_pbnn.models.model import Model, build_network
+from napari_pbnn.results.members import Skipped, find_members
 from napari_pbnn.results.settings import Settings
 
 

@@ -11,12 +11,12 @@ from scipy import stats
 from napari_pbnn.cohort.entries import Entry, labels
 from napari_pbnn.cohort.evaluating import Evaluation, Scored
 from napari_pbnn.cohort.groups import Split
-from napari_pbnn.cohort.members import Skipped
 from napari_pbnn.cohort.outputs import cases_csv
 from napari_pbnn.cohort.report.page import render_page
 from napari_pbnn.cohort.scoring import score_result
 from napari_pbnn.cohort.store import Record
 from napari_pbnn.cohort.summary import summarise
+from napari_pbnn.results.members import Skipped
 
 NAMES = ["=1+1", "<b>bold</b>", "c", "d", "e"]
 

@@ -78,10 +78,10 @@ def evaluate(
     Running it again into the same DIR samples only what is new, and adds it to the report.
     """
     from napari_pbnn.cohort.evaluating import evaluate_cohort
-    from napari_pbnn.cohort.members import find_members
     from napari_pbnn.cohort.outputs import write_outputs
     from napari_pbnn.cohort.store import PAGE_FILE
     from napari_pbnn.cohort.summary import summarise
+    from napari_pbnn.results.members import find_members
     from napari_pbnn.results.result import check_thresholds
 
     settings = Settings(samples=samples, seed=seed, exact=exact)

@@ -29,5 +29,14 @@ Method = Annotated[
 Device = Annotated[
     str, typer.Option("--device", metavar="D", help="auto, cpu, cuda, cuda:1 or mps.")
 ]
+Predictions = Annotated[
+    Path | None,
+    typer.Option(
+        "--predictions",
+        metavar="DIR",
+        help="Another program's masks, probabilities or folds, named after their cases. No model "
+        "is run.",
+    ),
+]
 Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace what an earlier run wrote.")]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]

@@ -14,7 +14,7 @@ from napari_pbnn.errors import PbnnError
 from napari_pbnn.results.notices import INTENDED_USE
 
 if TYPE_CHECKING:
-    from napari_pbnn.cohort.members import Skipped
+    from napari_pbnn.results.members import Skipped
 
 Cluster = Annotated[
     str | None,
@@ -55,7 +55,7 @@ def predict(
     A saved result keeps its own model, seed, method and thresholds, except those given here, and
     gets only the samples that it lacks of --samples.
     """
-    from napari_pbnn.cohort.members import Skipped, find_members
+    from napari_pbnn.results.members import Skipped, find_members
 
     members, skipped = find_members(cases, read_options)
 

@@ -7,11 +7,11 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from napari_pbnn.cohort.entries import Entry, labels, seen_in
-from napari_pbnn.cohort.members import Member, Skipped, content_of
 from napari_pbnn.cohort.scoring import score_result, truth_of
 from napari_pbnn.cohort.spreading import Progress, Report, connect, each_case, silent
 from napari_pbnn.cohort.store import Record, Store
 from napari_pbnn.errors import PbnnError
+from napari_pbnn.results.members import Member, Skipped, content_of
 from napari_pbnn.results.result import Result
 
 if TYPE_CHECKING:  # It brings torch, which saved results do without.

@@ -12,8 +12,8 @@ from pathlib import Path
 import numpy as np
 from charset_normalizer import from_bytes
 
-from napari_pbnn.cohort.members import folded
 from napari_pbnn.errors import PbnnError
+from napari_pbnn.results.members import folded
 
 SIZE = "size"
 NOT_GIVEN = "(not given)"

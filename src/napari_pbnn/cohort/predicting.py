@@ -8,13 +8,13 @@ from typing import Any
 
 from napari_pbnn.cases.case import Case
 from napari_pbnn.cases.writing import pseudonym
-from napari_pbnn.cohort.members import Member, Skipped, content_of, unique_names
 from napari_pbnn.cohort.pinning import PinnedModel, sample
 from napari_pbnn.cohort.spreading import Progress, Report, connect, each_case, silent
 from napari_pbnn.errors import PbnnError
 from napari_pbnn.models.model import Model, load_model
 from napari_pbnn.models.shipped import shipped_models
 from napari_pbnn.results.folder import ResultExists, check_destination, is_result, open_result
+from napari_pbnn.results.members import Member, Skipped, content_of, unique_names
 from napari_pbnn.results.result import DEFAULT_UNCERTAINTY_THRESHOLD, Result, check_thresholds
 from napari_pbnn.results.settings import SAMPLER_VERSION, Settings
 from napari_pbnn.sampling.devices import choose_device

@@ -8,8 +8,8 @@ from functools import partial
 from itertools import islice
 from typing import Any, TypeVar
 
-from napari_pbnn.cohort.members import Member, Skipped
 from napari_pbnn.errors import PbnnError, is_out_of_memory
+from napari_pbnn.results.members import Member, Skipped
 
 M = TypeVar("M", bound=Member)
 T = TypeVar("T")

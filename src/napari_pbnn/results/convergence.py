@@ -50,6 +50,11 @@ def convergence(result: "Result") -> Convergence:
 
     if not result.finished:
         approximation = "Unfinished: parts of the brain still lack samples."
+    elif result.imported:
+        kind = "mask" if result.model.masks_only else "probability map"
+        approximation = (
+            f"Read from {settings.samples} {kind}{'s' * result.has_spread}, not sampled."
+        )
     elif least == settings.samples:
         approximation = f"Every brain voxel had all {settings.samples} samples."
     else:
@@ -60,7 +65,9 @@ def convergence(result: "Result") -> Convergence:
     if result.device.startswith("cuda") and not settings.exact:
         approximation += " The network ran in half precision."
 
-    if settings.method in ("deterministic", "ensemble"):
+    if result.imported:
+        helps, advice = False, "Imported predictions have no more samples to give."
+    elif settings.method in ("deterministic", "ensemble"):
         helps, advice = False, "This method has no more samples to give."
     elif not result.finished or settings.samples < WHOLE_BRAIN_DRAWS:
         helps, advice = True, "More samples would help: there are too few to judge by."

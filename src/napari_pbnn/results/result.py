@@ -16,7 +16,7 @@ from napari_pbnn.errors import PbnnError
 from napari_pbnn.results import notices
 from napari_pbnn.results.assessment import Assessment, assess
 from napari_pbnn.results.convergence import Convergence, convergence
-from napari_pbnn.results.settings import SAMPLER_VERSION, ModelRecord, Settings
+from napari_pbnn.results.settings import IMPORTED, SAMPLER_VERSION, ModelRecord, Settings
 
 FORMAT_VERSION = 1
 DEFAULT_UNCERTAINTY_THRESHOLD = 0.15
@@ -44,6 +44,9 @@ class Result:
         Voxels whose mean probability is above it are predicted as tumour.
     uncertainty_threshold
         Voxels whose standard deviation is above it are undecided.
+    folds
+        The samples of imported predictions, (sample, slice, row, column) in the brain's box. They
+        are not saved. Our own samples are replayed instead.
     """
 
     case: Case
@@ -54,7 +57,8 @@ class Result:
     threshold: float = 0.5
     uncertainty_threshold: float = DEFAULT_UNCERTAINTY_THRESHOLD
     sampler_version: int = SAMPLER_VERSION
-    _assessed: dict[Any, Assessment] = field(default_factory=dict, repr=False)
+    folds: NDArray[np.float32] | None = field(default=None, repr=False)
+    _assessed: dict[Any, tuple[ModelRecord, Assessment]] = field(default_factory=dict, repr=False)
 
     def __post_init__(self) -> None:
         check_thresholds(self.threshold, self.uncertainty_threshold)
@@ -75,13 +79,51 @@ class Result:
 
     def copy(self) -> "Result":
         """A result with statistics of its own, which further sampling of this one leaves alone."""
-        stats = PushForward.from_record(self.case.brain, *self.push_forward.to_record())
+        stats = PushForward.from_record(self.push_forward.brain, *self.push_forward.to_record())
         return replace(self, push_forward=stats, _assessed={})
 
     @property
     def finished(self) -> bool:
         """Whether every slice has had all the samples that it needs."""
         return self.push_forward.finished(self.settings.samples)
+
+    @property
+    def imported(self) -> bool:
+        """Whether another program made the prediction."""
+        return self.settings.method == IMPORTED
+
+    @property
+    def has_spread(self) -> bool:
+        """Whether there are samples to differ. If not, `uncertainty` is zero and means nothing."""
+        return self.settings.samples > 1
+
+    @property
+    def has_doubt(self) -> bool:
+        """False for a plain mask, of which not even the probability means anything."""
+        return self.has_spread or not self.model.masks_only
+
+    @property
+    def doubt(self) -> NDArray[np.float32] | None:
+        """The deviation; without samples, the distance from 0 or 1; for a plain mask, None."""
+        if self.has_spread:
+            return self.uncertainty
+        return np.minimum(self.probability, 1 - self.probability) if self.has_doubt else None
+
+    @property
+    def doubt_name(self) -> str:
+        """What `doubt` is."""
+        if self.has_spread:
+            return "standard deviation"
+        return "distance from 0 or 1" if self.has_doubt else ""
+
+    @property
+    def doubt_note(self) -> str:
+        """Why `uncertainty` means nothing, if it does."""
+        if self.has_spread:
+            return ""
+        if self.imported:
+            return notices.ONE_MAP if self.has_doubt else notices.PLAIN_MASK
+        return notices.ONE_SAMPLE
 
     @property
     def probability(self) -> NDArray[np.float32]:
@@ -138,8 +180,10 @@ class Result:
             found.append(CaseWarning("training-case", notices.TRAINING_CASE))
         elif calibrated_on(self.model.calibration, self.case.name):
             found.append(CaseWarning("calibration-case", notices.CALIBRATION_CASE))
-        if self.settings.samples == 1:
-            found.append(CaseWarning("one-sample", notices.ONE_SAMPLE))
+        found += [CaseWarning(*note) for note in self.model.notes.items()]
+        if self.doubt_note:
+            code = "one-sample" if self.has_doubt else "plain-mask"
+            found.append(CaseWarning(code, self.doubt_note))
         if self.finished and not self.volume_ml:
             found.append(CaseWarning("empty", notices.EMPTY))
         return tuple(found)
@@ -152,12 +196,13 @@ class Result:
         """The calibrated read-outs and the verdict, or why they are withheld. Takes a second."""
         # Views made by `at` share this store. Only given read-outs are slow, so only they are kept.
         state = (self.push_forward, int(self.push_forward.drawn.sum()), self.sampler_version)
-        key = (self.case, self.threshold, self.settings, repr(self.model), *state)
-        if (known := self._assessed.get(key)) is None:
+        key = (self.case, self.threshold, self.settings, *state)
+        model, known = self._assessed.get(key, (None, None))
+        if known is None or model is not self.model:
             known = assess(self)
             if not known.withheld:
                 self._assessed.clear()
-                self._assessed[key] = known
+                self._assessed[key] = self.model, known
         return known
 
     def summary(self) -> dict[str, Any]:
@@ -171,7 +216,9 @@ class Result:
             "notice": notices.INTENDED_USE,
             "volume_ml": round(self.volume_ml, 3),
             "volume_of": notices.VOLUME_OF,
-            "undecided_ml": round(self.undecided_ml, 3),
+            "undecided_ml": (
+                None if self.imported and not self.has_spread else round(self.undecided_ml, 3)
+            ),
             **self.assessment().summary(),
             **(
                 {"metrics": {k: round(v, 6) for k, v in asdict(metrics).items()}} if metrics else {}

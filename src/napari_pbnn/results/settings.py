@@ -1,6 +1,6 @@
 """What decides a result: the model and the settings of its run."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from numbers import Integral
 from typing import Any
 
@@ -20,6 +20,9 @@ METHODS = {
     "ensemble": "One pass of each member of an ensemble",
     "ensemble-dropout": "MC dropout in each member of an ensemble in turn",
 }
+
+IMPORTED = "imported"
+"""The method of predictions that another program made."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -49,7 +52,7 @@ class Settings:
                     f"{name} must be a whole number from {least} to {most}, not {value}."
                 )
             object.__setattr__(self, name, int(value))
-        if self.method != "auto" and self.method not in METHODS:
+        if self.method not in ("auto", IMPORTED, *METHODS):
             raise PbnnError(
                 f"There is no method {self.method!r}. Choose from {', '.join(METHODS)}."
             )
@@ -65,9 +68,14 @@ class ModelRecord:
         The model's card lists a case of this name among those it learnt from.
     calibration
         The card's calibration, so that the result opens whole without the model.
+    masks_only, notes
+        Of imported predictions: whether they came without probabilities; and, by warning code,
+        what was assumed in reading them.
     """
 
     name: str
     fingerprint: str
     fitted_on_case: bool = False
     calibration: dict[str, Any] | None = None
+    masks_only: bool = False
+    notes: dict[str, str] = field(default_factory=dict)

@@ -1,0 +1,1 @@
+"""Predictions that another program made: finding them by case name, and reading them."""
