@@ -87,6 +87,9 @@ def train(
     vary_lesion: Annotated[
         float, typer.Option(min=0, max=1, help="Share of crops whose tumour is given another look.")
     ] = 0.4,
+    fade_margin: Annotated[
+        float, typer.Option(min=0, max=1, help="Share of crops whose tumour's margin is faded.")
+    ] = 0.0,
     start_from: Annotated[
         Path | None, typer.Option(metavar="CHECKPOINT", help="Start from another run's weights.")
     ] = None,
@@ -121,6 +124,7 @@ def train(
         learning_rate=learning_rate,
         drop_sequence=drop_sequence,
         vary_lesion=vary_lesion,
+        fade_margin=fade_margin,
         hold_out=hold_out,
         seed=seed,
     )

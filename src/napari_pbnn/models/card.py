@@ -61,6 +61,7 @@ class Training(_Record):
     learning_rate: float
     drop_sequence: float
     vary_lesion: float = 0.0
+    fade_margin: float = 0.0
     earlier_steps: int = 0
     seed: int
 

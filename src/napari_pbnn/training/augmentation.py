@@ -96,10 +96,31 @@ def vary_lesion(images: Tensor, truth: Tensor, rng: np.random.Generator) -> Tens
     if kind == "contrast":
         fading = torch.from_numpy(rng.uniform(-0.2, (1.2, 1.2, 1.2, 0.6)).astype(np.float32))
         return images - fading.view(-1, 1, 1, 1) * level * soft
-    lumps = torch.from_numpy(rng.standard_normal((1, 1, 5, 5), np.float32))
-    lumps = functional.interpolate(lumps, truth.shape[1:], mode="bicubic")[0]
+    lumps = _lumps(truth, rng)
     inside = (soft - (0.75 if kind == "cyst" else rng.uniform(0.35, 0.7))) * 5
     part = torch.minimum(inside, (lumps + rng.uniform(0, 2)) * 6).clamp(0, 1)
     values = torch.from_numpy(rng.uniform(*(_CYST if kind == "cyst" else _SOLID).T)).float()
     texture = (images - level) * rng.uniform(0.1, 0.5)
     return torch.lerp(images, values.view(-1, 1, 1, 1) + texture, part)
+
+
+def fade_margin(images: Tensor, truth: Tensor, rng: np.random.Generator) -> Tensor:
+    """Fade parts of the tumour's margin toward normal tissue, and keep their label.
+
+    Otherwise the network draws its line at the brightest edge, and leaves out faint oedema.
+    """
+    if truth.sum() < 30 * len(truth):
+        return images
+    level = (images * truth).sum((1, 2, 3), keepdim=True) / truth.sum()
+    edge, depth = (
+        torch.from_numpy(ndimage.gaussian_filter(truth.numpy(), (0, blur, blur)))
+        for blur in (1.0, rng.uniform(4, 9))
+    )
+    part = ((rng.uniform(0.6, 0.9) - depth) * 4 + _lumps(truth, rng) * 0.7).clamp(0, 1)
+    return images - rng.uniform(0.3, 0.7) * level * edge * part
+
+
+def _lumps(like: Tensor, rng: np.random.Generator) -> Tensor:
+    """Smooth noise of about unit spread, the same in every slice."""
+    coarse = torch.from_numpy(rng.standard_normal((1, 1, 5, 5), np.float32))
+    return functional.interpolate(coarse, like.shape[1:], mode="bicubic")[0]

@@ -64,8 +64,9 @@ class Crops:
         A crop's side in pixels.
     on_tumour
         Share of the crops that are centred near tumour; the rest lie anywhere in the brain.
-    drop_sequence, vary_lesion
-        Chances that a crop lacks one sequence, and that its tumour gets another appearance.
+    drop_sequence, vary_lesion, fade_margin
+        Chances that a crop lacks one sequence, that its tumour gets another appearance, and that
+        the tumour's margin is made faint.
     """
 
     cases: Sequence[StoredCase]
@@ -76,6 +77,7 @@ class Crops:
     on_tumour: float = 0.5
     drop_sequence: float = 0.0
     vary_lesion: float = 0.0
+    fade_margin: float = 0.0
 
     def at(self, step: int) -> tuple[Tensor, Tensor, Tensor]:
         """Inputs (batch, channel, size, size), then truth and brain (batch, 1, size, size)."""
@@ -98,6 +100,8 @@ class Crops:
         images = planes[:-2]
         if self.vary_lesion and rng.random() < self.vary_lesion:
             images = augmentation.vary_lesion(images, planes[-2], rng)
+        if self.fade_margin and rng.random() < self.fade_margin:
+            images = augmentation.fade_margin(images, planes[-2], rng)
         images = augmentation.vary_contrast(images, planes[-2], planes[-1], rng)
         if rng.random() < self.drop_sequence:
             images[rng.integers(len(images))] = 0

@@ -29,6 +29,7 @@ class Recipe:
     learning_rate: float = 2e-3
     drop_sequence: float = 0.0
     vary_lesion: float = 0.4
+    fade_margin: float = 0.0
     hold_out: int = 0
     seed: int = 0
 
@@ -57,6 +58,7 @@ def train(
         learning_rate=recipe.learning_rate,
         drop_sequence=recipe.drop_sequence,
         vary_lesion=recipe.vary_lesion,
+        fade_margin=recipe.fade_margin,
         seed=recipe.seed,
     )
     card = Card(architecture=recipe.architecture, preprocessing=recipe.preprocessing)
@@ -92,6 +94,7 @@ def train(
             recipe.seed,
             drop_sequence=recipe.drop_sequence,
             vary_lesion=recipe.vary_lesion,
+            fade_margin=recipe.fade_margin,
         )
         loop.run(recipe.seed, report)
     network.fold_normalisation()

@@ -94,6 +94,7 @@ def bayesianize(
             on_tumour=0.0,
             drop_sequence=training.drop_sequence if training else 0.0,
             vary_lesion=training.vary_lesion if training else 0.0,
+            fade_margin=training.fade_margin if training else 0.0,
         )
 
         def loss(step: int) -> tuple[Tensor, dict[str, float]]:
