@@ -3,18 +3,23 @@
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
+from itertools import chain
 from pathlib import Path
 from threading import Event
 from typing import TYPE_CHECKING, Any
 
+from numpy.typing import NDArray
+
 from napari_pbnn.cases.case import Case
 from napari_pbnn.cases.options import ReadOptions
 from napari_pbnn.errors import PbnnError
+from napari_pbnn.models.shipped import shipped_models
 from napari_pbnn.results.folder import ResultExists
 from napari_pbnn.results.result import Result
 from napari_pbnn.viewer import tasks
 from napari_pbnn.viewer.jobs import Lane
-from napari_pbnn.viewer.state import Progress, Readouts, Request, Source, State
+from napari_pbnn.viewer.overlays import Overlay
+from napari_pbnn.viewer.state import Progress, Readouts, Request, Source, State, is_model_of
 from napari_pbnn.viewer.triton_guard import guard_triton
 
 if TYPE_CHECKING:
@@ -83,9 +88,11 @@ class Controller:
         earlier = self.state.result if keep_samples and self.state.final else None
         self._open(tasks.open_source(source, earlier), then, refused)
 
-    def open_made(self, make: Callable[[], Case | Result], source: Source | None = None) -> None:
+    def open_made(
+        self, make: Callable[[], Case | Result], source: Source | None = None, *, then: Then = None
+    ) -> None:
         """Open what `make` returns; it is called in a worker."""
-        self._open(tasks.open_made(make, "Opening…", source))
+        self._open(tasks.open_made(make, "Opening…", source), then)
 
     def open_phantom(self) -> None:
         self._open(tasks.open_phantom())
@@ -116,17 +123,19 @@ class Controller:
         result, state = opened.result, self.state
         restored: dict[str, Any] = {"result_request": None}
         if result is not None:
-            same_model = Path(state.request.model).stem == result.model.name
-            request = Request(
-                state.request.model if same_model else result.model.name, result.settings
+            restored["threshold"], restored["doubt"] = result.threshold, "uncertainty"
+            restored["uncertainty_threshold"] = result.uncertainty_threshold
+        if result is not None and not result.imported:
+            # Its own weights if they are to hand, else their namesake, else the model in use.
+            models = (state.request.model, *shipped_models())
+            model = next(
+                chain(
+                    (each for each in models if is_model_of(result, each)),
+                    (each for each in models if Path(each).stem == result.model.name),
+                    models,
+                )
             )
-            restored = {
-                "request": request,
-                "result_request": request,
-                "threshold": result.threshold,
-                "uncertainty_threshold": result.uncertainty_threshold,
-                "doubt": "uncertainty",
-            }
+            restored["request"] = restored["result_request"] = Request(model, result.settings)
         self._leave_case(maps=opened.maps, source=opened.source, result=result, **restored)
         if result is not None:
             self._read_out()
@@ -234,6 +243,25 @@ class Controller:
 
     def show_overlay(self, name: str, shown: bool) -> None:
         self.state.update(shown=self.state.shown | {name} if shown else self.state.shown - {name})
+
+    def put_overlay(self, name: str, overlay: Overlay, array: NDArray) -> None:
+        """Add an overlay to the open case, for the panes that name it, or redraw it.
+
+        The layers share `array`, which lies on the working grid. After rewriting it in place, call
+        this again.
+        """
+        state = self.state
+        if state.maps is None:
+            return
+        shown = state.shown if name in state.maps.arrays else state.shown | {name}
+        if state.maps.put_overlay(name, overlay, array):
+            state.update(overlay_revision=state.overlay_revision + 1, shown=shown)
+        else:
+            self._redraw()
+
+    def drop_overlay(self, name: str) -> None:
+        if self.state.maps and self.state.maps.arrays.pop(name, None) is not None:
+            self.state.update(overlay_revision=self.state.overlay_revision + 1)
 
     def _read_out(self) -> None:
         if self.state.result is not None:

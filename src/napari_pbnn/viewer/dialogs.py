@@ -49,6 +49,9 @@ class Dialogs(Questions):
             choice.open_with(self._controller)
         choice.deleteLater()
 
+    def analyse_errors(self) -> None:
+        self._viewer.window.add_plugin_dock_widget("napari-pbnn", "Error analysis", tabify=True)
+
     def choose_model(self) -> None:
         file, _ = QFileDialog.getOpenFileName(self._parent, "Use a model", "", "*.safetensors")
         if not file:

@@ -5,7 +5,7 @@ from typing import Any
 
 from napari import Viewer
 from qtpy.QtCore import QEvent, QSize, Qt
-from qtpy.QtWidgets import QApplication, QFrame, QScrollArea, QWidget
+from qtpy.QtWidgets import QApplication, QFrame, QMainWindow, QScrollArea, QWidget
 
 from napari_pbnn.results import notices
 from napari_pbnn.viewer.arrivals import Arrivals
@@ -88,6 +88,8 @@ class Dock(QWidget):
         kind = event.type() if event else None
         if kind == QEvent.Type.Show:
             self.arrivals.watch_window()
+            if isinstance(window := self.window(), QMainWindow):
+                self.canvas.cover(window, self.layers)
         elif kind == QEvent.Type.ParentChange and self.parent() is None:
             # napari removes a dock by letting go of it, and does not delete it.
             self.controller.close()

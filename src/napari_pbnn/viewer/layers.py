@@ -1,25 +1,23 @@
 """napari's layer list, kept in step with the state."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
-from functools import partial
+from contextlib import contextmanager, nullcontext
 from typing import Any, NamedTuple
 
 import numpy as np
 from napari import Viewer
-from napari.layers import Image, Labels, Layer
-from napari.utils import Colormap, DirectLabelColormap
-from napari.utils.colormaps import ensure_colormap
+from napari.layers import Layer
 
-from napari_pbnn.cases.case import SEQUENCE_LABELS
 from napari_pbnn.viewer.controller import Controller
 from napari_pbnn.viewer.jobs import soon
+from napari_pbnn.viewer.looks import MAP, MASK, SCAN, dress, make_layer
 from napari_pbnn.viewer.maps import Maps
-from napari_pbnn.viewer.overlays import DOUBTS, OVERLAYS
-from napari_pbnn.viewer.plugin import GEOMETRY, PLACEMENT, UNFINISHED
+from napari_pbnn.viewer.overlays import DOUBTS
+from napari_pbnn.viewer.plugin import GEOMETRY, IDLE, UNFINISHED
+from napari_pbnn.viewer.pool import Held, Pool, in_one_go
 
-_NOTHING = np.zeros((1, 1, 1), np.uint8)
 _SMALLEST_SCALE = 0.001
+_GAP = 16  # pixels between panes
 
 
 class Slot(NamedTuple):
@@ -27,20 +25,20 @@ class Slot(NamedTuple):
 
     pane: int
     content: str
+    kind: str
 
 
 class Layers:
     """One layer for each slot of the layout.
 
-    napari fills its grid with equal runs of the layer list, so every pane needs the same number of
-    layers, in order and ahead of the user's own. Hidden spares make up the number. Layers are kept
-    from case to case, because adding one takes far longer than changing its data.
+    Unless `captioned`, layers write neither their names nor their scales on the canvas.
     """
 
-    def __init__(self, viewer: Viewer, controller: Controller) -> None:
+    def __init__(self, viewer: Viewer, controller: Controller, *, captioned: bool = True) -> None:
         self._viewer, self._controller, self._state = viewer, controller, controller.state
-        self._list = viewer.layers
-        self._layers: dict[Slot, Layer] = {}
+        self._list, self._captioned = viewer.layers, captioned
+        self._pool = Pool(self._list, self._make)
+        self._slots: dict[Slot, Held] = {}
         self._deleted: set[Slot] = set()
         self._maps: Maps | None = None
         self._grid_before: dict[str, Any] | None = None
@@ -55,9 +53,9 @@ class Layers:
         ]
         for event, callback in self._events:
             event.connect(callback)
-        self._state.watch(self._arrange, "maps", "layout")
+        self._state.watch(self._arrange, "maps", "layout", "overlay_revision")
         self._state.watch(self._restore_deleted, "result_request", "shown")
-        self._state.watch(self._show, "shown")
+        self._state.watch(self._show, "shown", "bare")
         self._state.watch(self._refresh, "revision")
         self._state.watch(self.scale_doubt, "maps", "revision", "per_image_scale")
         self._state.watch(self._mark, "maps", "sampling", "result")
@@ -68,35 +66,54 @@ class Layers:
         return self._repair.isActive()
 
     def owns(self, layer: Layer) -> bool:
-        return any(layer == own for own in self._layers.values())
+        return self._pool.find(layer) is not None
 
     def showing(self, content: str) -> list[Layer]:
         """The layers of one sequence or overlay."""
-        return [layer for slot, layer in self._layers.items() if slot.content == content]
+        return [held.layer for slot, held in self._slots.items() if slot.content == content]
+
+    def places(self) -> dict[tuple[int, int], int]:
+        """Which of the layout's panes lies at each (row, column) of the canvas."""
+        grid, layers = self._viewer.canvas.grid, list(self._list)
+        shown = {
+            slot.pane: held.layer
+            for slot, held in self._slots.items()
+            if held.layer.visible and held.layer in layers
+        }
+        return {grid.position(layers.index(layer), layers): pane for pane, layer in shown.items()}
+
+    def set_window(self, sequence: str, black: float, white: float) -> None:
+        """Set a sequence's black and white levels, in every pane and layout."""
+        assert self._maps is not None
+        self._maps.windows[sequence] = (black, white)
+        with self._changing():
+            for layer in self.showing(sequence):
+                if tuple(layer.contrast_limits) != (black, white):
+                    layer.contrast_limits = (black, white)
 
     def detach(self) -> None:
         """Stop following the viewer."""
         self._repair.stop()
         for event, callback in self._events:
             event.disconnect(callback)
-        self._layers.clear()
+        self._slots.clear()
+        self._pool.held.clear()
         self._maps = None
 
     # Which layers there are
 
-    def _slots(self) -> list[Slot]:
-        maps, panes = self._state.maps, self._state.layout.panes
-        if maps is None:
-            return []
-        depth = 1 + max(len(pane.overlays) for pane in panes)
-        slots: list[Slot] = []
-        for number, pane in enumerate(panes):
-            contents = [pane.sequence, *(name for name in pane.overlays if name in maps.arrays)]
-            filled = [
-                slot for name in contents if (slot := Slot(number, name)) not in self._deleted
+    def _wanted(self) -> list[Slot]:
+        maps = self._maps
+        assert maps is not None
+        slots = []
+        for number, pane in enumerate(self._state.layout.panes):
+            slots.append(Slot(number, pane.sequence, SCAN))
+            slots += [
+                Slot(number, name, MASK if maps.overlays[name].colours else MAP)
+                for name in pane.overlays
+                if name in maps.arrays
             ]
-            slots += filled + [Slot(number, f"spare {n}") for n in range(depth - len(filled))]
-        return slots
+        return [slot for slot in slots if slot not in self._deleted]
 
     def _arrange(self) -> None:
         state, grid = self._state, self._viewer.canvas.grid
@@ -104,20 +121,14 @@ class Layers:
         if new_case:
             self._maps = state.maps
             self._deleted.clear()
-        slots = self._slots()
         with self._changing():
-            if new_case:
-                for slot in self._layers.keys() & slots:
-                    self._fill(slot, self._layers[slot])
-            if slots:
+            if state.maps is not None:
                 if self._grid_before is None:
                     self._grid_before = grid.model_dump()
-                stride = len(slots) // len(state.layout.panes)
-                shape = (state.layout.rows, -1)
-                if new_case or (grid.stride, grid.shape) != (stride, shape):
-                    grid.update({"stride": stride, "shape": shape, "spacing": 16, "enabled": True})
-            self._rebuild(slots)
-            if not slots and self._grid_before is not None:
+                self._rebuild(new_case=new_case)
+            elif self._grid_before is not None:
+                self._slots.clear()
+                self._pool.remove_all()
                 grid.update(self._grid_before)
                 self._grid_before = None
         self.scale_doubt()
@@ -127,106 +138,87 @@ class Layers:
         with self._changing():
             state.update(shown=state.shown - gone)
 
-    def _rebuild(self, slots: list[Slot]) -> None:
+    def _rebuild(self, *, new_case: bool) -> None:
+        layout, grid, wanted = self._state.layout, self._viewer.canvas.grid, self._wanted()
         selected = self._list.selection.active
-        if unwanted := self._layers.keys() - slots:
-            with self._list.batched_update():
-                for slot in unwanted:
-                    self._list.remove(self._layers.pop(slot))
-        for place in reversed(range(len(self._layers))):  # Each move is slow, so make few.
-            if not self.owns(self._list[place]):
-                self._list.move(place, len(self._list))
-        for place, slot in enumerate(slots):
-            if slot not in self._layers:
-                last_so_far = place == len(self._layers)
-                self._layers[slot] = self._make(slot)
-                self._list.insert(place, self._layers[slot])
-                if last_so_far:  # Filling an empty viewer in one go would freeze it for seconds.
-                    self._repair.start()
-                    break
-            elif (found := self._list.index(self._layers[slot])) != place:
-                self._list.move(found, place)
+        chosen = self._pool.take([(slot.kind, slot.content) for slot in wanted])
+        self._slots = dict(zip(wanted, chosen, strict=True))
+        panes = [
+            [held for slot, held in self._slots.items() if slot.pane == number]
+            for number in range(len(layout.panes))
+        ]
+        stride = 1 + max(len(pane.overlays) for pane in layout.panes)
+        # Without a grid, the user's own layers lie over a single pane and do not halve it.
+        cells = {"stride": stride, "shape": (layout.rows, -1), "enabled": len(panes) > 1}
+        settled = self._pool.plan(panes, stride) and cells.items() <= grid.model_dump().items()
+        with nullcontext() if settled else in_one_go(self._viewer, **cells, spacing=_GAP):
+            for slot, held in self._slots.items():
+                self._fill(slot, held)
+            if new_case:
+                self._pool.empty_idle()
+            self._pool.arrange(self._names())
+            self._show()
         if selected is not None and selected in self._list and not self.owns(selected):
             self._list.selection.active = selected
-        elif scan := self.showing("flair") or self.showing(slots[0].content if slots else ""):
-            self._list.selection.active = scan[0]
+        elif scans := self.showing("flair") or [held.layer for held in chosen]:
+            self._list.selection.active = scans[0]
 
-    def _make(self, slot: Slot) -> Layer:
-        overlay = OVERLAYS.get(slot.content)
-        common = {"name": self._name(slot), **PLACEMENT}
-        layer: Layer
-        if slot.content in SEQUENCE_LABELS:
-            layer = Image(
-                _NOTHING.astype(np.float32), rgb=False, interpolation2d="linear", **common
-            )
-            layer.name_overlay.update({"box": False, "visible": True})
-        elif overlay is None:
-            return Image(_NOTHING, rgb=False, visible=False, **common)
-        elif overlay.colours:
-            colours: dict[int | None, str] = {None: "transparent", 0: "transparent"}
-            colours.update(overlay.colours.items())
-            colormap = DirectLabelColormap(color_dict=colours)
-            layer = Labels(_NOTHING.astype(np.int8), colormap=colormap, **common)
-            layer.contour = int(overlay.outline)
-        else:
-            faded = _fading_in(overlay.colormap)
-            layer = Image(_NOTHING.astype(np.float32), rgb=False, colormap=faded, **common)
-            layer.contrast_limits = (0, 1)
-            layer.colorbar.size, layer.colorbar.font_size = (8, 90), 7
-            layer.colorbar.position, layer.colorbar.box = "bottom_right", False
-            layer.colorbar.visible = True
-            caption = {"position": "top_right", "font_size": 8, "box": False, "visible": True}
-            layer.name_overlay.update(caption)
-        if overlay is not None:
-            layer.opacity, layer.blending = overlay.opacity, "translucent_no_depth"
-            layer.visible = slot.content in self._state.shown
-            layer.events.visible.connect(partial(self._on_visible, slot.content))
-        self._fill(slot, layer)
+    def _make(self, kind: str) -> Layer:
+        layer = make_layer(kind, captioned=self._captioned)
+        layer.events.visible.connect(self._on_visible)
+        if kind == SCAN:
+            layer.events.contrast_limits.connect(self._on_window)
         return layer
 
-    def _fill(self, slot: Slot, layer: Layer) -> None:
-        maps = self._maps
+    def _fill(self, slot: Slot, held: Held) -> None:
+        maps, layer = self._maps, held.layer
         assert maps is not None
-        if slot.content in SEQUENCE_LABELS:
-            image = maps.case.sequences.get(slot.content)
-            layer.data = np.zeros(maps.case.brain.shape, np.float32) if image is None else image
-            layer.name = self._name(slot)
-            black, white = maps.windows.get(slot.content, (0, 1))
-            layer.contrast_limits_range = (black, black + 2 * (white - black))
-            layer.contrast_limits = (black, white)
-        elif slot.content in OVERLAYS:
-            layer.data = maps.arrays[slot.content]
-            layer.editable = False
-        else:
+        array = maps.image(slot.content)
+        if array is not held.array:
+            layer.data = held.array = array
+            layer.metadata[GEOMETRY] = maps.case.geometry
+        held.content = slot.content
+        if slot.kind == SCAN:
+            black, white = maps.window_of(slot.content)
+            if tuple(layer.contrast_limits) != (black, white):
+                layer.contrast_limits_range = (black, black + 2 * (white - black))
+                layer.contrast_limits = (black, white)
+            if not layer.visible:
+                layer.visible = True
             return
-        layer.metadata[GEOMETRY] = maps.case.geometry
+        overlay = maps.overlays[slot.content]
+        if overlay != held.overlay:
+            held.overlay = overlay
+            dress(layer, overlay)
+        layer.editable = overlay.editable
 
-    def _name(self, slot: Slot) -> str:
+    def _names(self) -> dict[Held, str]:
         assert self._maps is not None
-        pane, content = slot
-        if content in SEQUENCE_LABELS:
-            return SEQUENCE_LABELS[content] + (
-                " missing" if content in self._maps.case.missing else ""
-            )
-        panes = self._state.layout.panes
-        sequence = SEQUENCE_LABELS[panes[pane].sequence]
-        if content not in OVERLAYS:
-            return f"({content} of {sequence})"
-        last = max(number for number, each in enumerate(panes) if content in each.overlays)
-        return content if pane == last else f"{content} on {sequence}"
+        panes, names = self._state.layout.panes, {}
+        for (number, content, kind), held in self._slots.items():
+            name = caption = panes[number].title(self._maps.case)
+            if kind != SCAN:
+                last = max(place for place, pane in enumerate(panes) if content in pane.overlays)
+                name = content if number == last else f"{content} on {caption}"
+            if name == "uncertainty":
+                name = self._doubt_caption()
+            names[held] = f"{name} ({number + 1})" if name in names.values() else name
+        return names
 
     # What they show
 
     def _show(self) -> None:
+        state = self._state
         with self._changing():
-            for slot, layer in self._layers.items():
-                shown = slot.content in self._state.shown
-                if slot.content not in OVERLAYS:
+            for slot, held in self._slots.items():
+                if held.overlay is None:
                     continue
+                layer, shown = held.layer, slot.content in state.shown
                 # Hiding a layer lays all the panes out anew, which is too slow to do for each.
                 repeated = len(self.showing(slot.content)) > 1
-                if repeated and bool(layer.opacity) != shown:
-                    layer.opacity = OVERLAYS[slot.content].opacity * shown
+                lit = not state.bare and (shown or not repeated)
+                if bool(layer.opacity) != lit:
+                    layer.opacity = held.overlay.opacity * lit
                 if layer.visible != shown and (shown or not repeated):
                     layer.visible = shown
 
@@ -240,14 +232,18 @@ class Layers:
             for layer in self.showing(content):
                 layer.refresh(thumbnail=False, highlight=False, extent=False)
 
+    def _doubt_caption(self) -> str:
+        state = self._state
+        if not state.doubt_is_known:
+            return "no uncertainty given"
+        return state.doubt_shown + ", per image" * state.per_image_scale
+
     def scale_doubt(self) -> None:
         """Name and scale the map of doubt, which per image follows the slice on screen."""
-        name = self._state.doubt_shown
-        top = DOUBTS[name].top
-        for layer in self.showing("uncertainty"):
-            caption = name
-            if self._state.per_image_scale and self._viewer.dims.ndim >= 3:
-                dims = self._viewer.dims
+        top = DOUBTS[self._state.doubt_shown].top
+        layers, dims = self.showing("uncertainty"), self._viewer.dims
+        for layer in layers:
+            if self._state.per_image_scale and dims.ndim >= 3:
                 at = [
                     int(np.clip(round(p), 0, n - 1))
                     for p, n in zip(dims.point[-3:], layer.data.shape, strict=True)
@@ -257,16 +253,18 @@ class Layers:
                     for axis in range(3)
                 )
                 top = max(float(layer.data[image].max()), _SMALLEST_SCALE)
-                caption += ", per image"
             if layer.contrast_limits[1] != top:
                 layer.contrast_limits = (0, top)
-            if layer.name != caption:
-                layer.name = caption
+        if layers and layers[-1].name != self._doubt_caption():
+            layers[-1].name = self._doubt_caption()
 
     def _mark(self) -> None:
         unfinished = not self._state.final
-        for slot, layer in self._layers.items():
-            layer.metadata[UNFINISHED] = unfinished and slot.content in OVERLAYS.keys() - {"truth"}
+        for held in self._pool.held:
+            of_the_run = held.overlay is not None and held.content != "truth"
+            held.layer.metadata.update(
+                {UNFINISHED: unfinished and of_the_run, IDLE: not held.in_use}
+            )
 
     # What the user does to them
 
@@ -278,41 +276,40 @@ class Layers:
         finally:
             self._own_change = before
 
-    def _on_visible(self, content: str, event: Any) -> None:
-        if not self._own_change:
-            self._controller.show_overlay(content, event.source.visible)
+    def _on_visible(self, event: Any) -> None:
+        held = None if self._own_change else self._pool.find(event.source)
+        if held is not None and not held.in_use:
+            self._repair.start()  # It would show under another's caption.
+        elif held is not None and held.overlay is not None:
+            self._controller.show_overlay(held.content, event.source.visible)
+
+    def _on_window(self, event: Any) -> None:
+        held = None if self._own_change else self._pool.find(event.source)
+        if held is not None and held.in_use:
+            self.set_window(held.content, *held.layer.contrast_limits)
 
     def _on_disturbed(self) -> None:
-        if self._layers and not self._own_change:
+        if self._slots and not self._own_change:
             self._repair.start()
 
     def _on_removed(self, event: Any) -> None:
-        slot = next((slot for slot, layer in self._layers.items() if layer is event.value), None)
-        if self._own_change or slot is None:
+        if self._own_change:
             return
-        del self._layers[slot]
-        if slot.content in OVERLAYS or slot.content in SEQUENCE_LABELS:
-            self._deleted.add(slot)
-        self._repair.start()
+        if held := self._pool.find(event.value):
+            self._pool.held.remove(held)
+            self._deleted |= {slot for slot, each in self._slots.items() if each is held}
+            self._slots = {slot: each for slot, each in self._slots.items() if each is not held}
+            self._repair.start()
 
     def _mend(self) -> None:
-        """Go on adding layers, or put them back in order; with no scan left, close the case."""
-        if self._deleted and not any(map(self.showing, SEQUENCE_LABELS)):
+        """Put the layers back in order; with no scan left, close the case."""
+        if self._deleted and not any(slot.kind == SCAN for slot in self._slots):
             self._controller.close()
         else:
             self._arrange()
 
     def _restore_deleted(self) -> None:
-        wanted = self._state.shown | SEQUENCE_LABELS.keys()
-        back = {slot for slot in self._deleted if slot.content in wanted}
+        back = {s for s in self._deleted if s.kind == SCAN or s.content in self._state.shown}
         if back and not self._own_change:
             self._deleted -= back
             self._arrange()
-
-
-def _fading_in(name: str) -> Colormap:
-    """A colour map that is transparent at its low end, and changes fastest just above that."""
-    levels = np.linspace(0, 1, 101)
-    colours = ensure_colormap(name).map(0.25 + 0.75 * np.sqrt(levels))
-    colours[:, 3] = np.interp(levels, (0.02, 0.1), (0, 0.9))
-    return Colormap(colours, name=f"{name}, fading in")

@@ -2,13 +2,24 @@
 
 from dataclasses import dataclass
 
+from napari_pbnn.cases.case import SEQUENCE_LABELS, Case
+
 
 @dataclass(frozen=True)
 class Pane:
-    """A sequence, and the names of the overlays on it from the bottom up."""
+    """A sequence, and the names of the overlays on it from the bottom up.
+
+    In place of a sequence it may name a map that was added by `Controller.put_overlay`, which is
+    then shown in grey.
+    """
 
     sequence: str
     overlays: tuple[str, ...]
+    caption: str = ""
+
+    def title(self, case: Case) -> str:
+        name = self.caption or SEQUENCE_LABELS.get(self.sequence, self.sequence)
+        return name + " missing" * (self.sequence in case.missing)
 
 
 @dataclass(frozen=True)

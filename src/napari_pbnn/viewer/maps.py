@@ -12,7 +12,7 @@ from napari_pbnn.cases.case import Case
 from napari_pbnn.cases.grid import nonzero_box
 from napari_pbnn.results.assessment import Assessment
 from napari_pbnn.results.result import Result
-from napari_pbnn.viewer.overlays import OVERLAYS
+from napari_pbnn.viewer.overlays import OVERLAYS, Overlay
 
 
 class Maps:
@@ -20,8 +20,10 @@ class Maps:
 
     Attributes
     ----------
+    overlays
+        How each of `arrays` looks.
     windows
-        Each sequence's black and white levels.
+        The black and white levels of each sequence whose first ones were changed.
     box
         The bounding box of brain and truth, as an index. Overlays are zero outside it.
     draws, complete
@@ -40,7 +42,12 @@ class Maps:
         # Of probability and of deviation: each slice's highest value, and the threshold in force.
         self._peaks = np.zeros((shape[0], 2), np.float32)
         self._thresholds = [0.0, 0.0]
-        self.windows = {name: window(image, case.brain) for name, image in case.sequences.items()}
+        self.windows: dict[str, tuple[float, float]] = {}
+        self.first_windows = {
+            name: window(image, case.brain) for name, image in case.sequences.items()
+        }
+        self.overlays = dict(OVERLAYS)
+        self._blank = np.zeros(shape, np.float32)
         self.arrays: dict[str, NDArray] = {
             name: np.zeros(shape, np.int8 if overlay.colours else np.float32)
             for name, overlay in OVERLAYS.items()
@@ -53,10 +60,32 @@ class Maps:
             self.arrays["discrepancy"][~self.has_brain] = case.truth[~self.has_brain]
         self._likely_slice = self._brightest_slice()
 
+    def image(self, name: str) -> NDArray:
+        """A sequence or an overlay; black for one that is absent."""
+        return self.case.sequences.get(name, self.arrays.get(name, self._blank))
+
+    def window_of(self, name: str) -> tuple[float, float]:
+        """The black and white levels of a sequence, or of a map that stands in for one."""
+        if name not in self.first_windows and name in self.arrays:
+            self.first_windows[name] = window(self.arrays[name], self.case.brain)
+        return self.windows.get(name) or self.first_windows.get(name, (0, 1))
+
+    def put_overlay(self, name: str, overlay: Overlay, array: NDArray) -> bool:
+        """Add an overlay, or note that its array was rewritten. True unless it was only that."""
+        if overlay.colours:
+            array = array.view(np.int8) if array.itemsize == 1 else array.astype(np.int8)
+        known = self.arrays.get(name)
+        if known is not None and overlay == self.overlays[name] and _same_memory(known, array):
+            self._rewritten.add(name)
+            return False
+        self.overlays[name], self.arrays[name] = overlay, array
+        self.first_windows.pop(name, None)
+        return True
+
     def clear(self) -> None:
         """Show no samples, as at the start of a run."""
         if self.draws.any():
-            for name in self.arrays.keys() - {"truth"}:
+            for name in (self.arrays.keys() & OVERLAYS.keys()) - {"truth"}:
                 self.arrays[name][self.has_brain, *self.box[1:]] = 0
             self._rewritten |= self.arrays.keys()
             self.draws[:] = 0
@@ -115,10 +144,13 @@ class Maps:
         names, self._rewritten = self._rewritten, set()
         return names
 
-    def tumour_slice(self) -> int:
-        """The slice with the most predicted tumour, or before that the most bright FLAIR."""
+    def tumour_point(self) -> tuple[int, ...]:
+        """Deep in the slice with the most predicted tumour, or before that of bright FLAIR."""
         areas = [np.count_nonzero(image) for image in self.arrays["prediction"]]
-        return int(np.argmax(areas)) if any(areas) else self._likely_slice
+        index = int(np.argmax(areas)) if any(areas) else self._likely_slice
+        inside = (self.arrays["prediction"] if any(areas) else self.case.brain)[index]
+        depth = ndimage.distance_transform_cdt(np.pad(inside, 1))[1:-1, 1:-1]
+        return (index, *map(int, np.unravel_index(depth.argmax(), depth.shape)))
 
     def _put(self, name: str, at: Any, values: Any) -> None:
         self.arrays[name][at] = values
@@ -153,6 +185,10 @@ class Maps:
         bright = brain & (image > np.percentile(image[brain][::7], 98))
         areas = bright.sum(axis=(1, 2)) if bright.any() else brain.sum(axis=(1, 2))
         return int(ndimage.uniform_filter1d(areas.astype(float), 5).argmax())
+
+
+def _same_memory(first: NDArray, second: NDArray) -> bool:
+    return first.__array_interface__ == second.__array_interface__
 
 
 def window(image: NDArray, brain: NDArray[np.bool_]) -> tuple[float, float]:

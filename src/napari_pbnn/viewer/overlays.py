@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 # stay apart for colour-blind readers.
 PREDICTED, TRUE, MISSED, OVERCALLED = "#00d7ff", "#f5e942", "#ff7a00", "#7d6bff"
 UNDECIDED, INNER, OUTER, VEIL = "#ff9ec4", "#ffffff", "#ffb000", "#303a55"
+AMBER = "#ffc83d"  # of writing that warns
 
 
 @dataclass(frozen=True)
@@ -19,6 +20,10 @@ class Overlay:
         For a mask, the colour of each value. Empty for a continuous map.
     legend
         For a mask, what each value is called on the canvas.
+    top
+        For a continuous map, the top of its scale.
+    editable
+        Whether napari's brush may paint on it.
     """
 
     meaning: str
@@ -27,6 +32,8 @@ class Overlay:
     colormap: str = ""
     outline: bool = False
     opacity: float = 1.0
+    top: float = 1.0
+    editable: bool = False
 
 
 OVERLAYS = {

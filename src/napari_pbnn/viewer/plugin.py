@@ -13,6 +13,7 @@ LayerData = tuple[Any, dict[str, Any], str]
 # Keys of a layer's metadata.
 GEOMETRY = "pbnn_geometry"  # carries the layer back onto the input's grid
 UNFINISHED = "pbnn_unfinished"  # the layer shows a run that has not finished
+IDLE = "pbnn_idle"  # the layer only keeps a place in the grid
 OPENED = "pbnn_opened"  # the case or result, and its paths, for a dock to take over
 SCAN = "pbnn_scan"  # the file, or volume of a file, that the layer came from
 

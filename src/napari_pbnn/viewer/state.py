@@ -1,13 +1,14 @@
 """Everything that the dock and the canvas show, kept outside any widget."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
 
 from napari_pbnn.cases.case import Case, CaseWarning
 from napari_pbnn.cases.options import ReadOptions
 from napari_pbnn.cases.source import CaseSource
+from napari_pbnn.errors import PbnnError
+from napari_pbnn.models.fingerprint import file_fingerprint
+from napari_pbnn.models.shipped import find_model
 from napari_pbnn.results.assessment import Assessment
 from napari_pbnn.results.convergence import Convergence
 from napari_pbnn.results.result import DEFAULT_UNCERTAINTY_THRESHOLD, Result
@@ -15,6 +16,7 @@ from napari_pbnn.results.settings import Settings
 from napari_pbnn.viewer.layout import FOUR_PANES, Layout
 from napari_pbnn.viewer.maps import Maps
 from napari_pbnn.viewer.overlays import OVERLAYS
+from napari_pbnn.viewer.watched import Watched
 
 
 @dataclass(frozen=True)
@@ -52,7 +54,7 @@ class Readouts:
 
 
 @dataclass(eq=False)
-class State:
+class State(Watched):
     """The controller changes it through `update`; canvas and panels `watch` it.
 
     Attributes
@@ -63,8 +65,12 @@ class State:
         None from the moment that they are out of date.
     revision, revised_slices
         Rises whenever `maps` has been rewritten: in those slices or, for None, anywhere.
-    shown
-        Names of the overlays that the user wants to see.
+    overlay_revision
+        Rises whenever an overlay has been added to `maps`, replaced or dropped.
+    keeps_view
+        Whether `maps` is of the case that was on screen before it, so that the view stays put.
+    shown, bare
+        Names of the overlays that the user wants to see, and whether all are hidden for a moment.
     doubt
         The map of doubt that the user wants; `doubt_shown` is the one on screen.
     """
@@ -76,6 +82,8 @@ class State:
     readouts: Readouts | None = None
     revision: int = 0
     revised_slices: frozenset[int] | None = None
+    overlay_revision: int = 0
+    keeps_view: bool = False
 
     request: Request = field(default_factory=Request)
     device: str = "auto"
@@ -84,6 +92,7 @@ class State:
 
     layout: Layout = FOUR_PANES
     shown: frozenset[str] = frozenset(OVERLAYS) - {"probability", "truth"}
+    bare: bool = False
     doubt: str = "uncertainty"
     per_image_scale: bool = False
 
@@ -92,8 +101,6 @@ class State:
     saving: Progress | None = None
     saved_to: Path | None = None
     error: str = ""
-
-    _watchers: list[tuple[frozenset[str], Callable[[], object]]] = field(default_factory=list)
 
     @property
     def case(self) -> Case | None:
@@ -113,7 +120,7 @@ class State:
             return None
         had, wanted = self.result_request.settings, self.request.settings
         same_draws = replace(had, samples=wanted.samples) == wanted
-        if self.result_request.model != self.request.model or not same_draws:
+        if not (same_draws and is_model_of(self.result, self.request.model)):
             return None
         if self.result.settings.method in ("deterministic", "ensemble"):
             return 0
@@ -129,19 +136,17 @@ class State:
         no_risk = self.assessment is None or self.assessment.error_risk is None
         return "uncertainty" if self.doubt == "error risk" and no_risk else self.doubt
 
-    def watch(self, callback: Callable[[], object], *names: str) -> None:
-        """Call `callback` now, and once after each update that changes any of `names`."""
-        if unknown := set(names) - vars(self).keys():
-            raise AttributeError(f"State has no {unknown}")
-        self._watchers.append((frozenset(names), callback))
-        callback()
+    @property
+    def doubt_is_known(self) -> bool:
+        """False where the map of doubt is empty for want of samples, and not for want of doubt."""
+        if self.result is None or self.result.has_spread:
+            return True
+        return self.result.has_doubt and self.doubt_shown == "predictive entropy"
 
-    def update(self, **values: Any) -> None:
-        changed = {name for name, value in values.items() if getattr(self, name) != value}
-        vars(self).update(values)
-        for names, callback in tuple(self._watchers):
-            if names & changed:
-                callback()
 
-    def forget_watchers(self) -> None:
-        self._watchers.clear()
+def is_model_of(result: Result, model: str) -> bool:
+    """Whether a shipped model or a file has, just now, the weights that gave `result`."""
+    try:
+        return file_fingerprint(find_model(model)) == result.model.fingerprint
+    except PbnnError:
+        return False

@@ -23,7 +23,7 @@ def open_window(
     An `unattended` dock asks no questions: what it cannot settle becomes its error.
     """
     viewer = napari.Viewer(title="napari-pbnn", show_welcome_screen=False)
-    _, dock = viewer.window.add_plugin_dock_widget("napari-pbnn")
+    dock = dock_of(viewer)
     if unattended:
         dock.controller.questions = Questions()
     if size is None:
@@ -31,6 +31,12 @@ def open_window(
     else:
         viewer.window.resize(*size)
     return viewer, dock
+
+
+def dock_of(viewer: napari.Viewer) -> Dock:
+    """The viewer's dock, which is opened if need be."""
+    dock = viewer.window.add_plugin_dock_widget("napari-pbnn", "Tumour and uncertainty")[1]
+    return getattr(dock, "__wrapped__", dock)  # A plugin's viewer hands out proxies.
 
 
 def run() -> None:

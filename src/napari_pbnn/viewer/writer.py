@@ -11,7 +11,7 @@ from napari_pbnn.atomic import atomic_folder
 from napari_pbnn.cases.geometry import Geometry
 from napari_pbnn.cases.writing import write_nifti
 from napari_pbnn.errors import PbnnError
-from napari_pbnn.viewer.plugin import GEOMETRY, UNFINISHED, LayerData
+from napari_pbnn.viewer.plugin import GEOMETRY, IDLE, UNFINISHED, LayerData
 
 
 def write(target: Path, layers: Sequence[LayerData]) -> list[Path]:
@@ -19,7 +19,7 @@ def write(target: Path, layers: Sequence[LayerData]) -> list[Path]:
 
     Nothing is ever replaced: napari does not tell a writer whether the user was asked.
     """
-    layers = [layer for layer in layers if np.size(layer[0]) > 1]  # not the grid's spares
+    layers = [layer for layer in layers if not layer[1].get("metadata", {}).get(IDLE)]
     if not layers:
         raise PbnnError("These layers hold nothing to write.")
     geometries = [_geometry(layer) for layer in layers]

@@ -27,6 +27,7 @@ class CasePanel(Panel):
             ("Use layers already in napari…", dialogs.choose_layers),
             ("Sample case", controller.open_sample),
             ("Synthetic phantom", controller.open_phantom),
+            ("Error analysis", dialogs.analyse_errors),
             ("Close case", controller.close),
         ):
             entry = QAction(label, self.menu)

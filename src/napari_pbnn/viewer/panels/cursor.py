@@ -48,9 +48,14 @@ def describe(state: State, voxel: tuple[int, ...]) -> list[str]:
     if "discrepancy" in arrays and (error := arrays["discrepancy"][voxel]):
         calls.append("missed" if error > 0 else "over-called")
     count = min(state.result.push_forward.count[voxel], maps.draws[voxel[0]])
+    values = [f"probability {arrays['probability'][voxel]:.3f}"] * state.result.has_doubt
+    values.append(
+        f"{state.doubt_shown} {arrays['uncertainty'][voxel]:.3f}"
+        if state.doubt_is_known
+        else "no uncertainty given"
+    )
     return [
-        f"{side}: {', '.join(calls)} ({count} samples)",
-        f"probability {arrays['probability'][voxel]:.3f} · "
-        f"{state.doubt_shown} {arrays['uncertainty'][voxel]:.3f}",
+        f"{side}: {', '.join(calls)} ({count} sample{'s' * int(count > 1)})",
+        " · ".join(values),
         signal,
     ]

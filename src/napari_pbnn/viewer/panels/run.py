@@ -1,11 +1,14 @@
 """Starting, following and cancelling a run."""
 
+from pathlib import Path
+
 from qtpy.QtCore import QSignalBlocker
 from qtpy.QtWidgets import QLabel, QProgressBar, QSpinBox
 
 from napari_pbnn.results.settings import MAX_SAMPLES
 from napari_pbnn.viewer.controller import Controller
 from napari_pbnn.viewer.panels.parts import Panel, Text, button, tooltip
+from napari_pbnn.viewer.state import is_model_of
 from napari_pbnn.viewer.tasks import device_label
 
 _STEPS = 1000
@@ -61,7 +64,9 @@ class RunPanel(Panel):
             self.status.say(progress.text + time_left(progress.seconds_left))
             return
         more = state.samples_to_add
-        if more is None:
+        if state.result is not None and state.result.imported:
+            self.start.setText("Sample our model")
+        elif more is None:
             self.start.setText("Sample" if state.result is None else "Sample afresh")
         elif not state.final:
             self.start.setText("Continue")
@@ -71,11 +76,17 @@ class RunPanel(Panel):
         if (result := state.result) is None:
             self.status.say("")
             return
+        if result.imported:
+            self.status.say(f"Predictions from {result.model.name}")
+            return
         settings = result.settings
+        earlier = Path(state.request.model).stem == result.model.name and not is_model_of(
+            result, state.request.model
+        )
         facts = [
             f"{settings.samples} sample{'s' * (settings.samples > 1)} on "
             f"{device_label(result.device)}",
-            f"model {result.model.name}",
+            f"model {result.model.name}" + " (other weights than it has now)" * earlier,
             f"seed {settings.seed}",
             *([settings.method] if settings.method != "posterior" else []),
             *(["exact"] if settings.exact else []),

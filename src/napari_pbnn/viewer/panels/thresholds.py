@@ -74,7 +74,11 @@ class ThresholdPanel(Panel):
 
     def _show_undecided(self) -> None:
         result = self.state.result if self.state.final else None
-        self.undecided.say(f"Undecided: {millilitres(result.undecided_ml)}" if result else "")
+        if result is None:
+            self.undecided.say("")
+        else:
+            volume = millilitres(result.undecided_ml) if result.has_spread else "not known"
+            self.undecided.say(f"Undecided: {volume}", result.doubt_note)
 
 
 def millilitres(volume: float) -> str:

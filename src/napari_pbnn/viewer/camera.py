@@ -1,0 +1,150 @@
+"""Where the canvas looks: the plane, the point, the zoom, and which way is which."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from napari import Viewer
+
+from napari_pbnn.viewer.controller import Controller
+
+PLANES = ("axial", "coronal", "sagittal")
+"""By the working axis that each cuts across."""
+
+# Per working axis, the patient's direction at its low end and at its high end.
+_ENDS = (("I", "S"), ("A", "P"), ("R", "L"))
+
+
+class Camera:
+    """Keeps every plane radiological and the brain in view. Places are working voxels.
+
+    Attributes
+    ----------
+    margin
+        Pixels, down and across, that each pane keeps free of brain for its writing.
+    """
+
+    margin = (40, 64)
+
+    def __init__(self, viewer: Viewer, controller: Controller) -> None:
+        self._viewer, self._controller, self._state = viewer, controller, controller.state
+        self._dims, self._camera, self._canvas = viewer.dims, viewer.scene.camera, viewer.canvas
+        self._panes = (0, 0)
+        self._events: list[tuple[Any, Any]] = []
+        self._connect(self._turn, self._dims.events.order, self._dims.events.ndisplay)
+        self._connect(self.fit, self._canvas.events.size)
+        self._connect(self._fit_new_panes, viewer.layers.events.inserted)
+        self._connect(self._fit_new_panes, viewer.layers.events.removed)
+        self._state.watch(self._look_at_case, "maps")
+        self._state.watch(self._fit_new_panes, "layout", "maps")
+
+    @property
+    def plane(self) -> tuple[int, ...]:
+        """The working axes that run down and across the screen; none in 3-D."""
+        axes = tuple(axis - (self._dims.ndim - 3) for axis in self._dims.displayed)
+        return axes if len(axes) == 2 and min(axes) >= 0 else ()
+
+    @property
+    def through(self) -> int:
+        """The working axis that runs into the screen."""
+        return 3 - sum(self.plane) if self.plane else 0
+
+    @property
+    def point(self) -> tuple[int, ...]:
+        """The voxel that the three planes share. A user's layer can take it off the grid."""
+        return tuple(round(float(place)) for place in self._dims.point[-3:])
+
+    @property
+    def signs(self) -> tuple[int, int]:
+        """+1 where an axis of `plane` rises down or across the screen, and -1 where it falls."""
+        down, across = self._camera.orientation2d
+        return (1 if down == "down" else -1, 1 if across == "right" else -1)
+
+    def letters(self) -> dict[str, str]:
+        """The patient's direction at the top, bottom, left and right of each pane."""
+        ends = [_ENDS[axis][::sign] for axis, sign in zip(self.plane, self.signs, strict=False)]
+        return dict(zip(("top", "bottom", "left", "right"), sum(ends, ()), strict=False))
+
+    def turn_to(self, plane: str) -> None:
+        """Show another of `PLANES` through the same point."""
+        through, extra = PLANES.index(plane), self._dims.ndim - 3
+        axes = (through, *(axis for axis in range(3) if axis != through))
+        self._dims.ndisplay = 2
+        self._dims.order = (*range(extra), *(extra + axis for axis in axes))
+
+    def go_to(self, voxel: Sequence[float]) -> None:
+        """Put all three planes through a voxel, and bring it into view."""
+        if (maps := self._state.maps) is None:
+            return
+        place = np.clip(np.round(voxel), 0, np.subtract(maps.case.brain.shape, 1))
+        self._dims.point = (*self._dims.point[:-3], *place.tolist())
+        if axes := list(self.plane):
+            away = np.abs(place[axes] - self._camera.center[-2:]) * self._camera.zoom
+            if (away > self._room() / 2).any():
+                self._camera.center = (0, *place[axes])
+
+    def go_to_slice(self, index: int) -> None:
+        if (maps := self._state.maps) is not None:
+            last = maps.case.brain.shape[self.through] - 1
+            self._dims.set_point(self._dims.ndim - 3 + self.through, min(max(index, 0), last))
+
+    def step(self, slices: int) -> None:
+        if self._state.maps is not None:
+            self.go_to_slice(self.point[self.through] + slices)
+
+    def go_to_tumour(self) -> None:
+        if self._state.maps is not None:
+            Camera.go_to(self, self._state.maps.tumour_point())
+
+    def fit(self) -> None:
+        """Fill each pane with the brain, leaving room for the writing."""
+        maps = self._state.maps
+        if maps is None or not (axes := self.plane):
+            return
+        spans = [maps.box[axis] for axis in axes]
+        self._camera.center = (0, *((span.start + span.stop - 1) / 2 for span in spans))
+        self._camera.zoom = float(np.min(self._room() / [s.stop - s.start for s in spans]))
+
+    def zoom(self, factor: float, about: Sequence[float]) -> None:
+        """Magnify, keeping a voxel where it is on the screen."""
+        if axes := list(self.plane):
+            zoom = float(np.clip(self._camera.zoom * factor, 0.3, 60))
+            fixed, factor = np.asarray(about, float)[axes], zoom / self._camera.zoom
+            self._camera.center = (0, *(fixed + (self._camera.center[-2:] - fixed) / factor))
+            self._camera.zoom = zoom
+
+    def pan(self, down: float, across: float) -> None:
+        """Move the picture by so many pixels."""
+        shift = np.multiply((down, across), self.signs) / self._camera.zoom
+        self._camera.center = (0, *(self._camera.center[-2:] - shift))
+
+    def detach(self) -> None:
+        """Stop following the viewer."""
+        for event, callback in self._events:
+            event.disconnect(callback)
+
+    def _connect(self, callback: Any, *events: Any) -> None:
+        for event in events:
+            event.connect(callback)
+            self._events.append((event, callback))
+
+    def _room(self) -> np.ndarray:
+        pane = np.asarray(self._canvas.viewbox_size(self._viewer.layers), float)
+        return np.maximum(pane - self.margin, 20)
+
+    def _fit_new_panes(self) -> None:
+        before, self._panes = self._panes, self._canvas.grid.actual_shape(self._viewer.layers)
+        if before != self._panes:
+            self.fit()
+
+    def _look_at_case(self) -> None:
+        if self._state.maps is not None and not self._state.keeps_view:
+            self.turn_to("axial")
+            self.go_to_tumour()
+            self._turn()
+
+    def _turn(self) -> None:
+        """The head goes at the top, and the patient's right on the left."""
+        if self._state.maps is not None and (axes := self.plane):
+            self._camera.orientation2d = ("up" if axes[0] == 0 else "down", "right")
+            self.fit()

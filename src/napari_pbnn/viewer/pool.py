@@ -1,0 +1,129 @@
+"""The layers that we own, and their order in napari's list."""
+
+import gc
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from itertools import count
+from typing import Any
+
+from napari import Viewer
+from napari.components import LayerList
+from napari.layers import Layer
+from numpy.typing import NDArray
+
+from napari_pbnn.viewer.looks import SPARE, nothing
+from napari_pbnn.viewer.overlays import Overlay
+
+
+@dataclass(eq=False)
+class Held:
+    """A layer, with the sequence or overlay that it holds or last held."""
+
+    layer: Layer
+    kind: str
+    content: str = ""
+    array: NDArray | None = None
+    overlay: Overlay | None = None
+    in_use: bool = False
+
+
+class Pool:
+    """Hands out layers, and keeps those that are not in use hidden in the list.
+
+    Adding a layer takes far longer than changing its data, so none is removed while a case is open.
+    """
+
+    def __init__(self, layers: LayerList, make: Callable[[str], Layer]) -> None:
+        self._list, self._make = layers, make
+        self.held: list[Held] = []
+
+    def find(self, layer: Layer) -> Held | None:
+        return next((held for held in self.held if layer == held.layer), None)
+
+    def take(self, wanted: Sequence[tuple[str, str]]) -> list[Held]:
+        """A layer for each (kind, content): one that holds it already, else any of the kind."""
+        free, taken = list(self.held), {}
+        for exact in (True, False):
+            for place, (kind, content) in enumerate(wanted):
+                fits = (h for h in free if h.kind == kind and (h.content == content or not exact))
+                if place not in taken and (held := next(fits, None)):
+                    free.remove(held)
+                    taken[place] = held
+        chosen = [taken.get(place) or self._add(kind) for place, (kind, _) in enumerate(wanted)]
+        for held in self.held:
+            held.in_use = held in chosen
+        return chosen
+
+    def plan(self, panes: Sequence[Sequence[Held]], stride: int) -> bool:
+        """Give each pane's layers a run of `stride`. True if the list has them so already.
+
+        napari fills its grid with equal runs of the list, so idle layers make up the number.
+        """
+        idle = [held for held in self.held if not held.in_use]
+        order: list[Held] = []
+        for pane in panes:
+            gaps = range(stride - len(pane))
+            order += [*pane, *(idle.pop(0) if idle else self._add(SPARE) for _ in gaps)]
+        self.held = order + idle
+        in_order = list(self._list)[: len(self.held)] == [held.layer for held in self.held]
+        return in_order and not any(held.layer.visible for held in self.held if not held.in_use)
+
+    def arrange(self, names: dict[Held, str]) -> None:
+        """Put the layers in the planned order, ahead of the user's own."""
+        self._name(names)
+        for place, held in enumerate(self.held):
+            if not held.in_use and held.layer.visible:
+                held.layer.visible = False
+            if held.layer not in self._list:
+                self._list.insert(place, held.layer)
+            elif (found := self._list.index(held.layer)) != place:
+                self._list.move(found, place)
+
+    def empty_idle(self) -> None:
+        """Let go of the arrays that idle layers hold."""
+        for held in self.held:
+            if not held.in_use and held.array is not None:
+                held.layer.data, held.array = nothing(held.kind), None
+
+    def remove_all(self) -> None:
+        with self._list.batched_update():
+            while self.held:
+                self._list.remove(self.held.pop().layer)
+
+    def _add(self, kind: str) -> Held:
+        self.held.append(Held(self._make(kind), kind))
+        return self.held[-1]
+
+    def _name(self, names: dict[Held, str]) -> None:
+        """Name the layers, the idle ones first: napari would number a name that is still taken."""
+        taken = {held.layer.name for held in self.held}
+        unused = (name for number in count(1) if (name := f"({SPARE} {number})") not in taken)
+        for held in self.held:
+            name = held.layer.name
+            if held not in names:
+                if not name.startswith(f"({SPARE}"):
+                    held.layer.name = next(unused)
+            elif name != names[held] and name in names.values():
+                held.layer.name = next(unused)
+        for held, name in names.items():
+            if held.layer.name != name:
+                held.layer.name = name
+
+
+@contextmanager
+def in_one_go(viewer: Viewer, **grid_after: Any) -> Iterator[None]:
+    """Have napari lay out the panes once, and not after each change. Remove no layer in it."""
+    grid = viewer.canvas.grid
+    # A batch ends with a full collection, for removed layers' sake, which takes half a second.
+    # Frozen objects are left out of it.
+    gc.freeze()
+    try:
+        # napari places its writing even in a batch, and fails on panes that it has yet to make.
+        with viewer.layers.batched_update(), grid.events.blocker_all():
+            grid.enabled = False
+            yield
+            for name, value in grid_after.items():
+                setattr(grid, name, value)
+    finally:
+        gc.unfreeze()
