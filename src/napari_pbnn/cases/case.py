@@ -1,5 +1,6 @@
 """One patient's scans on the working grid."""
 
+import copy
 import hashlib
 from collections.abc import Mapping
 from dataclasses import KW_ONLY, dataclass, field
@@ -102,6 +103,20 @@ class Case:
             raise PbnnError(
                 f"{what} has the shape {array.shape}, but the case's is {self.geometry.shape}."
             )
+
+    def renamed(self, name: str, display_id: str = "") -> "Case":
+        """The same case, at once: nothing is copied or checked again."""
+        return self._with(name=name, display_id=display_id)
+
+    def without_truth(self) -> "Case":
+        """The same scans with no trace of their truth, at once."""
+        warnings = tuple(w for w in self.warnings if not w.code.startswith("truth-"))
+        return self._with(truth=None, truth_labels=None, truth_placings={}, warnings=warnings)
+
+    def _with(self, **changes: Any) -> "Case":
+        other = copy.copy(self)
+        vars(other).update(changes)
+        return other
 
     @property
     def missing(self) -> tuple[str, ...]:

@@ -142,7 +142,8 @@ def _write_maps(result: Result, folder: Path) -> float:
     prediction = probability > result.threshold
     write("probability", probability)
     write("prediction", prediction)
-    write("uncertainty", geometry.to_stored(result.uncertainty))
+    if result.has_spread or not result.imported:
+        write("uncertainty", geometry.to_stored(result.uncertainty))
     if case.truth is not None:
         write("discrepancy", discrepancy(prediction, geometry.to_stored(case.truth)))
     trust = result.assessment()

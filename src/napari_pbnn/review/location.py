@@ -1,0 +1,88 @@
+"""Where a folder's review is kept: in the folder, or with the user where that is read-only."""
+
+import os
+from collections.abc import Callable, Collection, Iterator
+from contextlib import suppress
+from pathlib import Path
+
+from platformdirs import user_data_path
+
+from napari_pbnn.atomic import check_writable
+from napari_pbnn.errors import PbnnError
+from napari_pbnn.review.sources import digest
+from napari_pbnn.review.store import Store
+
+STORE_FILE = "napari-pbnn-review.sqlite"
+
+
+def open_store(folder: Path, likenesses: Callable[[], Collection[str]] = tuple) -> Store:
+    """The folder's store, made if need be, with all that was saved for it in the other place.
+
+    Parameters
+    ----------
+    likenesses
+        Gives those of the folder's cases, by which a read-only folder is known after it has moved.
+    """
+    inside, here = folder / STORE_FILE, str(folder.resolve())
+    others = list(_kept_by_user(here, likenesses))
+    if _writable(inside):
+        store = Store(inside, create=True)
+    else:
+        store = others.pop(0) if others else store_at(_user_folder() / f"{digest(here)}.sqlite")
+        if inside.is_file():
+            store.take_in(Store(inside))
+    for other in others:
+        store.take_in(other)
+        other.set(folder=here)
+    if store.file.parent == _user_folder():
+        store.set(folder=here)
+    return store
+
+
+def store_at(file: Path) -> Store:
+    """The store in a file of the user's choice, made if need be."""
+    if file.is_dir():
+        raise PbnnError(f"{file} is a folder. Give the store a file's name, such as {STORE_FILE}.")
+    try:
+        file.parent.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise PbnnError(f"{file} cannot be written: {error.strerror}.") from error
+    return Store(file, create=True)
+
+
+def find_store(path: Path, likenesses: Callable[[], Collection[str]] = tuple) -> Store | None:
+    """The store that `path` is, or that a review of that folder has made."""
+    if path.is_file():
+        return Store(path)
+    if any(_kept_by_user(str(path.resolve()), likenesses)):
+        return open_store(path, likenesses)
+    return Store(path / STORE_FILE) if (path / STORE_FILE).is_file() else None
+
+
+def _writable(file: Path) -> bool:
+    with suppress(PbnnError):
+        check_writable(file)  # The journal needs the folder, too.
+        return not file.exists() or os.access(file, os.W_OK)
+    return False
+
+
+def _user_folder() -> Path:
+    return user_data_path("napari-pbnn", appauthor=False) / "reviews"
+
+
+def _kept_by_user(here: str, likenesses: Callable[[], Collection[str]]) -> Iterator[Store]:
+    """Those made for this folder, or for one that is gone and held mostly the same scans."""
+    for file in sorted(_user_folder().glob("*.sqlite")):
+        try:
+            store = Store(file)
+            folder = store.setting("folder")
+        except PbnnError:
+            if file.stem == digest(here):
+                raise
+            continue
+        if folder == here:
+            yield store
+        elif folder and not any(Path(folder).glob("*")):
+            theirs = {case.likeness for case in store.cases()}
+            if 2 * len(theirs.intersection(likenesses())) > len(theirs):
+                yield store

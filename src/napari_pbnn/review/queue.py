@@ -1,0 +1,245 @@
+"""The one background queue of a review: which case is next, and when all will be done."""
+
+import logging
+import time
+import uuid
+from collections.abc import Callable, Generator
+from dataclasses import dataclass
+from statistics import mean
+
+from napari_pbnn.errors import PbnnError, is_out_of_memory
+from napari_pbnn.review.cache import Standstill
+from napari_pbnn.review.intake import Progress, StartSampling, Taken
+from napari_pbnn.review.session import Review
+
+LOOK, QUICK, FULL = "look", "quick", "full"
+_REPORT_EVERY_S = 0.25
+_CLAIM_S = 300.0
+# Until a full run has been timed: what a later draw costs beside one of the whole brain.
+_LATER_DRAW = 0.3
+
+_log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Update:
+    """How the queue is getting on.
+
+    Attributes
+    ----------
+    changed
+        The row of `key` has changed, and with it the result, unless the case has failed.
+    doing, done
+        What is being done to that case, and the share of its sampling that is.
+    seconds_left, ranked_in
+        Estimates: until every result is final, and until every case has at least a provisional
+        one. None while there is nothing to go by.
+    """
+
+    key: str
+    changed: bool
+    doing: str
+    done: float
+    seconds_left: float | None
+    ranked_in: float | None
+
+
+@dataclass
+class _Job:
+    key: str
+    stage: str
+    inputs: str
+    steps: Generator[Progress, None, Taken | None]
+    seconds: float = 0.0
+    progress: Progress = ("Reading", 0.0)
+    sampled: bool = False
+
+
+class Queue:
+    """Gives every case a provisional result and then its final one, the open and next case first.
+
+    One thread drives `run`; any may call the other methods.
+
+    Parameters
+    ----------
+    start
+        Begins to sample a case. It is not called for what the cache holds.
+    """
+
+    def __init__(
+        self, review: Review, start: StartSampling, clock: Callable[[], float] = time.monotonic
+    ) -> None:
+        self._review, self._start, self._clock = review, start, clock
+        self._name = uuid.uuid4().hex
+        self._focus: tuple[str, ...] = ()
+        self._hurried: tuple[str, ...] = ()
+        self._steered = False
+        # By key, the `Review.inputs` for which the cache was asked, and for which work failed.
+        self._looked: dict[str, str] = {}
+        self._failed: dict[str, str] = {}
+        self._paused: _Job | None = None
+        self._times: dict[str, list[float]] = {QUICK: [], FULL: []}
+        self._left = {QUICK: 0, FULL: 0}
+
+    def focus(self, open_key: str | None, next_key: str | None = None) -> None:
+        self._focus = tuple(key for key in (open_key, next_key) if key)
+        self._steered = True
+
+    def hurry(self, key: str) -> None:
+        """Finish this case now, even while others have no provisional result yet."""
+        self._hurried = (key, *self._hurried)
+        self._steered = True
+
+    def retry(self, key: str) -> None:
+        self._failed.pop(key, None)
+        self._review.note_failure(key, "")
+        self._steered = True
+
+    def run(self) -> Generator[Update | None, None, None]:
+        """Work until nothing is left, yielding often. Closing it loses only the work in hand.
+
+        Raises
+        ------
+        PbnnError
+            For a fault that is no one case's, as of the model, the device, the cache or the store.
+        """
+        job = None
+        try:
+            while wanted := self._next():
+                job = self._resumed(*wanted) or self._begun(*wanted)
+                yield from self._work(job)
+        finally:
+            for each in filter(None, (job, self._paused)):
+                each.steps.close()
+            self._paused = None
+
+    def _work(self, job: _Job) -> Generator[Update | None, None, None]:
+        review, reported, before = self._review, -_REPORT_EVERY_S, self._review.row(job.key)
+        while True:
+            began, taken, cause = self._clock(), None, ""
+            try:
+                job.progress = next(job.steps)
+            except StopIteration as end:
+                taken = end.value
+                break
+            except Standstill:
+                raise
+            except Exception as error:  # One odd case must not keep the others waiting.
+                cause = _cause_of(error)
+                break
+            finally:
+                job.seconds += self._clock() - began
+            job.sampled |= job.progress[0] == "Sampling"
+            if due := job.seconds - reported >= _REPORT_EVERY_S:
+                reported = job.seconds
+            yield self._update(job, changed=False) if due else None
+            if self._steered and self._must_give_way(job):
+                if self._paused:
+                    self._paused.steps.close()
+                self._paused = job
+                return
+        if job.inputs != review.inputs(job.key):
+            return  # Its files have been replaced meanwhile.
+        self._looked[job.key] = job.inputs
+        if cause:
+            self._failed[job.key] = job.inputs
+            review.note_failure(job.key, cause)
+        elif taken:
+            review.note_result(job.key, taken)
+            if job.stage != LOOK and (job.sampled or not taken.figures.shown["provisional"]):
+                self._times[job.stage].append(job.seconds)
+        self._count()
+        yield self._update(job, changed=review.row(job.key) != before, ended=True)
+
+    def _stage(self, key: str) -> str | None:
+        review = self._review
+        status = review.status(key)
+        if status in ("final", "missing") or self._failed.get(key) == review.inputs(key):
+            return None
+        if self._looked.get(key) != review.inputs(key):
+            return LOOK
+        return FULL if status == "provisional" else QUICK
+
+    def _count(self) -> dict[str, str]:
+        stages = {key: stage for key in self._review.keys() if (stage := self._stage(key))}  # noqa: SIM118
+        unranked = sum(self._review.status(key) == "waiting" for key in stages)
+        self._left = {QUICK: unranked, FULL: sum(self._review.is_sampled(key) for key in stages)}
+        return stages
+
+    def _next(self) -> tuple[str, str] | None:
+        self._steered = False
+        self._review.refresh()
+        stages, review = self._count(), self._review
+        paused = self._paused and self._paused.key
+
+        def urgency(key: str) -> tuple[int, ...]:
+            stage = stages[key]
+            place = self._focus.index(key) if key in self._focus else len(self._focus)
+            if key in self._hurried or (key in self._focus and stage != FULL):
+                return 0, stage == FULL, place
+            # What failed last time gets one more try, and what has been judged can wait.
+            later = review.status(key) == "failed" or (stage == FULL and review.verdict(key))
+            return 1 + (LOOK, QUICK, FULL).index(stage), place, key != paused, bool(later)
+
+        waiting = sorted(stages, key=urgency)
+        for key in waiting:
+            if stages[key] == LOOK or key in self._focus + self._hurried or not self._claimed(key):
+                return key, stages[key]
+        return (waiting[0], stages[waiting[0]]) if waiting else None
+
+    def _must_give_way(self, job: _Job) -> bool:
+        key, _ = self._next() or (job.key, "")
+        return key != job.key and key in self._focus + self._hurried
+
+    def _claimed(self, key: str) -> bool:
+        """Whether another window has lately begun on the case."""
+        claim = self._review.intake.cache.recall(f"claim-{key}")
+        return bool(claim) and claim["by"] != self._name and time.time() - claim["at"] < _CLAIM_S
+
+    def _resumed(self, key: str, stage: str) -> _Job | None:
+        job = self._paused
+        if job and (job.key, job.stage, job.inputs) == (key, stage, self._review.inputs(key)):
+            self._paused = None
+            return job
+        return None
+
+    def _begun(self, key: str, stage: str) -> _Job:
+        return _Job(key, stage, self._review.inputs(key), self._steps(key, stage))
+
+    def _steps(self, key: str, stage: str) -> Generator[Progress, None, Taken | None]:
+        member, intake = self._review.member(key), self._review.intake
+        if stage == LOOK:
+            return intake.look_up(member)
+        intake.cache.note(f"claim-{key}", {"by": self._name, "at": time.time()})
+        return (yield from intake.advance(member, self._start, full=stage == FULL))
+
+    def _update(self, job: _Job, *, changed: bool, ended: bool = False) -> Update:
+        doing, done = ("Done", 1.0) if ended else job.progress
+        each = {stage: mean(times[-10:]) for stage, times in self._times.items() if times}
+        if not ended and job.stage not in each and job.sampled and done > 0.1:
+            each[job.stage] = job.seconds / done
+        if self._left[FULL]:
+            run = self._review.run
+            ratio = _LATER_DRAW * (run.full.samples / run.quick.samples - 1)
+            if QUICK in each:
+                each.setdefault(FULL, each[QUICK] * ratio)
+
+        def seconds(stage: str) -> float | None:
+            if not (count := self._left[stage]):
+                return 0.0
+            if stage not in each:
+                return None
+            return max(count - done * (stage == job.stage and not ended), 0) * each[stage]
+
+        ranked, rest = seconds(QUICK), seconds(FULL)
+        total = None if ranked is None or rest is None else ranked + rest
+        return Update(job.key, changed, doing, done, total, ranked)
+
+
+def _cause_of(error: Exception) -> str:
+    if isinstance(error, PbnnError):
+        return str(error)
+    if is_out_of_memory(error):
+        return "Out of memory. Close other programs or choose another device, and retry."
+    _log.debug("A case failed", exc_info=error)
+    return f"Unexpected {type(error).__name__}: {error}"

@@ -1,0 +1,88 @@
+"""What a review shows of each case: a model under its settings, or someone's predictions."""
+
+from dataclasses import asdict, dataclass, field, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from napari_pbnn.analysis.push_forward import WHOLE_BRAIN_DRAWS
+from napari_pbnn.errors import PbnnError
+from napari_pbnn.models.card import Card, read_card
+from napari_pbnn.models.shipped import find_model, shipped_models
+from napari_pbnn.results.result import DEFAULT_UNCERTAINTY_THRESHOLD, check_thresholds
+from napari_pbnn.results.settings import SAMPLER_VERSION, Settings
+from napari_pbnn.review.sources import digest, file_digest
+
+_MOST_QUICK_SAMPLES = 16
+
+
+@dataclass(frozen=True, kw_only=True)
+class Run:
+    """A model, its settings and two thresholds. Nothing here needs torch.
+
+    Attributes
+    ----------
+    predictions
+        A folder of someone else's predictions, which then take the model's place.
+    """
+
+    model: str = "default"
+    settings: Settings = field(default_factory=Settings)
+    threshold: float = 0.5
+    uncertainty_threshold: float = DEFAULT_UNCERTAINTY_THRESHOLD
+    predictions: Path | None = None
+
+    def __post_init__(self) -> None:
+        check_thresholds(*self.thresholds)
+
+    @property
+    def thresholds(self) -> tuple[float, float]:
+        return self.threshold, self.uncertainty_threshold
+
+    @cached_property
+    def model_digest(self) -> str:
+        """Of the model file, and so of both weights and calibration."""
+        return file_digest(find_model(self.model))
+
+    @cached_property
+    def full(self) -> Settings:
+        """The settings as the sampler will take them."""
+        card, asked = self._card, self.settings
+        method = card.methods[0] if asked.method == "auto" else asked.method
+        if method not in card.methods:
+            raise PbnnError(f"This model can be sampled only by {' or '.join(card.methods)}.")
+        passes = {"deterministic": 1, "ensemble": card.members}
+        return replace(asked, method=method, samples=passes.get(method, asked.samples))
+
+    @cached_property
+    def quick(self) -> Settings:
+        """For the provisional pass: the fewest samples that give an expected Dice, if few do."""
+        scope = (self._card.calibration or {}).get("scope", {})
+        least = scope.get("least_samples", 0)
+        samples = max(least * (least <= _MOST_QUICK_SAMPLES), WHOLE_BRAIN_DRAWS)
+        if self.full.method == "ensemble":  # Its passes are fixed.
+            return self.full
+        return replace(self.full, samples=min(samples, self.full.samples))
+
+    @cached_property
+    def draws_key(self) -> str:
+        """Runs that share it have the same draw k, so that one can go on from another."""
+        return digest(self.model_digest, asdict(replace(self.full, samples=1)), SAMPLER_VERSION)
+
+    def to_json(self) -> dict[str, Any]:
+        shipped = self.model in shipped_models()
+        return asdict(self) | {
+            "model": self.model if shipped else str(Path(self.model).expanduser().absolute()),
+            "predictions": self.predictions and str(self.predictions.absolute()),
+        }
+
+    @classmethod
+    def from_json(cls, record: dict[str, Any]) -> "Run":
+        predictions = record["predictions"] and Path(record["predictions"])
+        return cls(
+            **record | {"settings": Settings(**record["settings"]), "predictions": predictions}
+        )
+
+    @cached_property
+    def _card(self) -> Card:
+        return read_card(find_model(self.model))

@@ -1,0 +1,115 @@
+"""Telling a case by its files, without reading it: at a glance, by a sample, or by every byte."""
+
+import hashlib
+import json
+import os
+import re
+from collections.abc import Iterable
+from contextlib import suppress
+from dataclasses import fields
+from pathlib import Path
+from typing import Any
+
+from napari_pbnn.cases import names
+from napari_pbnn.cases.preparing import record
+from napari_pbnn.cases.scan import Scan
+from napari_pbnn.cases.source import CaseSource
+from napari_pbnn.errors import PbnnError
+from napari_pbnn.results.folder import STATE_FILE
+
+Source = CaseSource | Path
+"""Scans, or the folder of a saved result."""
+
+_DATA_FILE = re.compile(rb"^(?:ElementDataFile *=|data ?file:) *(.+?)\s*$", re.MULTILINE)
+# Round the middle of a file, because an uncompressed scan begins and ends with air.
+_SAMPLED_AT = (0.31, 0.373, 0.42, 0.467, 0.51, 0.563, 0.61, 0.677)
+_SAMPLED_FILES = 8
+
+
+def digest(*content: Any) -> str:
+    """A name for anything that JSON can hold."""
+    return hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()[:32]
+
+
+def stamp(source: Source) -> str:
+    """Changes when a file is touched, or is to be read in another way. It opens no scan."""
+    return digest(glance(_files(source)), _reading(source))
+
+
+def glance(files: Iterable[Path]) -> str:
+    """Stands for the files' names, sizes and times."""
+    seen = []
+    for file in files:
+        with suppress(OSError):
+            status = file.stat()
+            seen.append((file.name, status.st_size, status.st_mtime_ns))
+    return digest(seen)
+
+
+def likeness(source: Source) -> str:
+    """The same for the same scans, wherever they lie and whatever they are called."""
+    files = [source / STATE_FILE] if isinstance(source, Path) else _with_data(source.files)
+    scans = [file for file in files if names.role_of(file.name.partition(".")[0]) != "truth"]
+    samples = []
+    for file in sorted(scans or files)[:_SAMPLED_FILES]:
+        with suppress(OSError), file.open("rb", buffering=0) as stream:
+            size, sample = os.fstat(stream.fileno()).st_size, hashlib.sha256()
+            for share in _SAMPLED_AT:
+                stream.seek(int(size * share))
+                sample.update(stream.read(2048))
+            samples.append((size, sample.hexdigest()))
+    return digest(sorted(samples))
+
+
+def whole(source: Source) -> str:
+    """Stands for all that reading the case depends on."""
+    base = source if isinstance(source, Path) else source.folder
+    named = [
+        (f"{file.parent.name}/" * (file.parent != base) + file.name, file_digest(file))
+        for file in _files(source)
+    ]
+    return digest(sorted(named), _reading(source))
+
+
+def file_digest(file: Path) -> str:
+    try:
+        with file.open("rb") as stream:
+            return hashlib.file_digest(stream, "sha256").hexdigest()
+    except OSError as error:
+        raise PbnnError(f"{file} cannot be read: {error.strerror}.") from error
+
+
+def _files(source: Source) -> list[Path]:
+    if isinstance(source, Path):
+        return [source / STATE_FILE]
+    files = [*source.files, *filter(None, (source.label_file, source.description))]
+    for choice in (*source.options.chosen.values(), source.options.brain_mask):
+        if isinstance(choice, Scan):
+            files += choice.files
+        elif choice and os.path.isfile(choice):  # noqa: PTH113 (a pattern is no path on Windows)
+            files.append(Path(choice))
+        elif choice and source.dicom:  # A pattern may mean an image file beside the series.
+            files += sorted(f for f in source.folder.glob("[!.]*") if names.stem(f.name))
+    if (prepared := source.folder / record.FILE_NAME).is_file():
+        files.append(prepared)
+    return _with_data(dict.fromkeys(files))
+
+
+def _with_data(files: Iterable[Path]) -> list[Path]:
+    """Add the voxels' files of detached headers."""
+    found = list(files)
+    for header in [file for file in found if file.name.lower().endswith((".mhd", ".nhdr"))]:
+        with suppress(OSError):
+            listed = (
+                header.parent / os.fsdecode(n) for n in _DATA_FILE.findall(header.read_bytes())
+            )
+            found += [file for file in listed if file.is_file()]
+    return found
+
+
+def _reading(source: Source) -> dict[str, str]:
+    if isinstance(source, Path):
+        return {}
+    given = {each.name: getattr(source.options, each.name) for each in fields(source.options)}
+    moot = ("only", "confirm_roles")
+    return {name: str(value) for name, value in given.items() if value and name not in moot}

@@ -1,0 +1,223 @@
+"""The SQLite file of a review. What readers do is only ever appended to it."""
+
+import json
+import sqlite3
+import uuid
+from collections.abc import Iterator, Mapping
+from contextlib import closing, contextmanager
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any
+
+from napari_pbnn.errors import PbnnError
+
+FORMAT_VERSION = 1
+_APPLICATION_ID = int.from_bytes(b"pBNN")
+_WAIT_S = 30.0
+_TABLES = (
+    "CREATE TABLE settings (name TEXT PRIMARY KEY, value TEXT NOT NULL)",
+    """CREATE TABLE cases (key TEXT PRIMARY KEY, name TEXT NOT NULL, place TEXT NOT NULL,
+        stamp TEXT NOT NULL, likeness TEXT NOT NULL, fingerprint TEXT NOT NULL)""",
+    """CREATE TABLE outcomes (id INTEGER PRIMARY KEY AUTOINCREMENT, case_key TEXT NOT NULL,
+        run TEXT NOT NULL, stamp TEXT NOT NULL, body TEXT NOT NULL, UNIQUE (case_key, run))""",
+    """CREATE TABLE events (id INTEGER PRIMARY KEY, uid TEXT NOT NULL UNIQUE, at TEXT NOT NULL,
+        reader TEXT NOT NULL, kind TEXT NOT NULL, case_key TEXT NOT NULL, likeness TEXT NOT NULL,
+        fingerprint TEXT NOT NULL, body TEXT NOT NULL, data BLOB)""",
+)
+_EVENT = "uid, at, reader, kind, case_key, likeness, fingerprint, body"
+
+
+@dataclass(frozen=True)
+class Listed:
+    """A case as the store knows it.
+
+    Attributes
+    ----------
+    key
+        Stays the same when the case is renamed or moved.
+    place
+        Its folder, relative to the review's.
+    stamp, likeness
+        See `sources.stamp` and `sources.likeness`.
+    fingerprint
+        `Case.fingerprint` of the scans before any preparation; empty until they have been read.
+    """
+
+    key: str
+    name: str
+    place: str = ""
+    stamp: str = ""
+    likeness: str = ""
+    fingerprint: str = ""
+
+
+NO_CASE = Listed("", "")
+
+
+@dataclass(frozen=True)
+class Event:
+    """One thing that a reader did. `docs/formats.md` lists the kinds."""
+
+    id: int
+    uid: str
+    at: str
+    reader: str
+    kind: str
+    case_key: str
+    likeness: str
+    fingerprint: str
+    body: dict[str, Any]
+
+    def concerns(self, case: Listed) -> bool:
+        """Whether it was about the scans that are there now, and not others in their place."""
+        return self.likeness == case.likeness or "" != self.fingerprint == case.fingerprint
+
+
+class Store:
+    """Each call is one transaction on a connection of its own, so any thread or process may call.
+
+    The journal is SQLite's default one: its write-ahead log does not work on network drives.
+    """
+
+    def __init__(self, file: Path, *, create: bool = False) -> None:
+        self.file = file.absolute()
+        if not create and not file.is_file():
+            raise PbnnError(f"There is no review {file}.")
+        with self._connected(create=create) as db:
+            ready = self._check(db)
+        if not ready:
+            with self.writing() as db:
+                if not self._check(db):  # Another window may have got there first.
+                    for statement in _TABLES:
+                        db.execute(statement)
+                    db.execute(f"PRAGMA application_id = {_APPLICATION_ID}")
+                    db.execute(f"PRAGMA user_version = {FORMAT_VERSION}")
+
+    @contextmanager
+    def writing(self) -> Iterator[sqlite3.Connection]:
+        """A transaction that no other writer can come between."""
+        with self._connected() as db:
+            db.execute("BEGIN IMMEDIATE")
+            yield db
+            db.execute("COMMIT")
+
+    def setting(self, name: str) -> Any:
+        found = self._ask("SELECT value FROM settings WHERE name = ?", name)
+        return json.loads(found[0][0]) if found else None
+
+    def set(self, **settings: Any) -> None:
+        with self.writing() as db:
+            pairs = [(name, json.dumps(value)) for name, value in settings.items()]
+            db.executemany("REPLACE INTO settings VALUES (?, ?)", pairs)
+
+    def cases(self) -> list[Listed]:
+        return [Listed(*row) for row in self._ask("SELECT * FROM cases ORDER BY rowid")]
+
+    def outcomes(self, run: str, after: int = 0) -> list[tuple[int, str, str, dict[str, Any]]]:
+        """(id, case key, stamp, body) of what a run has come to for each case."""
+        query = "SELECT id, case_key, stamp, body FROM outcomes WHERE run = ? AND id > ?"
+        return [(*row[:3], json.loads(row[3])) for row in self._ask(query, run, after)]
+
+    def put_outcome(self, case: Listed, run: str, body: Mapping[str, Any]) -> None:
+        with self.writing() as db:
+            db.execute(
+                "REPLACE INTO outcomes (case_key, run, stamp, body) VALUES (?, ?, ?, ?)",
+                (case.key, run, case.stamp, json.dumps(body)),
+            )
+            db.execute(
+                "UPDATE cases SET fingerprint = ? WHERE key = ? AND stamp = ?",
+                (case.fingerprint, case.key, case.stamp),
+            )
+
+    def append(
+        self,
+        kind: str,
+        reader: str,
+        case: Listed,
+        body: Mapping[str, Any],
+        data: bytes | None = None,
+    ) -> str:
+        """Record an event, on disk by the time that this returns, and give its uid."""
+        uid, now = uuid.uuid4().hex, datetime.now(UTC).isoformat(timespec="seconds")
+        about = (case.key, case.likeness, case.fingerprint)
+        with self.writing() as db:
+            db.execute(
+                f"INSERT INTO events ({_EVENT}, data) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)",
+                (uid, now, reader, kind, *about, json.dumps(body), data),
+            )
+        return uid
+
+    def events(self, after: int = 0, kind: str = "%") -> list[Event]:
+        """Oldest first, without their data."""
+        query = f"SELECT id, {_EVENT} FROM events WHERE id > ? AND kind LIKE ? ORDER BY id"
+        return [
+            Event(*row[:-1], body=json.loads(row[-1]))  # type: ignore[misc]
+            for row in self._ask(query, after, kind)
+        ]
+
+    def data(self, events: list[int]) -> list[bytes]:
+        with self._connected() as db:
+            query = "SELECT data FROM events WHERE id = ?"
+            return [db.execute(query, (event,)).fetchall()[0][0] for event in events]
+
+    def take_in(self, other: "Store") -> None:
+        """Copy whatever another store has and this one lacks."""
+        columns = {
+            "settings": "name, value",
+            "cases": "key, name, place, stamp, likeness, fingerprint",
+            "outcomes": "case_key, run, stamp, body",
+            "events": f"{_EVENT}, data",
+        }
+        theirs = {t: other._ask(f"SELECT {c} FROM {t} ORDER BY rowid") for t, c in columns.items()}
+        with self.writing() as db:
+            for table, names in columns.items():
+                marks = ", ".join("?" for _ in names.split())
+                statement = f"INSERT OR IGNORE INTO {table} ({names}) VALUES ({marks})"
+                db.executemany(statement, theirs[table])
+
+    def _ask(self, query: str, *values: Any) -> list[Any]:
+        with self._connected() as db:
+            return db.execute(query, values).fetchall()
+
+    def _check(self, db: sqlite3.Connection) -> bool:
+        """Whether the file is a review already, rather than still empty."""
+        owner, version, tables = db.execute(
+            "SELECT *, (SELECT count(*) FROM sqlite_master) "
+            "FROM pragma_application_id, pragma_user_version"
+        ).fetchall()[0]
+        if tables and owner != _APPLICATION_ID:
+            raise PbnnError(f"{self.file} is another program's database. Choose another --store.")
+        if version > FORMAT_VERSION:
+            raise PbnnError(
+                f"{self.file} has review format {version}, but this napari-pbnn reads up to "
+                f"{FORMAT_VERSION}. Update napari-pbnn."
+            )
+        return bool(tables)
+
+    @contextmanager
+    def _connected(self, *, create: bool = False) -> Iterator[sqlite3.Connection]:
+        # Connecting would make a new, empty file where the folder has been moved away.
+        if not create and not self.file.is_file():
+            raise PbnnError(
+                f"The review {self.file} is gone, so this was not saved. If its folder has moved, "
+                "open the review there."
+            )
+        try:
+            with closing(sqlite3.connect(self.file, _WAIT_S, isolation_level=None)) as db:
+                yield db
+        except sqlite3.OperationalError as error:
+            raise PbnnError(
+                f"The review {self.file} cannot be used ({error}). What was saved earlier is safe. "
+                "Check that its disk is there, has room and may be written to, and try again."
+            ) from error
+        except sqlite3.DatabaseError as error:
+            raise PbnnError(
+                f"{self.file} is damaged, or is no review ({error}). It has been left as it is. "
+                "Restore it from a backup, or begin another with --store."
+            ) from error
+
+
+def storable(text: str) -> str:
+    """SQLite refuses the lone surrogates by which Python holds a name in an unknown encoding."""
+    return text.encode(errors="replace").decode()

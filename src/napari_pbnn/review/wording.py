@@ -1,0 +1,98 @@
+"""A case in sentences, the same in the window, on the clipboard and in the report."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from napari_pbnn.analysis.overlap import overlap
+from napari_pbnn.results.notices import INTENDED_USE, VOLUME_OF
+from napari_pbnn.results.settings import IMPORTED
+from napari_pbnn.review.corrections import Corrections
+from napari_pbnn.review.opened import Opened
+from napari_pbnn.review.verdicts import Verdict, provenance
+
+
+def volume_lines(opened: Opened, corrections: Corrections | None = None) -> list[str]:
+    """The volume first. The model's figures are never given for a mask that has been corrected."""
+    result, assessment = opened.result, opened.assessment
+    voxel_ml, truth = result.case.geometry.voxel_ml, result.case.truth
+    mask = predicted = result.prediction
+    volume = "Provisional volume" if opened.provisional else "Volume"
+    if corrections:
+        mask = corrections.apply(predicted)
+        total, added, removed = (
+            np.count_nonzero(part) * voxel_ml for part in (mask, mask > predicted, mask < predicted)
+        )
+        lines = [
+            f"Corrected {volume.lower()}: {total:.1f} mL ({VOLUME_OF})",
+            f"Predicted {result.volume_ml:.1f} mL; {added:.1f} mL added, {removed:.1f} mL removed",
+        ]
+        if opened.calibrated:
+            lines.append("A corrected mask has no interval and no expected Dice.")
+    else:
+        lines = [f"{volume}: {result.volume_ml:.1f} mL ({VOLUME_OF})"]
+        if assessment and (interval := assessment.volume_interval_ml):
+            lines.append(f"90% volume interval: {interval[0]:.1f} to {interval[1]:.1f} mL")
+        if assessment and assessment.expected_dice is not None:
+            lines.append(f"Expected Dice: {assessment.expected_dice:.2f}")
+    if truth is not None:
+        metrics = overlap(mask, truth, voxel_ml)
+        lines.append(
+            f"Against the truth: Dice {metrics.dice:.3f}, missed {metrics.missed_ml:.1f} mL, "
+            f"over-called {metrics.overcalled_ml:.1f} mL"
+        )
+    return lines
+
+
+def caution_lines(opened: Opened) -> list[str]:
+    """Notes, the model's own call for review, and warnings."""
+    lines = list(opened.notes)
+    if (assessment := opened.assessment) and assessment.needs_review:
+        why = "has no interval or expected Dice" if assessment.withheld else "needs review"
+        lines.append(" ".join([f"The prediction {why}.", *assessment.review_reasons]))
+    return lines + [f"Warning: {warning.message}" for warning in opened.result.warnings]
+
+
+def run_line(shown: dict[str, Any]) -> str:
+    """A `provenance` in a line."""
+    maker = f"{shown['model']} ({shown['model_fingerprint'][:12]})"
+    if shown["method"] == IMPORTED:
+        return f"Predictions from {maker}, threshold {shown['threshold']:g}"
+    return (
+        f"Model {maker}, {shown['method']}{', exact' * shown['exact']}, {shown['samples']} "
+        f"sample{'s' * (shown['samples'] != 1)}{' (provisional)' * shown['provisional']}, seed "
+        f"{shown['seed']}, thresholds {shown['threshold']:g} and {shown['uncertainty_threshold']:g}"
+    )
+
+
+def verdict_lines(verdict: Verdict, now: dict[str, Any] | None) -> Iterator[str]:
+    """`now` is the `provenance` of the result beside which the verdict stands."""
+    minutes, seconds = divmod(round(verdict.seconds), 60)
+    when = verdict.at[:16].replace("T", " ")
+    blind = f", blind to {verdict.hidden.describe()}" if verdict.hidden else ""
+    yield (
+        f"Verdict: {verdict.label}, by {verdict.reader}, {when} UTC, after "
+        f"{f'{minutes} min ' * (minutes > 0)}{seconds} s{blind}"
+    )
+    if verdict.comment:
+        yield f"Comment: {verdict.comment}"
+    if verdict.shown and verdict.shown != now:
+        yield f"It was given on {'another' if now else 'this'} result: {run_line(verdict.shown)}."
+    elif now and not verdict.shown:
+        yield "It was given before there was a result."
+
+
+def summary_text(
+    opened: Opened, corrections: Corrections | None = None, verdicts: Sequence[Verdict] = ()
+) -> str:
+    """One case, to paste into a letter or a note."""
+    shown = provenance(opened.result, provisional=opened.provisional)
+    lines = [opened.result.case.name, *volume_lines(opened, corrections), *caution_lines(opened)]
+    for number, finding in enumerate(opened.findings, 1):
+        decision = corrections.decision(finding.voxels) if corrections is not None else None
+        lines.append(f"{number}. {finding.describe()}{f': {decision}' if decision else ''}")
+    lines.append(opened.findings_note)
+    for verdict in verdicts:
+        lines += verdict_lines(verdict, shown)
+    return "\n".join([*lines, run_line(shown), INTENDED_USE])
