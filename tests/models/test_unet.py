@@ -40,7 +40,10 @@ def whole_output():
 
 @settings(max_examples=30, derandomize=True, deadline=None, database=None)
 @given(st.integers(0, 95), st.integers(0, 111), st.integers(1, 40), st.integers(1, 40))
-def test_a_window_gives_the_same_logits_as_the_whole(whole_output, top, left, rows, columns):
+def test_windows_give_the_same_logits_as_the_whole(whole_output, top, left, rows, columns):
     network, x, whole = whole_output
     window = Box(top, left, min(top + rows, 96), min(left + columns, 112))
-    torch.testing.assert_close(network(x, window), whole[..., *window.slices])
+    boxes = [window, Box(3, 90, 20, 112)]
+    found = network(x, boxes)
+    for box in boxes:
+        torch.testing.assert_close(found[..., *box.slices], whole[..., *box.slices])

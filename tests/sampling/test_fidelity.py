@@ -17,30 +17,21 @@ needs_gpu = pytest.mark.skipif(GPU == "cpu", reason="there is no GPU")
 
 @pytest.fixture(scope="module", params=["cpu", pytest.param(GPU, marks=needs_gpu, id="gpu")])
 def compared(request, real_case, default_model):
-    """The device, and the runs over two slices and round a second lesion in one of them."""
+    """The runs over two slices, and round a second lesion in one of them."""
     case, lesion = with_second_lesion(real_case)
     centre = np.argwhere(lesion).mean(axis=0)
     assert np.linalg.norm(np.argwhere(case.truth) - centre, axis=1).min() > 40
     slices = sorted({int(mask.sum(axis=(1, 2)).argmax()) for mask in (case.truth, lesion)})
     everywhere = compare(case, default_model, slices, seeds=2, reference=400, device=request.param)
     near = ndimage.binary_dilation(lesion[slices], iterations=4).ravel()
-    return request.param, everywhere, everywhere.within(near)
+    return everywhere, everywhere.within(near)
 
 
 def test_the_default_errs_little_more_than_exact_and_loses_no_doubt(compared):
-    _, everywhere, at_lesion = compared
-    assert (everywhere.error_ratios() <= 1.25).all()
-    for found in (everywhere, at_lesion):
+    for found in compared:
         assert np.sum(found.reference[1] > 0.05) > 10
+        assert (found.error_ratios() <= 1.25).all()
         assert found.lost_share() < 0.001
-
-
-def test_it_errs_as_little_within_the_second_lesion_alone(compared, request):
-    device, _, at_lesion = compared
-    if device == "cpu":
-        reason = "a missed target: cuts bias a small lesion, as docs/performance.md says"
-        request.applymarker(pytest.mark.xfail(reason=reason, strict=True, raises=AssertionError))
-    assert (at_lesion.error_ratios() <= 1.25).all()
 
 
 def test_half_precision_adds_far_less_than_the_sampling_error(small_case, default_model):

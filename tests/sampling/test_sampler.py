@@ -8,17 +8,14 @@ import torch
 from torch.nn import functional
 
 from napari_pbnn import Model, PbnnError, predict
-from napari_pbnn.analysis.boxes import Box
 from napari_pbnn.models.card import Architecture, Card
 from napari_pbnn.models.model import build_network, ensemble_of
-from napari_pbnn.models.preprocessing import standardise
 from napari_pbnn.results.settings import Settings
 from napari_pbnn.sampling import regions
 from napari_pbnn.sampling.predictor import Predictor
 from napari_pbnn.sampling.sampler import Sampler
 
 TOLERANCE = 1e-4  # As docs/performance.md states.
-CPU = torch.device("cpu")
 
 
 def sampler(case, model, samples=40, **options):
@@ -97,7 +94,7 @@ def test_raising_the_count_adds_only_the_missing_draws(
     few = predict(small_case, default_model, samples=5, device="cpu")
     some = predict(small_case, default_model, samples=20, device="cpu", earlier=few)
     drawn, logits = set(), Predictor.logits
-    monkeypatch.setattr(Predictor, "logits", lambda s, b, d: drawn.update(d) or logits(s, b, d))
+    monkeypatch.setattr(Predictor, "logits", lambda *a: drawn.update(a[2]) or logits(*a))
     assert_same(
         predict(small_case, default_model, samples=40, device="cpu", earlier=some), reference
     )
@@ -132,37 +129,28 @@ def test_the_slice_on_screen_is_finished_first_and_progress_only_rises(small_cas
     assert done == sorted(done)
 
 
-def test_a_cut_gives_the_whole_slices_output_under_the_mean_weights(small_case, default_model):
-    predictor = Predictor(default_model, Settings(method="deterministic"), CPU, half=False)
-    volume = standardise(small_case, default_model.card.preprocessing.sequences)
-    whole = predictor.block(volume, 12, Box(-16, -16, 80, 64))
-    box = Box(18, 17, 30, 32)
-    cut = predictor.cut(whole, box, Box(16, 16, 32, 32))
-    expected = predictor.logits(whole, range(1))[:, *box.slices]
-    torch.testing.assert_close(predictor.logits(cut, range(1)), expected, atol=1e-4, rtol=0)
-
-
-def test_a_region_that_no_cut_reproduces_gets_the_whole_slice(
-    small_case, default_model, monkeypatch
+def test_a_voxel_has_had_exactly_the_first_draws_of_an_exact_run(
+    small_case, default_model, reference
 ):
-    monkeypatch.setattr(regions, "_CUT_TOLERANCE", 0)
-    monkeypatch.setattr(regions, "_CUT_SHARE", 0)
-    result = finished(sampler(small_case, default_model, 12))
-    exact = predict(small_case, default_model, samples=12, exact=True, device="cpu")
-    sampled = result.push_forward.count == 12
-    assert sampled.any()
-    np.testing.assert_allclose(
-        result.uncertainty[sampled], exact.uncertainty[sampled], atol=TOLERANCE
-    )
+    exact = None
+    for count in (8, 16, 32, 40):
+        exact = predict(
+            small_case, default_model, samples=count, exact=True, device="cpu", earlier=exact
+        )
+        here = reference.push_forward.count == count
+        assert here.any()
+        for name in ("probability", "uncertainty"):
+            found, expected = getattr(reference, name), getattr(exact, name)
+            np.testing.assert_allclose(found[here], expected[here], atol=TOLERANCE)
 
 
 def test_running_out_of_memory_halves_the_batch(small_case, default_model, reference, monkeypatch):
     logits, most = Predictor.logits, 3
 
-    def limited(self, block, draws):
+    def limited(self, block, draws, boxes):
         if len(draws) > most:
             raise torch.OutOfMemoryError("CUDA out of memory.")
-        return logits(self, block, draws)
+        return logits(self, block, draws, boxes)
 
     monkeypatch.setattr(Predictor, "logits", limited)
     assert_same(finished(sampler(small_case, default_model, batch=16)), reference)

@@ -53,13 +53,3 @@ class Box(NamedTuple):
     def union(self, other: "Box") -> "Box":
         top, left, bottom, right = zip(self, other, strict=True)
         return Box(min(top), min(left), max(bottom), max(right))
-
-
-class Region(NamedTuple):
-    """A box that still takes draws, and the larger one that the network sees to predict it.
-
-    `context` is None until one has been found that is large enough.
-    """
-
-    box: Box
-    context: Box | None = None

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import ndimage, special
 
-from napari_pbnn.analysis.boxes import Box, Region
+from napari_pbnn.analysis.boxes import Box
 
 WHOLE_BRAIN_DRAWS = 8
 """The first draws always cover the whole brain, and each leaves its own mask and histogram."""
@@ -25,6 +25,10 @@ class Moments:
     mean: NDArray[np.float32]
     squares: NDArray[np.float32]
     entropy: NDArray[np.float32]
+
+    def part(self, box: Box) -> "Moments":
+        at = box.within(self.box).slices
+        return Moments(box, self.mean[at], self.squares[at], self.entropy[at])
 
 
 def binary_entropy(probability: NDArray[np.float32]) -> NDArray[np.float32]:
@@ -46,7 +50,7 @@ class PushForward:
     drawn
         Per slice, the draws that its most sampled voxels have had.
     regions
-        For slices of which parts have settled, the regions that still take draws; an empty list
+        For slices of which parts have settled, the boxes that still take draws; an empty list
         where none does. Other slices take every draw whole.
     box
         The brain's bounding box, as an index.
@@ -60,7 +64,7 @@ class PushForward:
         self.deviation = np.zeros(brain.shape, np.float32)
         self.count = np.zeros(brain.shape, np.uint16)
         self.drawn = np.zeros(len(brain), np.int64)
-        self.regions: dict[int, list[Region]] = {}
+        self.regions: dict[int, list[Box]] = {}
         self._entropy = np.zeros(brain.shape, np.float32)
         packed = (brain.shape[1] * brain.shape[2] + 7) // 8
         self._masks = np.zeros((WHOLE_BRAIN_DRAWS, len(brain), packed), np.uint8)
@@ -160,5 +164,5 @@ class PushForward:
         for name, array in restored._stored().items():
             array[...] = arrays[name]
         for index, regions in fields["regions"].items():
-            restored.regions[int(index)] = [Region(Box(*b), c and Box(*c)) for b, c in regions]
+            restored.regions[int(index)] = [Box(*(b[0] if len(b) == 2 else b)) for b in regions]
         return restored

@@ -1,5 +1,7 @@
 """The U-Net of Prabhudesai et al. (2023), under that paper's layer names."""
 
+from collections.abc import Sequence
+
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
@@ -18,17 +20,13 @@ def level_widths(width: int, growth: float) -> list[int]:
     return [width, *(round(c) if c < 16 else 8 * round(c / 8) for c in exact)]
 
 
-def computed_boxes(frame: Box, window: Box) -> dict[str, tuple[int, Box]]:
-    """For each 3 x 3 layer, its pixels' size and those that it computes to predict `window`."""
+def _decoded_boxes(frame: Box, window: Box) -> dict[int, Box]:
+    """For each decoder level, the pixels that it must compute to predict `window`."""
     boxes = {}
-    for level in range(1, LEVELS + 1):
-        scale = 2 ** (level - 1)
-        whole = frame.coarser(scale)
-        boxes[f"encoder_{level}a"] = boxes[f"encoder_{level}b"] = (scale, whole)
-        if level < LEVELS:
-            window = window.grown(2).overlap(whole)  # One pixel for each convolution,
-            boxes[f"decoder_{level}a"] = boxes[f"decoder_{level}b"] = (scale, window)
-            window = window.grown(1).coarser(2)  # and one for the interpolation.
+    for level in range(1, LEVELS):
+        # One pixel for each convolution, then one for the interpolation.
+        boxes[level] = window.grown(2).overlap(frame.coarser(2 ** (level - 1)))
+        window = boxes[level].grown(1).coarser(2)
     return boxes
 
 
@@ -79,28 +77,32 @@ class UNet(nn.Module):
         )
         self.dropouts = nn.ModuleDict({name: nn.Dropout2d(dropout) for name in _DROPOUT_AFTER})
 
-    def forward(self, x: Tensor, window: Box | None = None) -> Tensor:
+    def forward(self, x: Tensor, windows: Sequence[Box] | None = None) -> Tensor:
         """Map (batch, channels, H, W) to logits (batch, 1, H, W); H and W are multiples of 16.
 
-        With `window`, give the same logits for that box alone, and spare the decoder the rest.
+        With `windows`, the decoder runs round those boxes alone. Their logits are the same as
+        without, and the others are zero.
         """
         frame = Box(0, 0, *x.shape[2:])
-        window = window or frame
-        computed = computed_boxes(frame, window)
-        skips = []
-        for level in range(1, LEVELS):
-            skips.append(self._level(f"encoder_{level}", x))
-            x = functional.max_pool2d(skips[-1], 2)
-        x = self._level(f"encoder_{LEVELS}", x)
-        _, covered = computed[f"encoder_{LEVELS}b"]
-        for level in range(LEVELS - 1, 0, -1):
-            _, box = computed[f"decoder_{level}a"]
+        features = [self._level("encoder_1", x)]
+        for level in range(2, LEVELS + 1):
+            features.append(self._level(f"encoder_{level}", functional.max_pool2d(features[-1], 2)))
+        if windows is None:
+            return self._decode(features, frame, frame)
+        parts = [self._decode(features, frame, window) for window in windows]
+        logits = x.new_zeros(len(parts[0]), 1, *x.shape[2:])
+        for window, part in zip(windows, parts, strict=True):
+            logits[..., *window.slices] = part
+        return logits
+
+    def _decode(self, features: Sequence[Tensor], frame: Box, window: Box) -> Tensor:
+        x, covered = features[-1], frame.coarser(STRIDE)
+        for level, box in reversed(_decoded_boxes(frame, window).items()):
             x = functional.interpolate(x, scale_factor=2.0, mode="bilinear")
             x = x[..., *box.within(covered.finer(2)).slices]
             # While sampling, what lies upstream of the Bayesian layer has a batch of one.
-            skip = skips.pop()[..., *box.slices]
-            x = torch.cat([x, skip.expand(len(x), -1, -1, -1)], dim=1)
-            x, covered = self._level(f"decoder_{level}", x), box
+            skip = features[level - 1][..., *box.slices].expand(len(x), -1, -1, -1)
+            x, covered = self._level(f"decoder_{level}", torch.cat([x, skip], dim=1)), box
         return self.output_layer(x)[..., *window.within(covered).slices]
 
     def _level(self, level: str, x: Tensor) -> Tensor:

@@ -5,7 +5,7 @@ import torch
 from napari_pbnn.errors import PbnnError
 
 # A CPU is fastest when a batch's feature maps stay in its caches.
-_CPU_BATCH_BYTES = 40 * 2**20
+_CPU_BATCH_BYTES = 56 * 2**20
 _MPS_BATCH_BYTES = 512 * 2**20
 _MOST_CUDA_BATCH_BYTES = 8 * 2**30
 

@@ -4,11 +4,9 @@ from collections.abc import Callable, Generator
 from dataclasses import dataclass, replace
 
 import numpy as np
-from numpy.typing import NDArray
 from torch import Tensor
 
-from napari_pbnn.analysis.boxes import Region
-from napari_pbnn.analysis.push_forward import WHOLE_BRAIN_DRAWS, Moments, PushForward
+from napari_pbnn.analysis.push_forward import WHOLE_BRAIN_DRAWS, PushForward
 from napari_pbnn.cases.case import Case
 from napari_pbnn.errors import PbnnError, is_out_of_memory
 from napari_pbnn.models.model import Model
@@ -19,10 +17,10 @@ from napari_pbnn.sampling import devices, regions
 from napari_pbnn.sampling.predictor import Block, Predictor
 from napari_pbnn.sampling.statistics import RunningMoments
 
-# Batches between looks at the focus: the price of following it is one repeated cut.
+# Batches between looks at the focus, and between changes of the statistics.
 _BATCHES_A_TURN = 4
-# For the time left, before any slice has shown how much of it varies.
-_TYPICAL_OPEN_SHARE = 0.15
+# For the time left, before any slice has shown what its later draws cost.
+_TYPICAL_OPEN_SHARE = 0.35
 
 
 @dataclass(frozen=True)
@@ -81,17 +79,16 @@ class Sampler:
         self._stats, self._samples = stats, settings.samples
         half = chosen.type == "cuda" and not settings.exact
         self._predictor = Predictor(model, settings, chosen, half=half)
-        # A GPU gets whole slices with many draws a launch: cuts would cost it many small launches,
-        # each of a new shape. A run that is continued goes on as it began, wherever that was.
+        # A GPU gets whole slices with many draws a launch: boxes would cost it many small
+        # launches, each of a new shape. A continued run goes on as it began, wherever that was.
         begun = stats.drawn.max() >= WHOLE_BRAIN_DRAWS
-        worth_cutting = bool(stats.regions) if begun else chosen.type == "cpu"
-        self._settles = worth_cutting and self._predictor.can_cut and not settings.exact
+        worth_settling = bool(stats.regions) if begun else chosen.type == "cpu"
+        self._settles = worth_settling and not settings.exact
         self._volume = standardise(case, model.card.preprocessing.sequences)
         self._whole = {
             int(i): regions.brain_box(case.brain[i], self._predictor.stride) for i in stats.slices
         }
         self._batch, self._batch_bytes = batch, devices.batch_bytes(chosen)
-        self._blocks: dict[tuple[int, Region | None], Block] = {}
 
     def run(self, focus: Callable[[], int | None] = lambda: None) -> Generator[Step, None, None]:
         """Yield after every batch. Stopping at any yield leaves a result that can be continued.
@@ -106,10 +103,8 @@ class Sampler:
         left = {index: self._work_left(index) for index in self._whole}
         try:
             while (index := self._next(left, focus())) is not None:
-                for _ in self._find_contexts(index):
-                    yield Step(None, done)
                 draws = self._turn(index)
-                spent += len(draws) * self._pixels(index)
+                spent += len(draws) * self._cost(index)
                 for _ in self._advance(index, draws):
                     yield Step(None, done)
                 left[index] = self._work_left(index)
@@ -119,7 +114,6 @@ class Sampler:
             cause = "ran out of memory" if is_out_of_memory(error) else "failed"
             raise PbnnError(f"Sampling on {self.result.device} {cause}: {error}") from error
         finally:
-            self._blocks.clear()
             devices.release_memory(self._predictor.device)
 
     def _next(self, left: dict[int, float], focus: int | None) -> int | None:
@@ -129,102 +123,53 @@ class Sampler:
         begun = self._stats.drawn >= WHOLE_BRAIN_DRAWS
         return min(waiting, key=lambda i: (i != focus, begun[i], abs(i - focus)))
 
-    def _pixels(self, index: int) -> int:
-        """The cost of one more draw: the encoder sees contexts, the decoder little but boxes."""
-        whole, stride = self._whole[index], self._predictor.stride
-        return sum(
-            (box.area + (context or next(regions.contexts(box, whole, stride))).area) // 2
-            for box, context in self._stats.regions.get(index, [Region(whole, whole)])
-        )
+    def _cost(self, index: int) -> float:
+        whole = self._whole[index]
+        return regions.cost(self._stats.regions.get(index, [whole]), whole)
 
     def _work_left(self, index: int) -> float:
         missing = float(self._stats.missing(index, self._samples))
         if self._settles and index not in self._stats.regions:
             whole = min(missing, WHOLE_BRAIN_DRAWS - self._stats.drawn[index])
             missing = whole + (missing - whole) * _TYPICAL_OPEN_SHARE
-        return float(missing * self._pixels(index))
+        return float(missing * self._cost(index))
 
-    def _batch_for(self, pixels: int) -> int:
-        return self._batch or max(
-            self._batch_bytes // (pixels * self._predictor.bytes_per_pixel), 1
-        )
+    def _batch_for(self, index: int) -> int:
+        """A power of two divides the turns evenly, and each new shape of batch costs a plan."""
+        fitting = self._batch_bytes // (self._whole[index].area * self._predictor.bytes_per_pixel)
+        return self._batch or 1 << (max(fitting, 1).bit_length() - 1)
 
     def _turn(self, index: int) -> range:
         """The slice's next draws, which never pass a count at which regions settle."""
         start = int(self._stats.drawn[index])
         stops = regions.SETTLED_BELOW if self._settles else [WHOLE_BRAIN_DRAWS]
         ends = [self._samples, *(count for count in stops if count > start)]
-        return range(
-            start, min(*ends, start + _BATCHES_A_TURN * self._batch_for(self._pixels(index)))
-        )
+        return range(start, min(*ends, start + _BATCHES_A_TURN * self._batch_for(index)))
 
     def _advance(self, index: int, draws: range) -> Generator[None, None, None]:
         """Run `draws`, yielding between batches, and only then change the statistics."""
-        stats, parts = self._stats, []
-        samples: list[NDArray[np.float32]] | None = [] if draws.start < WHOLE_BRAIN_DRAWS else None
-        for region in stats.regions.get(index, [None]):
-            parts.append((yield from self._moments(self._block(index, region), draws, samples)))
-        stats.add(index, draws, parts)
-        if samples:
-            stats.keep_draws(index, draws.start, parts[0].box, np.concatenate(samples))
-        if self._settles and draws.stop in regions.SETTLED_BELOW:
-            deviation = stats.deviation[index]
-            whole, stride = self._whole[index], self._predictor.stride
-            stats.regions[index] = (
-                regions.narrowed(stats.regions[index], deviation, draws.stop, whole, stride)
-                if index in stats.regions
-                else regions.first_regions(deviation, whole, stride)
-            )
-
-    def _find_contexts(self, index: int) -> Generator[None, None, None]:
-        """Give each new region the least context in which the whole-brain draws come out right.
-
-        How far a network looks is its own matter, so this is measured; at worst the context is
-        the whole slice, and the region's draws are exact.
-        """
-        stats, whole = self._stats, self._whole[index]
-        for number, (box, known) in enumerate(stats.regions.get(index, ())):
-            if known is not None:
-                continue
-            for context in regions.contexts(box, whole, self._predictor.stride):
-                if context == whole:
-                    break
-                block = self._block(index, Region(box, context))
-                replayed = yield from self._moments(block, range(WHOLE_BRAIN_DRAWS))
-                if regions.reproduces(replayed, stats.mean[index], stats.deviation[index]):
-                    break
-                del self._blocks[index, Region(box, context)]
-            stats.regions[index][number] = Region(box, context)
-
-    def _block(self, index: int, region: Region | None) -> Block:
-        """The block for a region, or for the whole slice. Only one slice's blocks are kept."""
-        if (index, None) not in self._blocks:
-            whole = self._predictor.block(self._volume, index, self._whole[index])
-            self._blocks = {(index, None): whole}
-        if region and (index, region) not in self._blocks:
-            whole = self._blocks[index, None]
-            cut = self._predictor.cut(whole, region.box, region.context or whole.context)
-            self._blocks[index, region] = cut
-        return self._blocks[index, region]
-
-    def _moments(
-        self, block: Block, draws: range, samples: list[NDArray[np.float32]] | None = None
-    ) -> Generator[None, None, Moments]:
-        moments = RunningMoments()
-        while moments.count < len(draws):
-            logits = self._logits(block, draws[moments.count :])
-            moments.add(logits)
-            if samples is not None:
+        stats, block = self._stats, self._predictor.block(self._volume, index, self._whole[index])
+        running, samples = RunningMoments(), []
+        while running.count < len(draws):
+            logits = self._logits(index, block, draws[running.count :])
+            running.add(logits)
+            if draws.start < WHOLE_BRAIN_DRAWS:
                 samples.append(logits.sigmoid().cpu().numpy())
             yield
-        return moments.of(block.box)
+        moments = running.of(block.box)
+        stats.add(index, draws, list(map(moments.part, stats.regions.get(index, [block.box]))))
+        if samples:
+            stats.keep_draws(index, draws.start, block.box, np.concatenate(samples))
+        if self._settles and draws.stop in regions.SETTLED_BELOW:
+            deviation = stats.deviation[index] * (stats.count[index] == draws.stop)
+            stats.regions[index] = regions.still_varying(deviation, draws.stop)
 
-    def _logits(self, block: Block, draws: range) -> Tensor:
+    def _logits(self, index: int, block: Block, draws: range) -> Tensor:
         """The first batch of `draws`, halving the batch for as long as memory runs out."""
         while True:
-            batch = draws[: self._batch_for(block.context.area)]
+            batch = draws[: self._batch_for(index)]
             try:
-                return self._predictor.logits(block, batch)
+                return self._predictor.logits(block, batch, self._stats.regions.get(index))
             except (RuntimeError, MemoryError) as error:
                 if len(batch) == 1 or not is_out_of_memory(error):
                     raise
