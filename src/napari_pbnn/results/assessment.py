@@ -13,6 +13,7 @@ from napari_pbnn.analysis.calibration import Calibration, Scope
 from napari_pbnn.analysis.expected_dice import dice_features, expected_dice
 from napari_pbnn.cases.case import SEQUENCE_LABELS
 from napari_pbnn.cases.checks import edge_warnings
+from napari_pbnn.results.notices import IMPORTED
 
 if TYPE_CHECKING:
     from napari_pbnn.results.result import Result
@@ -65,7 +66,9 @@ class Assessment:
 
 def assess(result: "Result") -> Assessment:
     reasons = unfit_input(result)
-    if result.model.calibration is None:
+    if result.imported:
+        reasons.append(IMPORTED)
+    elif result.model.calibration is None:
         reasons.append("The model is not calibrated.")
     else:
         try:
