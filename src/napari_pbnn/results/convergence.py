@@ -59,8 +59,8 @@ def convergence(result: "Result") -> Convergence:
         approximation = f"Every brain voxel had all {settings.samples} samples."
     else:
         approximation = (
-            f"The {share:.0%} of the brain that varies most had all {settings.samples} samples; the rest "
-            f"had settled after at least {least}."
+            f"The {share:.0%} of the brain that varies most had all {settings.samples} samples; "
+            f"the rest had settled after at least {least}."
         )
     if result.device.startswith("cuda") and not settings.exact:
         approximation += " The network ran in half precision."
