@@ -45,3 +45,14 @@ def test_ten_cases_take_the_worst_and_nine_are_refused():
     assert conformal.fit_margins(scores).volume == max(each.volume for each in scores)
     with pytest.raises(PbnnError, match="at least 10"):
         conformal.fit_margins(scores[:9])
+
+
+def test_the_interval_reaches_toward_the_doubt_and_holds_the_prediction():
+    margins = conformal.fit_margins([score(simulated(np.random.default_rng(i))) for i in range(10)])
+    prediction = np.arange(2000) < 1000
+    for margin in (0.0, 2.0):
+        margins = margins.model_copy(update={"volume": margin})
+        may_miss = conformal.volume_interval(prediction, np.where(prediction, 1, 0.1), margins)
+        may_overcall = conformal.volume_interval(prediction, np.where(prediction, 0.9, 0), margins)
+        assert may_miss == pytest.approx((1000, 1100 + margin * 101))
+        assert may_overcall == pytest.approx((900 - margin * 101, 1000))

@@ -13,7 +13,6 @@ from numpy.typing import NDArray
 from scipy import special
 
 from napari_pbnn.analysis.calibration import Margins, case_key
-from napari_pbnn.analysis.error_risk import risk_of
 from napari_pbnn.errors import PbnnError
 
 COVERAGE = 0.9
@@ -34,14 +33,22 @@ def contours(
 def volume_interval(
     prediction: NDArray[np.bool_], chance: NDArray[np.float32], margins: Margins
 ) -> tuple[float, float]:
-    """In voxels. It is wider where more of the prediction is expected to be wrong."""
-    volume = np.count_nonzero(prediction)
-    half = margins.volume * _expected_wrong(prediction, chance)
-    return max(float(volume - half), 0.0), float(volume + half)
+    """In voxels, and always round the prediction's own volume.
+
+    From the expected volume it reaches down with the expected over-call, and up with the expected
+    miss.
+    """
+    volume = float(np.count_nonzero(prediction))
+    centre, overcalled, missed = _expected(prediction, chance)
+    low, high = centre - margins.volume * overcalled, centre + margins.volume * missed
+    return max(min(low, volume), 0.0), max(high, volume)
 
 
-def _expected_wrong(prediction: NDArray[np.bool_], chance: NDArray[np.float32]) -> float:
-    return float(risk_of(prediction, chance).sum(dtype=np.float64)) + 1
+def _expected(prediction: NDArray[np.bool_], chance: NDArray[np.float32]) -> tuple[float, ...]:
+    """The tumour's voxels, and the over-called and the missed ones, which are never none."""
+    parts = (chance, 1 - chance[prediction], chance[~prediction])
+    centre, overcalled, missed = (float(part.sum(dtype=np.float64)) for part in parts)
+    return centre, overcalled + 1, missed + 1
 
 
 @dataclass(frozen=True)
@@ -51,7 +58,7 @@ class Nonconformity:
     Attributes
     ----------
     volume
-        The volume's error over the expected wrong volume.
+        The least margin at which `volume_interval` would hold the true volume by its reach.
     inner, outer
         At each level, the share of the inner mask that is no tumour, and the share of the tumour
         that lies beyond the outer mask.
@@ -79,10 +86,10 @@ class Nonconformity:
 
         false_share = above(prediction & ~truth) / np.maximum(above(prediction), 1)
         held = np.count_nonzero(prediction & truth) + above(~prediction & truth)
-        error = abs(true_voxels - int(np.count_nonzero(prediction)))
+        centre, overcalled, missed = _expected(prediction, chance)
         return cls(
             name,
-            error / _expected_wrong(prediction, chance),
+            max((centre - true_voxels) / overcalled, (true_voxels - centre) / missed),
             # Risk control needs a loss that never rises as the mask shrinks; this share can.
             np.maximum.accumulate(false_share[::-1])[::-1],
             (true_voxels - held) / max(true_voxels, 1),
