@@ -24,9 +24,9 @@ from napari_pbnn.analysis.surfaces import near_boundary
 from napari_pbnn.cases.case import SEQUENCES
 from napari_pbnn.cases.reading import find_cases
 from napari_pbnn.results.settings import Settings
-from napari_pbnn.training.calibrating import SampledCases, fitting_cases, voxels_of
+from napari_pbnn.training.calibrating import FITTED_SPOILERS, SampledCases, fitting_cases, voxels_of
 from napari_pbnn.training.risk_fitting import fit_error_risk
-from napari_pbnn.training.spoiling import SPOILERS, spoil
+from napari_pbnn.training.spoiling import spoil
 
 
 @dataclass(frozen=True)
@@ -109,17 +109,17 @@ def parent(study: Study) -> None:
 
 
 def spoiled(study: Study) -> None:
-    """Expected against true Dice on spoiled cases."""
-    rows = {kind: [] for kind in SPOILERS}
+    """Expected against true Dice: each case with motion, and with one of the kinds fitted on."""
+    rows = {"fitted kinds": [], "motion": []}
     for number, case in enumerate(study.tests()):
-        for kind in SPOILERS:
+        kinds = (FITTED_SPOILERS[number % len(FITTED_SPOILERS)], "motion")
+        for table, kind in zip(rows.values(), kinds, strict=True):
             result = study.sample(spoil(case, kind, 1000 + number))
             found, metrics = result.assessment(), result.metrics
             low, high = found.volume_interval_ml or (np.nan, np.nan)
             held = low <= metrics.truth_ml <= high
-            rows[kind].append(
-                (found.expected_dice or np.nan, metrics.dice, found.needs_review, held)
-            )
+            table.append((found.expected_dice or np.nan, metrics.dice, found.needs_review, held))
+            print(result.case.name, np.round(table[-1], 3), flush=True)
     for kind, table in (*rows.items(), ("all", [row for part in rows.values() for row in part])):
         expected, dice, flagged, held = np.array(table).T
         print(

@@ -2,7 +2,7 @@ import numpy as np
 import torch
 
 from napari_pbnn.models.card import Preprocessing
-from napari_pbnn.training.augmentation import vary_lesion
+from napari_pbnn.training.augmentation import fade_margin, vary_lesion
 from napari_pbnn.training.crops import Crops, StoredCase
 
 
@@ -32,3 +32,14 @@ def test_varying_a_lesion_can_darken_it_and_leaves_the_far_brain_alone():
     _, _, t2, flair = varied[:, :, 1, 40, 40].T
     assert ((t2 > 1.5) & (flair < 0)).any(), "a cyst"
     assert ((t2 < 0.5) & (flair > 0.3)).any(), "solid, and dark on T2"
+
+
+def test_fading_dims_the_margin_more_than_the_core_and_never_erases_it():
+    truth = torch.zeros(3, 80, 80)
+    truth[:, 20:60, 20:60] = 1
+    images = 2 * truth.expand(4, -1, -1, -1)
+    rng = np.random.default_rng(0)
+    faded = torch.stack([fade_margin(images, truth, rng) for _ in range(40)])
+    assert not faded[..., :12, :].any()
+    assert faded[..., 22, 25:55].mean() < faded[..., 38:42, 38:42].mean() - 0.2
+    assert faded[:, :, truth > 0].min() > 0.59
