@@ -6,7 +6,18 @@ from collections.abc import Sequence
 
 import typer
 
-from napari_pbnn.cli import calibrate, check, evaluate, fitting, predict, prepare, view
+from napari_pbnn.cli import (
+    calibrate,
+    check,
+    evaluate,
+    explain,
+    figure,
+    fitting,
+    predict,
+    prepare,
+    report,
+    view,
+)
 from napari_pbnn.cli.printing import say
 from napari_pbnn.errors import PbnnError, is_out_of_memory
 from napari_pbnn.results.notices import INTENDED_USE
@@ -21,6 +32,8 @@ app = typer.Typer(
 
 for command in (view.view, predict.predict, evaluate.evaluate, check.check, prepare.prepare):
     app.command(rich_help_panel="Scans")(command)
+for command in (report.report, explain.explain, figure.figure):
+    app.command(rich_help_panel="Review and error analysis")(command)
 for command in (
     fitting.train,
     fitting.sensitivity,

@@ -12,9 +12,10 @@ from napari_pbnn.cli.inputs import with_read_options
 from napari_pbnn.cli.printing import progress, say
 from napari_pbnn.errors import PbnnError
 from napari_pbnn.results.notices import INTENDED_USE
+from napari_pbnn.results.settings import Settings
 
 if TYPE_CHECKING:
-    from napari_pbnn.results.members import Skipped
+    from napari_pbnn.results.members import Member, Skipped
 
 Cluster = Annotated[
     str | None,
@@ -29,8 +30,13 @@ def predict(
         list[Path],
         typer.Argument(metavar="CASE...", help="Cases, their files, cohorts, or saved results."),
     ],
-    out: Annotated[Path, typer.Option(metavar="DIR", help="Each case gets a folder in it.")],
     read_options: ReadOptions,
+    out: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="Each case gets a folder in it.")
+    ] = None,
+    cache: Annotated[
+        bool, typer.Option("--cache", help="In place of --out: make the cases ready for `review`.")
+    ] = False,
     model: options.ModelOption = "default",
     samples: options.Samples = 100,
     seed: options.Seed = 0,
@@ -57,7 +63,22 @@ def predict(
     """
     from napari_pbnn.results.members import Skipped, find_members
 
+    if (out is not None) == cache:
+        raise PbnnError("Give either --out DIR, or --cache to make the cases ready for a review.")
     members, skipped = find_members(cases, read_options)
+    total = len(members) + len(skipped)
+    if out is None:
+        if overwrite or resume or pseudonyms:
+            raise PbnnError(
+                "--overwrite, --resume and --pseudonyms go with --out. --cache keeps what is ready."
+            )
+        settings = Settings(samples=samples, seed=seed, exact=exact, method=method)
+        thresholds = {"threshold": threshold, "uncertainty_threshold": uncertainty_threshold}
+        skipped += _fill_cache(
+            members, dict(model=model, settings=settings, **thresholds), device, cluster
+        )
+        _end(skipped, total)
+        return
 
     from napari_pbnn.cohort.predicting import Request, predict_cohort  # Slow: it brings torch.
 
@@ -72,7 +93,6 @@ def predict(
             context, model=model, threshold=threshold, uncertainty_threshold=uncertainty_threshold
         ),
     )
-    total = len(members) + len(skipped)
     with progress() as show:
         for outcome in predict_cohort(
             members, request, cluster=cluster, progress=lambda *at: show("Sampling", *at)
@@ -86,6 +106,32 @@ def predict(
                 print("\n  ".join([*head, *summary_lines(outcome.summary)]), flush=True)
     if len(skipped) < total:
         print(INTENDED_USE, flush=True)
+    _end(skipped, total)
+
+
+def _fill_cache(
+    members: Sequence["Member"], run: dict[str, Any], device: str, cluster: str | None
+) -> list["Skipped"]:
+    """No figure is printed, since the review to come may be blinded."""
+    from napari_pbnn.cohort.caching import fill_cache
+    from napari_pbnn.results.members import Skipped
+    from napari_pbnn.review.cache import Cache
+    from napari_pbnn.review.run import Run
+
+    skipped = []
+    with progress() as show:
+        for outcome in fill_cache(
+            members, Run(**run), device, cluster=cluster, progress=lambda *at: show("Sampling", *at)
+        ):
+            if isinstance(outcome, Skipped):
+                skipped.append(outcome)
+            else:
+                print(f"{outcome}: ready for review", flush=True)
+    print(f"The cache is {Cache().folder}. It holds the images, and may be deleted.", flush=True)
+    return skipped
+
+
+def _end(skipped: Sequence["Skipped"], total: int) -> None:
     if skipped:
         causes = list_skipped(skipped)
         raise PbnnError(
@@ -105,9 +151,10 @@ def list_skipped(skipped: Sequence["Skipped"]) -> str:
 
 def summary_lines(summary: dict[str, Any]) -> Iterator[str]:
     """A `Result.summary` for the terminal."""
+    undecided = summary["undecided_ml"]
     yield (
         f"Volume: {summary['volume_ml']:.1f} mL ({summary['volume_of']}); "
-        f"undecided: {summary['undecided_ml']:.1f} mL"
+        f"undecided: {'not known' if undecided is None else f'{undecided:.1f} mL'}"
     )
     if interval := summary["volume_interval_ml"]:
         yield f"90% volume interval: {interval[0]:.1f} to {interval[1]:.1f} mL"

@@ -17,6 +17,8 @@ from napari_pbnn.results.folder import ResultExists, check_destination, is_resul
 from napari_pbnn.results.members import Member, Skipped, content_of, unique_names
 from napari_pbnn.results.result import DEFAULT_UNCERTAINTY_THRESHOLD, Result, check_thresholds
 from napari_pbnn.results.settings import SAMPLER_VERSION, Settings
+from napari_pbnn.review.cache import Cache
+from napari_pbnn.review.intake import note_saved
 from napari_pbnn.sampling.devices import choose_device
 from napari_pbnn.sampling.sampler import resolve
 
@@ -172,6 +174,9 @@ def _predict(request: Request, pinned: PinnedModel | None, job: _Job, report: Re
     elif saved:
         note = "Sampled afresh: the saved samples had another model, seed or method, or were more."
     result.save(job.folder, overwrite=request.overwrite, pseudonym=request.pseudonyms)
+    if not request.pseudonyms:
+        place = model.name if saved and request.model is None else pinned and pinned.place
+        note_saved(Cache(), str(place), result, job.folder)
     return Predicted(job.name, job.folder, result.summary(), note)
 
 

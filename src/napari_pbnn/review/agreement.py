@@ -48,7 +48,7 @@ def agreements(ledger: Ledger) -> list[Agreement]:
     found = []
     for readers in combinations(ledger.readers(), 2):
         pairs, dice = [], []
-        for case in ledger.cases():
+        for case in ledger.listed():
             one, other = (ledger.verdict(case.key, reader) for reader in readers)
             if one and other and one.settled and other.settled:
                 pairs.append((one.choice, other.choice))

@@ -4,7 +4,7 @@ from collections.abc import Callable, Generator, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any, Protocol, TypeVar
 
 from napari_pbnn.cases.case import Case
 from napari_pbnn.errors import PbnnError
@@ -19,6 +19,8 @@ from napari_pbnn.review.figures import Figures
 from napari_pbnn.review.opened import Opened
 from napari_pbnn.review.run import Run
 from napari_pbnn.review.sources import digest
+
+T = TypeVar("T")
 
 _RAW = {"skull", "misaligned"}
 
@@ -150,6 +152,24 @@ def note_saved(cache: Cache, model: str, result: Result, folder: Path) -> None:
             content_key(result.case), Run(model=model, settings=result.settings).draws_key
         )
         cache.note(family, {"folder": str(folder.absolute()), "files": sources.whole(folder)})
+
+
+def read_as_judged(member: Member, *, prepared: bool) -> Case:
+    """The case again from its files."""
+    case = member.read()[0]
+    return to_the_end(_made_fit(case, member)) if prepared else case
+
+
+def to_the_end(
+    steps: Generator[Progress, None, T], report: Callable[[float], None] | None = None
+) -> T:
+    try:
+        while True:
+            _, done = next(steps)
+            if report:
+                report(done)
+    except StopIteration as end:
+        return end.value
 
 
 def _is_raw(case: Case) -> bool:

@@ -1,14 +1,26 @@
-"""What a review's history comes to. It needs the store alone: no scans, model or cache."""
+"""What a review's history comes to. It needs neither the scans nor the model."""
 
 import re
 import threading
 from collections import defaultdict
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 from napari_pbnn.cases.grid import Grid
+from napari_pbnn.cases.options import ReadOptions
+from napari_pbnn.errors import PbnnError
+from napari_pbnn.results.folder import is_result
+from napari_pbnn.results.members import find_members
+from napari_pbnn.review import wording
 from napari_pbnn.review.blinding import NOTHING_HIDDEN, Blinding
+from napari_pbnn.review.cache import Cache
 from napari_pbnn.review.corrections import Corrections
 from napari_pbnn.review.figures import Figures
+from napari_pbnn.review.location import STORE_FILE, find_store
+from napari_pbnn.review.opened import Opened
+from napari_pbnn.review.sources import likeness
 from napari_pbnn.review.store import Event, Listed, Store
 from napari_pbnn.review.verdicts import Verdict
 
@@ -29,8 +41,15 @@ class Ledger:
         keeps hidden whatever is still hidden from any reader.
     """
 
-    def __init__(self, store: Store, reader: str | None = None, run_key: str | None = None) -> None:
-        self.store, self.reader = store, reader
+    def __init__(
+        self,
+        store: Store,
+        reader: str | None = None,
+        folder: Path | None = None,
+        run_key: str | None = None,
+    ) -> None:
+        self.store, self.reader, self.folder, self.cache = store, reader, folder, Cache()
+        self._missing: set[str] = set()
         self._run_key = run_key or store.setting("run_key") or ""
         self._lock = threading.RLock()
         self._cases: dict[str, Listed] = {}
@@ -41,6 +60,26 @@ class Ledger:
         self._last_event = self._last_outcome = 0
         self.refresh()
 
+    @staticmethod
+    def at(path: Path, reader: str | None = None) -> "Ledger | None":
+        """Of a reviewed folder, or of a store's file; None where there is no review."""
+
+        def likenesses() -> set[str]:
+            with suppress(PbnnError):
+                return {likeness(each.source) for each in find_members([path], ReadOptions())[0]}
+            return set()
+
+        if (path.is_file() and is_result(path)) or not (store := find_store(path, likenesses)):
+            return None
+        folder = path if path.is_dir() else path.parent
+        if path.is_file() and path.name != STORE_FILE:
+            folder = Path(store.setting("folder") or folder)
+        ledger = Ledger(store, reader, folder.resolve())
+        if reader is not None and reader not in ledger._blindings:
+            known = ", ".join(sorted(ledger._blindings)) or "nobody"
+            raise PbnnError(f"{reader} has never opened this review, unlike {known}.")
+        return ledger
+
     def refresh(self) -> None:
         """Take in what has been saved since, by this window or any other."""
         with self._lock:
@@ -49,6 +88,7 @@ class Ledger:
                 self._last_outcome = max(self._last_outcome, number)
                 self._outcomes[key] = stamp, body
             self._cases = {case.key: case for case in self.store.cases()}
+            self._missing = set(self.store.setting("missing") or ())
 
     def _read_events(self) -> None:
         with self._lock:
@@ -60,9 +100,20 @@ class Ledger:
                 elif event.kind == "visit":
                     self._last_visits[event.reader] = event.case_key
 
-    def cases(self) -> list[Listed]:
-        """By name, which gives nothing away."""
-        return sorted(self._cases.values(), key=lambda case: by_name(case.name))
+    def listed(self) -> list[Listed]:
+        """The cases, and those that have gone but were read; by name, which gives nothing away."""
+        cases = (
+            c for key, c in self._cases.items() if key not in self._missing or self.readers(key)
+        )
+        return sorted(cases, key=lambda case: by_name(case.name))
+
+    def status(self, key: str) -> str:
+        """One of `worklist.STATUSES`."""
+        if key in self._missing:
+            return "missing"
+        if figures := self._figures(key):
+            return "provisional" if figures.provisional else "final"
+        return "failed" if self._cause(key) else "waiting"
 
     def case(self, key: str) -> Listed:
         return self._cases[key]
@@ -74,8 +125,31 @@ class Ledger:
 
     def figures(self, key: str) -> Figures | None:
         """Less what is hidden."""
-        stored = self.outcome(key).get("figures")
-        return Figures(**stored).hiding(self.hidden(key)) if stored else None
+        figures = Ledger._figures(self, key)
+        return figures.hiding(self.hidden(key)) if figures else None
+
+    def load(self, key: str) -> Opened | None:
+        """A case's result, less what is hidden; None if the cache has none. It records nothing."""
+        if not (opened := self._whole(key)):
+            return None
+        case = opened.result.case.renamed(self._cases[key].name, self._display_id(key))
+        result = replace(opened.result, case=case)
+        return replace(opened, key=key, result=result).hiding(self.hidden(key))
+
+    def summary_text(self, key: str, on_screen: Opened | None = None) -> str:
+        """The case as text, for this reader or for each. Without `on_screen` it is loaded."""
+        opened = on_screen.hiding(self.hidden(key)) if on_screen else self.load(key)
+        texts = []
+        for reader in [self.reader] if self.reader else self.readers(key) or [""]:
+            verdicts = self.verdicts(key, reader)[-1:]
+            if opened:
+                edits = self.corrections_on(opened.result.case.geometry.working, key, reader)
+                texts.append(wording.summary_text(opened, edits, verdicts))
+            else:
+                texts.append(
+                    wording.without_result(self._cases[key].name, self._cause(key), verdicts)
+                )
+        return "\n\n".join(texts)
 
     def history(self, key: str) -> list[Event]:
         """All that anyone has done to a case, oldest first."""
@@ -151,6 +225,20 @@ class Ledger:
         predicted = self._replay([event], grid, Corrections())
         edits = self.corrections_on(grid, key, verdict.reader)
         return predicted.add(edits.added).clear(edits.removed), grid
+
+    def _figures(self, key: str) -> Figures | None:
+        stored = self.outcome(key).get("figures")
+        return Figures(**stored) if stored else None
+
+    def _cause(self, key: str) -> str:
+        return self.outcome(key).get("cause", "")
+
+    def _display_id(self, key: str) -> str:
+        return ""
+
+    def _whole(self, key: str) -> Opened | None:
+        figures = Ledger._figures(self, key)
+        return self.cache.open(figures.entry) if figures else None
 
     def _replay(self, events: list[Event], grid: Grid, voxels: Corrections) -> Corrections:
         for event, data in zip(events, self.store.data([e.id for e in events]), strict=True):

@@ -161,7 +161,7 @@ class Queue:
         return FULL if status == "provisional" else QUICK
 
     def _count(self) -> dict[str, str]:
-        stages = {key: stage for key in self._review.keys() if (stage := self._stage(key))}  # noqa: SIM118
+        stages = {key: stage for key in self._review.present() if (stage := self._stage(key))}
         unranked = sum(self._review.status(key) == "waiting" for key in stages)
         self._left = {QUICK: unranked, FULL: sum(self._review.is_sampled(key) for key in stages)}
         return stages

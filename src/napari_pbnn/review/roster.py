@@ -1,5 +1,6 @@
 """Matching the cases in a folder to those that its store knows."""
 
+import json
 import os
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
@@ -58,6 +59,9 @@ def enrol(
             if case != earlier:
                 db.execute("REPLACE INTO cases VALUES (?, ?, ?, ?, ?, ?)", astuple(case))
             keys.append(case.key)
+        if whole:
+            missing = json.dumps(sorted(known.keys() - set(keys)))
+            db.execute("REPLACE INTO settings VALUES ('missing', ?)", (missing,))
     return dict(zip(keys, members, strict=True))
 
 

@@ -78,9 +78,22 @@ def verdict_lines(verdict: Verdict, now: dict[str, Any] | None) -> Iterator[str]
     if verdict.comment:
         yield f"Comment: {verdict.comment}"
     if verdict.shown and verdict.shown != now:
-        yield f"It was given on {'another' if now else 'this'} result: {run_line(verdict.shown)}."
+        figures = verdict.figures
+        edited = (
+            f", corrected to {figures['corrected_ml']:.1f}" if "corrected_ml" in figures else ""
+        )
+        yield (
+            f"It was given on {'another' if now else 'a'} result, of {figures['volume_ml']:.1f} mL"
+            f"{edited}. {run_line(verdict.shown)}."
+        )
     elif now and not verdict.shown:
         yield "It was given before there was a result."
+
+
+def without_result(name: str, cause: str, verdicts: Sequence[Verdict]) -> str:
+    """In the place of `summary_text`."""
+    lines = [line for verdict in verdicts for line in verdict_lines(verdict, None)]
+    return "\n".join([name, f"There is no result here. {cause}".strip(), *lines, INTENDED_USE])
 
 
 def summary_text(

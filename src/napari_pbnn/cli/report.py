@@ -1,0 +1,167 @@
+"""`napari-pbnn report`."""
+
+from fnmatch import fnmatchcase
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from napari_pbnn.atomic import atomic_file, check_writable
+from napari_pbnn.cli import options
+from napari_pbnn.errors import PbnnError
+
+if TYPE_CHECKING:
+    from napari_pbnn.review.ledger import Ledger
+
+_PAGE, _TABLE, _TEXT = (".html", ".htm"), (".csv",), (".txt",)
+
+
+def report(
+    source: Annotated[
+        Path,
+        typer.Argument(
+            metavar="RESULT_OR_REVIEW",
+            help="A saved result or a folder of them; or a reviewed folder, or its store's file.",
+        ),
+    ],
+    out: Annotated[
+        Path | None,
+        typer.Option(
+            metavar="FILE", help="A page (.html), text (.txt) or a review's table (.csv)."
+        ),
+    ] = None,
+    masks: Annotated[
+        Path | None,
+        typer.Option(metavar="DIR", help="Write accepted and corrected cases, for `train`."),
+    ] = None,
+    tags: Annotated[
+        Path | None, typer.Option(metavar="FILE.csv", help="Write the tagged errors, with counts.")
+    ] = None,
+    reader: Annotated[
+        str | None,
+        typer.Option(metavar="NAME", help="Whose masks to write, and whose blinding to keep to."),
+    ] = None,
+    only: Annotated[
+        str | None,
+        typer.Option(metavar="NAME", help="A page or text of the cases with this name or pattern."),
+    ] = None,
+    overwrite: options.Overwrite = False,
+) -> None:
+    """Write up a result or a review. Without a file to write, print it as text.
+
+    What is still hidden from any reader of a blinded review is left out, unless --reader is given.
+
+    \b
+    Examples:
+      napari-pbnn report results/case_1 --out case_1.html
+      napari-pbnn report scans --out review.csv --masks corrected
+    """
+    from napari_pbnn.review.ledger import Ledger
+
+    _check(out, _PAGE + _TABLE + _TEXT, overwrite)
+    _check(tags, _TABLE, overwrite)
+    if out and tags and out.resolve() == tags.resolve():
+        raise PbnnError("Give --out and --tags a file each.")
+    kind = out.suffix.lower() if out else ""
+    if only and (masks or tags or kind in _TABLE):
+        raise PbnnError("--only applies to a page or to text. Write the rest without it.")
+    if not source.exists():
+        raise PbnnError(f"There is no file or folder {source}.")
+    review = Ledger.at(source, reader)
+    reviewed = review is not None and bool(review.listed())  # A store may hold tags alone.
+    if (tags and not review) or (not reviewed and (masks or reader or kind in _TABLE)):
+        raise PbnnError(f"{source} has no review. Begin one with `napari-pbnn review`.")
+    if review:
+        _export(review, masks, tags, overwrite)
+    text = ""
+    if out or not (masks or tags):
+        text = (
+            _of_review(review, out, only) if review and reviewed else _of_results(source, out, only)
+        )
+    if kind in _TEXT and out:
+        with atomic_file(out) as partial:
+            partial.write_text(text + "\n", encoding="utf-8", errors="replace")
+    if out or text:
+        print(f"{source} -> {out}" if out else text)
+
+
+def _check(file: Path | None, suffixes: tuple[str, ...], overwrite: bool) -> None:
+    if file is None:
+        return
+    if file.suffix.lower() not in suffixes or file.is_dir():
+        raise PbnnError(f"{file} must be a file whose name ends in {' or '.join(suffixes)}.")
+    if file.exists() and not overwrite:
+        raise PbnnError(f"{file} exists. Pass --overwrite to replace it.")
+    check_writable(file)
+
+
+def _matches(name: str, only: str | None) -> bool:
+    return not only or name.lower() == only.lower() or fnmatchcase(name.lower(), only.lower())
+
+
+def _of_results(source: Path, out: Path | None, only: str | None) -> str:
+    """Write the page, or give the text."""
+    from napari_pbnn.results.folder import is_result, open_result
+    from napari_pbnn.review.opened import Opened
+    from napari_pbnn.review.wording import summary_text
+
+    places = [source] if is_result(source) else sorted(source.glob("[!.]*"))
+    if not (found := [place for place in places if is_result(place)]):
+        raise PbnnError(
+            f"{source} is neither a saved result nor a review. Make one with `napari-pbnn "
+            "predict` or `napari-pbnn review`."
+        )
+    if not (found := [place for place in found if _matches(place.resolve().name, only)]):
+        raise PbnnError(f"--only {only} matches no result in {source}.")
+    results = map(open_result, found)
+    if out and out.suffix.lower() in _PAGE:
+        from napari_pbnn.review.report.page import write_results_report
+
+        write_results_report(
+            results, out, (source if source.is_dir() else source.parent).resolve().name
+        )
+        return ""
+    return "\n\n".join(summary_text(Opened.of(result)) for result in results)
+
+
+def _of_review(review: "Ledger", out: Path | None, only: str | None) -> str:
+    """Write the page or the table, or give the text."""
+    from napari_pbnn.review.agreement import agreements
+    from napari_pbnn.review.exporting import write_csv
+
+    cases = review.listed()
+    keys = [case.key for case in cases if _matches(case.name, only)] if only else None
+    if keys == []:
+        raise PbnnError(f"--only {only} matches no case of this review.")
+    if out and out.suffix.lower() in _TABLE:
+        write_csv(review, out)
+    elif out and out.suffix.lower() in _PAGE:
+        from napari_pbnn.review.report.page import write_report
+
+        write_report(review, out, keys)
+    elif keys:
+        return "\n\n".join(map(review.summary_text, keys))
+    else:
+        read = [case.key for case in cases if review.readers(case.key)]
+        head = [f"{len(read)} of {len(cases)} cases have been read."]
+        head += [each.describe() for each in agreements(review)]
+        return "\n\n".join(["\n".join(head), *map(review.summary_text, read)])
+    return ""
+
+
+def _export(review: "Ledger", masks: Path | None, tags: Path | None, overwrite: bool) -> None:
+    from napari_pbnn.review.exporting import write_masks
+    from napari_pbnn.review.tags import TagBook
+
+    if tags:
+        if any(review.hidden(case.key) for case in review.listed()):
+            raise PbnnError(
+                "Tags tell of the truth and the model's doubt, which are still hidden in this "
+                "review. Wait for the verdicts, or give the --reader who is not blinded."
+            )
+        book = TagBook(review.store)
+        book.write_csv(tags)
+        counts = (f"{category}: {count}" for category, count in book.counts().items())
+        print("\n  ".join([f"Tags -> {tags}", *counts]))
+    if masks:
+        print("\n  ".join(write_masks(review, masks, overwrite=overwrite)))
