@@ -10,6 +10,7 @@ import typer
 from napari_pbnn.cases.options import ReadOptions
 from napari_pbnn.cli import options
 from napari_pbnn.cli.inputs import with_read_options
+from napari_pbnn.cli.one_case import refuse_sampling_flags
 from napari_pbnn.cli.predict import Cluster, given, list_skipped
 from napari_pbnn.cli.printing import progress, say
 from napari_pbnn.errors import PbnnError
@@ -19,17 +20,6 @@ from napari_pbnn.results.settings import METHODS, Settings
 if TYPE_CHECKING:
     from napari_pbnn.cohort.groups import Split
     from napari_pbnn.cohort.plans import Plan
-
-_PRINTED = (
-    "dice",
-    "hd95_mm",
-    "ece_probability_brain",
-    "auprc_error_risk",
-    "auprc_deviation",
-    "auprc_closeness",
-    "interval_coverage",
-    "withheld",
-)
 
 
 @with_read_options
@@ -56,6 +46,14 @@ def evaluate(
             metavar="NAME", help=f"{', '.join(METHODS)}; repeat to compare.", show_default="auto"
         ),
     ] = None,
+    predictions: Annotated[
+        list[Path] | None,
+        typer.Option(
+            metavar="DIR",
+            help="Another program's masks, probabilities or folds, named after their cases; repeat "
+            "to compare. No model is run, unless --model or --method is given too.",
+        ),
+    ] = None,
     samples: options.Samples = 100,
     seed: options.Seed = 0,
     threshold: options.Threshold = 0.5,
@@ -78,10 +76,13 @@ def evaluate(
     Running it again into the same DIR samples only what is new, and adds it to the report.
     """
     from napari_pbnn.cohort.evaluating import evaluate_cohort
+    from napari_pbnn.cohort.importing import Import
     from napari_pbnn.cohort.outputs import write_outputs
+    from napari_pbnn.cohort.places import Places, options_record
     from napari_pbnn.cohort.store import PAGE_FILE
     from napari_pbnn.cohort.summary import summarise
-    from napari_pbnn.results.members import find_members
+    from napari_pbnn.results.importing import Predictions
+    from napari_pbnn.results.members import find_members, with_absolute_paths
     from napari_pbnn.results.result import check_thresholds
 
     settings = Settings(samples=samples, seed=seed, exact=exact)
@@ -89,7 +90,17 @@ def evaluate(
     members, not_found = find_members(cohort, read_options)
     splits = _splits(table, by or [], [member.name for member in members])
     plans: Sequence[Plan] = ()
-    if scans := [member.name for member in members if not member.saved]:
+    imports = [Import(Predictions(folder), threshold) for folder in predictions or ()]
+    unmatched = [
+        f"{each.predictions.name}: {sentence}"
+        for each in imports
+        for sentence in each.predictions.unmatched([member.source.name for member in members])
+    ]
+    scans = [member.name for member in members if not member.saved]
+    if imports and not (model or method):
+        typed = given(context, samples=0, seed=0, exact=0)
+        refuse_sampling_flags(typed, "Without --model, nothing is sampled")
+    elif scans:
         plans = _plans(model, method, settings, threshold, device, scans, local=cluster is None)
     elif typed := given(context, model=0, method=0, samples=0, seed=0, exact=0):
         raise PbnnError(
@@ -101,6 +112,11 @@ def evaluate(
             members,
             plans,
             out,
+            imports=imports,
+            searched=Places(
+                cohort=[str(path.expanduser().absolute()) for path in cohort],
+                options=options_record(with_absolute_paths(read_options)),
+            ),
             **given(context, threshold=threshold),
             overwrite=overwrite,
             cluster=cluster,
@@ -108,8 +124,10 @@ def evaluate(
         )
     skipped = [*not_found, *evaluation.skipped]
     if not evaluation.cases:
-        raise PbnnError(f"No case could be scored:{list_skipped(skipped)}")
-    summary = summarise(replace(evaluation, skipped=skipped), splits)
+        lines = (f"No case could be scored:{list_skipped(skipped)}", *unmatched)
+        raise PbnnError("\n".join(lines))
+    notes = [*unmatched, *evaluation.notes]
+    summary = summarise(replace(evaluation, skipped=skipped, notes=notes), splits)
     write_outputs(summary, out)
 
     if evaluation.reused:
@@ -166,11 +184,11 @@ def _plans(
 
 
 def _lines(model: dict[str, Any]) -> Iterator[str]:
-    from napari_pbnn.cohort.catalogue import METRICS
+    from napari_pbnn.cohort.catalogue import METRICS, PRINTED
     from napari_pbnn.cohort.report.tables import cell
 
     yield f"{model['label']} (n = {model['n']}; means with 95% intervals)"
-    for name in _PRINTED:
+    for name in PRINTED:
         if shown := cell(model["metrics"][name], METRICS[name].form, model["n"]):
             detail = f" ({shown.detail})" if shown.detail else ""
             yield f"{METRICS[name].label}: {shown.text}{detail}"

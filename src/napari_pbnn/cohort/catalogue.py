@@ -148,4 +148,16 @@ FAMILIES = {
     ),
 }
 
+PRINTED = (
+    "dice",
+    "hd95_mm",
+    "ece_probability_brain",
+    "auprc_error_risk",
+    "auprc_deviation",
+    "auprc_closeness",
+    "interval_coverage",
+    "withheld",
+)
+"""The figures that the terminal shows."""
+
 METRICS = {name: each for family in FAMILIES.values() for name, each in family.metrics.items()}

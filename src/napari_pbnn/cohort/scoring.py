@@ -15,10 +15,11 @@ from napari_pbnn.analysis.referral import Curves, VoxelReferral
 from napari_pbnn.analysis.reliability import reliability
 from napari_pbnn.analysis.slicewise import slice_accuracy, slice_dice
 from napari_pbnn.analysis.surfaces import near_boundary, surface_scores
-from napari_pbnn.cases.case import Case
 from napari_pbnn.cohort.catalogue import METRICS
 from napari_pbnn.errors import PbnnError
 from napari_pbnn.results.assessment import Assessment
+from napari_pbnn.results.curves import judged
+from napari_pbnn.results.diagnosis import truth_of
 from napari_pbnn.results.result import Result
 
 SCORING_VERSION = 1
@@ -52,17 +53,6 @@ class Scores:
     withheld: str = ""
 
 
-def truth_of(case: Case) -> Mask:
-    """The truth to score against, or a refusal that says why there is none."""
-    doubts = [each for each in case.warnings if each.code.startswith("truth-")]
-    if case.truth is None or any(each.code == "truth-conflict" for each in doubts):
-        raise PbnnError(
-            " ".join(each.message for each in doubts)
-            or "It has no true segmentation. Put one beside the scans, or name it with --truth."
-        )
-    return case.truth
-
-
 def score_result(result: Result, assessment: Assessment | None = None) -> Scores:
     """Score a finished result at its threshold, with its own assessment unless one is given.
 
@@ -80,10 +70,13 @@ def score_result(result: Result, assessment: Assessment | None = None) -> Scores
     values |= _of_read_outs(result, trust, truth, values)
 
     # Tumour that the brain mask leaves out was missed with confidence, and must count as that.
-    where = result.case.brain | truth
+    where = judged(result)
     probability, predicted, true = result.probability[where], prediction[where], truth[where]
     wrong = predicted != true
     values["error_rate"] = wrong.mean()
+    if not result.has_doubt:
+        values["accuracy"] = 1 - values["error_rate"]
+        return Scores(_plain(values), {}, {}, trust.withheld)
     values["qu_brats_null"] = null_score(values["dice"])
 
     maps = doubt_maps(result, trust, where)
@@ -110,8 +103,11 @@ def score_result(result: Result, assessment: Assessment | None = None) -> Scores
                 name = f"{source}_{region}"
                 values[f"ece_{name}"], values[f"brier_{name}"] = binned.error, binned.brier
                 bins[name] = np.array([binned.voxels, binned.expected, binned.found]).tolist()
-    plain = {name: None if value is None else float(value) for name, value in values.items()}
-    return Scores(plain, bins, referral, trust.withheld)
+    return Scores(_plain(values), bins, referral, trust.withheld)
+
+
+def _plain(values: dict[str, Any]) -> dict[str, float | None]:
+    return {name: None if value is None else float(value) for name, value in values.items()}
 
 
 def doubt_maps(result: Result, assessment: Assessment, where: Any = ...) -> dict[str, Map]:
@@ -119,7 +115,7 @@ def doubt_maps(result: Result, assessment: Assessment, where: Any = ...) -> dict
     samples, probability = result.push_forward, result.probability[where]
     maps = {"entropy": samples.entropy(where)}
     maps["closeness"] = 2 * np.minimum(probability, 1 - probability)
-    if result.settings.samples > 1:
+    if result.has_spread:
         maps["deviation"] = 2 * result.uncertainty[where]
         maps["mutual_information"] = samples.mutual_information(where)
     if assessment.error_risk is not None:
@@ -168,7 +164,7 @@ def _of_read_outs(
 ) -> dict[str, Any]:
     values: dict[str, Any] = {
         "agreement": result.push_forward.agreement(),
-        "needs_review": trust.needs_review,
+        "needs_review": None if result.imported else trust.needs_review,
         "withheld": bool(trust.withheld),
         "expected_dice": trust.expected_dice,
     }

@@ -26,12 +26,19 @@ class Record:
         "training" or "calibration" if the model has met a case of this name there.
     warnings
         The codes of the result's warnings.
+    files, samples
+        Of imported predictions: the fingerprint of this case's files, and how many folds it has.
+    worst
+        The working voxel of the first of its errors.
     """
 
     scores: Scores
     seen: str
     warnings: list[str]
     device: str
+    files: str = ""
+    samples: int = 0
+    worst: list[int] | None = None
 
 
 @dataclass(frozen=True)
@@ -83,6 +90,9 @@ class Store:
 
     def write(self, content: str, entry: Entry, record: Record) -> None:
         _write(self._file(content, entry), {"format_version": SCORING_VERSION, **asdict(record)})
+
+    def forget(self, content: str, entry: Entry) -> None:
+        self._file(content, entry).unlink(missing_ok=True)
 
     def read(self, content: str, entry: Entry) -> Record | None:
         """None if there is no such record, or it is damaged or scored by other definitions."""

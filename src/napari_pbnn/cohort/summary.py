@@ -60,6 +60,7 @@ def seen_warning(label: str, where: str, cases: Sequence[str]) -> str:
 
 
 def _warnings(evaluation: Evaluation) -> Iterator[str]:
+    yield from evaluation.notes
     total = len(evaluation.cases)
     doubted: dict[str, set[str]] = {}
     for scored in evaluation.entries:
@@ -71,12 +72,17 @@ def _warnings(evaluation: Evaluation) -> Iterator[str]:
                 f"'{scored.label}' has scores for only {len(scored.records)} of the {total} cases. "
                 "Compare it by the paired differences, or evaluate it again."
             )
+        if masks := sum("plain-mask" in record.warnings for record in scored.records.values()):
+            yield (
+                f"'{scored.label}' is a plain mask in {masks} of the cases. A mask carries no "
+                "doubt, which does not mean sure, so it has no figures of uncertainty."
+            )
         for case, record in scored.records.items():
             for code in record.warnings:
                 doubted.setdefault(code, set()).add(case)
     if synthetic := doubted.pop("synthetic", None):
         yield f"{len(synthetic)} of the cases are synthetic: they say nothing of a model's quality."
-    for code in sorted(doubted.keys() - {"training-case", "one-sample"}):
+    for code in sorted(doubted.keys() - {"training-case", "one-sample", "plain-mask"}):
         yield f"{len(doubted[code])} of the cases scored had the warning '{code}'."
     if total == 1:
         yield "One case gives no bootstrap interval, and says little of a model."

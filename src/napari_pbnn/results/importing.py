@@ -110,3 +110,15 @@ def _statistics(
         stats.add(index, range(count), [Moments(frame, draws.mean(axis=0), squares, entropy)])
         stats.keep_draws(index, 0, frame, draws[:WHOLE_BRAIN_DRAWS])
     return stats
+
+
+def folds_on(result: Result, index: int) -> NDArray[np.float32]:
+    """Imported samples on an axial slice that holds brain, as (sample, row, column)."""
+    if result.folds is None and result.has_spread:
+        raise PbnnError("A saved result keeps no folds. Open the predictions themselves again.")
+    if result.folds is None:
+        return result.probability[index][None]
+    slices, rows, columns = nonzero_box(result.case.brain)
+    samples = np.zeros((len(result.folds), *result.case.brain.shape[1:]), np.float32)
+    samples[:, rows, columns] = result.folds[:, index - slices.start]
+    return samples

@@ -60,7 +60,7 @@ def find_members(paths: Sequence[Path], options: ReadOptions) -> tuple[list[Memb
     PbnnError
         If there is no case at all.
     """
-    options = _with_absolute_paths(options)
+    options = with_absolute_paths(options)
     sources: list[CaseSource | Path] = []
     skipped, scans = [], []
     for path in dict.fromkeys(each.expanduser().absolute() for each in paths):
@@ -150,7 +150,7 @@ def _search(paths: list[Path], options: ReadOptions, skipped: list[Skipped]) -> 
     return found
 
 
-def _with_absolute_paths(options: ReadOptions) -> ReadOptions:
+def with_absolute_paths(options: ReadOptions) -> ReadOptions:
     """A worker of a cluster has another working directory. Patterns within a case stay."""
     given = {**options.chosen, "brain_mask": options.brain_mask}
     files = {

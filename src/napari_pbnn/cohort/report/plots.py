@@ -51,7 +51,8 @@ def draw_all(summary: Summary) -> dict[str, bytes]:
         }
         for over, order in (("voxels", "entropy"), ("cases", "entropy_per_voxel")):
             for index, model in enumerate(models):
-                plots[f"{over}-{index}"] = _referral(model, over, summary["retained"])
+                if model["referral"][over]:
+                    plots[f"{over}-{index}"] = _referral(model, over, summary["retained"])
             if len(models) > 1:
                 plots[over] = _referral_compared(models, over, order, summary["retained"])
     return plots
@@ -130,6 +131,7 @@ def _reliability(models: Sequence[Summary]) -> bytes:
                     axes.plot(said, found, linestyle=dash, linewidth=1.2, **style)
         axes.set(title=f"Reliability {where}", xlim=(-0.02, 1.02), ylim=(-0.02, 1.02))
         axes.set(xlabel="Probability of tumour", ylabel="Share that is tumour")
+        _mark_if_empty(axes, models, f"ece_probability_{region}")
     keys = [Line2D([], [], color="grey", ls=dash, label=CHANCES[c]) for c, dash in dashes.items()]
     with_risk = any("risk_brain" in model["reliability"] for model in models)
     return _finish(figure, keys if with_risk else ())
@@ -143,6 +145,7 @@ def _error_finding(models: Sequence[Summary]) -> bytes:
     axes.set_xticks(range(len(DOUBTS)), list(DOUBTS.values()))
     axes.set(title="How well each map finds wrong voxels", ylabel="AUPRC", ylim=(0, None))
     axes.set_xlim(-0.5, len(DOUBTS) - 0.5)
+    _mark_if_empty(axes, models, "auprc_closeness")
     return _finish(figure)
 
 

@@ -43,6 +43,7 @@ _PER_CASE = (
     "truth_ml",
     "volume_ml",
 )
+_FLAGGED = {1: "yes", 0: "no", None: "not judged"}
 
 Summary = Mapping[str, Any]
 
@@ -165,6 +166,6 @@ def case_table(model: Summary) -> Table:
         ]
         notes = [code for code in values["warnings"] if code not in ("training-case", "one-sample")]
         notes += [f"seen in {values['seen_in']}"] if values["seen_in"] else []
-        cells.append(Cell("yes" if values["needs_review"] else "no", ", ".join(notes)))
+        cells.append(Cell(_FLAGGED[values["needs_review"]], ", ".join(notes)))
         rows.append((case, cells))
     return Table([*(METRICS[name].label for name in _PER_CASE), "Flagged for review"], rows)

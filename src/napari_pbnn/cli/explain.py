@@ -1,0 +1,146 @@
+"""`napari-pbnn explain`."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from napari_pbnn.cases.options import ReadOptions
+from napari_pbnn.cases.roles import SEQUENCE_LABELS
+from napari_pbnn.cli import options
+from napari_pbnn.cli.inputs import with_read_options
+from napari_pbnn.cli.one_case import CaseArgument, read_one, with_progress
+from napari_pbnn.cli.predict import given
+from napari_pbnn.cli.printing import say
+from napari_pbnn.errors import PbnnError
+from napari_pbnn.results.notices import INTENDED_USE
+
+if TYPE_CHECKING:
+    from numpy.typing import NDArray
+
+    from napari_pbnn.cases.case import Case
+    from napari_pbnn.results.result import Result
+
+
+@with_read_options
+def explain(
+    context: typer.Context,
+    case: CaseArgument,
+    out: Annotated[Path, typer.Option(metavar="DIR", help="For explanation.json and the maps.")],
+    read_options: ReadOptions,
+    region: Annotated[
+        Path | None,
+        typer.Option(
+            metavar="MASK",
+            help="Explain the voxels of this mask.",
+            show_default="the tumour and 5 mm round it",
+        ),
+    ] = None,
+    finding: Annotated[
+        int | None, typer.Option(metavar="N", min=1, help="Explain a saved result's Nth finding.")
+    ] = None,
+    step: Annotated[
+        int, typer.Option(metavar="N", min=1, help="Take every Nth axial slice, for speed.")
+    ] = 1,
+    model: options.ModelOption = "default",
+    samples: Annotated[
+        int, typer.Option(metavar="N", min=2, help="Weight draws for each sequence.")
+    ] = 16,
+    seed: options.Seed = 0,
+    threshold: options.Threshold = 0.5,
+    device: options.Device = "auto",
+    overwrite: options.Overwrite = False,
+) -> None:
+    """Say how much each sequence contributes to the uncertainty and to the prediction.
+
+    A saved result is explained with its own model, seed and threshold.
+    """
+    from napari_pbnn.results.explanation import EXPLANATION_FILE, check_destination
+    from napari_pbnn.results.result import check_thresholds
+    from napari_pbnn.results.settings import Settings
+
+    Settings(samples=samples, seed=seed)
+    check_thresholds(threshold, 0)
+    if region and finding:
+        raise PbnnError("Give either --region or --finding.")
+    check_destination(out, overwrite=overwrite)
+    read, saved = read_one(case, read_options)
+    if finding and not saved:
+        raise PbnnError("--finding needs a saved result. Make one with `napari-pbnn predict`.")
+
+    from napari_pbnn.models.model import load_model
+    from napari_pbnn.sampling import explaining
+    from napari_pbnn.sampling.replay import model_of
+
+    network = model_of(saved, [model]) if saved else load_model(model)
+    if saved:
+        if given(context, model=model) and load_model(model).fingerprint != network.fingerprint:
+            raise PbnnError(f"{model} did not make this result. Give its scans instead.")
+        typed = given(context, seed=seed, threshold=threshold)
+        seed = typed.get("seed", saved.settings.seed)
+        threshold = typed.get("threshold", saved.threshold)
+    if region:
+        mask, what = _mask_of(region, read), "a mask"
+    elif saved and finding:
+        mask, what = _finding(saved.at(threshold), finding)
+    else:
+        steps = explaining.mean_probability(read, network, device)
+        mask = explaining.around_tumour(
+            saved.probability if saved else with_progress("Finding the tumour", steps)
+        )
+        what = f"possible tumour and {explaining.MARGIN_MM} mm round it"
+        if not mask.any():
+            mask, what = read.brain, "the brain, in which no tumour was found"
+    if step > 1:
+        mask = explaining.thinned(mask, step)
+        what += f", on one axial slice in {step}"
+    explanation = with_progress(
+        "Explaining",
+        explaining.explain(
+            read, network, mask, samples=samples, seed=seed, threshold=threshold, device=device
+        ),
+    )
+    explanation.save(out, overwrite=overwrite, region=what)
+    summary = explanation.summary()
+    head = (f"{read.name} -> {out / EXPLANATION_FILE}", f"{summary['region_ml']:.1f} mL: {what}")
+    print("\n  ".join([*head, *_lines(summary)]), INTENDED_USE, sep="\n", flush=True)
+    for warning in summary["warnings"]:
+        say(f"Warning: {warning}")
+
+
+def _mask_of(file: Path, case: "Case") -> "NDArray":
+    from napari_pbnn.cases.predictions.reading import PredictionReader
+
+    reader = PredictionReader(case, file.absolute().parent)
+    mask = next(reader.read(file.absolute())) > 0.5
+    for note in reader.notes.values():
+        say(f"Warning: {note.replace('prediction', 'region')}")
+    return mask
+
+
+def _finding(result: "Result", number: int) -> tuple["NDArray", str]:
+    from napari_pbnn.review.opened import Opened
+
+    findings = Opened.of(result).findings
+    if number > len(findings):
+        raise PbnnError(f"There is no finding {number}: this result has {len(findings)}.")
+    found = findings[number - 1]
+    return found.mask(result.case.geometry.shape), f"finding {number}: {found.describe()}"
+
+
+def _lines(summary: dict[str, Any]) -> Iterator[str]:
+    shares, errors = summary["uncertainty_share"], summary["uncertainty_share_error"]
+    for name, label in SEQUENCE_LABELS.items():
+        change, share = summary["without"][name], ""
+        if shares:
+            error = f" (standard error {errors[name]:.0%})" if errors else ""
+            share = f"{shares[name]:.0%} of the uncertainty{error}; "
+        yield (
+            f"{label}: {share}without it {change['lost_ml']:.1f} mL of tumour is lost and "
+            f"{change['gained_ml']:.1f} mL gained"
+        )
+    yield summary["withheld"] or (
+        f"The four variances add up to {summary['variance_explained']:.0%} of that with all "
+        "weights drawn."
+    )

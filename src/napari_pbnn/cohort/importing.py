@@ -1,0 +1,40 @@
+"""A folder of another program's predictions as an entry of an evaluation."""
+
+from dataclasses import dataclass
+
+from napari_pbnn.cases.case import Case
+from napari_pbnn.cohort.entries import Entry, digest
+from napari_pbnn.results.importing import Predictions
+from napari_pbnn.results.result import Result
+from napari_pbnn.results.settings import IMPORTED
+
+
+def imported_entry(name: str, threshold: float, place: str = "") -> Entry:
+    """Files differ from case to case, so their fingerprint stands in each `Record` instead."""
+    return Entry(
+        model=name,
+        fingerprint=digest([name, place]),
+        calibration="",
+        method=IMPORTED,
+        samples=1,
+        seed=0,
+        exact=True,
+        threshold=threshold,
+        sampler_version=0,
+        place=place,
+    )
+
+
+@dataclass(frozen=True)
+class Import:
+    """Predictions, to be scored at a threshold."""
+
+    predictions: Predictions
+    threshold: float
+
+    @property
+    def entry(self) -> Entry:
+        return imported_entry(self.predictions.name, self.threshold, str(self.predictions.folder))
+
+    def result(self, case: Case) -> Result:
+        return self.predictions.result(case).at(self.threshold)
