@@ -16,6 +16,7 @@ from napari_pbnn.cli import (
     predict,
     prepare,
     report,
+    review,
     view,
 )
 from napari_pbnn.cli.printing import say
@@ -32,7 +33,7 @@ app = typer.Typer(
 
 for command in (view.view, predict.predict, evaluate.evaluate, check.check, prepare.prepare):
     app.command(rich_help_panel="Scans")(command)
-for command in (report.report, explain.explain, figure.figure):
+for command in (review.review, report.report, explain.explain, figure.figure):
     app.command(rich_help_panel="Review and error analysis")(command)
 for command in (
     fitting.train,

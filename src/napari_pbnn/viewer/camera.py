@@ -11,8 +11,8 @@ from napari_pbnn.viewer.controller import Controller
 PLANES = ("axial", "coronal", "sagittal")
 """By the working axis that each cuts across."""
 
-# Per working axis, the patient's direction at its low end and at its high end.
-_ENDS = (("I", "S"), ("A", "P"), ("R", "L"))
+ENDS = (("I", "S"), ("A", "P"), ("R", "L"))
+"""Per working axis, the patient's direction at its low end and at its high end."""
 
 
 class Camera:
@@ -29,7 +29,7 @@ class Camera:
     def __init__(self, viewer: Viewer, controller: Controller) -> None:
         self._viewer, self._controller, self._state = viewer, controller, controller.state
         self._dims, self._camera, self._canvas = viewer.dims, viewer.scene.camera, viewer.canvas
-        self._panes = (0, 0)
+        self._panes, self._fitted = (0, 0), 1.0
         self._events: list[tuple[Any, Any]] = []
         self._connect(self._turn, self._dims.events.order, self._dims.events.ndisplay)
         self._connect(self.fit, self._canvas.events.size)
@@ -62,7 +62,7 @@ class Camera:
 
     def letters(self) -> dict[str, str]:
         """The patient's direction at the top, bottom, left and right of each pane."""
-        ends = [_ENDS[axis][::sign] for axis, sign in zip(self.plane, self.signs, strict=False)]
+        ends = [ENDS[axis][::sign] for axis, sign in zip(self.plane, self.signs, strict=False)]
         return dict(zip(("top", "bottom", "left", "right"), sum(ends, ()), strict=False))
 
     def turn_to(self, plane: str) -> None:
@@ -72,13 +72,13 @@ class Camera:
         self._dims.ndisplay = 2
         self._dims.order = (*range(extra), *(extra + axis for axis in axes))
 
-    def go_to(self, voxel: Sequence[float]) -> None:
+    def go_to(self, voxel: Sequence[float], *, into_view: bool = True) -> None:
         """Put all three planes through a voxel, and bring it into view."""
         if (maps := self._state.maps) is None:
             return
         place = np.clip(np.round(voxel), 0, np.subtract(maps.case.brain.shape, 1))
         self._dims.point = (*self._dims.point[:-3], *place.tolist())
-        if axes := list(self.plane):
+        if into_view and (axes := list(self.plane)):
             away = np.abs(place[axes] - self._camera.center[-2:]) * self._camera.zoom
             if (away > self._room() / 2).any():
                 self._camera.center = (0, *place[axes])
@@ -103,7 +103,17 @@ class Camera:
             return
         spans = [maps.box[axis] for axis in axes]
         self._camera.center = (0, *((span.start + span.stop - 1) / 2 for span in spans))
-        self._camera.zoom = float(np.min(self._room() / [s.stop - s.start for s in spans]))
+        self._fitted = float(np.min(self._room() / [span.stop - span.start for span in spans]))
+        self._camera.zoom = self._fitted
+
+    @property
+    def zoomed_in(self) -> bool:
+        return self._camera.zoom > 1.05 * self._fitted
+
+    def look_closely(self) -> None:
+        """Magnify, with the point in the middle."""
+        self._camera.center = (0, *(self.point[axis] for axis in self.plane or (1, 2)))
+        self._camera.zoom = 2.2 * self._fitted
 
     def zoom(self, factor: float, about: Sequence[float]) -> None:
         """Magnify, keeping a voxel where it is on the screen."""

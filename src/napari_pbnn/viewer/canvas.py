@@ -45,9 +45,9 @@ class Canvas(Camera):
         overlay = self._texts.get(key)
         return overlay.text if overlay is not None and overlay.visible else ""
 
-    def go_to(self, voxel: Sequence[float]) -> None:
+    def go_to(self, voxel: Sequence[float], *, into_view: bool = True) -> None:
         """Go to a voxel, and ring it."""
-        super().go_to(voxel)
+        super().go_to(voxel, into_view=into_view)
         self._ringed = self.point
         if self._glass is not None:
             self._glass.update()

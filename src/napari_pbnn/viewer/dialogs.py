@@ -49,6 +49,23 @@ class Dialogs(Questions):
             choice.open_with(self._controller)
         choice.deleteLater()
 
+    def review_folder(self) -> None:
+        """Ask for a folder and its reader, before any of it shows; then open the review."""
+        from napari_pbnn.review.session import Review
+        from napari_pbnn.viewer.review.panels.reader import ask_reader
+        from napari_pbnn.viewer.review.window import ReviewWindow
+
+        if not (folder := self._ask_folder("Choose the folder of cases to review")):
+            return
+        try:
+            review = ask_reader(Review.open(folder), self._parent)
+        except PbnnError as error:
+            self._state.update(error=str(error))
+            return
+        if review is not None:
+            self._state.update(error="")
+            ReviewWindow(review, device=self._state.device)
+
     def analyse_errors(self) -> None:
         self._viewer.window.add_plugin_dock_widget("napari-pbnn", "Error analysis", tabify=True)
 

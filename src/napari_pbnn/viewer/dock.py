@@ -17,7 +17,7 @@ from napari_pbnn.viewer.panels.advanced import AdvancedPanel
 from napari_pbnn.viewer.panels.case import CasePanel
 from napari_pbnn.viewer.panels.cursor import CursorPanel
 from napari_pbnn.viewer.panels.display import DisplayPanel
-from napari_pbnn.viewer.panels.parts import Text, column, fold
+from napari_pbnn.viewer.panels.parts import Text, call_once, column, fold
 from napari_pbnn.viewer.panels.run import RunPanel
 from napari_pbnn.viewer.panels.save import SavePanel
 from napari_pbnn.viewer.panels.thresholds import ThresholdPanel
@@ -73,7 +73,7 @@ class Dock(QWidget):
             self.arrivals.detach,
             partial(moved.disconnect, follow_cursor),
         ]
-        self.destroyed.connect(partial(_call_once, self._ending))
+        self.destroyed.connect(partial(call_once, self._ending))
         QApplication.instance().aboutToQuit.connect(self._end)
 
     @property
@@ -97,7 +97,7 @@ class Dock(QWidget):
         return super().event(event)
 
     def _end(self) -> None:
-        _call_once(self._ending)
+        call_once(self._ending)
 
     def _lay_out(self) -> None:
         page = QWidget()
@@ -121,8 +121,3 @@ class Dock(QWidget):
     def _show_sections(self) -> None:
         for section in self._of_a_case:
             section.setVisible(self.state.case is not None)
-
-
-def _call_once(steps: list[Any], *_: object) -> None:
-    while steps:
-        steps.pop(0)()

@@ -26,6 +26,12 @@ class _Job:
     cancelled: threading.Event = field(default_factory=threading.Event)
 
 
+def once(work: Callable[[], Any]) -> Steps:
+    """A plain function as the steps of a `Lane`."""
+    yield from ()
+    return work()
+
+
 def soon(callback: Callable[[], object], parent: QObject | None = None) -> QTimer:
     """A timer that, each time it is started, calls back once the pending events are through."""
     timer = QTimer(parent)

@@ -1,5 +1,7 @@
 """How one napari layer is made, and dressed as a scan or an overlay."""
 
+from functools import cache
+
 import numpy as np
 from napari.layers import Image, Labels, Layer
 from napari.utils import Colormap, DirectLabelColormap
@@ -47,6 +49,7 @@ def dress(layer: Layer, overlay: Overlay) -> None:
     layer.opacity = overlay.opacity
 
 
+@cache
 def fading_in(name: str) -> Colormap:
     """A colour map that is transparent at its low end, and changes fastest just above that."""
     levels = np.linspace(0, 1, 101)

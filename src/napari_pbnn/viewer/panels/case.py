@@ -50,6 +50,12 @@ class CasePanel(Panel):
             f"network. {sample.CREDIT}.",
             lambda: controller.open_sample(download=True),
         )
+        self.review = button(
+            "Review a folder…",
+            "Work through a folder of cases in a window of its own: findings, corrections and "
+            "verdicts.",
+            dialogs.review_folder,
+        )
         self.name, self.hint = Text("strong"), Text()
         self.warnings = Text("warning")
         self.settle_truth = button(
@@ -58,7 +64,8 @@ class CasePanel(Panel):
             dialogs.settle_truth,
         )
         self.add_row(self.open, self.prepare, self.more)
-        self.add(self.name, self.hint)
+        self.add_row(self.name, self.review).setStretchFactor(self.name, 1)
+        self.add(self.hint)
         self.add_row(self.try_phantom, self.download)
         self.add(self.warnings, self.settle_truth)
         self.state.watch(self._show, "maps", "readouts")

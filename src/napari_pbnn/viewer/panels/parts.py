@@ -17,6 +17,7 @@ _STYLES = {
     "plain": "",
     "small": "font-size: 8pt;",
     "strong": "font-weight: bold;",
+    "title": "font-weight: bold; font-size: 12pt;",
     "headline": "font-weight: bold; font-size: 14pt;",
     "good": _BOX.format("0, 158, 200"),
     "warning": _BOX.format("230, 159, 0"),
@@ -24,12 +25,9 @@ _STYLES = {
 }
 
 
-class Panel(QWidget):
-    """A column of widgets, with the controller and the state to hand."""
-
-    def __init__(self, controller: Controller) -> None:
+class Column(QWidget):
+    def __init__(self) -> None:
         super().__init__()
-        self.controller, self.state = controller, controller.state
         self.column = column(self)
 
     def add(self, *widgets: QWidget) -> None:
@@ -43,6 +41,14 @@ class Panel(QWidget):
             row.addWidget(widget)
         self.column.addLayout(row)
         return row
+
+
+class Panel(Column):
+    """A column of widgets, with the controller and the state to hand."""
+
+    def __init__(self, controller: Controller) -> None:
+        super().__init__()
+        self.controller, self.state = controller, controller.state
 
 
 class Text(QLabel):
@@ -60,7 +66,9 @@ class Text(QLabel):
         self.say(text)
 
     def restyle(self, style: str) -> None:
-        if (sheet := f"QLabel {{ {_STYLES[style]} }}") != self.styleSheet():
+        if (
+            sheet := f"QLabel {{ {' '.join(_STYLES[name] for name in style.split())} }}"
+        ) != self.styleSheet():
             self.setStyleSheet(sheet)
 
     def say(self, text: str, tip: str = "") -> None:
@@ -117,3 +125,9 @@ def swatch(colours: Sequence[str], *, outline: bool = False) -> QIcon:
             painter.fillRect(place * width, 0, width, 24, QColor(colour))
     painter.end()
     return QIcon(picture)
+
+
+def call_once(steps: list[Callable[[], object]], *_: object) -> None:
+    """Call and forget each step, as when a window ends in one of several ways."""
+    while steps:
+        steps.pop(0)()

@@ -1,0 +1,1 @@
+"""The window in which a radiologist works through a folder of cases."""

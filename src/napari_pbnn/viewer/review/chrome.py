@@ -1,0 +1,47 @@
+"""The window's furniture: our docks in place, and napari's own put away."""
+
+from typing import Any
+
+from napari import Viewer
+from qtpy.QtWidgets import QDockWidget, QWidget
+
+_UNLIMITED = 16_777_215  # Qt's own largest size
+
+
+class Chrome:
+    def __init__(self, viewer: Viewer, worklist: QWidget, reading: QWidget) -> None:
+        self._worklist = _dock(viewer, worklist, "Worklist", "left")
+        ours = (self._worklist, _dock(viewer, reading, "Review", "right"))
+        self.window: Any = reading.window()
+        central = self.window.centralWidget().findChildren(QWidget)
+        self._napari_s = [
+            self.window.menuBar(),
+            *(widget for widget in central if type(widget).__name__ == "QtDims"),
+            *(
+                dock
+                for dock in self.window.findChildren(QDockWidget)
+                if dock not in ours and dock.isVisibleTo(self.window)
+            ),
+        ]
+        self.panels_shown = True
+        self.toggle_panels()
+
+    def toggle_worklist(self) -> None:
+        self._worklist.setVisible(self._worklist.isHidden())
+
+    def toggle_panels(self) -> None:
+        """napari's take the worklist's place."""
+        self.panels_shown = shown = not self.panels_shown
+        self._worklist.setVisible(not shown)
+        for widget in self._napari_s:
+            widget.setVisible(shown)
+        # Not hidden, which napari would remember for the user's other windows.
+        self.window.statusBar().setMaximumHeight(_UNLIMITED * shown)
+
+
+def _dock(viewer: Viewer, widget: QWidget, name: str, area: str) -> Any:
+    dock = viewer.window.add_dock_widget(widget, name=name, area=area, add_vertical_stretch=False)
+    dock.setFeatures(QDockWidget.DockWidgetFeature.NoDockWidgetFeatures)
+    dock.blockSignals(True)  # napari would put its title bar back whenever the dock is shown.
+    dock.setTitleBarWidget(QWidget())
+    return dock

@@ -1,0 +1,305 @@
+"""Opening cases, and judging them."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import NamedTuple
+
+from qtpy.QtCore import QTimer
+
+from napari_pbnn.errors import PbnnError
+from napari_pbnn.review.corrections import Corrections
+from napari_pbnn.review.opened import Opened
+from napari_pbnn.review.session import Review
+from napari_pbnn.review.worklist import neighbour
+from napari_pbnn.viewer.jobs import Lane, once, soon
+from napari_pbnn.viewer.maps import Maps
+from napari_pbnn.viewer.review.editing import Editing
+from napari_pbnn.viewer.review.layouts import maps_of
+from napari_pbnn.viewer.review.listing import Listing
+from napari_pbnn.viewer.review.looking import Looking
+from napari_pbnn.viewer.review.sitting import LOOK, Sitting
+from napari_pbnn.viewer.review.stopwatch import Stopwatch
+
+_KEEP_UP_MS = 15_000
+_TYPING_PAUSE_MS = 400
+
+
+class Loaded(NamedTuple):
+    opened: Opened
+    maps: Maps
+
+
+class Desk:
+    """Keeps the chosen case on screen, and the next one ready."""
+
+    def __init__(self, sitting: Sitting, looking: Looking, editing: Editing, device: str) -> None:
+        self._sitting, self._looking, self._editing = sitting, looking, editing
+        self.listing = Listing(sitting, device, self._on_changed)
+        self.stopwatch = Stopwatch()
+        self._loading, self._fetching = Lane(), Lane()
+        self._ahead: tuple[str, Loaded | None] | None = None  # with None while it is fetched
+        self._thresholds: dict[str, float] = {}
+        self._edits_at_opening, self._typed = 0, False
+        self._typing = soon(sitting.guarded(self._save_comment))
+        self._typing.setInterval(_TYPING_PAUSE_MS)
+        self._ticking = QTimer()
+        self._ticking.timeout.connect(sitting.guarded(self.keep_up))
+        self._ticking.start(_KEEP_UP_MS)
+
+    @property
+    def busy(self) -> bool:
+        """Whether a case is on its way to the screen. The queue does not count."""
+        return self._loading.busy or self._fetching.busy or self.listing.scanning.busy
+
+    def resume(self) -> None:
+        """Open the case at which the reader stopped, or else the first that needs them."""
+        sitting, rows = self._sitting, self._sitting.listed
+        key = sitting.review.last_key or neighbour(rows, None, unread=True) or neighbour(rows, None)
+        if key is not None:
+            self.open(key)
+        sitting.update(notice=" ".join(sitting.review.notes))
+        self.listing.work()
+
+    def change_reader(self, review: Review) -> None:
+        """Go on as another reader, or under another blinding."""
+        self._leave(None)
+        self._ahead, self._thresholds = None, {}
+        self._fetching.cancel()
+        self._editing.forget()
+        self._sitting.review = review
+        self.listing.begin()
+        self._sitting.update(review_changes=self._sitting.review_changes + 1)
+        self.resume()
+
+    def end(self) -> None:
+        """Save what is in hand, and stop all work."""
+        self._ticking.stop()
+        for lane in (self._loading, self._fetching, self.listing.working, self.listing.scanning):
+            lane.cancel()
+        self._ahead = None
+        self._sitting.guarded(self.save)()
+
+    # Going from case to case
+
+    def open(self, key: str) -> None:
+        sitting = self._sitting
+        if key == sitting.key:
+            return
+        self._leave(key)
+        self.listing.refresh()
+        self.listing.queue.focus(key, self._next_key())
+        ahead, ready = self._ahead or ("", None)
+        if ahead == key and ready is None:
+            return  # It shows as soon as it has been fetched.
+        if ahead == key and ready and ready.opened.hidden == sitting.review.hidden(key):
+            self._ahead = None
+            self._show(ready)
+        else:
+            self._load()
+
+    def step(self, step: int, *, unread: bool = False) -> None:
+        sitting = self._sitting
+        if key := neighbour(sitting.listed, sitting.key, step, unread):
+            self.open(key)
+        elif unread:
+            sitting.update(notice="No other case in the list needs a verdict.")
+        else:
+            sitting.update(notice=f"This is the {'last' if step > 0 else 'first'} case.")
+
+    def bring_up_to_date(self) -> None:
+        """Show the open case's newest result; or have it finished now, or tried again."""
+        sitting, row = self._sitting, self._sitting.row
+        if row is None:
+            return
+        if sitting.fresher or (sitting.opened is None and row.status in ("final", "provisional")):
+            self._load()
+        elif row.status == "final":
+            sitting.update(notice="This result is final.")
+        elif row.status != "missing":
+            self.listing.queue.retry(row.key)
+            self.listing.queue.hurry(row.key)
+            self.listing.refresh()
+            sitting.update(notice="This case is sampled first now.")
+        self.listing.work()
+
+    def set_threshold(self, threshold: float) -> None:
+        """For this case alone. It takes a moment, as the findings follow."""
+        sitting, opened = self._sitting, self._sitting.opened
+        if opened is None or sitting.key is None:
+            return
+        if opened.hidden.uncertainty:
+            sitting.update(notice="Moving the threshold would show the doubt, which is hidden.")
+            return
+        self._thresholds[sitting.key] = threshold = round(min(max(threshold, 0.05), 0.95), 2)
+        sitting.update(threshold=threshold)
+        self._start(self._loading, lambda: opened.at(threshold), self._show)
+
+    def _leave(self, key: str | None) -> None:
+        sitting, review = self._sitting, self._sitting.review
+        self._editing.end_drag()
+        self.save()
+        self._loading.cancel()
+        sitting.mask, sitting.corrections = None, Corrections()
+        sitting.update(
+            key=key,
+            loading=key is not None,
+            opened=None,
+            fresher=False,
+            finding=None,
+            verdict=key and review.verdict(key),
+            comment=review.draft(key) if key else "",
+            rulers=(),
+            pointed=False,
+            doubt_on=False,
+            truth_on=False,
+            tool=LOOK,
+        )
+
+    def _next_key(self) -> str | None:
+        rows, key = self._sitting.listed, self._sitting.key
+        return neighbour(rows, key, unread=True) or neighbour(rows, key)
+
+    def _load(self) -> None:
+        if (key := self._sitting.key) is not None:
+            self._start(self._loading, self._reader_of(key), self._show)
+
+    def _reader_of(self, key: str) -> Callable[[], Opened | None]:
+        review = self._sitting.review
+        verdict = review.verdict(key)
+        threshold = self._thresholds.get(key) or (verdict and verdict.shown.get("threshold"))
+        return lambda: (opened := review.load(key)) and opened.at(threshold)
+
+    def _start(
+        self, lane: Lane, make: Callable[[], Opened | None], done: Callable[[Loaded | None], None]
+    ) -> None:
+        def failed(error: PbnnError) -> None:
+            done(None)
+            self._sitting.fail(error)
+
+        steps = once(lambda: (opened := make()) and Loaded(opened, maps_of(opened)))
+        lane.start(steps, done=self._sitting.guarded(done), failed=failed)
+
+    def _show(self, loaded: Loaded | None) -> None:
+        sitting, review, key = self._sitting, self._sitting.review, self._sitting.key
+        assert key is not None
+        if loaded is None:
+            sitting.update(loading=False)
+            self.listing.refresh()
+            self.listing.work()
+            return
+        before, opened = sitting.opened, loaded.opened
+        self._editing.end_drag()
+        corrections = review.corrections(key)
+        if before is None:
+            self.stopwatch.touch()
+            self.stopwatch.take()
+        if before is None or before.hidden != opened.hidden:
+            review.visit(key)
+        self._looking.show_case(opened, loaded.maps, same_case=before is not None)
+        sitting.corrections = Corrections()
+        self._editing.show(
+            corrections,
+            opened=opened,
+            finding=None,
+            loading=False,
+            fresher=False,
+            threshold=opened.result.threshold,
+        )
+        self._edits_at_opening = sitting.edits
+        if opened.provisional and review.status(key) == "final":  # It finished meanwhile.
+            self._load()
+        self._fetch_next()
+
+    def _fetch_next(self) -> None:
+        key = self._next_key()
+        if self._ahead is None or self._ahead[0] != key:
+            self._fetching.cancel()
+            self._ahead = None
+            if key and self._sitting.review.status(key) in ("final", "provisional"):
+                self._ahead = key, None
+                self._start(self._fetching, self._reader_of(key), partial(self._on_fetched, key))
+
+    def _on_fetched(self, key: str, loaded: Loaded | None) -> None:
+        wanted = key == self._sitting.key and self._sitting.loading
+        self._ahead = (key, loaded) if loaded and not wanted else None
+        if wanted:
+            self._show(loaded)
+
+    def _on_changed(self, key: str) -> None:
+        sitting = self._sitting
+        if self._ahead and self._ahead[0] == key:
+            self._fetching.cancel()
+            self._ahead = None
+        if key != sitting.key:
+            if sitting.opened is not None:
+                self._fetch_next()
+        elif sitting.opened is None:
+            self._load()
+        elif sitting.opened.provisional and sitting.review.status(key) == "final":
+            # The outline and the findings do not change under a reader who is working on them.
+            at_work = sitting.drag or sitting.finding is not None
+            if at_work or sitting.edits != self._edits_at_opening:
+                sitting.update(fresher=True)
+            else:
+                self._load()
+                sitting.update(notice="The full result replaces the provisional one.")
+
+    # What is saved
+
+    def type_comment(self, comment: str) -> None:
+        self._sitting.update(comment=comment)
+        self._typed = True
+        self._typing.start()
+
+    def give_verdict(self, choice: str) -> None:
+        """Record it, and go on; or stay, if that reveals something."""
+        sitting, review, key = self._sitting, self._sitting.review, self._sitting.key
+        if key is None or sitting.loading:
+            sitting.update(notice="No verdict was recorded: wait for the case to show.")
+            return
+        self._editing.end_drag()
+        self.save()
+        opened = sitting.opened
+        verdict = review.give_verdict(key, choice, opened and opened.result, sitting.comment)
+        sitting.update(verdict=verdict)
+        self.listing.refresh()
+        said = f"{review.row(key).name}: {verdict.label}."
+        if opened is not None and opened.hidden != review.hidden(key):
+            self._load()
+            said += f" Now with {opened.hidden.describe()}; → goes on."
+        elif following := neighbour(sitting.listed, key, unread=True):
+            self.open(following)
+        else:
+            said += " No other case in the list needs a verdict."
+        sitting.update(notice=said)
+
+    def save(self) -> None:
+        """The time so far, and the comment as far as it is typed."""
+        sitting, seconds = self._sitting, self.stopwatch.take()
+        if sitting.key is not None and sitting.opened is not None:
+            sitting.review.spend(sitting.key, seconds)
+        self._save_comment()
+
+    def keep_up(self) -> None:
+        """Save, and take in what another window has done."""
+        sitting, review, key = self._sitting, self._sitting.review, self._sitting.key
+        self.save()
+        review.refresh()
+        self.listing.refresh()
+        if key is None or self._loading.busy or sitting.loading:
+            return
+        sitting.update(verdict=review.verdict(key))
+        if (opened := sitting.opened) is None:
+            if review.status(key) in ("final", "provisional"):
+                self._load()
+        elif (opened.hidden | review.hidden(key)) != opened.hidden:
+            self.change_reader(review)
+        elif (corrections := review.corrections(key)) != sitting.corrections:
+            self._editing.show(corrections)
+
+    def _save_comment(self) -> None:
+        # Only what was typed here: an untouched box must not undo another window's typing.
+        if self._sitting.key is not None and self._typed:
+            self._sitting.review.save_draft(self._sitting.key, self._sitting.comment)
+        self._typed = False
+        self._typing.stop()

@@ -1,0 +1,167 @@
+"""The writing on the glass: captions, orientation letters, legends and scales."""
+
+import numpy as np
+from qtpy.QtCore import QPointF, QRectF, Qt
+from qtpy.QtGui import QColor, QFont, QLinearGradient, QPainter
+
+from napari_pbnn.viewer.camera import PLANES, Camera
+from napari_pbnn.viewer.glass import View, pen
+from napari_pbnn.viewer.looks import fading_in
+from napari_pbnn.viewer.overlays import AMBER, PREDICTED, TRUE, Overlay
+from napari_pbnn.viewer.review import layouts
+from napari_pbnn.viewer.review.sitting import Sitting
+from napari_pbnn.viewer.state import State
+
+_A = Qt.AlignmentFlag
+_EDGES = {
+    "top": _A.AlignTop | _A.AlignHCenter,
+    "bottom": _A.AlignBottom | _A.AlignHCenter,
+    "left": _A.AlignLeft | _A.AlignVCenter,
+    "right": _A.AlignRight | _A.AlignVCenter,
+}
+_TOP_LEFT, _TOP_RIGHT = _A.AlignTop | _A.AlignLeft, _A.AlignTop | _A.AlignRight
+_GREY = "#b8bcc4"
+_LINE = 15  # pixels
+_NARROW = 330  # pixels: a narrower pane has no room beside its top and bottom letters
+
+
+def write(
+    painter: QPainter,
+    where: QPointF | QRectF,
+    text: str,
+    colour: str = "white",
+    align: Qt.AlignmentFlag = _TOP_LEFT,
+    *,
+    size: int = 9,
+    bold: bool = False,
+) -> None:
+    """Plain text with a shadow, so that it reads on bright tissue too."""
+    box = where if isinstance(where, QRectF) else QRectF(where.x(), where.y(), 400, 40)
+    font = QFont(painter.font())
+    font.setPointSize(size)
+    font.setBold(bold)
+    painter.setFont(font)
+    for shade, offset in (("black", 1), (colour, 0)):
+        painter.setPen(QColor(shade))
+        flags = int(align) | int(Qt.TextFlag.TextWordWrap)
+        painter.drawText(box.translated(offset, offset), flags, text)
+
+
+class Lettering:
+    def __init__(self, sitting: Sitting, state: State, camera: Camera) -> None:
+        self._sitting, self._state, self._camera = sitting, state, camera
+
+    def draw(self, painter: QPainter, view: View, *, first: bool, last: bool) -> None:
+        """Write in one pane. What holds for all is written in the `first` and the `last`."""
+        state, opened = self._state, self._sitting.opened
+        if view.pane is None or state.maps is None or opened is None:
+            return
+        pane, box = state.layout.panes[view.pane], view.rect.adjusted(6, 3, -6, -3)
+        narrow = box.width() < _NARROW
+        size = 8 if narrow else 11
+        write(painter, box, pane.title(state.maps.case), size=size, bold=True)
+        lettered = box.adjusted(0, _LINE * narrow, 0, 0)
+        if narrow:  # A tall pane has its top and bottom letters by the brain, clear of the legend.
+            spare = max(lettered.height() - 1.25 * lettered.width() - 2 * _LINE, 0) / 2
+            lettered.adjust(0, spare, 0, -spare)
+        for edge, letter in self._camera.letters().items():
+            write(painter, lettered, letter, _GREY, _EDGES[edge], size=size + 1, bold=True)
+        for name in set(pane.overlays) & set(layouts.FIGURE_MAPS) - state.maps.arrays.keys():
+            painter.fillRect(view.rect.adjusted(0, _LINE + 4, 0, 0), QColor("black"))
+            write(painter, box, layouts.why_absent(name, opened), _GREY, _A.AlignCenter)
+        if first:
+            self._write_place(
+                painter, view, box.adjusted(0, _LINE + 4 * (not narrow), 0, 0), narrow
+            )
+            _scale_bar(painter, view, box)
+        if not state.bare and (last or state.layout.panes[0].overlays != pane.overlays or first):
+            self._write_legend(painter, box, pane.overlays, masks=first, maps=last or not first)
+
+    def _write_place(self, painter: QPainter, view: View, box: QRectF, narrow: bool) -> None:
+        maps = self._state.maps
+        assert maps is not None and view.pane is not None
+        black, white = maps.window_of(self._state.layout.panes[view.pane].sequence)
+        index, count = view.point[view.through], maps.case.brain.shape[view.through]
+        lines = [f"{PLANES[view.through]} {index + 1} / {count}"]
+        if not narrow:
+            lines.append(f"W {white - black:.4g}  L {(white + black) / 2:.4g}")
+        write(painter, box, "\n".join(lines), _GREY, size=8)
+
+    def _write_legend(
+        self, painter: QPainter, box: QRectF, names: tuple[str, ...], *, masks: bool, maps: bool
+    ) -> None:
+        sitting, state = self._sitting, self._state
+        assert state.maps is not None and sitting.opened is not None
+        lines = {}
+        if masks:
+            lines["corrected outline" if sitting.corrections else "model's outline"] = PREDICTED
+            if sitting.truth_on and "truth" in state.maps.arrays:
+                lines["truth"] = TRUE
+        for name in filter((state.shown & state.maps.arrays.keys()).__contains__, names):
+            overlay = state.maps.overlays[name]
+            if overlay.colormap and maps:
+                title = sitting.opened.doubt_name if name == layouts.DOUBT else "standard deviation"
+                _colour_bar(painter, box, overlay, title)
+            elif name != layouts.CORRECTIONS or (masks and sitting.corrections):
+                lines.update({text: overlay.colours[n] for n, text in overlay.legend.items()})
+        for up, (text, colour) in enumerate(reversed(lines.items()), 1):
+            write(painter, box.bottomLeft() - QPointF(0, up * (_LINE - 2)), text, colour, size=8)
+
+
+def banner(sitting: Sitting, state: State) -> str:
+    """What stops the picture from being the final one."""
+    if (opened := sitting.opened) is None:
+        return ""
+    samples = opened.result.settings.samples
+    flags = (
+        f"PROVISIONAL: {samples} samples" * opened.provisional,
+        "SYNTHETIC" * opened.result.case.synthetic,
+        "OVERLAYS HIDDEN" * state.bare,
+    )
+    return " · ".join(filter(None, flags))
+
+
+def veil_text(sitting: Sitting) -> str:
+    """Why there is no picture."""
+    if (row := sitting.row) is None:
+        return "No case is open."
+    if sitting.loading:
+        return f"Opening {row.name}…"
+    if row.cause:
+        return f"{row.name}\n\n{row.cause}"
+    if row.status == "waiting":
+        return f"{row.name} is being sampled.\nIt opens as soon as there is a first result."
+    return f"{row.name} could not be shown."
+
+
+def draw_veil(painter: QPainter, box: QRectF, text: str) -> None:
+    """Cover the last case's picture, so that it is never read under the next one's name."""
+    painter.fillRect(box, QColor("black"))
+    write(painter, box.adjusted(40, 0, -40, 0), text, _GREY, _A.AlignCenter, size=11)
+
+
+def draw_banner(painter: QPainter, box: QRectF, text: str) -> None:
+    write(painter, box.adjusted(0, 4, -6, 0), text, AMBER, _TOP_RIGHT, size=9, bold=True)
+
+
+def _scale_bar(painter: QPainter, view: View, box: QRectF) -> None:
+    """Up the right edge, where a PACS has it."""
+    zoom = abs(view.steps[0])
+    length_mm = next((mm for mm in (50, 20, 10, 5, 2) if mm * zoom < box.height() / 5), 1)
+    end = QPointF(box.right() - 2, box.top() + 3 * _LINE)
+    painter.setPen(pen(_GREY, 1))
+    painter.drawLine(end, end + QPointF(0, length_mm * zoom))
+    for down in (0, length_mm * zoom):
+        painter.drawLine(end + QPointF(0, down), end + QPointF(-5, down))
+    write(painter, box.adjusted(0, 2 * _LINE, 0, 0), f"{length_mm} mm", _GREY, _TOP_RIGHT, size=7)
+
+
+def _colour_bar(painter: QPainter, box: QRectF, overlay: Overlay, title: str) -> None:
+    bar = QRectF(box.right() - 100, box.bottom() - 21, 100, 7)
+    shades, levels = QLinearGradient(bar.topLeft(), bar.topRight()), np.linspace(0, 1, 21)
+    for level, colour in zip(levels, fading_in(overlay.colormap).map(levels), strict=True):
+        shades.setColorAt(level, QColor.fromRgbF(*map(float, colour)))
+    painter.fillRect(bar, shades)
+    write(painter, bar.adjusted(-200, -_LINE, 0, 0), title, _GREY, _TOP_RIGHT, size=8)
+    for text, align in (("0", _TOP_LEFT), (f"{overlay.top:g}", _TOP_RIGHT)):
+        write(painter, bar.adjusted(0, 8, 0, 20), text, _GREY, align, size=7)

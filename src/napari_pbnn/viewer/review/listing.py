@@ -1,0 +1,86 @@
+"""The worklist as the reader has sorted and filtered it, and the queue that fills it."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+from napari_pbnn.cohort.deferred import sampler_for
+from napari_pbnn.errors import PbnnError
+from napari_pbnn.review.queue import Queue, Update
+from napari_pbnn.review.worklist import filtered
+from napari_pbnn.viewer.jobs import Lane, once
+from napari_pbnn.viewer.review.sitting import Sitting
+
+_TELLING_FILTERS = ("needs review",)
+
+
+class Listing:
+    """Calls `changed` with the key of each case that gets a new result or fails."""
+
+    def __init__(self, sitting: Sitting, device: str, changed: Callable[[str], object]) -> None:
+        self._sitting, self._device, self._changed = sitting, device, changed
+        self.working, self.scanning = Lane(), Lane()
+        self.begin()
+
+    def begin(self) -> None:
+        """Take up the sitting's review, which may be new."""
+        review = self._sitting.review
+        self.working.cancel()
+        self.scanning.cancel()
+        self.queue = Queue(review, sampler_for(review.run, self._device))
+        self._sitting.update(queue=None, order=(review.sortable[0], False), show="all")
+        self.refresh()
+
+    def work(self) -> None:
+        """Start the queue, unless it is running."""
+        if self._sitting.queue is None:
+            self._sitting.update(queue=Update("", False, "Starting", 0, None, None))
+            self.working.start(
+                self.queue.run(), step=self._take, done=self._on_idle, failed=self._on_standstill
+            )
+
+    def refresh(self) -> None:
+        sitting, review = self._sitting, self._sitting.review
+        rows = tuple(review.rows())
+        passing = {row.key for row in filtered(rows, sitting.search, sitting.show)}
+        # The open case stays, so that a verdict does not pull the row from under the reader.
+        listed = tuple(row for row in rows if row.key in passing or row.key == sitting.key)
+        sitting.update(rows=rows, listed=listed, order_is_stale=review.order_is_stale)
+
+    def filter(self, **choice: str) -> None:
+        """By `search` or `show`."""
+        self._sitting.update(**choice)
+        self.refresh()
+
+    def may_show(self, name: str) -> bool:
+        """Whether a filter gives away nothing that is hidden."""
+        return not (self._sitting.review.blinding.uncertainty and name in _TELLING_FILTERS)
+
+    def sort(self, by: str, descending: bool = False) -> None:
+        if by in self._sitting.review.sortable:
+            self._sitting.review.sort(by, descending)
+            self._sitting.update(order=(by, descending))
+            self.refresh()
+
+    def rescan(self) -> None:
+        """Look for cases that were added, and for another window's work; then sort again."""
+        sitting, before = self._sitting, len(self._sitting.rows)
+
+        def done(_: object) -> None:
+            self.sort(*sitting.order)
+            sitting.update(notice=f"Sorted again; {max(len(sitting.rows) - before, 0)} new.")
+            self.work()
+
+        self.scanning.start(once(sitting.review.rescan), done=done, failed=sitting.fail)
+
+    def _take(self, update: Update) -> None:
+        self._sitting.update(queue=replace(update, changed=False))
+        if update.changed:
+            self.refresh()
+            self._changed(update.key)
+
+    def _on_idle(self, _: object) -> None:
+        self._sitting.update(queue=None)
+        self.refresh()
+
+    def _on_standstill(self, error: PbnnError) -> None:
+        self._sitting.update(queue=None, error=f"Sampling has stopped; F5 tries again. {error}")

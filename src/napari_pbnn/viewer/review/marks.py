@@ -1,0 +1,118 @@
+"""The lines on the glass: outlines, the finding, the point, brush and rulers."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from qtpy.QtCore import QLineF, QPointF, Qt
+from qtpy.QtGui import QColor, QPainter, QPainterPath, QPen, QPolygonF, QTransform
+from skimage.measure import find_contours
+
+from napari_pbnn.viewer.glass import View, pen
+from napari_pbnn.viewer.overlays import PREDICTED, TRUE
+from napari_pbnn.viewer.review.layouts import ADDED, CORRECTIONS, REMOVED
+from napari_pbnn.viewer.review.lettering import write
+from napari_pbnn.viewer.review.sitting import ADD, REMOVE, RULER, Sitting
+from napari_pbnn.viewer.review.strokes import Stroke
+from napari_pbnn.viewer.state import State
+
+FINDING, MEASURED = "#ffffff", "#ffe066"
+_BRUSHES = {ADD: ADDED, REMOVE: REMOVED}
+
+
+class Marks:
+    def __init__(self, sitting: Sitting, state: State) -> None:
+        self._sitting, self._state = sitting, state
+        self._outlines: dict[str, tuple[Any, QPainterPath]] = {}
+
+    def draw(self, painter: QPainter, view: View, mouse: QPointF | None) -> None:
+        sitting, state = self._sitting, self._state
+        if view.pane is None or state.maps is None:
+            return
+        if not state.bare:
+            if CORRECTIONS in state.layout.panes[view.pane].overlays:
+                self._draw_masks(painter, view)
+            if sitting.pointed:
+                _cross(painter, view.to_screen(view.point))
+            for ruler in sitting.rulers:
+                _stroke(painter, view, ruler)
+        if sitting.drag is not None:
+            _stroke(painter, view, sitting.drag)
+        if sitting.tool in _BRUSHES and mouse is not None and view.rect.contains(mouse):
+            radius = sitting.brush_mm / 2 * abs(view.steps[0])
+            painter.setPen(pen(_BRUSHES[sitting.tool]))
+            painter.drawEllipse(mouse, radius, radius)
+
+    def _draw_masks(self, painter: QPainter, view: View) -> None:
+        sitting, maps, mask = self._sitting, self._state.maps, self._sitting.mask
+        if mask is None or maps is None:
+            return
+        if sitting.truth_on and "truth" in maps.arrays:
+            self._outline(painter, view, "truth", lambda: maps.arrays["truth"], pen(TRUE))
+        self._outline(painter, view, "mask", lambda: mask, pen(PREDICTED))
+        if finding := sitting.current_finding:
+            dotted = pen(FINDING, 1.5, Qt.PenStyle.DotLine)
+            name = f"finding {sitting.finding}"
+            if path := self._outline(painter, view, name, lambda: finding.mask(mask.shape), dotted):
+                corner = _transform(view).mapRect(path.boundingRect()).topRight()
+                number = str((sitting.finding or 0) + 1)
+                write(painter, corner + QPointF(2, -14), number, FINDING, size=10, bold=True)
+
+    def _outline(
+        self, painter: QPainter, view: View, name: str, volume: Callable[[], NDArray], line: QPen
+    ) -> QPainterPath | None:
+        """Draw the edge of a mask's slice. Panes and repaints share the path."""
+        of = (self._sitting.edits, view.axes, view.point[view.through])
+        if self._outlines.get(name, (None,))[0] != of:
+            self._outlines[name] = of, outline(view.cut(volume()))
+        path = self._outlines[name][1]
+        painter.save()
+        painter.setTransform(_transform(view), combine=True)
+        painter.strokePath(path, line)
+        painter.restore()
+        return None if path.isEmpty() else path
+
+
+def outline(image: NDArray | None) -> QPainterPath:
+    """Lines half-way between the voxels inside a 2-D mask and those outside, as (across, down)."""
+    path = QPainterPath()
+    if image is not None and image.any():
+        for line in find_contours(np.pad(image != 0, 1), 0.5, fully_connected="high"):
+            path.addPolygon(QPolygonF([QPointF(x - 1, y - 1) for y, x in line.tolist()]))
+    return path
+
+
+def _transform(view: View) -> QTransform:
+    origin = view.to_screen((0, 0, 0))
+    return QTransform(view.steps[1], 0, 0, view.steps[0], origin.x(), origin.y())
+
+
+def _cross(painter: QPainter, at: QPointF) -> None:
+    painter.setPen(pen("#9dffb0", 1))
+    for way in (QPointF(1, 0), QPointF(-1, 0), QPointF(0, 1), QPointF(0, -1)):
+        painter.drawLine(at + way * 4, at + way * 10)
+
+
+def _stroke(painter: QPainter, view: View, stroke: Stroke) -> None:
+    if not stroke.lies_in(view.through, view.point):
+        return
+    if stroke.tool == RULER:
+        line = QLineF(*(view.to_screen(stroke.places[end]) for end in (0, -1)))
+        for colour, width in (("black", 3), (MEASURED, 1.5)):
+            painter.setPen(pen(colour, width))
+            painter.drawLine(line)
+            for end in (line.p1(), line.p2()):
+                painter.drawEllipse(end, 2, 2)
+        write(painter, line.p2() + QPointF(7, 2), f"{stroke.length_mm:.1f} mm", MEASURED, bold=True)
+        return
+    colour = QColor(_BRUSHES[stroke.tool])
+    colour.setAlpha(110)
+    line = QPen(colour, stroke.width_mm * abs(view.steps[0]))
+    line.setCapStyle(Qt.PenCapStyle.RoundCap)
+    line.setJoinStyle(Qt.PenJoinStyle.RoundJoin)
+    points = [view.to_screen(place) for place in stroke.places]
+    path = QPainterPath(points[0] + QPointF(0.01, 0))
+    for point in points:
+        path.lineTo(point)
+    painter.strokePath(path, line)

@@ -1,0 +1,61 @@
+"""Asking who reads, and what is to be hidden from them."""
+
+from qtpy.QtWidgets import QCheckBox, QDialog, QDialogButtonBox, QFormLayout, QLineEdit, QWidget
+
+from napari_pbnn.review.blinding import Blinding
+from napari_pbnn.review.session import Review, reader_name
+from napari_pbnn.viewer.panels.parts import tooltip
+
+
+class ReaderDialog(QDialog):
+    def __init__(self, review: Review, parent: QWidget) -> None:
+        super().__init__(parent)
+        self._review = review
+        self.setWindowTitle("Who is reading?")
+        self.name = QLineEdit(review.reader)
+        self.name.setToolTip(tooltip("Each reader has verdicts and corrections of their own."))
+        self.truth, self.uncertainty = QCheckBox("the truth"), QCheckBox("the uncertainty")
+        self.truth.setToolTip(tooltip("With Dice and the discrepancy."))
+        self.uncertainty.setToolTip(
+            tooltip("With findings, interval, expected Dice, and the order by trust.")
+        )
+        choices = QDialogButtonBox.StandardButton
+        buttons = QDialogButtonBox(choices.Ok | choices.Cancel)
+        buttons.accepted.connect(self.accept)
+        buttons.rejected.connect(self.reject)
+        form = QFormLayout(self)
+        form.addRow("Your name", self.name)
+        form.addRow("Until each verdict, hide", self.truth)
+        form.addRow("", self.uncertainty)
+        form.addRow(buttons)
+        self.name.textChanged.connect(self._recall)
+        self._show(review.blinding)
+
+    def chosen(self) -> Review:
+        """The same review, as the reader who is named."""
+        review = self._review
+        return Review.open(
+            review.folder,
+            reader=self.name.text(),
+            run=review.run,
+            options=review.options,
+            blinding=Blinding(self.truth.isChecked(), self.uncertainty.isChecked()),
+            store=review.store.file,
+        )
+
+    def _recall(self, name: str) -> None:
+        """A reader who is blinded stays so, unless they untick it."""
+        ticked = Blinding(self.truth.isChecked(), self.uncertainty.isChecked())
+        self._show(ticked | self._review.blinding_of(reader_name(name)))
+
+    def _show(self, blinding: Blinding) -> None:
+        self.truth.setChecked(blinding.truth)
+        self.uncertainty.setChecked(blinding.uncertainty)
+
+
+def ask_reader(review: Review, parent: QWidget) -> Review | None:
+    dialog = ReaderDialog(review, parent)
+    try:
+        return dialog.chosen() if dialog.exec() else None
+    finally:
+        dialog.deleteLater()
