@@ -6,6 +6,9 @@ contributions:
     - id: napari-pbnn.dock
       title: Segment a brain tumour, with uncertainty
       python_name: napari_pbnn.viewer.dock:Dock
+    - id: napari-pbnn.errors
+      title: Show where the model is wrong, whether it knew, and why
+      python_name: napari_pbnn.viewer.errors.dock:ErrorDock
     - id: napari-pbnn.reader
       title: Read a brain MRI case or a saved result
       python_name: napari_pbnn.viewer.plugin:get_reader
@@ -21,6 +24,8 @@ contributions:
   widgets:
     - command: napari-pbnn.dock
       display_name: Tumour and uncertainty
+    - command: napari-pbnn.errors
+      display_name: Error analysis
   readers:
     - command: napari-pbnn.reader
       accepts_directories: true

@@ -56,7 +56,12 @@ def explain(
 
     A saved result is explained with its own model, seed and threshold.
     """
-    from napari_pbnn.results.explanation import EXPLANATION_FILE, check_destination
+    from napari_pbnn.results.explanation import (
+        EXPLANATION_FILE,
+        MARGIN_MM,
+        around_tumour,
+        check_destination,
+    )
     from napari_pbnn.results.result import check_thresholds
     from napari_pbnn.results.settings import Settings
 
@@ -86,10 +91,10 @@ def explain(
         mask, what = _finding(saved.at(threshold), finding)
     else:
         steps = explaining.mean_probability(read, network, device)
-        mask = explaining.around_tumour(
+        mask = around_tumour(
             saved.probability if saved else with_progress("Finding the tumour", steps)
         )
-        what = f"possible tumour and {explaining.MARGIN_MM} mm round it"
+        what = f"possible tumour and {MARGIN_MM} mm round it"
         if not mask.any():
             mask, what = read.brain, "the brain, in which no tumour was found"
     if step > 1:

@@ -48,7 +48,6 @@ class Course:
     """A slice's figures after each number of samples, from 1 up."""
 
     area_mm2: Curve
-    dice: Curve | None
     deviation: Curve
 
 
@@ -134,9 +133,7 @@ def unsettled_ml(result: Result, counts: NDArray[np.integer]) -> Curve:
     return gaps.searchsorted(2 / np.sqrt(counts)) * result.case.geometry.voxel_ml
 
 
-def course(
-    samples: NDArray[np.float32], threshold: float, truth: NDArray[np.bool_] | None
-) -> Course:
+def course(samples: NDArray[np.float32], threshold: float) -> Course:
     """From one slice's samples (sample, row, column). The deviation is a mean over the pixels
     that any sample calls tumour."""
     ever = (samples > threshold).any(axis=0)
@@ -146,10 +143,4 @@ def course(
     squares = np.maximum((values**2).cumsum(axis=0) - counts * mean**2, 0)
     deviation = np.sqrt(squares / np.maximum(counts - 1, 1)).sum(axis=1) / max(ever.sum(), 1)
     deviation[0] = np.nan
-    called = mean > threshold
-    area = called.sum(axis=1).astype(np.float64)
-    if truth is None:
-        return Course(area, None, deviation)
-    sizes = area + truth.sum()
-    dice = np.where(sizes, 2 * (called & truth[ever]).sum(axis=1) / np.maximum(sizes, 1), 1.0)
-    return Course(area, dice, deviation)
+    return Course((mean > threshold).sum(axis=1).astype(np.float64), deviation)

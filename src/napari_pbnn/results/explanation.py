@@ -7,9 +7,11 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy import ndimage
 
 from napari_pbnn.atomic import atomic_folder, check_writable
 from napari_pbnn.cases.case import Case
+from napari_pbnn.cases.grid import nonzero_box
 from napari_pbnn.cases.writing import write_nifti
 from napari_pbnn.errors import PbnnError
 from napari_pbnn.results.notices import INTENDED_USE
@@ -17,6 +19,9 @@ from napari_pbnn.results.settings import ModelRecord
 
 FORMAT_VERSION = 1
 EXPLANATION_FILE = "explanation.json"
+MARGIN_MM = 5
+
+_POSSIBLE = 0.1
 
 Values = NDArray[np.float32]
 
@@ -142,6 +147,15 @@ class Explanation:
             text = json.dumps(summary, indent=2, allow_nan=False)
             (partial / EXPLANATION_FILE).write_text(text + "\n", encoding="ascii")
         return folder
+
+
+def around_tumour(probability: NDArray[np.float32]) -> NDArray[np.bool_]:
+    """Whatever may be tumour, and `MARGIN_MM` round it: where nearly all of the variance lies."""
+    region = probability > _POSSIBLE
+    if region.any():
+        box = nonzero_box(region, margin=MARGIN_MM)
+        region[box] = ndimage.distance_transform_edt(~region[box]) <= MARGIN_MM
+    return region
 
 
 def check_destination(folder: Path, *, overwrite: bool) -> list[str]:

@@ -12,12 +12,10 @@ from dataclasses import replace
 import numpy as np
 import torch
 from numpy.typing import NDArray
-from scipy import ndimage
 
 from napari_pbnn.analysis.boxes import Box
 from napari_pbnn.bayes.flipout import bayesian_layers
 from napari_pbnn.cases.case import SEQUENCES, Case
-from napari_pbnn.cases.grid import nonzero_box
 from napari_pbnn.errors import PbnnError
 from napari_pbnn.models.model import Model
 from napari_pbnn.results.explanation import Explanation
@@ -29,11 +27,9 @@ from napari_pbnn.sampling.slices import Slices, probabilities
 Mask = NDArray[np.bool_]
 
 FIRST_LAYER = "encoder_1a"
-MARGIN_MM = 5
 LEAST_SAMPLES = 2
 
 _ALL = "all"
-_POSSIBLE = 0.1
 
 
 def explain(
@@ -111,15 +107,6 @@ def mean_probability(
         members = yield from probabilities(predictor, block, len(model.members), done, 0)
         probability[index][block.box.slices] = members.mean(axis=0)
     return probability * case.brain
-
-
-def around_tumour(probability: NDArray[np.float32]) -> Mask:
-    """Whatever may be tumour, and `MARGIN_MM` round it: where nearly all of the variance lies."""
-    region = probability > _POSSIBLE
-    if region.any():
-        box = nonzero_box(region, margin=MARGIN_MM)
-        region[box] = ndimage.distance_transform_edt(~region[box]) <= MARGIN_MM
-    return region
 
 
 def thinned(region: Mask, step: int) -> Mask:

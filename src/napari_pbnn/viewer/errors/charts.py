@@ -1,0 +1,164 @@
+"""The dock's plots, each drawn on a matplotlib figure. Nothing here knows Qt."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import FuncFormatter, MaxNLocator, NullLocator, PercentFormatter
+from numpy.typing import NDArray
+
+from napari_pbnn.analysis.referral import RETAINED
+from napari_pbnn.analysis.reliability import Reliability
+from napari_pbnn.cases.roles import SEQUENCE_LABELS
+from napari_pbnn.results import curves
+from napari_pbnn.viewer.overlays import MISSED, OVERCALLED
+
+# Mid-tones, which read on both of napari's backgrounds.
+BLUE, ORANGE, GREEN, GREY = "#1e9bd7", "#e08a00", "#14a57f", "#8a8f98"
+_GROUPS = {"missed": MISSED, "over-called": OVERCALLED, "true negative": GREY, "the rest": GREY}
+_PLAIN = FuncFormatter(lambda value, _: f"{value:g}")
+_LEAST_BINNED = 20
+
+
+def doubts(figure: Figure, groups: Mapping[str, curves.Doubts], name: str) -> None:
+    axes = _axes(figure, "Uncertainty by outcome", name, "mL")
+    for group, each in groups.items():
+        volumes = np.where(each.volume_ml > 0, each.volume_ml, np.nan)
+        label = f"{group}, mean {each.mean:.3f}"
+        colour = _GROUPS.get(group, GREEN)
+        axes.stairs(volumes, curves.DOUBT_EDGES, baseline=None, color=colour, label=label, lw=1.3)
+    axes.set(yscale="log", xlim=(0, curves.DOUBT_EDGES[-1]))
+    axes.yaxis.set_major_formatter(_PLAIN)
+    axes.yaxis.set_minor_locator(NullLocator())
+    axes.legend(loc="upper right")
+
+
+def sweep(figure: Figure, found: curves.Sweep) -> None:
+    title = "Volume" if found.dice is None else "Dice and volume"
+    axes = _axes(figure, f"{title} by threshold", "prediction threshold", "mL")
+    axes.plot(curves.THRESHOLDS, found.volume_ml, color=BLUE)
+    axes.set_xlim(0, 1)
+    axes.yaxis.label.set_color(BLUE)
+    if found.dice is not None and found.truth_ml is not None:
+        axes.axhline(found.truth_ml, color=BLUE, linestyle=":", label="true volume")
+        second = _second(axes, "Dice")
+        best = int(found.dice.argmax())
+        second.plot(curves.THRESHOLDS, found.dice, color=ORANGE)
+        label = f"best {found.dice[best]:.3f} at {curves.THRESHOLDS[best]:.2f}"
+        second.plot(curves.THRESHOLDS[best], found.dice[best], "o", c=ORANGE, ms=4, label=label)
+        handles = [*axes.get_legend_handles_labels()[0], *second.get_legend_handles_labels()[0]]
+        second.legend(handles=handles, loc="center right")
+
+
+def reliability(figure: Figure, regions: Mapping[str, Reliability]) -> None:
+    axes = _axes(figure, "Reliability", "mean probability", "share that is tumour")
+    axes.axline((0, 0), slope=1, color=GREY, linewidth=0.7)
+    for (name, bins), colour in zip(regions.items(), (BLUE, ORANGE), strict=False):
+        filled = bins.voxels >= _LEAST_BINNED
+        said, found = (each[filled] / bins.voxels[filled] for each in (bins.expected, bins.found))
+        axes.plot(said, found, "o-", ms=2.5, color=colour, label=f"{name}: error {bins.error:.1%}")
+    axes.set(xlim=(0, 1), ylim=(0, 1.02))
+    axes.legend(loc="upper left")
+
+
+def referral(figure: Figure, found: curves.Referral) -> None:
+    axes = _axes(figure, "Referral", "share of the brain kept, least doubted first", "Dice kept")
+    colours = iter((BLUE, ORANGE))
+    for name, dice in found.dice.items():
+        dash = {"random": ":", "ideal": "--"}.get(name)
+        axes.plot(RETAINED, dice, dash or "-", color=GREY if dash else next(colours), label=name)
+    # Further left little tumour is kept, and Dice rests on a few voxels.
+    axes.set_xlim(0.9, 1.001)
+    shown = np.concatenate([dice[RETAINED.index(0.9) :] for dice in found.dice.values()])
+    axes.set_ylim(np.fmin.reduce(shown, initial=0.98) - 0.02, 1.01)
+    axes.xaxis.set_major_formatter(PercentFormatter(1, decimals=0))
+    axes.legend(loc="best", ncols=2)
+
+
+def unsettled(figure: Figure, counts: NDArray, volumes_ml: NDArray) -> None:
+    axes = _axes(figure, "Convergence, projected", "samples", "mL that could cross")
+    axes.plot(counts, volumes_ml, color=BLUE)
+    axes.set(xscale="log", ylim=(0, None))
+    axes.xaxis.set_major_formatter(_PLAIN)
+
+
+def course(figure: Figure, found: curves.Course) -> None:
+    axes = _axes(figure, "Convergence on this slice", "samples", "area, mm²")
+    counts = np.arange(1, found.area_mm2.size + 1)
+    axes.plot(counts, found.area_mm2, color=BLUE)
+    axes.yaxis.label.set_color(BLUE)
+    axes.xaxis.set_major_locator(MaxNLocator(6, integer=True))
+    _second(axes, "mean deviation").plot(counts, found.deviation, color=ORANGE)
+
+
+def histogram(figure: Figure, values: NDArray, voxel: Sequence[int], truth: str) -> None:
+    spread = f", deviation {values.std(ddof=1):.3f}" if values.size > 1 else ""
+    below = f"probability: mean {values.mean():.3f}{spread}{truth}"
+    axes = _axes(figure, f"Voxel {', '.join(map(str, voxel))}", below, "samples")
+    axes.hist(values, np.linspace(0, 1, 26), color=BLUE)
+    axes.yaxis.set_major_locator(MaxNLocator(4, integer=True))
+    axes.set_xlim(0, 1)
+
+
+def inputs(figure: Figure, tensor: NDArray, order: Sequence[str], offsets: Sequence[int]) -> None:
+    """`tensor` is (sequence, slice offset, row, column)."""
+    figure.set_layout_engine("constrained")
+    grid = figure.subplots(len(offsets), len(order), squeeze=False)
+    for (row, place), axes in np.ndenumerate(grid):
+        image = axes.imshow(tensor[place, row], "gray", vmin=-4, vmax=6, interpolation="nearest")
+        channel = place * len(offsets) + row
+        axes.set_title(f"{channel}: {SEQUENCE_LABELS[order[place]]}, slice {offsets[row]:+d}")
+        axes.set_axis_off()
+    figure.colorbar(image, ax=grid, shrink=0.6, label="z-score in the brain", extend="min")
+
+
+def shares(figure: Figure, summary: Mapping[str, Any]) -> None:
+    """Of an `Explanation.summary`."""
+    margins = {"left": 0.11, "right": 0.97, "top": 0.87, "bottom": 0.21, "wspace": 0.1}
+    first, second = figure.subplots(1, 2, sharey=True, gridspec_kw=margins)
+    labels = list(SEQUENCE_LABELS.values())
+    places = np.arange(len(labels))
+    first.set(yticks=places, yticklabels=labels, ylim=(len(labels) - 0.4, -0.6), xlim=(0, 1.15))
+    first.set(title="Uncertainty", xlabel="share of the variance", xticks=[0, 0.5, 1])
+    first.xaxis.set_major_formatter(PercentFormatter(1))
+    if share := summary["uncertainty_share"]:
+        errors = summary["uncertainty_share_error"]
+        error = errors and [errors[name] for name in SEQUENCE_LABELS]
+        values = [share[name] for name in SEQUENCE_LABELS]
+        bars = first.barh(places, values, 0.7, xerr=error, color=BLUE, ecolor=GREY)
+        first.bar_label(bars, [f"{value:.0%}" for value in values], padding=2)
+    else:
+        first.text(0.5, 0.5, "not known", ha="center", transform=first.transAxes)
+    for key, shift, colour in (("lost", -0.18, MISSED), ("gained", 0.18, OVERCALLED)):
+        values = [summary["without"][name][f"{key}_ml"] for name in SEQUENCE_LABELS]
+        bars = second.barh(places + shift, values, 0.36, color=colour)
+        second.bar_label(bars, [f"{value:.2f} {key}" for value in values], padding=2, fontsize=6)
+    second.set(title="Prediction", xlabel="mL, without that sequence")
+    second.set_xlim(0, 1.7 * max(second.dataLim.x1, 0.01))
+    second.xaxis.set_major_locator(MaxNLocator(4))
+
+
+def cohort(figure: Figure, doubt: NDArray, dice: NDArray, label: str, chosen: int | None) -> None:
+    axes = _axes(figure, "Dice against uncertainty", label, "Dice")
+    axes.plot(doubt, dice, "o", color=BLUE, ms=5, alpha=0.8)
+    if chosen is not None:
+        axes.plot(doubt[chosen], dice[chosen], "o", mfc="none", color=ORANGE, ms=11, mew=1.5)
+    axes.margins(0.08, 0.12)
+
+
+def _axes(figure: Figure, title: str, across: str, up: str) -> Axes:
+    """With fixed margins: working them out would take longer than the drawing."""
+    axes = figure.add_axes((0.135, 0.21, 0.735, 0.67))
+    axes.set(title=title, xlabel=across, ylabel=up)
+    axes.yaxis.set_major_locator(MaxNLocator(4))
+    return axes
+
+
+def _second(axes: Axes, label: str) -> Axes:
+    second = axes.twinx()
+    second.set_ylabel(label, color=ORANGE)
+    second.spines["right"].set_visible(True)
+    second.yaxis.set_major_locator(MaxNLocator(4))
+    return second

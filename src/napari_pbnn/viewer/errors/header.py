@@ -1,0 +1,123 @@
+"""Above the tabs: whose prediction this is, both thresholds, and what the main dock is doing."""
+
+from functools import partial
+from pathlib import Path
+
+from qtpy.QtCore import QSignalBlocker, Qt
+from qtpy.QtWidgets import QFileDialog, QLabel, QSlider, QWidget
+
+from napari_pbnn.cases.roles import SEQUENCE_LABELS, SEQUENCES
+from napari_pbnn.errors import PbnnError
+from napari_pbnn.results.comparison import maker_of
+from napari_pbnn.results.importing import Predictions
+from napari_pbnn.viewer.errors.bench import Bench
+from napari_pbnn.viewer.errors.pages.page import choice, row
+from napari_pbnn.viewer.errors.work import Work, once
+from napari_pbnn.viewer.panels.parts import Text, button, column, tooltip
+
+_FILTERS = {"PNG (*.png)": ".png", "SVG (*.svg)": ".svg", "PDF (*.pdf)": ".pdf"}
+
+
+class Header(QWidget):
+    """The main dock lies behind this one, so what is needed of it is repeated here."""
+
+    def __init__(self, bench: Bench) -> None:
+        super().__init__()
+        self._bench, controller = bench, bench.controller
+        self.whose, self.doing, self.error = Text("small"), Text("small"), Text("error")
+        self.warnings = Text("warning")
+        self.cancel = button("Cancel", "Stop opening or sampling.", controller.cancel)
+        self.sample = button("Sample", "Run the model on this case.", controller.sample)
+        self.sequence = choice("The sequence under the overlays.", *SEQUENCE_LABELS.values())
+        self.sequence.setCurrentIndex(SEQUENCES.index(bench.sequence))
+        self.sequence.currentIndexChanged.connect(lambda at: bench.update(sequence=SEQUENCES[at]))
+        self.theirs = button(
+            "Predictions…",
+            "Show another program's masks, probabilities or folds for this case.",
+            self._ask_predictions,
+        )
+        self.figure = button(
+            "Figure…",
+            "Save this slice as the paper's Figure 10, as PNG, SVG or PDF.",
+            self._ask_figure,
+        )
+        self.work = Work()
+        self._layout = column(self)
+        self._layout.addLayout(row(self.sequence, self.theirs, self.figure, self.sample))
+        for widget in (self.whose, self.warnings, self.error):
+            self._layout.addWidget(widget)
+        self._layout.addLayout(row(self.doing, self.cancel, wide=self.doing))
+        self._layout.addWidget(self.work)
+        self.threshold = self._slider("threshold", "Prediction", 99)
+        self.uncertainty = self._slider("uncertainty_threshold", "Uncertainty", 50)
+        bench.follow(self._show, "maps", "result", "opening", "sampling", "error", "readouts")
+
+    def open_predictions(self, folder: Path) -> None:
+        if (case := self._bench.case) is not None:
+            source = self._bench.state.source
+            self._bench.controller.open_made(lambda: Predictions(folder).result(case), source)
+
+    def save_figure(self, file: Path) -> None:
+        """Of the slice on screen, in its plane."""
+        from napari_pbnn.results.figure import PLANES, save_figure
+
+        bench, canvas = self._bench, self._bench.main.canvas
+        if bench.result is None:
+            return
+        if not canvas.plane:
+            self.work.fail(PbnnError("A figure shows one slice. Leave the 3-D view first."))
+            return
+        axis = canvas.through
+        saving = partial(save_figure, bench.result, file, PLANES[axis], canvas.point[axis])
+        steps = once(partial(saving, per_image=bench.state.per_image_scale))
+        self.work.start("Drawing the figure…", steps, lambda _: self.doing.say(f"Saved: {file}"))
+
+    def _slider(self, field: str, label: str, most: int) -> QSlider:
+        slider, name, number = QSlider(Qt.Orientation.Horizontal), QLabel(label), QLabel()
+        slider.setRange(1, most)
+        slider.setToolTip(tooltip(f"The {label.lower()} threshold, as in Tumour and uncertainty."))
+        act = getattr(self._bench.controller, f"set_{field}")
+        slider.valueChanged.connect(lambda hundredths: act(hundredths / 100))
+        name.setFixedWidth(72)
+        self._layout.addLayout(row(name, slider, number, wide=slider))
+
+        def show() -> None:
+            value = getattr(self._bench.state, field)
+            number.setText(f"{value:.2f}")
+            with QSignalBlocker(slider):
+                slider.setValue(round(100 * value))
+
+        self._bench.follow(show, field)
+        return slider
+
+    def _show(self) -> None:
+        state, result = self._bench.state, self._bench.result
+        progress = state.opening or state.sampling
+        share = f" {progress.share:.0%}" if progress and progress.share else ""
+        self.doing.say(progress.text + share if progress else "")
+        self.cancel.setVisible(progress is not None)
+        self.sample.setVisible(bool(state.case and not result and not progress))
+        self.error.say(state.error)
+        self.theirs.setEnabled(state.case is not None)
+        self.figure.setEnabled(result is not None)
+        for slider in (self.threshold, self.uncertainty):
+            slider.setEnabled(result is None or result.has_doubt)
+        self.whose.say(f"{result.case.name}: {maker_of(result)}" if result else "")
+        doubts = [*(each.message for each in state.case.warnings)] if state.case else []
+        doubts += result.model.notes.values() if result else ()
+        more = f" (and {len(doubts) - 1} more)" * (len(doubts) > 1)
+        self.warnings.say(doubts[0] + more if doubts else "", "\n".join(doubts))
+
+    def _ask_predictions(self) -> None:
+        if folder := QFileDialog.getExistingDirectory(self, "Choose the folder of predictions"):
+            self.open_predictions(Path(folder))
+
+    def _ask_figure(self) -> None:
+        dialog = QFileDialog(self, "Save the figure", "figure", ";;".join(_FILTERS))
+        dialog.setAcceptMode(QFileDialog.AcceptMode.AcceptSave)
+        # The dialog adds the suffix itself, so that it asks about the file that will be replaced.
+        dialog.setDefaultSuffix("png")
+        dialog.filterSelected.connect(lambda chosen: dialog.setDefaultSuffix(_FILTERS[chosen]))
+        if dialog.exec():
+            self.save_figure(Path(dialog.selectedFiles()[0]))
+        dialog.deleteLater()
