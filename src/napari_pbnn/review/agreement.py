@@ -39,7 +39,7 @@ class Agreement:
             f"{self.cases} (Cohen's kappa {kappa})."
         )
         if self.dice is not None:
-            text += f" Mean Dice between their masks: {self.dice:.3f}, over {self.masks}."
+            text += f" Mean Dice between their masks: {self.dice:.3f} (n = {self.masks})."
         return text
 
 

@@ -71,10 +71,9 @@ def verdict_lines(verdict: Verdict, now: dict[str, Any] | None) -> Iterator[str]
     minutes, seconds = divmod(round(verdict.seconds), 60)
     when = verdict.at[:16].replace("T", " ")
     blind = f", blind to {verdict.hidden.describe()}" if verdict.hidden else ""
-    yield (
-        f"Verdict: {verdict.label}, by {verdict.reader}, {when} UTC, after "
-        f"{f'{minutes} min ' * (minutes > 0)}{seconds} s{blind}"
-    )
+    spent = f"{minutes} min {seconds} s" if minutes else f"{seconds} s"
+    yield f"Verdict: {verdict.label}"
+    yield f"By {verdict.reader}, {when} UTC, after {spent}{blind}"
     if verdict.comment:
         yield f"Comment: {verdict.comment}"
     if verdict.shown and verdict.shown != now:

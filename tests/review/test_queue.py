@@ -1,0 +1,212 @@
+"""The queue, and the cache that it fills."""
+
+import itertools
+import shutil
+from dataclasses import fields, replace
+from types import SimpleNamespace
+
+import nibabel as nib
+import numpy as np
+import pytest
+from review_files import RUN, Sampler, ball, finish, key_of, names, opened_review, write_balls
+
+from napari_pbnn.cases.case import CaseWarning
+from napari_pbnn.cohort.deferred import sampler_for
+from napari_pbnn.errors import PbnnError
+from napari_pbnn.results.folder import open_result
+from napari_pbnn.results.settings import Settings
+from napari_pbnn.review.opened import Opened
+from napari_pbnn.review.queue import Queue
+from napari_pbnn.review.run import Run
+from napari_pbnn.review.session import Review
+
+QUICK, FULL = RUN.quick.samples, RUN.full.samples
+
+
+def test_all_are_ranked_before_any_is_finished_and_rows_keep_their_places(fresh):
+    review, sampler, seen = Review.open(fresh, run=RUN), Sampler(), []
+    queue = Queue(review, sampler)
+    queue.focus(key_of(review, "b"), key_of(review, "c"))
+    for update in queue.run():
+        if update and update.changed:
+            opened = review.load(update.key)
+            text = review.summary_text(update.key, opened)
+            seen.append((review.row(update.key).status, opened.provisional, "Provisional" in text))
+            assert names(review) == "abc"
+    assert sampler.started == [(n, 0, QUICK) for n in "bca"] + [(n, QUICK, FULL) for n in "bca"]
+    assert seen == [("provisional", True, True)] * 3 + [("final", False, False)] * 3
+    assert len(list(review.cache.folder.glob("*/*/state.npz"))) == 3
+
+    assert review.order_is_stale
+    review.sort("trust")
+    assert (names(review), review.order_is_stale) == ("cba", False)
+    assert names(Review.open(fresh)) == "cba"
+
+
+def test_work_gives_way_to_a_hurried_case_and_then_goes_on(fresh):
+    review, sampler = Review.open(fresh, run=RUN), Sampler()
+    queue, ended = Queue(review, sampler), []
+    for update in queue.run():
+        if len(sampler.started) == 1:
+            queue.hurry(key_of(review, "c"))
+        if update and update.changed:
+            ended.append(review.row(update.key).name)
+    assert "".join(ended) == "ccabab"
+    assert sampler.started.count(("a", 0, QUICK)) == 1
+
+
+def test_the_finish_time_comes_true(fresh):
+    ticks, review, sampler = itertools.count(), Review.open(fresh, run=RUN), Sampler()
+    now = SimpleNamespace(s=0)
+
+    def start(*asked):  # Each slice takes a second.
+        sampling = sampler(*asked)
+        steps = sampling.run()
+        sampling.run = lambda: (setattr(now, "s", next(ticks) + 1) or step for step in steps)
+        return sampling
+
+    said = [(now.s, u) for u in Queue(review, start, lambda: now.s).run() if u and u.changed]
+    assert [at + update.ranked_in for at, update in said[:3]] == [said[2][0]] * 3
+    assert [at + update.seconds_left for at, update in said[3:]] == [now.s] * 3
+
+
+def test_a_failed_case_keeps_its_cause_and_stops_no_other(scans):
+    file = scans / "b" / "b_t2.nii.gz"
+    whole = file.read_bytes()
+    file.write_bytes(whole[:2000])
+    opened_review(scans)
+    review = Review.open(scans)
+    assert [row.status for row in review.rows()] == ["final", "final", "failed"]
+    assert "b_t2.nii.gz" in review.rows()[-1].cause
+    with pytest.raises(PbnnError, match="no result"):
+        review.give_verdict(key_of(review, "b"), "accept", None)
+    review.give_verdict(key_of(review, "b"), "unreadable", None)
+
+    file.write_bytes(whole)
+    review.rescan()
+    assert finish(review) == []
+    assert (review.rows()[-1].status, review.rows()[-1].verdict) == ("final", None)
+
+
+def test_a_fault_of_the_device_is_no_cases_own(fresh):
+    review = Review.open(fresh, run=RUN)
+    with pytest.raises(PbnnError, match="abacus"):
+        list(Queue(review, sampler_for(RUN, "abacus")).run())
+    assert {row.status for row in review.rows()} == {"waiting"}
+
+
+def test_two_windows_share_the_work(fresh):
+    samplers = Sampler(), Sampler()
+    runs = [Queue(Review.open(fresh, run=RUN), sampler).run() for sampler in samplers]
+    for run, sampler in zip(runs, samplers, strict=True):
+        while not sampler.started:
+            next(run)
+    assert [sampler.started[0][0] for sampler in samplers] == ["a", "b"]
+
+
+def test_the_cache_gives_what_was_computed(scans):
+    review = opened_review(scans)
+    cached = review.load(key_of(review, "b"))
+    anew = Opened.of(cached.result)
+    assert cached.calibrated
+    for each in fields(anew.assessment):
+        np.testing.assert_equal(*(getattr(o.assessment, each.name) for o in (cached, anew)))
+    np.testing.assert_equal(*([vars(f) for f in o.findings] for o in (cached, anew)))
+    assert cached.findings
+    assert cached.strip.along(1).tumour.sum() == pytest.approx(cached.result.volume_ml)
+
+
+def test_the_cache_goes_by_content_and_settings(scans):
+    shutil.rmtree(scans / "b")
+    shutil.rmtree(scans / "c")
+    for file in list((scans / "a").iterdir()):
+        nib.save(nib.load(file), scans / "a" / file.name[2:-3])
+        file.unlink()
+    (scans / "a").rename(scans / "z")
+
+    def sampled(**changes):
+        return finish(Review.open(scans, run=replace(RUN, **changes)))
+
+    assert sampled() == sampled(threshold=0.3) == []
+    review = Review.open(scans)
+    result = review.load(review.rows()[0].key).result
+    assert (result.case.name, result.threshold) == ("z", 0.3)
+    assert [step[1:] for step in sampled(settings=Settings(samples=30))] == [(FULL, 30)]
+    assert sampled() == []
+    assert sampled(settings=Settings(samples=QUICK, seed=1)) == [("z", 0, QUICK)]
+    # The same voxels elsewhere in the patient are another result.
+    for file in (scans / "z").iterdir():
+        image = nib.load(file, mmap=False)
+        moved = image.affine + np.eye(4, k=3)
+        nib.save(nib.Nifti1Image(np.asarray(image.dataobj), moved), file)
+    assert len(sampled()) == 2
+
+
+@pytest.mark.parametrize(("pattern", "again"), [("state.npz", 2), ("????????????.npz", 0)])
+def test_what_is_damaged_in_the_cache_is_made_again(scans, pattern, again):
+    review = opened_review(scans)
+    key = key_of(review, "a")
+    (file,) = (review.cache.folder / review.figures(key).entry).parent.glob(pattern)
+    file.write_bytes(file.read_bytes()[:5000])
+    assert (review.load(key), review.row(key).status) == (None, "waiting")
+    assert len(finish(review)) == again
+    assert review.load(key).calibrated
+
+
+def test_a_raw_case_is_prepared_once(tmp_path, monkeypatch):
+    prepared = []
+
+    def prepare_steps(source):
+        yield "Finding the brain", 0.5
+        prepared.append(source.name)
+        return SimpleNamespace(case=replace(ball(5), prepared=True))
+
+    skull = [CaseWarning("skull", "A skull.")]
+    monkeypatch.setattr("napari_pbnn.cases.assembling.input_warnings", lambda _: skull)
+    monkeypatch.setattr("napari_pbnn.cases.preparing.steps.prepare_steps", prepare_steps)
+    review = opened_review(write_balls(tmp_path / "raw", a=0))
+    opened = review.load(key_of(review, "a"))
+    assert (prepared, opened.result.case.fingerprint) == (["a"], ball(5).fingerprint)
+    assert "stripped" in opened.notes[0]
+
+
+def test_plain_masks_of_another_program_get_no_doubt(scans, tmp_path):
+    theirs = tmp_path / "theirs"
+    theirs.mkdir()
+
+    def predict(name, start):
+        image = nib.load(scans / "a" / "a_seg.nii.gz")
+        mask = np.asarray(image.dataobj).copy()
+        mask[:start] = 0
+        nib.save(nib.Nifti1Image(mask, image.affine), theirs / f"{name}.nii.gz")
+        return mask.sum() / 1000
+
+    volume_ml, _ = predict("a", 10), predict("stranger", 10)
+    review = Review.open(scans, run=Run(predictions=theirs))
+    assert finish(review) == []
+    assert [row.status for row in review.rows()] == ["final", "failed", "failed"]
+    assert "stranger" in " ".join(review.notes)
+    opened = review.load(key_of(review, "a"))
+    assert opened.result.volume_ml == pytest.approx(volume_ml)
+    assert (opened.doubt, opened.findings, opened.strip.along(0).doubt) == (None, (), None)
+    assert review.rows()[0].expected_dice is None
+
+    volume_ml = predict("a", 15)
+    assert opened_review(scans, run=None).rows()[0].volume_ml == pytest.approx(volume_ml)
+
+
+def test_predict_fills_the_cache(command, slabs, tmp_path):
+    folder, asked = shutil.copytree(slabs, tmp_path / "slabs"), ("--samples", 3, "--device", "cpu")
+    assert command("predict", folder).status == 2
+    assert command("predict", folder / "case_0", "--cache", *asked).status == 0
+    assert command("predict", folder / "case_1", "--out", tmp_path / "out", *asked).status == 0
+    shutil.rmtree(folder / "case_2")
+    run = Run(settings=Settings(samples=3))
+    review = Review.open(folder, run=run)
+    assert not review.load(key_of(review, "case_0")).provisional
+    assert finish(review) == []
+    saved = open_result(tmp_path / "out" / "case_1")
+    for each in (review, opened_review(tmp_path / "out")):
+        shown = each.load(key_of(each, "case_1"))
+        assert np.array_equal(shown.result.uncertainty, saved.uncertainty)
+        assert not shown.provisional
