@@ -73,7 +73,9 @@ def review(
             "There is no display. `napari-pbnn predict FOLDER --cache` samples without one, and "
             "`napari-pbnn report` exports a review."
         )
-    blinding = hide and Blinding(hide in ("truth", "both"), hide in ("uncertainty", "both"))
+    blinding = None
+    if hide is not None:
+        blinding = Blinding(hide in ("truth", "both"), hide in ("uncertainty", "both"))
     opened = Review.open(
         folder, reader=reader, run=run, options=read_options, blinding=blinding, store=store
     )

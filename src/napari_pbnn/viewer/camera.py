@@ -7,6 +7,7 @@ import numpy as np
 from napari import Viewer
 
 from napari_pbnn.viewer.controller import Controller
+from napari_pbnn.viewer.jobs import soon
 
 PLANES = ("axial", "coronal", "sagittal")
 """By the working axis that each cuts across."""
@@ -33,8 +34,8 @@ class Camera:
         self._events: list[tuple[Any, Any]] = []
         self._connect(self._turn, self._dims.events.order, self._dims.events.ndisplay)
         self._connect(self.fit, self._canvas.events.size)
-        self._connect(self._fit_new_panes, viewer.layers.events.inserted)
-        self._connect(self._fit_new_panes, viewer.layers.events.removed)
+        self._recount = soon(self._fit_new_panes)  # Layers may come and go in mid-batch.
+        self._connect(self._on_layers, viewer.layers.events.inserted, viewer.layers.events.removed)
         self._state.watch(self._look_at_case, "maps")
         self._state.watch(self._fit_new_panes, "layout", "maps")
 
@@ -130,6 +131,7 @@ class Camera:
 
     def detach(self) -> None:
         """Stop following the viewer."""
+        self._recount.stop()
         for event, callback in self._events:
             event.disconnect(callback)
 
@@ -141,6 +143,9 @@ class Camera:
     def _room(self) -> np.ndarray:
         pane = np.asarray(self._canvas.viewbox_size(self._viewer.layers), float)
         return np.maximum(pane - self.margin, 20)
+
+    def _on_layers(self) -> None:
+        self._recount.start()
 
     def _fit_new_panes(self) -> None:
         before, self._panes = self._panes, self._canvas.grid.actual_shape(self._viewer.layers)

@@ -13,6 +13,7 @@ from napari_pbnn.models.card import read_card
 from napari_pbnn.results.folder import ResultExists
 from napari_pbnn.viewer import opening
 from napari_pbnn.viewer.controller import Controller, Questions
+from napari_pbnn.viewer.jobs import Lane, once
 from napari_pbnn.viewer.layer_choice import LayerChoice
 from napari_pbnn.viewer.layers import Layers
 from napari_pbnn.viewer.state import Source
@@ -25,6 +26,7 @@ class Dialogs(Questions):
         self._viewer, self._layers, self._parent = viewer, layers, parent
         self._controller, self._state = controller, controller.state
         self._opened_in = self._saved_in = ""
+        self.listing = Lane()
 
     def open_folder(self) -> None:
         if folder := self._ask_folder("Open a case or a saved result"):
@@ -55,16 +57,19 @@ class Dialogs(Questions):
         from napari_pbnn.viewer.review.panels.reader import ask_reader
         from napari_pbnn.viewer.review.window import ReviewWindow
 
-        if not (folder := self._ask_folder("Choose the folder of cases to review")):
-            return
-        try:
-            review = ask_reader(Review.open(folder), self._parent)
-        except PbnnError as error:
+        def failed(error: PbnnError) -> None:
             self._state.update(error=str(error))
-            return
-        if review is not None:
+
+        def listed(review: Review) -> None:
+            try:
+                if chosen := ask_reader(review, self._parent):
+                    ReviewWindow(chosen, device=self._state.device)
+            except PbnnError as error:
+                failed(error)
+
+        if folder := self._ask_folder("Choose the folder of cases to review"):
             self._state.update(error="")
-            ReviewWindow(review, device=self._state.device)
+            self.listing.start(once(lambda: Review.open(folder)), done=listed, failed=failed)
 
     def analyse_errors(self) -> None:
         self._viewer.window.add_plugin_dock_widget("napari-pbnn", "Error analysis", tabify=True)

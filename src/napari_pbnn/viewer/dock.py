@@ -1,5 +1,6 @@
 """The dock: it makes the state, the controller, the layers and the panels, and joins them."""
 
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -65,9 +66,10 @@ class Dock(QWidget):
         moved = viewer.cursor.events.position
         moved.connect(follow_cursor)
         # Not a method: `destroyed` fires when this widget can no longer be called.
-        self._ending = [
+        self._ending: list[Callable[[], object]] = [
             state.forget_watchers,
             controller.close,
+            self.dialogs.listing.cancel,
             self.layers.detach,
             self.canvas.detach,
             self.arrivals.detach,
@@ -79,7 +81,8 @@ class Dock(QWidget):
     @property
     def busy(self) -> bool:
         """Whether anything that was set going has yet to reach the screen."""
-        return self.controller.busy or self.layers.busy or self.arrivals.busy
+        parts = (self.controller, self.layers, self.arrivals, self.dialogs.listing)
+        return any(part.busy for part in parts)
 
     def sizeHint(self) -> QSize:
         return QSize(_WIDTH, 2000)

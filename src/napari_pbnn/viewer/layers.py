@@ -194,7 +194,8 @@ class Layers:
 
     def _names(self) -> dict[Held, str]:
         assert self._maps is not None
-        panes, names = self._state.layout.panes, {}
+        panes = self._state.layout.panes
+        names: dict[Held, str] = {}
         for (number, content, kind), held in self._slots.items():
             name = caption = panes[number].title(self._maps.case)
             if kind != SCAN:
@@ -208,7 +209,7 @@ class Layers:
     # What they show
 
     def _show(self) -> None:
-        state = self._state
+        state, turning = self._state, []
         with self._changing():
             for slot, held in self._slots.items():
                 if held.overlay is None:
@@ -220,7 +221,11 @@ class Layers:
                 if bool(layer.opacity) != lit:
                     layer.opacity = held.overlay.opacity * lit
                 if layer.visible != shown and (shown or not repeated):
-                    layer.visible = shown
+                    turning.append(layer)
+            many = len(turning) > 1 and self._viewer.canvas.grid.enabled
+            with in_one_go(self._viewer, enabled=True) if many else nullcontext():
+                for layer in turning:
+                    layer.visible = not layer.visible
 
     def _refresh(self) -> None:
         focus, revised = self._controller.focus, self._state.revised_slices

@@ -32,7 +32,7 @@ def make_layer(kind: str, *, captioned: bool) -> Layer:
         layer.colorbar.size, layer.colorbar.font_size = (8, 90), 7
         layer.colorbar.position, layer.colorbar.box = "bottom_right", False
         layer.colorbar.visible = captioned
-        caption = {"position": "top_right", "font_size": 8, "box": False, "visible": captioned}
+        caption = {"position": "bottom_right", "font_size": 8, "box": False, "visible": captioned}
         layer.name_overlay.update(caption)
     return layer
 

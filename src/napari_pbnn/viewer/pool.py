@@ -2,13 +2,14 @@
 
 import gc
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from itertools import count
 from typing import Any
 
 from napari import Viewer
 from napari.components import LayerList
+from napari.components.grid import GridCanvas
 from napari.layers import Layer
 from numpy.typing import NDArray
 
@@ -115,15 +116,33 @@ class Pool:
 def in_one_go(viewer: Viewer, **grid_after: Any) -> Iterator[None]:
     """Have napari lay out the panes once, and not after each change. Remove no layer in it."""
     grid = viewer.canvas.grid
-    # A batch ends with a full collection, for removed layers' sake, which takes half a second.
-    # Frozen objects are left out of it.
-    gc.freeze()
-    try:
+    with ExitStack() as until_laid_out, viewer.layers.batched_update(), grid.events.blocker_all():
         # napari places its writing even in a batch, and fails on panes that it has yet to make.
-        with viewer.layers.batched_update(), grid.events.blocker_all():
-            grid.enabled = False
-            yield
-            for name, value in grid_after.items():
-                setattr(grid, name, value)
+        grid.enabled = False
+        yield
+        for name, value in grid_after.items():
+            setattr(grid, name, value)
+        until_laid_out.enter_context(_spared_work())
+
+
+@contextmanager
+def _spared_work() -> Iterator[None]:
+    """Save napari most of a second at the end of a batch.
+
+    It collects all garbage, for removed layers' sake; frozen objects are left out of that. And it
+    works out which layers each pane holds anew for every layer, at a cost cubic in their number.
+    """
+    work_out = GridCanvas.iter_viewboxes
+    panes: list[Any] = []
+
+    def recall(grid: GridCanvas, layers: Sequence[Layer]) -> Iterator[Any]:
+        panes[:] = panes or work_out(grid, layers)
+        return iter(panes)
+
+    gc.freeze()
+    GridCanvas.iter_viewboxes = recall
+    try:
+        yield
     finally:
+        GridCanvas.iter_viewboxes = work_out
         gc.unfreeze()

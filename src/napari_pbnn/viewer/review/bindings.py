@@ -1,7 +1,7 @@
 """Which key does what. The help, and a test of the manual, read this too."""
 
 from functools import partial
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from napari_pbnn.review.verdicts import CHOICES
 from napari_pbnn.viewer.camera import PLANES
@@ -17,8 +17,8 @@ def bindings(window: "ReviewWindow") -> dict[str, list[Key]]:
     """By heading."""
     desk, looking, editing, camera = window.desk, window.looking, window.editing, window.camera
 
-    def key(names: str, meaning: str, act: object, *arguments: object, **how: object) -> Key:
-        return Key(tuple(names.split()), meaning, partial(act, *arguments), **how)  # type: ignore[arg-type]
+    def key(names: str, meaning: str, act: Any, *arguments: object, **how: Any) -> Key:
+        return Key(tuple(names.split()), meaning, partial(act, *arguments), **how)
 
     def ours() -> bool:
         return not window.pointer.yields

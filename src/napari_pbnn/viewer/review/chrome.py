@@ -3,8 +3,10 @@
 from typing import Any
 
 from napari import Viewer
+from qtpy.QtCore import Qt
 from qtpy.QtWidgets import QDockWidget, QWidget
 
+_WIDE = 1700  # pixels
 _UNLIMITED = 16_777_215  # Qt's own largest size
 
 
@@ -23,18 +25,31 @@ class Chrome:
                 if dock not in ours and dock.isVisibleTo(self.window)
             ),
         ]
-        self.panels_shown = True
+        self.panels_shown, self._stood_aside = True, False
         self.toggle_panels()
 
+    def make_room(self, wanted: bool) -> None:
+        """On a small screen, the worklist stands aside for a layout of many panes."""
+        if wanted and self.window.width() < _WIDE and not self._worklist.isHidden():
+            self._worklist.hide()
+            self._stood_aside = True
+        elif not wanted and self._stood_aside:
+            self._worklist.show()
+            self._stood_aside = False
+
     def toggle_worklist(self) -> None:
+        self._stood_aside = False
         self._worklist.setVisible(self._worklist.isHidden())
 
     def toggle_panels(self) -> None:
         """napari's take the worklist's place."""
         self.panels_shown = shown = not self.panels_shown
+        self._stood_aside = False
         self._worklist.setVisible(not shown)
         for widget in self._napari_s:
             widget.setVisible(shown)
+        docks = [each for each in self._napari_s if isinstance(each, QDockWidget)]
+        self.window.resizeDocks(docks, [100] * len(docks), Qt.Orientation.Vertical)
         # Not hidden, which napari would remember for the user's other windows.
         self.window.statusBar().setMaximumHeight(_UNLIMITED * shown)
 

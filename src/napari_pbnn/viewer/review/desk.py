@@ -1,5 +1,6 @@
 """Opening cases, and judging them."""
 
+import time
 from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple
@@ -22,6 +23,7 @@ from napari_pbnn.viewer.review.stopwatch import Stopwatch
 
 _KEEP_UP_MS = 15_000
 _TYPING_PAUSE_MS = 400
+_GLANCE_S = 0.6  # A verdict sooner than this after the last is a key pressed twice.
 
 
 class Loaded(NamedTuple):
@@ -40,6 +42,7 @@ class Desk:
         self._ahead: tuple[str, Loaded | None] | None = None  # with None while it is fetched
         self._thresholds: dict[str, float] = {}
         self._edits_at_opening, self._typed = 0, False
+        self._advanced_to, self._shown_at = "", 0.0
         self._typing = soon(sitting.guarded(self._save_comment))
         self._typing.setInterval(_TYPING_PAUSE_MS)
         self._ticking = QTimer()
@@ -95,7 +98,7 @@ class Desk:
             self._ahead = None
             self._show(ready)
         else:
-            self._load()
+            self.load()
 
     def step(self, step: int, *, unread: bool = False) -> None:
         sitting = self._sitting
@@ -112,7 +115,7 @@ class Desk:
         if row is None:
             return
         if sitting.fresher or (sitting.opened is None and row.status in ("final", "provisional")):
-            self._load()
+            self.load()
         elif row.status == "final":
             sitting.update(notice="This result is final.")
         elif row.status != "missing":
@@ -132,13 +135,17 @@ class Desk:
             return
         self._thresholds[sitting.key] = threshold = round(min(max(threshold, 0.05), 0.95), 2)
         sitting.update(threshold=threshold)
-        self._start(self._loading, lambda: opened.at(threshold), self._show)
+        if opened.hidden != sitting.review.hidden(sitting.key):  # A verdict is revealing it.
+            self.load()
+        else:
+            self._start(self._loading, lambda: opened.at(threshold), self._show)
 
     def _leave(self, key: str | None) -> None:
         sitting, review = self._sitting, self._sitting.review
         self._editing.end_drag()
         self.save()
         self._loading.cancel()
+        self._advanced_to = ""
         sitting.mask, sitting.corrections = None, Corrections()
         sitting.update(
             key=key,
@@ -159,14 +166,15 @@ class Desk:
         rows, key = self._sitting.listed, self._sitting.key
         return neighbour(rows, key, unread=True) or neighbour(rows, key)
 
-    def _load(self) -> None:
+    def load(self) -> None:
+        """Read the chosen case anew."""
         if (key := self._sitting.key) is not None:
             self._start(self._loading, self._reader_of(key), self._show)
 
     def _reader_of(self, key: str) -> Callable[[], Opened | None]:
         review = self._sitting.review
         verdict = review.verdict(key)
-        threshold = self._thresholds.get(key) or (verdict and verdict.shown.get("threshold"))
+        threshold = self._thresholds.get(key, verdict.shown.get("threshold") if verdict else None)
         return lambda: (opened := review.load(key)) and opened.at(threshold)
 
     def _start(
@@ -183,6 +191,7 @@ class Desk:
         sitting, review, key = self._sitting, self._sitting.review, self._sitting.key
         assert key is not None
         if loaded is None:
+            self._shown_at = time.monotonic()
             sitting.update(loading=False)
             self.listing.refresh()
             self.listing.work()
@@ -205,9 +214,9 @@ class Desk:
             fresher=False,
             threshold=opened.result.threshold,
         )
-        self._edits_at_opening = sitting.edits
+        self._edits_at_opening, self._shown_at = sitting.edits, time.monotonic()
         if opened.provisional and review.status(key) == "final":  # It finished meanwhile.
-            self._load()
+            self.load()
         self._fetch_next()
 
     def _fetch_next(self) -> None:
@@ -234,14 +243,14 @@ class Desk:
             if sitting.opened is not None:
                 self._fetch_next()
         elif sitting.opened is None:
-            self._load()
+            self.load()
         elif sitting.opened.provisional and sitting.review.status(key) == "final":
             # The outline and the findings do not change under a reader who is working on them.
             at_work = sitting.drag or sitting.finding is not None
             if at_work or sitting.edits != self._edits_at_opening:
                 sitting.update(fresher=True)
             else:
-                self._load()
+                self.load()
                 sitting.update(notice="The full result replaces the provisional one.")
 
     # What is saved
@@ -257,18 +266,23 @@ class Desk:
         if key is None or sitting.loading:
             sitting.update(notice="No verdict was recorded: wait for the case to show.")
             return
+        if key == self._advanced_to and time.monotonic() - self._shown_at < _GLANCE_S:
+            sitting.update(notice="No verdict was recorded: this is the next case already.")
+            return
         self._editing.end_drag()
         self.save()
         opened = sitting.opened
-        verdict = review.give_verdict(key, choice, opened and opened.result, sitting.comment)
+        result = opened.result if opened else None
+        verdict = review.give_verdict(key, choice, result, sitting.comment)
         sitting.update(verdict=verdict)
         self.listing.refresh()
         said = f"{review.row(key).name}: {verdict.label}."
         if opened is not None and opened.hidden != review.hidden(key):
-            self._load()
+            self.load()
             said += f" Now with {opened.hidden.describe()}; → goes on."
         elif following := neighbour(sitting.listed, key, unread=True):
             self.open(following)
+            self._advanced_to = following
         else:
             said += " No other case in the list needs a verdict."
         sitting.update(notice=said)
@@ -291,7 +305,7 @@ class Desk:
         sitting.update(verdict=review.verdict(key))
         if (opened := sitting.opened) is None:
             if review.status(key) in ("final", "provisional"):
-                self._load()
+                self.load()
         elif (opened.hidden | review.hidden(key)) != opened.hidden:
             self.change_reader(review)
         elif (corrections := review.corrections(key)) != sitting.corrections:

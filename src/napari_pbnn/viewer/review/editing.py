@@ -84,9 +84,11 @@ class Editing:
         sitting.mask = corrections.apply(predicted)
         at = np.concatenate([sitting.corrections.voxels, corrections.voxels])
         changes.flat[at] = sitting.mask.flat[at].astype(np.int8) - predicted.flat[at]
+        sitting.corrections = corrections
         if at.size:
             self._controller.put_overlay(CORRECTIONS, LOOKS[CORRECTIONS], changes)
-        sitting.update(corrections=corrections, edits=sitting.edits + 1, **change)
+            self._controller.show_overlay(CORRECTIONS, True)
+        sitting.update(edits=sitting.edits + 1, **change)
 
     def _make(self, after: Corrections) -> bool:
         key, before = self._sitting.key, self._sitting.corrections

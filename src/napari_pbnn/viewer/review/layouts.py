@@ -14,7 +14,7 @@ from napari_pbnn.viewer.overlays import OVERLAYS, Overlay
 FOUR, FIGURE = "four", "figure"
 LAYOUTS = {**SEQUENCE_LABELS, FOUR: "All four sequences", FIGURE: "The paper's Figure 10"}
 DOUBT, CORRECTIONS = "doubt", "corrections"
-ADDED, REMOVED = "#3dff8f", "#ff4d6d"
+ADDED, REMOVED = "#3dff8f", "#9a86ff"
 FIGURE_MAPS = ("truth", "prediction", "uncertainty", "discrepancy")
 
 LOOKS = {
@@ -23,7 +23,7 @@ LOOKS = {
         "Where your corrections differ from the prediction.",
         {1: ADDED, -1: REMOVED},
         {1: "you added", -1: "you removed"},
-        opacity=0.35,
+        opacity=0.4,
     ),
     "truth": replace(OVERLAYS["truth"], outline=False, opacity=0.5),
     "prediction": replace(OVERLAYS["prediction"], outline=False, opacity=0.5),

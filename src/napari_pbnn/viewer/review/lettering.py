@@ -22,7 +22,7 @@ _EDGES = {
 _TOP_LEFT, _TOP_RIGHT = _A.AlignTop | _A.AlignLeft, _A.AlignTop | _A.AlignRight
 _GREY = "#b8bcc4"
 _LINE = 15  # pixels
-_NARROW = 330  # pixels: a narrower pane has no room beside its top and bottom letters
+_NARROW = 280  # pixels: a narrower pane gets smaller writing, and less of it
 
 
 def write(
@@ -58,24 +58,26 @@ class Lettering:
             return
         pane, box = state.layout.panes[view.pane], view.rect.adjusted(6, 3, -6, -3)
         narrow = box.width() < _NARROW
-        size = 8 if narrow else 11
-        write(painter, box, pane.title(state.maps.case), size=size, bold=True)
-        lettered = box.adjusted(0, _LINE * narrow, 0, 0)
-        if narrow:  # A tall pane has its top and bottom letters by the brain, clear of the legend.
-            spare = max(lettered.height() - 1.25 * lettered.width() - 2 * _LINE, 0) / 2
-            lettered.adjust(0, spare, 0, -spare)
-        for edge, letter in self._camera.letters().items():
-            write(painter, lettered, letter, _GREY, _EDGES[edge], size=size + 1, bold=True)
-        for name in set(pane.overlays) & set(layouts.FIGURE_MAPS) - state.maps.arrays.keys():
-            painter.fillRect(view.rect.adjusted(0, _LINE + 4, 0, 0), QColor("black"))
+        absent = set(pane.overlays) & set(layouts.FIGURE_MAPS) - state.maps.arrays.keys()
+        for name in absent:
+            painter.fillRect(view.rect, QColor("black"))
             write(painter, box, layouts.why_absent(name, opened), _GREY, _A.AlignCenter)
+        write(painter, box, pane.title(state.maps.case), size=9 if narrow else 11, bold=True)
+        if absent:
+            return
+        # The letters keep clear of long captions and, in a tall pane, of the legends.
+        spare = (box.height() - 1.1 * box.width() - 2 * _LINE) / 2
+        spare = max(spare, _LINE) if state.layout.panes[-1].caption else 0
+        for edge, letter in self._camera.letters().items():
+            lettered = box.adjusted(0, spare, 0, -spare)
+            write(painter, lettered, letter, _GREY, _EDGES[edge], size=12 - 2 * narrow, bold=True)
         if first:
-            self._write_place(
-                painter, view, box.adjusted(0, _LINE + 4 * (not narrow), 0, 0), narrow
-            )
+            self._write_place(painter, view, box.adjusted(0, _LINE + 3, 0, 0), narrow)
             _scale_bar(painter, view, box)
-        if not state.bare and (last or state.layout.panes[0].overlays != pane.overlays or first):
-            self._write_legend(painter, box, pane.overlays, masks=first, maps=last or not first)
+        if not state.bare:
+            # Panes with the same overlays share one legend and one scale.
+            own = pane.overlays != state.layout.panes[0].overlays
+            self._write_legend(painter, box, pane.overlays, masks=first, maps=last or own)
 
     def _write_place(self, painter: QPainter, view: View, box: QRectF, narrow: bool) -> None:
         maps = self._state.maps
@@ -94,14 +96,16 @@ class Lettering:
         assert state.maps is not None and sitting.opened is not None
         lines = {}
         if masks:
-            lines["corrected outline" if sitting.corrections else "model's outline"] = PREDICTED
+            lines["corrected outline" if sitting.corrections else "predicted outline"] = PREDICTED
             if sitting.truth_on and "truth" in state.maps.arrays:
                 lines["truth"] = TRUE
         for name in filter((state.shown & state.maps.arrays.keys()).__contains__, names):
             overlay = state.maps.overlays[name]
             if overlay.colormap and maps:
                 title = sitting.opened.doubt_name if name == layouts.DOUBT else "standard deviation"
-                _colour_bar(painter, box, overlay, title)
+                _colour_bar(
+                    painter, box, overlay, title + ", uncorrected" * bool(sitting.corrections)
+                )
             elif name != layouts.CORRECTIONS or (masks and sitting.corrections):
                 lines.update({text: overlay.colours[n] for n, text in overlay.legend.items()})
         for up, (text, colour) in enumerate(reversed(lines.items()), 1):
@@ -127,8 +131,8 @@ def veil_text(sitting: Sitting) -> str:
         return "No case is open."
     if sitting.loading:
         return f"Opening {row.name}…"
-    if row.cause:
-        return f"{row.name}\n\n{row.cause}"
+    if cause := row.cause or sitting.standstill:
+        return f"{row.name}\n\n{cause}"
     if row.status == "waiting":
         return f"{row.name} is being sampled.\nIt opens as soon as there is a first result."
     return f"{row.name} could not be shown."
@@ -140,8 +144,10 @@ def draw_veil(painter: QPainter, box: QRectF, text: str) -> None:
     write(painter, box.adjusted(40, 0, -40, 0), text, _GREY, _A.AlignCenter, size=11)
 
 
-def draw_banner(painter: QPainter, box: QRectF, text: str) -> None:
-    write(painter, box.adjusted(0, 4, -6, 0), text, AMBER, _TOP_RIGHT, size=9, bold=True)
+def draw_banner(painter: QPainter, box: QRectF, text: str, *, rows: int) -> None:
+    """In the gap between two rows of panes, or else in the corner."""
+    align = _A.AlignCenter if rows == 2 else _TOP_RIGHT
+    write(painter, box.adjusted(6, 4, -6, -4), text, AMBER, align, bold=True)
 
 
 def _scale_bar(painter: QPainter, view: View, box: QRectF) -> None:

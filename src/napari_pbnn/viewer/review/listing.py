@@ -19,7 +19,9 @@ class Listing:
     def __init__(self, sitting: Sitting, device: str, changed: Callable[[str], object]) -> None:
         self._sitting, self._device, self._changed = sitting, device, changed
         self.working, self.scanning = Lane(), Lane()
+        self._again = False
         self.begin()
+        sitting.watch(self._on_edit, "edits")
 
     def begin(self) -> None:
         """Take up the sitting's review, which may be new."""
@@ -32,8 +34,10 @@ class Listing:
 
     def work(self) -> None:
         """Start the queue, unless it is running."""
-        if self._sitting.queue is None:
-            self._sitting.update(queue=Update("", False, "Starting", 0, None, None))
+        # A queue that seems to run may have just looked at its last case.
+        self._again = self._sitting.queue is not None
+        if not self._again:
+            self._sitting.update(queue=Update("", False, "Starting", 0, None, None), standstill="")
             self.working.start(
                 self.queue.run(), step=self._take, done=self._on_idle, failed=self._on_standstill
             )
@@ -79,8 +83,18 @@ class Listing:
             self._changed(update.key)
 
     def _on_idle(self, _: object) -> None:
-        self._sitting.update(queue=None)
-        self.refresh()
+        if self._again:
+            self._sitting.queue = None
+            self.work()
+        else:
+            self._sitting.update(queue=None)
+            self.refresh()
+
+    def _on_edit(self) -> None:
+        if (row := self._sitting.row) and row.corrected != bool(self._sitting.corrections):
+            self.refresh()
 
     def _on_standstill(self, error: PbnnError) -> None:
-        self._sitting.update(queue=None, error=f"Sampling has stopped; F5 tries again. {error}")
+        self._sitting.update(
+            queue=None, standstill=f"Sampling has stopped; F5 tries again. {error}"
+        )

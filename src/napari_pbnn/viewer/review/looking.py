@@ -15,12 +15,13 @@ class Looking:
     def __init__(self, sitting: Sitting, state: State, layers: Layers, camera: Camera) -> None:
         self._sitting, self.state, self.layers, self.camera = sitting, state, layers, camera
         sitting.watch(self._show, "layout", "doubt_on")
+        state.watch(lambda: sitting.update(doubt_on=layouts.DOUBT in state.shown), "shown")
 
     def show_case(self, opened: Opened, maps: Maps, *, same_case: bool) -> None:
         before = self.state.maps
         if same_case and before is not None:
             maps.windows = before.windows
-        self._show(maps=maps, result=opened.result, keeps_view=same_case)
+        self._show(maps=maps, result=opened.result, keeps_view=same_case and before is not None)
 
     def choose_layout(self, choice: str) -> None:
         self._sitting.update(layout=choice)
@@ -48,7 +49,11 @@ class Looking:
         self.state.update(bare=hidden)
 
     def toggle_doubt(self) -> None:
-        if self._has(layouts.DOUBT):
+        if not self._has(layouts.DOUBT):
+            return
+        if self._sitting.layout == layouts.FIGURE:
+            self._sitting.update(notice="The map of doubt lies over layouts 1 to 5.")
+        else:
             self._sitting.update(doubt_on=not self._sitting.doubt_on)
 
     def toggle_truth(self) -> None:
@@ -84,6 +89,10 @@ class Looking:
     def _show(self, **case: object) -> None:
         sitting, maps = self._sitting, case.get("maps", self.state.maps)
         if isinstance(maps, Maps):
-            shown = frozenset(layouts.LOOKS) - ({layouts.DOUBT} if not sitting.doubt_on else set())
+            off = {
+                layouts.DOUBT: not sitting.doubt_on,
+                layouts.CORRECTIONS: not sitting.corrections,
+            }
+            shown = frozenset(name for name in layouts.LOOKS if not off.get(name))
             layout = layouts.layout_of(sitting.layout, maps.case)
             self.state.update(layout=layout, shown=shown, **case)

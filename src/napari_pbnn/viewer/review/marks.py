@@ -17,7 +17,7 @@ from napari_pbnn.viewer.review.sitting import ADD, REMOVE, RULER, Sitting
 from napari_pbnn.viewer.review.strokes import Stroke
 from napari_pbnn.viewer.state import State
 
-FINDING, MEASURED = "#ffffff", "#ffe066"
+FINDING = MEASURED = "#ffffff"
 _BRUSHES = {ADD: ADDED, REMOVE: REMOVED}
 
 
@@ -106,13 +106,13 @@ def _stroke(painter: QPainter, view: View, stroke: Stroke) -> None:
                 painter.drawEllipse(end, 2, 2)
         write(painter, line.p2() + QPointF(7, 2), f"{stroke.length_mm:.1f} mm", MEASURED, bold=True)
         return
-    colour = QColor(_BRUSHES[stroke.tool])
-    colour.setAlpha(110)
-    line = QPen(colour, stroke.width_mm * abs(view.steps[0]))
-    line.setCapStyle(Qt.PenCapStyle.RoundCap)
-    line.setJoinStyle(Qt.PenJoinStyle.RoundJoin)
+    tint = QColor(_BRUSHES[stroke.tool])
+    tint.setAlpha(110)
+    brush = QPen(tint, stroke.width_mm * abs(view.steps[0]))
+    brush.setCapStyle(Qt.PenCapStyle.RoundCap)
+    brush.setJoinStyle(Qt.PenJoinStyle.RoundJoin)
     points = [view.to_screen(place) for place in stroke.places]
     path = QPainterPath(points[0] + QPointF(0.01, 0))
     for point in points:
         path.lineTo(point)
-    painter.strokePath(path, line)
+    painter.strokePath(path, brush)

@@ -49,6 +49,7 @@ class Pointer(QObject):
         self.position: QPointF | None = None
         self._pressed_at, self._doing, self._moved = QPointF(), "", False
         self._wheel = Wheel()
+        self._lie: tuple[Any, ...] = ()
         glass.canvas.installEventFilter(self)
         sitting.watch(self._drop_drag, "key", "tool")
 
@@ -67,6 +68,7 @@ class Pointer(QObject):
         if isinstance(event, QMouseEvent) and self.yields:
             return False
         before, self.position = self.position or event.position(), event.position()
+        self._shape_cursor()  # napari resets it at each zoom.
         if self._sitting.opened is None:
             return True
         if isinstance(event, QWheelEvent):
@@ -126,6 +128,9 @@ class Pointer(QObject):
 
     def _drop_drag(self) -> None:
         self._doing = ""
+        self._shape_cursor()
+
+    def _shape_cursor(self) -> None:
         shape = (
             Qt.CursorShape.ArrowCursor if self._sitting.tool == LOOK else Qt.CursorShape.CrossCursor
         )
@@ -138,7 +143,10 @@ class Pointer(QObject):
                 self._editing.end_drag()
             return
         place = view.to_voxel(position)
-        if sitting.drag is not None and not sitting.drag.lies_in(view.through, view.point):
+        # If a key has moved the picture, the line must not jump across it.
+        lie = (view.rect, view.axes, view.point[view.through], *view.centre, *view.steps)
+        if lie != self._lie:
+            self._lie = lie
             self._editing.end_drag()
         if sitting.drag is None:
             sitting.update(drag=Stroke(sitting.tool, view.through, place[None], sitting.brush_mm))

@@ -31,8 +31,8 @@ class Sitting(Watched):
         Rises whenever the reader or their blinding has changed.
     rows, listed
         Every case in the standing `order`, and those that pass `search` and the filter `show`.
-    queue
-        What the queue is doing; None while it is not running.
+    queue, standstill
+        What the queue is doing, or None; and why it cannot go on, if it cannot.
     key, opened
         The chosen case, and what is on screen of it: None while it loads, or has no result.
     fresher
@@ -60,6 +60,7 @@ class Sitting(Watched):
     order: tuple[str, bool] = ("name", False)
     order_is_stale: bool = False
     queue: Update | None = None
+    standstill: str = ""
 
     key: str | None = None
     loading: bool = False

@@ -21,6 +21,7 @@ from napari_pbnn.viewer.review.chrome import Chrome
 from napari_pbnn.viewer.review.desk import Desk
 from napari_pbnn.viewer.review.editing import Editing
 from napari_pbnn.viewer.review.keys import Keyboard
+from napari_pbnn.viewer.review.layouts import FIGURE
 from napari_pbnn.viewer.review.looking import Looking
 from napari_pbnn.viewer.review.marks import Marks
 from napari_pbnn.viewer.review.panels.case import CasePanel
@@ -75,7 +76,7 @@ class ReviewWindow(QObject):
         self.glass = Glass(viewer, window, self.camera, self.layers, self._draw)
         self.pointer = Pointer(viewer, self.glass, sitting, self.looking, self.editing)
         self.toolbar = Toolbar(sitting, self.looking)
-        self.strip = SliceStrip(sitting, self.camera)
+        self.strip = SliceStrip(sitting, self.looking)
         around_canvas = self.glass.canvas.parentWidget().layout()
         around_canvas.insertWidget(0, self.toolbar)
         around_canvas.insertWidget(2, self.strip)
@@ -129,8 +130,10 @@ class ReviewWindow(QObject):
     def _follow(self, controller: Controller) -> None:
         sitting, state, dims = self.sitting, self.state, self.viewer.dims
         drawn = ("key", "rows", "loading", "opened", "edits", "finding", "truth_on", "pointed")
-        sitting.watch(self.glass.update, *drawn, "tool", "brush_mm", "drag", "rulers")
+        sitting.watch(self.glass.update, *drawn, "tool", "brush_mm", "drag", "rulers", "standstill")
         state.watch(self.glass.update, "maps", "layout", "shown", "bare")
+        sitting.watch(lambda: self.chrome.make_room(sitting.layout == FIGURE), "layout")
+        state.watch(self._restore_layers, "maps")
         for box in (self.verdict.comment, self.worklist.search):
             box.returnPressed.connect(self.glass.canvas.setFocus)
 
@@ -157,6 +160,11 @@ class ReviewWindow(QObject):
         self.window.destroyed.connect(partial(call_once, self._ending))
         QApplication.instance().aboutToQuit.connect(partial(call_once, self._ending))
 
+    def _restore_layers(self) -> None:
+        """Deleting every scan's layer closes the case, which a review has no use for."""
+        if self.state.maps is None and self.sitting.opened is not None:
+            self.desk.load()
+
     def _draw(self, painter: QPainter, views: list[View]) -> None:
         sitting, whole = self.sitting, QRectF(self.glass.rect())
         if sitting.opened is None:
@@ -168,4 +176,5 @@ class ReviewWindow(QObject):
             self._marks.draw(painter, view, self.pointer.position)
             self._lettering.draw(painter, view, first=view is ours[0], last=view is ours[-1])
         painter.setClipping(False)
-        lettering.draw_banner(painter, whole, lettering.banner(sitting, self.state))
+        banner = lettering.banner(sitting, self.state)
+        lettering.draw_banner(painter, whole, banner, rows=self.state.layout.rows)

@@ -11,7 +11,7 @@ from napari_pbnn.viewer.review.looking import Looking
 from napari_pbnn.viewer.review.panels.parts import ROW_HEIGHT, action, set_up_table
 from napari_pbnn.viewer.review.sitting import ADD, REMOVE, RULER, Sitting
 
-_COLUMNS = {"": 14, "Finding": 0, "Side": 46, "mL": 34, "Score": 36, "You": 56}
+_COLUMNS = {"": 14, "Finding": 0, "Side": 54, "mL": 34, "Score": 36, "You": 62}
 _RULED = {None: "", "accepted": "kept", "added": "included", "removed": "excluded"}
 
 

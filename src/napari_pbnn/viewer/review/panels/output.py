@@ -48,10 +48,8 @@ class OutputPanel(Column):
 
     def copy_summary(self) -> None:
         sitting = self._sitting
-        if sitting.key is not None and not sitting.loading:
-            QApplication.clipboard().setText(
-                sitting.review.summary_text(sitting.key, sitting.opened)
-            )
+        if sitting.key and not sitting.loading and (clipboard := QApplication.clipboard()):
+            clipboard.setText(sitting.review.summary_text(sitting.key, sitting.opened))
             sitting.update(notice="The summary is copied.")
 
     def offer_exports(self) -> None:
@@ -77,7 +75,7 @@ class OutputPanel(Column):
 
         review, row = self._sitting.review, None if whole else self._sitting.row
         if file := self._ask(row.name if row else "review", ".html"):
-            self._write(file, lambda: write_report(review, file, only=row and row.key))
+            self._write(file, lambda: write_report(review, file, only=row.key if row else None))
 
     def _table(self) -> None:
         from napari_pbnn.review.exporting import write_csv

@@ -40,6 +40,8 @@ def set_up_table(table: QTableView, stretching: int) -> None:
     table.setSelectionMode(QAbstractItemView.SelectionMode.SingleSelection)
     table.setEditTriggers(QAbstractItemView.EditTrigger.NoEditTriggers)
     table.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
+    # Dragging would move the highlight off the row that the keys act on.
+    table.mouseMoveEvent = lambda _: None  # type: ignore[method-assign]
     table.setShowGrid(False)
     table.setWordWrap(False)
     table.setStyleSheet(

@@ -33,20 +33,25 @@ class ReaderDialog(QDialog):
 
     def chosen(self) -> Review:
         """The same review, as the reader who is named."""
-        review = self._review
-        return Review.open(
-            review.folder,
-            reader=self.name.text(),
-            run=review.run,
-            options=review.options,
-            blinding=Blinding(self.truth.isChecked(), self.uncertainty.isChecked()),
-            store=review.store.file,
-        )
+        review, name = self._review, reader_name(self.name.text())
+        if name != review.reader:
+            review = Review.open(
+                review.folder,
+                reader=name,
+                run=review.run,
+                options=review.options,
+                store=review.store.file,
+            )
+            review.notes = self._review.notes
+        review.set_blinding(self._ticked())
+        return review
+
+    def _ticked(self) -> Blinding:
+        return Blinding(self.truth.isChecked(), self.uncertainty.isChecked())
 
     def _recall(self, name: str) -> None:
         """A reader who is blinded stays so, unless they untick it."""
-        ticked = Blinding(self.truth.isChecked(), self.uncertainty.isChecked())
-        self._show(ticked | self._review.blinding_of(reader_name(name)))
+        self._show(self._ticked() | self._review.blinding_of(reader_name(name)))
 
     def _show(self, blinding: Blinding) -> None:
         self.truth.setChecked(blinding.truth)

@@ -8,27 +8,31 @@ from qtpy.QtCore import QPointF, QRectF, Qt
 from qtpy.QtGui import QColor, QPainter
 from qtpy.QtWidgets import QWidget
 
-from napari_pbnn.viewer.camera import ENDS, Camera
+from napari_pbnn.viewer.camera import ENDS
 from napari_pbnn.viewer.glass import pen
 from napari_pbnn.viewer.overlays import MISSED, PREDICTED
 from napari_pbnn.viewer.panels.parts import tooltip
 from napari_pbnn.viewer.review.lettering import write
+from napari_pbnn.viewer.review.looking import Looking
 from napari_pbnn.viewer.review.pointer import Wheel
 from napari_pbnn.viewer.review.sitting import Sitting
 
 _COLOURS = {"tumour": PREDICTED, "doubt": "#e56bd0", "error": MISSED}
+_FAINTEST = {"doubt": 0.02}  # of the highest: every slice of brain has a little
 _LABELS, _HEAD, _HEIGHT = 56, 15, 66  # pixels
 
 
 class SliceStrip(QWidget):
-    def __init__(self, sitting: Sitting, camera: Camera) -> None:
+    def __init__(self, sitting: Sitting, looking: Looking) -> None:
         super().__init__()
-        self._sitting, self._camera, self._wheel = sitting, camera, Wheel()
+        self._sitting, self._looking, self._camera = sitting, looking, looking.camera
+        self._wheel = Wheel()
         self._tumour: tuple[Any, NDArray] = (None, np.zeros(0))
         self.setFixedHeight(_HEIGHT)
         self.setToolTip(
             tooltip(
-                "How much tumour, doubt and error each slice has, each to its own scale. Numbers "
+                "Slice by slice, each to its own scale: the tumour, and the prediction's doubt and "
+                "error. Numbers "
                 "are findings. Click or drag to go to a slice."
             )
         )
@@ -50,6 +54,15 @@ class SliceStrip(QWidget):
         """Where across the strip a slice's middle is."""
         return _LABELS + (index + 0.5) * self._pitch()
 
+    def badges(self) -> dict[int, QRectF]:
+        """Each finding's number: over its slice, or beside it if another is there."""
+        opened, axis, boxes, free = self._sitting.opened, self._camera.through, {}, 0.0
+        slices = [finding.voxel[axis] for finding in opened.findings] if opened else []
+        for number in np.argsort(slices).tolist():
+            boxes[number] = QRectF(max(self.place_of(slices[number]) - 5.5, free), 1, 11, _HEAD - 3)
+            free = boxes[number].right() + 2
+        return boxes
+
     def paintEvent(self, event: Any) -> None:
         painter = QPainter(self)
         painter.fillRect(self.rect(), QColor("#101216"))
@@ -59,11 +72,15 @@ class SliceStrip(QWidget):
         painter.end()
 
     def mousePressEvent(self, event: Any) -> None:
-        if self._sitting.mask is not None:
-            self._camera.go_to_slice(int((event.position().x() - _LABELS) // self._pitch()))
+        for number, box in self.badges().items():
+            if box.contains(event.position()):
+                self._looking.go_to_finding(number)
+                return
+        self.mouseMoveEvent(event)
 
     def mouseMoveEvent(self, event: Any) -> None:
-        self.mousePressEvent(event)
+        if self._sitting.mask is not None:
+            self._camera.go_to_slice(int((event.position().x() - _LABELS) // self._pitch()))
 
     def wheelEvent(self, event: Any) -> None:
         self._camera.step(self._wheel.notches(event))
@@ -80,7 +97,7 @@ class SliceStrip(QWidget):
             floor, colour = _HEAD + number * height - 1, QColor(_COLOURS[name])
             write(painter, QPointF(4, floor - 14), name, _COLOURS[name], size=8)
             painter.fillRect(QRectF(_LABELS, floor, pitch * len(values), 1), QColor("#3a3f4a"))
-            for index in np.flatnonzero(values > 1e-4).tolist():
+            for index in np.flatnonzero(values > values.max() * _FAINTEST.get(name, 0)).tolist():
                 bar = max((height - 2) * values[index] / values.max(), 1)
                 painter.fillRect(QRectF(_LABELS + index * pitch, floor - bar, pitch, bar), colour)
 
@@ -91,13 +108,10 @@ class SliceStrip(QWidget):
         sides = (Qt.AlignmentFlag.AlignLeft, Qt.AlignmentFlag.AlignRight)
         for letter, side in zip(ENDS[axis], sides, strict=True):
             write(painter, head, letter, "#b8bcc4", side, size=8)
-        free = 0.0
-        findings = sorted(enumerate(sitting.opened.findings), key=lambda each: each[1].voxel[axis])
-        for number, finding in findings:
-            left = max(self.place_of(finding.voxel[axis]) - 4, free)
-            free, current = left + 9, number == sitting.finding
-            colour = "white" if current else "#b8bcc4"
-            write(painter, QPointF(left, 0), str(number + 1), colour, size=8, bold=current)
+        for number, box in self.badges().items():
+            current = number == sitting.finding
+            painter.fillRect(box, QColor("#009ec8" if current else "#3a3f4a"))
+            write(painter, box, str(number + 1), "white", Qt.AlignmentFlag.AlignCenter, size=7)
         here = self.place_of(self._camera.point[axis])
         painter.setPen(pen("white", 1))
         painter.drawLine(QPointF(here, _HEAD - 2), QPointF(here, _HEIGHT))

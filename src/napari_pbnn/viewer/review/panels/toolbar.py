@@ -47,6 +47,6 @@ class Toolbar(Column):
             each.setChecked(choice == sitting.layout)
         self.doubt.setEnabled(opened is not None and opened.doubt is not None)
         self.truth.setEnabled(opened is not None and opened.result.case.truth is not None)
-        self.doubt.setChecked(sitting.doubt_on)
+        self.doubt.setChecked(sitting.doubt_on and sitting.layout != FIGURE)
         self.truth.setChecked(sitting.truth_on)
         self.show_plane()

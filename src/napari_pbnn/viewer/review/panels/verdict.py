@@ -19,17 +19,21 @@ class VerdictPanel(Column):
         self._sitting = sitting
         self.given = Text("small")
         self.comment = QLineEdit()
-        self.comment.setPlaceholderText("Comment (Enter)")
+        self.comment.setPlaceholderText("Comment (Enter), then your verdict")
         self.comment.setToolTip(tooltip("Saved as you type, and recorded with your verdict."))
         self.comment.textEdited.connect(desk.type_comment)
         self.choices = {
             choice: action(
-                sitting, f"{key} {label}", f"Ctrl+{key}.", partial(judge, choice), lit=True
+                sitting,
+                f"{label}\nCtrl+{key}",
+                "Record this verdict.",
+                partial(judge, choice),
+                lit=True,
             )
             for key, (choice, label) in enumerate(CHOICES.items(), 1)
         }
         buttons = list(self.choices.values())
-        self.add(Text("strong", "Verdict: Ctrl and its number"), self.given, self.comment)
+        self.add(self.given, self.comment)
         self.add_row(*buttons[:3])
         self.add_row(*buttons[3:])
         sitting.watch(self._show, "key", "loading", "opened", "verdict", "comment")
@@ -46,7 +50,7 @@ class VerdictPanel(Column):
         if verdict is None or not ready:
             self.given.say("")
             return
-        now = opened and provenance(opened.result, provisional=opened.provisional)
+        now = provenance(opened.result, provisional=opened.provisional) if opened else None
         lines = [
             each for each in wording.verdict_lines(verdict, now) if not each.startswith("Comment")
         ]

@@ -18,7 +18,7 @@ from napari_pbnn.viewer.review.panels.parts import action, leave_keys_alone, set
 from napari_pbnn.viewer.review.panels.reader import ask_reader
 from napari_pbnn.viewer.review.sitting import Sitting
 
-_WIDTH = 310
+_WIDTH = 305
 _Role = Qt.ItemDataRole
 # By what each sorts: its heading, width in pixels and meaning.
 _COLUMNS = {
@@ -120,29 +120,30 @@ class WorklistPanel(Column):
             self.table.setColumnWidth(place, width)
         set_up_table(self.table, stretching=0)
         self.table.setTextElideMode(Qt.TextElideMode.ElideMiddle)
-        self.table.clicked.connect(
+        self.table.pressed.connect(
             lambda index: sitting.perform(partial(desk.open, self.model.rows[index.row()].key))
         )
-        self.table.horizontalHeader().sectionClicked.connect(self._sort_by_column)
+        self.table.horizontalHeader().sectionClicked.connect(self._sort_by_column)  # type: ignore[union-attr]
         self.sort_again = action(
             sitting,
-            "Ctrl+R  New results: sort again",
+            "Ctrl+R  Put the least trusted first",
             "Also looks for cases that were added to the folder.",
             listing.rescan,
         )
-        self.progress = Text("small")
+        self.progress, self.standstill = Text("small"), Text("small error")
         self.change.setSizePolicy(QSizePolicy.Policy.Fixed, QSizePolicy.Policy.Fixed)
         self.add_row(self.who, self.change)
         self.add(self.search)
         self.add_row(self.shown, self.order)
-        self.add(self.table, self.sort_again, self.progress)
+        self.add(self.table, self.sort_again, self.progress, self.standstill)
         self.column.setStretchFactor(self.table, 1)
         self.column.setContentsMargins(4, 4, 0, 2)
         self.setFixedWidth(_WIDTH)
         leave_keys_alone(self)
-        sitting.watch(self._show_choices, "review_changes", "order", "show")
+        sitting.watch(self._show_choices, "review_changes", "order", "order_is_stale", "show")
         sitting.watch(self._show_rows, "listed", "key", "order_is_stale")
         sitting.watch(self._show_progress, "rows", "queue")
+        sitting.watch(lambda: self.standstill.say(sitting.standstill), "standstill")
 
     def begin_search(self) -> None:
         self.parentWidget().show()
@@ -164,12 +165,13 @@ class WorklistPanel(Column):
         self.who.say(f"{review.reader}{f', blind to {hidden}' * bool(hidden)}", "The reader.")
         with QSignalBlocker(self.shown), QSignalBlocker(self.order):
             self.shown.clear()
-            self.shown.addItems(filter(self._desk.listing.may_show, FILTERS))
+            self.shown.addItems([name for name in FILTERS if self._desk.listing.may_show(name)])
             self.shown.setCurrentText(sitting.show)
             self.order.clear()
             for by in review.sortable:
-                reverse = ", reversed" * (sitting.order == (by, True))
-                self.order.addItem(_SORTS.get(by, f"by {by}") + reverse, by)
+                name = _SORTS.get(by, f"by {by}") + ", reversed" * (sitting.order == (by, True))
+                stale = by == "trust" and sitting.order_is_stale
+                self.order.addItem("by trust: out of date" if stale else name, by)
             self.order.setCurrentIndex(self.order.findData(sitting.order[0]))
 
     def _show_rows(self) -> None:
