@@ -125,10 +125,7 @@ def view(
             return
         controller.configure(**asked)
         set_threshold()
-        if state.result and state.result.imported and not asked:
-            return
-        # Only the sampler can tell whether a model of the same name still has the same weights.
-        if "model" in asked or not (state.final and state.samples_to_add == 0):
+        if not state.final or (asked and state.samples_to_add != 0):
             controller.sample()
 
     state.update(device=device)

@@ -23,7 +23,6 @@ from napari_pbnn.errors import PbnnError
 from napari_pbnn.results.result import Result
 from napari_pbnn.results.settings import IMPORTED, ModelRecord, Settings
 
-_MOST_OUTSIDE = 0.5
 _NOTABLE = 0.01
 
 
@@ -62,13 +61,7 @@ def _result(case: Case, files: Sequence[Path], root: Path, name: str) -> Result:
     for file in files:
         for sample in reader.read(file):
             called = sample > 0.5
-            total = np.count_nonzero(called)
-            if np.count_nonzero(called & ~case.brain) > max(_MOST_OUTSIDE * total, 1000):
-                raise PbnnError(
-                    f"Most of {file.name} lies outside the brain of {case.name}. Check that it is "
-                    "this case's tumour, and was saved with the scan's header."
-                )
-            beyond.append(total - np.count_nonzero(called[box]))
+            beyond.append(np.count_nonzero(called) - np.count_nonzero(called[box]))
             samples.append(sample[box].copy())
     stack, notes = np.stack(samples), reader.notes
     if lost_ml := float(np.mean(beyond)) * case.geometry.voxel_ml:

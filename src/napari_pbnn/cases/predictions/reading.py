@@ -30,6 +30,7 @@ _ROUNDING = 0.02
 _REGIONS = 3  # whole tumour, core and enhancing tumour, in whichever order
 _LEAST_FILLED = 0.15  # More than any tumour fills, so one class is the background.
 _LEAST_AGREEMENT = 0.7
+_MOST_OUTSIDE, _SPECK_ML = 0.5, 0.2
 
 
 @dataclass
@@ -60,7 +61,17 @@ class PredictionReader:
             samples = self._chances(file, [volume.array for volume in volumes])
             grid = self._grid_of(volumes[0])
         for sample in samples:
-            yield resample(sample, grid, self.case.geometry.working).astype(np.float32, copy=False)
+            placed = resample(sample, grid, self.case.geometry.working)
+            called_ml = np.count_nonzero(sample > 0.5) * grid.voxel_ml
+            inside_ml = (
+                np.count_nonzero(placed[self.case.brain] > 0.5) * self.case.geometry.voxel_ml
+            )
+            if called_ml - inside_ml > max(_MOST_OUTSIDE * called_ml, _SPECK_ML):
+                raise PbnnError(
+                    f"Most of {file.name} lies outside the brain of {self.case.name}. Check that "
+                    "it is of this case, and was saved with the scan's header."
+                )
+            yield placed.astype(np.float32, copy=False)
 
     # What the values mean
 

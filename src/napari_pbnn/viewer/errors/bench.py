@@ -42,6 +42,7 @@ class Bench(Watched):
         self.controller, self.state = self.main.controller, self.main.state
         self._following: list[Callable[[], object]] = []
         self._shown: set[str] = set()
+        self._maps = self.state.maps
         self.follow(self._take, "maps", "result", "sampling")
 
     def follow(self, callback: Callable[[], object], *names: str) -> None:
@@ -58,7 +59,7 @@ class Bench(Watched):
         """Stop following, and take the overlays off the case."""
         self.unfollow()
         self.hide(*self._shown)
-        self.case = self.result = None
+        self.case = self.result = self._maps = None
 
     @property
     def no_result(self) -> str:
@@ -103,4 +104,8 @@ class Bench(Watched):
             self.controller.drop_overlay(name)
 
     def _take(self) -> None:
-        self.update(case=self.state.case, result=self.state.result if self.state.final else None)
+        state = self.state
+        if state.maps is not self._maps:  # The overlays have gone, even if the case is the same.
+            self._maps = state.maps
+            self.update(case=None, result=None)
+        self.update(case=state.case, result=state.result if state.final else None)

@@ -55,10 +55,12 @@ def sweep(figure: Figure, found: curves.Sweep) -> None:
 def reliability(figure: Figure, regions: Mapping[str, Reliability]) -> None:
     axes = _axes(figure, "Reliability", "mean probability", "share that is tumour")
     axes.axline((0, 0), slope=1, color=GREY, linewidth=0.7)
-    for (name, bins), colour in zip(regions.items(), (BLUE, ORANGE), strict=False):
+    # The two often coincide, so the first is drawn wide enough to show beneath the second.
+    styles: Any = ({"color": BLUE, "lw": 3.5}, {"color": ORANGE, "marker": "o", "ms": 2.5})
+    for (name, bins), style in zip(regions.items(), styles, strict=False):
         filled = bins.voxels >= _LEAST_BINNED
         said, found = (each[filled] / bins.voxels[filled] for each in (bins.expected, bins.found))
-        axes.plot(said, found, "o-", ms=2.5, color=colour, label=f"{name}: error {bins.error:.1%}")
+        axes.plot(said, found, label=f"{name}: error {bins.error:.1%}", **style)
     axes.set(xlim=(0, 1), ylim=(0, 1.02))
     axes.legend(loc="upper left")
 

@@ -110,8 +110,8 @@ class ErrorDock(QWidget):
             self._front.in_front = True
             self._refresh()
         elif self._before is not None:
-            self.knowing.clear()
             state.update(layout=self._before)
+            self.knowing.clear()
 
     def _refresh(self) -> None:
         if self._front is not None:

@@ -4,7 +4,7 @@ from functools import partial
 from pathlib import Path
 
 from qtpy.QtCore import QSignalBlocker, Qt
-from qtpy.QtWidgets import QFileDialog, QLabel, QSlider, QWidget
+from qtpy.QtWidgets import QFileDialog, QGridLayout, QLabel, QSlider, QWidget
 
 from napari_pbnn.cases.roles import SEQUENCE_LABELS, SEQUENCES
 from napari_pbnn.errors import PbnnError
@@ -48,6 +48,11 @@ class Header(QWidget):
             self._layout.addWidget(widget)
         self._layout.addLayout(row(self.doing, self.cancel, wide=self.doing))
         self._layout.addWidget(self.work)
+        self._sliders = QWidget()
+        self._grid = QGridLayout(self._sliders)
+        self._grid.setContentsMargins(0, 0, 0, 0)
+        self._grid.setSpacing(3)
+        self._layout.addWidget(self._sliders)
         self.threshold = self._slider("threshold", "Prediction", 99)
         self.uncertainty = self._slider("uncertainty_threshold", "Uncertainty", 50)
         bench.follow(self._show, "maps", "result", "opening", "sampling", "error", "readouts")
@@ -73,13 +78,18 @@ class Header(QWidget):
         self.work.start("Drawing the figure…", steps, lambda _: self.doing.say(f"Saved: {file}"))
 
     def _slider(self, field: str, label: str, most: int) -> QSlider:
-        slider, name, number = QSlider(Qt.Orientation.Horizontal), QLabel(label), QLabel()
+        slider, name, number = (
+            QSlider(Qt.Orientation.Horizontal),
+            QLabel(f"{label} threshold"),
+            QLabel(),
+        )
         slider.setRange(1, most)
         slider.setToolTip(tooltip(f"The {label.lower()} threshold, as in Tumour and uncertainty."))
         act = getattr(self._bench.controller, f"set_{field}")
         slider.valueChanged.connect(lambda hundredths: act(hundredths / 100))
-        name.setFixedWidth(72)
-        self._layout.addLayout(row(name, slider, number, wide=slider))
+        line = self._grid.rowCount()
+        for place, widget in enumerate((name, slider, number)):
+            self._grid.addWidget(widget, line, place)
 
         def show() -> None:
             value = getattr(self._bench.state, field)
@@ -100,8 +110,7 @@ class Header(QWidget):
         self.error.say(state.error)
         self.theirs.setEnabled(state.case is not None)
         self.figure.setEnabled(result is not None)
-        for slider in (self.threshold, self.uncertainty):
-            slider.setEnabled(result is None or result.has_doubt)
+        self._sliders.setVisible(state.result is None or state.result.has_doubt)
         self.whose.say(f"{result.case.name}: {maker_of(result)}" if result else "")
         doubts = [*(each.message for each in state.case.warnings)] if state.case else []
         doubts += result.model.notes.values() if result else ()

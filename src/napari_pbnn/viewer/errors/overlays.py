@@ -3,10 +3,10 @@
 from napari_pbnn.analysis.outcomes import WITH_DOUBT, WITHOUT_DOUBT, Outcome
 from napari_pbnn.viewer.overlays import MISSED, OVERCALLED, PREDICTED, TRUE, Overlay
 
-# Errors are warm and the rest is cool, and they differ in lightness too.
+# The two kinds of error differ in lightness too, for colour-blind readers.
 OUTCOME_COLOURS = {
     Outcome.CONFIDENTLY_WRONG: "#ff2a1f",
-    Outcome.WRONG_AND_FLAGGED: "#ffe14a",
+    Outcome.WRONG_AND_FLAGGED: "#c4ff6b",
     Outcome.RIGHT_BUT_UNSURE: "#3fa9f5",
     Outcome.RIGHT_AND_SURE: "#1f8f8f",
     Outcome.WRONG: "#ff7ad9",

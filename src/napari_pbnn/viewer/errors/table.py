@@ -40,16 +40,26 @@ class Table(QTreeWidget):
     """Rows are known by their number in `fill`, however they are sorted."""
 
     def __init__(
-        self, columns: Mapping[str, str], chosen: Callable[[int], object], *, wide: int
+        self,
+        columns: Mapping[str, str],
+        chosen: Callable[[int], object],
+        *,
+        wide: int,
+        sort_by: int | None,
     ) -> None:
-        """`columns` gives each heading its tooltip; column `wide` takes the spare room."""
+        """`columns` gives each heading its tooltip; column `wide` takes the spare room.
+
+        Without a column to `sort_by` at first, rows keep their order.
+        """
         super().__init__()
         self._rows: list[_Row] = []
         self._chosen = chosen
         self.setHeaderLabels(list(columns))
         self.setRootIsDecorated(False)
         self.setUniformRowHeights(True)
-        self.setTextElideMode(Qt.TextElideMode.ElideMiddle)
+        self.setTextElideMode(
+            Qt.TextElideMode.ElideMiddle if wide == 0 else Qt.TextElideMode.ElideRight
+        )
         self.setSelectionMode(QAbstractItemView.SelectionMode.SingleSelection)
         self.setStyleSheet(
             "QTreeView { font-size: 8pt; } QTreeView::item { padding: 1px 0; }"
@@ -64,8 +74,9 @@ class Table(QTreeWidget):
         header.setMinimumSectionSize(24)
         header.setSectionResizeMode(QHeaderView.ResizeMode.ResizeToContents)
         header.setSectionResizeMode(wide, QHeaderView.ResizeMode.Stretch)
-        self.sortByColumn(-1, Qt.SortOrder.AscendingOrder)
-        self.setSortingEnabled(True)
+        if sort_by is not None:
+            self.setSortingEnabled(True)
+            self.sortByColumn(sort_by, Qt.SortOrder.AscendingOrder)
         header.setSortIndicatorShown(False)  # Its room in every heading is more than a dock has.
         self.setMinimumHeight(90)
         self.itemSelectionChanged.connect(self._choose)

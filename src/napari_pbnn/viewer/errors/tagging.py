@@ -143,8 +143,8 @@ class Tagging(QWidget):
         self.remove.setEnabled(bool(self.tags))
         self.export.setEnabled(bool(counts))
         told = "; ".join(f"{category}: {count}" for category, count in list(counts.items())[:4])
-        where = f"Tags are kept in the folder {self.folder.name}." if self.folder else ""
-        self.counts.say(told or where, str(book.store.file if book else self.folder or ""))
+        where = f"Tags go into the folder {self.folder.name}. " if self.folder else ""
+        self.counts.say(where + told, str(book.store.file if book else self.folder or ""))
 
     def _ask_folder(self) -> None:
         if folder := QFileDialog.getExistingDirectory(self, "Keep the tags in"):

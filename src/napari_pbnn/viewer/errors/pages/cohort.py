@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from qtpy.QtCore import QSignalBlocker, Qt
+from qtpy.QtCore import QSignalBlocker
 from qtpy.QtWidgets import QFileDialog
 
 from napari_pbnn.cohort.browsing import Scoreboard, evaluation_folder, read_evaluation
@@ -45,9 +45,8 @@ class CohortPage(Page):
             **{heading: METRICS[name].label for heading, name in _FIGURES.items()},
             "Doubt": "The measure of uncertainty that is chosen above.",
         }
-        self.table = Table(columns, self._open_case, wide=0)
-        self.table.sortByColumn(1, Qt.SortOrder.AscendingOrder)
-        self.plot = Plot(bench.viewer, "Each dot is a case. Click one to open it.", 160)
+        self.table = Table(columns, self._open_case, wide=0, sort_by=1)
+        self.plot = Plot(bench.viewer, "Each dot is a case. Click one to open it.", 200)
         self.plot.mpl_connect("button_press_event", self._on_click)
         self.add_row(self.open_button, self.locate_button)
         self.add_row(self.entry, self.measure)

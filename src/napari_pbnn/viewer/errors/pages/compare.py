@@ -59,8 +59,7 @@ class ComparePage(Page):
             self._ask_folder,
         )
         self.names, self.agreement = Text(), Text()
-        self.table = Table({"": "", "A": "", "B": ""}, lambda _: None, wide=0)
-        self.table.setSortingEnabled(False)
+        self.table = Table({"": "", "A": "", "B": ""}, lambda _: None, wide=0, sort_by=None)
         self.most = button(
             "Go to the most disagreement", "The slice on which they differ most.", self._go
         )
@@ -82,7 +81,7 @@ class ComparePage(Page):
     def panes(self) -> Layout:
         sequence = self.bench.sequence
         sides = [
-            Pane(sequence, (f"prediction of {side}", self._doubts.get(side, "")), side)
+            Pane(sequence, (self._doubts.get(side, ""), f"prediction of {side}"), side)
             for side in _COLOURS
         ]
         outlines = (TRUE_OUTLINE, "prediction of A", "prediction of B")
@@ -134,6 +133,7 @@ class ComparePage(Page):
             widget.setVisible(made is not None)
         if self.comparison is None or first is None:
             self._comparing.stop()
+            self.arrange()
             sides = (f"prediction of {side}" for side in _COLOURS)
             bench.hide(DISAGREEMENT, *sides, *self._doubts.values())
             self._of, self._doubts = None, {}
@@ -158,7 +158,7 @@ class ComparePage(Page):
                 f"Dice between them {self.comparison.dice:.3f}; they disagree on "
                 f"{sum(self.comparison.only_ml):.1f} mL."
             )
-        self.arrange()
+            self.arrange()
 
     def _go(self) -> None:
         if self.comparison is not None and (differ := self.comparison.disagreement != 0).any():
@@ -214,9 +214,10 @@ def _compare(first: Result, second: Result, *, has_truth: bool) -> Steps:
             "Dice": [each and each.dice for each in metrics],
             "Missed, mL": [each and each.missed_ml for each in metrics],
             "Over-called, mL": [each and each.overcalled_ml for each in metrics],
-            "Confidently wrong, mL": [split_of(each).volumes_ml.get(wrong) for each in both],
             "Right where they disagree, mL": list(comparison.right_ml),
         }
+        if first.doubt_name == second.doubt_name:  # One threshold means little across two kinds.
+            rows["Confidently wrong, mL"] = [split_of(each).volumes_ml.get(wrong) for each in both]
     return comparison, [
         [words(name), *(figure(value, ".3f" if name == "Dice" else ".1f") for value in values)]
         for name, values in rows.items()

@@ -15,12 +15,13 @@ from napari_pbnn.viewer.panels.thresholds import millilitres
 
 _MOST_LISTED = 200
 _COLUMNS = {
+    "#": "The most confidently wrong volume comes first, then the largest.",
     "Error": "Missed or over-called, and on which side of the patient.",
     "mL": "The region's volume.",
-    "Sure mL": "The part of it that is confidently wrong: not over the uncertainty threshold.",
+    "Sure": "The mL of it that are confidently wrong: not over the uncertainty threshold.",
     "Doubt": "Its mean uncertainty.",
     "Prob.": "Its mean probability. Samples can agree on a probability near 0.5.",
-    "Truth": "For missed tumour, what most of it is labelled as.",
+    "Truth": "For missed tumour, what it is labelled as.",
 }
 
 
@@ -38,7 +39,7 @@ class ErrorsPage(Page):
             grid.addWidget(text, place, 1)
         grid.setColumnStretch(1, 1)
         self.column.addLayout(grid)
-        self.table = Table(_COLUMNS, self._go_to, wide=5)
+        self.table = Table(_COLUMNS, self._go_to, wide=6, sort_by=0)
         self.rest = Text("small")
         self.tagging = Tagging(bench, lambda: self.chosen)
         self.column.addWidget(self.table, 1)
@@ -83,7 +84,7 @@ class ErrorsPage(Page):
     def _show_regions(self) -> None:
         regions, split = self.knowing.regions, self.knowing.split
         listed = (regions or [])[:_MOST_LISTED]
-        self.table.fill([_cells(region) for region in listed])
+        self.table.fill([[figure(n, "d"), *_cells(each)] for n, each in enumerate(listed, 1)])
         if split is None:
             self.rest.say("")
         elif regions is None:
@@ -102,7 +103,7 @@ class ErrorsPage(Page):
 
 
 def _cells(region: ErrorRegion) -> list[Cell]:
-    parts = ", ".join(f"{name} {share:.0%}" for name, share in list(region.parts.items())[:2])
+    parts = ", ".join(f"{name} {share:.0%}" for name, share in region.parts.items())
     return [
         words(f"{region.kind}, {region.side}"),
         figure(region.volume_ml, ".2f"),

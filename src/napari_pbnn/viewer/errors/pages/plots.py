@@ -62,6 +62,7 @@ class PlotsPage(Page):
         self._drawn: dict[str, Any] = {}
         self._later = soon(self._work_out, self)
         self._later.setInterval(_REST_MS)
+        bench.watch(self._drawn.clear, "case")
         bench.follow(lambda: self.in_front and self.refresh(), "readouts")
 
     @property

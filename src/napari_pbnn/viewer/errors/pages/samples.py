@@ -63,12 +63,12 @@ class SamplesPage(Page):
         self.play = button("Play", "Go through the samples, round and round.", self._toggle)
         self.caption = Text()
         self.again = button("Replay this slice", "Draw its samples again.", self._start)
-        self.histogram = Plot(bench.viewer, "The samples at the voxel that you clicked.", 140)
+        self.histogram = Plot(bench.viewer, "The samples at the voxel that you clicked.", 175)
         self.course = Plot(
             bench.viewer,
             "The predicted area, and the mean deviation where any sample calls tumour, as samples "
             "are added.",
-            140,
+            175,
         )
         self.inputs = button(
             "Show the network's input…",
@@ -91,6 +91,7 @@ class SamplesPage(Page):
         self._later = soon(self._start, self)
         self._later.setInterval(_REST_MS)
         self._following = False
+        bench.watch(self._forget_if_stale, "result")
 
     @property
     def busy(self) -> bool:
@@ -102,12 +103,7 @@ class SamplesPage(Page):
         return Layout((one, Pane(sequence, (ALL, TRUE_OUTLINE), "All samples")), rows=1)
 
     def refresh(self) -> None:
-        result = self.bench.result
         self._follow(True)
-        if (samples := result and (result.push_forward, result.settings)) != self._of:
-            self._of, self._replay, self._wanted, self.voxel = samples, None, None, None
-            self.work.stop()
-            self._take(None)
         self._follow_slice()
         self._show()
 
@@ -127,6 +123,13 @@ class SamplesPage(Page):
             self.voxel = voxel
             self.bench.main.canvas.go_to(voxel)
             self._show_histogram()
+
+    def _forget_if_stale(self) -> None:
+        result = self.bench.result
+        if (samples := result and (result.push_forward, result.settings)) != self._of:
+            self._of, self._replay, self._wanted, self.voxel = samples, None, None, None
+            self.work.stop()
+            self._take(None)
 
     def _follow(self, wanted: bool) -> None:
         if wanted == self._following:

@@ -22,6 +22,7 @@ from napari_pbnn.viewer.errors.knowing import Knowing
 from napari_pbnn.viewer.errors.pages.page import Page, choice
 from napari_pbnn.viewer.errors.plot import Plot
 from napari_pbnn.viewer.errors.work import Steps, Work, once
+from napari_pbnn.viewer.jobs import soon
 from napari_pbnn.viewer.layout import Layout, Pane
 from napari_pbnn.viewer.panels.parts import Text, button, tooltip
 from napari_pbnn.viewer.panels.thresholds import millilitres
@@ -65,7 +66,7 @@ class WhyPage(Page):
             "Left: the variance when only the first layer's weights on one sequence are drawn, as "
             "a share of all four, with its standard error. Right: what changes when that sequence "
             "is taken away.",
-            165,
+            200,
         )
         self.maps = choice("What the panes show.", "Maps: uncertainty", "Maps: prediction")
         self.maps.currentIndexChanged.connect(self.arrange)
@@ -78,16 +79,19 @@ class WhyPage(Page):
         self.add_row(self.maps, self.save, wide=self.maps)
         self.column.addStretch()
         self._painted: list[Labels] = []
+        # napari can announce a stroke before it has written it.
+        self._stroke = soon(lambda: self._set_region(bench.array(REGION), _DRAWN), self)
         knowing.watch(self._list_regions, "regions")
         bench.watch(self._forget_if_stale, "result")
 
     @property
     def busy(self) -> bool:
-        return self.work.busy or self._finding.busy
+        return self.work.busy or self._finding.busy or self._stroke.isActive()
 
     def panes(self) -> Layout:
         names = _CHANGE if self.maps.currentIndex() else _SPREAD
-        return Layout(tuple(Pane(name, (names[name], REGION)) for name in names), rows=2)
+        maps = {name: (layer,) * bool(self.explanation) for name, layer in names.items()}
+        return Layout(tuple(Pane(name, (*maps[name], REGION)) for name in maps), rows=2)
 
     def refresh(self) -> None:
         result, lack = self.bench.result, self.bench.no_result
@@ -129,7 +133,9 @@ class WhyPage(Page):
         if old is None or (new and _sampled_alike(old, new)):
             return
         self._of, self._findings = None, []
+        self._region_name = _DRAWN
         self._finding.stop()
+        self._stroke.stop()
         self.draw.setChecked(False)
         self._take(None)
 
@@ -182,7 +188,7 @@ class WhyPage(Page):
             layer.events.paint.connect(self._on_paint)
 
     def _on_paint(self) -> None:
-        self._set_region(self.bench.array(REGION), _DRAWN)
+        self._stroke.start()
 
     def _explain(self) -> None:
         result, region = self.bench.result, self.bench.array(REGION)
@@ -198,6 +204,7 @@ class WhyPage(Page):
         self.work.stop()
         before, self.explanation = self.explanation, explanation
         if before is not None:
+            self.arrange()  # First, or the panes would be laid out anew for each map that goes.
             self.bench.hide(*_SPREAD.values(), *_CHANGE.values())
         if explanation is not None:
             spreads = {name: np.sqrt(each) for name, each in explanation.variance.items()}
@@ -209,6 +216,7 @@ class WhyPage(Page):
                 changes = explanation.placed(explanation.changes(name))
                 self.bench.show(layer, overlays.TAKEN_AWAY, changes)
             self.maps.setCurrentIndex(0 if spreads else 1)
+            self.arrange()
         self._show()
 
     def _show(self) -> None:

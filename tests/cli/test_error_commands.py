@@ -1,0 +1,121 @@
+import json
+
+import nibabel as nib
+import numpy as np
+import pytest
+from cohort_fixtures import made_result, slab
+from model_fixtures import write_case
+
+from napari_pbnn.cohort import outputs
+from napari_pbnn.cohort.browsing import read_evaluation
+from napari_pbnn.results.diagnosis import errors_of
+
+LPS = np.diag([-1.0, -1.0, 1.0, 1.0])
+
+
+def write_mask(file, mask):
+    file.parent.mkdir(exist_ok=True)
+    nib.save(nib.Nifti1Image(mask.T.astype(np.uint8), LPS), file)
+
+
+@pytest.fixture
+def theirs(tmp_path):
+    """Three cases, with masks for the first two and for a stranger."""
+    for seed in range(3):
+        write_case(made_result(seed)[0].case, tmp_path / "cohort" / f"case_{seed}")
+    for seed, name in enumerate(("case_0", "case_1", "stray")):
+        truth = made_result(seed)[0].case.truth
+        write_mask(tmp_path / "theirs" / f"{name}.nii.gz", np.roll(truth, 4, axis=2))
+    return tmp_path / "theirs"
+
+
+def test_predictions_need_no_model_and_the_unmatched_are_listed(
+    command, theirs, tmp_path, monkeypatch
+):
+    monkeypatch.setattr("napari_pbnn.models.shipped._FOLDER", tmp_path / "no models")
+    ran = command(
+        "evaluate", tmp_path / "cohort", "--predictions", theirs, "--out", tmp_path / "out"
+    )
+    assert ran.status == 0
+    page = (tmp_path / "out" / "report.html").read_text(encoding="utf-8")
+    for words in ("without a prediction (1): case_2", "(1): stray.nii.gz", "carries no doubt"):
+        assert words in ran.err and words in page
+    assert "AUPRC" not in ran.out
+
+    (board,) = read_evaluation(tmp_path / "out")
+    result = board.read("case_1")
+    truth = made_result(1)[0].case.truth
+    dice = (truth & np.roll(truth, 4, axis=2)).sum() / truth.sum()
+    assert board.cases["case_1"]["dice"] == result.metrics.dice == pytest.approx(dice)
+    assert tuple(board.worst("case_1")) == errors_of(result)[0].voxel
+    assert not board.differs("case_1", result)
+    write_mask(theirs / "case_1.nii.gz", truth)
+    assert "has changed" in board.differs("case_1", board.read("case_1"))
+
+
+def test_scores_follow_the_files_and_pair_with_a_model(command, theirs, tmp_path, monkeypatch):
+    monkeypatch.setattr(outputs, "render_page", lambda _: "")
+    run = ("evaluate", tmp_path / "cohort", "--predictions", theirs, "--out", tmp_path / "out")
+    assert "--samples cannot apply" in command(*run, "--samples", 2).err
+    command(*run)
+    write_mask(theirs / "case_0.nii.gz", made_result(0)[0].case.truth)
+    (theirs / "case_1.nii.gz").unlink()
+    ran = command(*run, "--method", "deterministic", "--device", "cpu")
+    imported, ours = read_evaluation(tmp_path / "out")
+    assert {case: each["dice"] for case, each in imported.cases.items()} == {"case_0": 1}
+    assert "imported-truth" in ran.err
+    assert (len(ours.cases), ours.places.model) == (3, "default")
+    assert ours.read("case_2").name == "case_2"
+
+
+def test_explain_writes_shares_and_maps(command, slabs, tmp_path):
+    case, out = slab(0), tmp_path / "why"
+    run = ("explain", slabs / "case_0", "--out", out, "--samples", 3, "--device", "cpu")
+    assert command(*run, "--step", 4).status == 0
+    found = json.loads((out / "explanation.json").read_bytes())
+    shares = found["uncertainty_share"]
+    assert (found["format_version"], list(shares)) == (1, ["t1", "t1ce", "t2", "flair"])
+    assert sum(shares.values()) == pytest.approx(1)
+    assert sorted(file.name for file in out.iterdir()) == found["files"]
+    sums = {n: (nib.load(out / f"uncertainty_{n}.nii.gz").get_fdata() ** 2).sum() for n in shares}
+    assert sums["flair"] / sum(sums.values()) == pytest.approx(shares["flair"], abs=1e-5)
+
+    assert "--overwrite" in command(*run).err
+    region = case.truth.copy()
+    region[np.flatnonzero(region.any(axis=(1, 2)))[1:]] = False
+    write_mask(tmp_path / "mask.nii", region)
+    assert command(*run, "--region", tmp_path / "mask.nii", "--overwrite").status == 0
+    assert np.array_equal(nib.load(out / "region.nii.gz").get_fdata().T, region)
+    assert "needs a saved result" in command(*run, "--finding", 1, "--overwrite").err
+    assert "3 cases" in command("explain", slabs, "--out", tmp_path / "other").err
+
+
+def test_figures_are_written_without_a_display(command, slabs, theirs, tmp_path, monkeypatch):
+    monkeypatch.delenv("DISPLAY", raising=False)
+    saved = made_result(0)[0].save(tmp_path / "saved")
+    index = int(np.flatnonzero(slab(0).brain.any(axis=(1, 2)))[0])
+    for name, (start, *arguments) in {
+        "a.pdf": (b"%PDF", saved, "--plane", "sagittal"),
+        "b.png": (b"\x89PNG", slabs / "case_0", "--slice", index, "--samples", 2),
+        "c.svg": (b"<?xml", tmp_path / "cohort" / "case_0", "--predictions", theirs),
+    }.items():
+        assert command("figure", *arguments, "--out", tmp_path / name).status == 0
+        assert (tmp_path / name).read_bytes().startswith(start)
+    for words in ("20 mm", "+1 missed", "carries no doubt", "theirs, imported mask"):
+        assert words in (tmp_path / "c.svg").read_text(encoding="utf-8")
+    for words, flags in {
+        "--overwrite": ("--out", tmp_path / "a.pdf"),
+        ".svg or .pdf": ("--out", tmp_path / "a.gif"),
+        "from 0 to 7": ("--out", tmp_path / "d.png", "--slice", 8),
+    }.items():
+        assert words in command("figure", saved, *flags).err
+
+
+def test_view_refuses_before_a_window_opens(command, theirs, tmp_path):
+    case = tmp_path / "cohort" / "case_2"
+    ran = command("view", case, "--predictions", theirs)
+    assert (ran.status, "named after case_2" in ran.err, "stray" in ran.err) == (2, True, True)
+    assert "--seed cannot apply" in command("view", case, "--predictions", theirs, "--seed", 1).err
+    (tmp_path / "mine.png").write_text("mine")
+    assert "--overwrite" in command("view", case, "--screenshot", tmp_path / "mine.png").err
+    assert (tmp_path / "mine.png").read_text() == "mine"

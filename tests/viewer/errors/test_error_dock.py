@@ -1,0 +1,246 @@
+import csv
+from dataclasses import replace
+
+import nibabel as nib
+import numpy as np
+import pytest
+from cohort_fixtures import made_result, slab
+from qtpy.QtCore import QPoint, Qt
+from qtpy.QtWidgets import QWidget
+
+from napari_pbnn.analysis.outcomes import Outcome
+from napari_pbnn.api import predict
+from napari_pbnn.cohort import outputs
+from napari_pbnn.viewer.errors.dock import error_dock_of
+from napari_pbnn.viewer.errors.overlays import OUTCOME_COLOURS
+from napari_pbnn.viewer.layout import FOUR_PANES
+
+LEFT = Qt.MouseButton.LeftButton
+
+
+@pytest.fixture(scope="module")
+def errors(window, qapp):
+    viewer, main = window
+    dock = error_dock_of(viewer)
+    qapp.processEvents()
+    yield dock
+    viewer.window.remove_dock_widget(dock.parent())
+    assert main.state.layout == FOUR_PANES
+    assert "did it know" not in main.state.maps.arrays
+
+
+@pytest.fixture(scope="module")
+def result(default_model):
+    """The shipped model on four slices, against a truth that it is sure to get wrong."""
+    case = slab(0)
+    case = replace(case, truth=np.roll(case.truth, 7, axis=1) & case.brain)
+    return predict(case, default_model, samples=4, exact=True, device="cpu")
+
+
+@pytest.fixture
+def wait(errors, qtbot):
+    return lambda: qtbot.waitUntil(lambda: not errors.busy, timeout=600_000)
+
+
+@pytest.fixture
+def show(errors, wait):
+    def show(page, result):
+        errors.bench.state.update(device="cpu", error="")
+        if errors.bench.result is not result:
+            errors.bench.controller.open_made(lambda: result)
+            wait()
+        errors.tabs.setCurrentWidget(page)
+        wait()
+        return page
+
+    return show
+
+
+def click_at(qtbot, plot, x, y):
+    plot.draw()
+    across, up = plot.axes.transData.transform((x, y)) / plot.devicePixelRatioF()
+    qtbot.mouseClick(plot, LEFT, pos=QPoint(round(across), round(plot.height() - up)))
+
+
+def test_did_it_know_follows_the_thresholds_and_leads_to_each_error(
+    errors, show, wait, result, qtbot, tmp_path
+):
+    page, bench = show(errors.errors, result), errors.bench
+    errors.header.threshold.setValue(30)
+    errors.header.uncertainty.setValue(2)
+    wait()
+    confident = ((result.probability > 0.3) != result.case.truth) & ~(result.uncertainty > 0.02)
+    (layer,) = bench.main.layers.showing("did it know")
+    assert np.array_equal(layer.data == Outcome.CONFIDENTLY_WRONG, confident)
+    assert page.volumes[0].startswith(f"Confidently wrong: {confident.sum() / 1000:.1f} mL")
+    sure = [float(row[3]) for row in page.table.texts()]
+    assert len(sure) > 1 and sure == sorted(sure, reverse=True)
+
+    first = page.table.visualItemRect(page.table.topLevelItem(0)).center()
+    qtbot.mouseClick(page.table.viewport(), LEFT, pos=first)
+    assert confident[bench.main.canvas.point]
+    picture = bench.viewer.screenshot(flash=False)[..., :3].astype(int)
+    red = list(bytes.fromhex(OUTCOME_COLOURS[Outcome.CONFIDENTLY_WRONG][1:]))
+    assert (np.abs(picture - red).max(axis=-1) < 45).mean() > 0.001
+
+    page.tagging.use(tmp_path)
+    assert not any(tmp_path.iterdir())
+    for category in ("the truth is wrong", "<b>vessel", "<b>vessel"):
+        page.tagging.category.setCurrentText(category)
+        page.tagging.note.setText("see T2")
+        page.tagging.add.click()
+    assert page.tagging.tags[0].voxel == bench.main.canvas.point
+    page.tagging.export_to(tmp_path / "tags.csv")
+    with (tmp_path / "tags.csv").open(encoding="utf-8-sig") as stream:
+        rows = {(r["category"], r["category_tags"], r["note"]) for r in csv.DictReader(stream)}
+    assert rows == {("<b>vessel", "2", "see T2"), ("the truth is wrong", "1", "see T2")}
+    page.tagging.remove.click()
+    assert len(page.tagging.tags) == 2
+
+    errors.header.save_figure(tmp_path / "figure.svg")
+    wait()
+    assert f"axial slice {bench.main.canvas.point[0]}" in (tmp_path / "figure.svg").read_text(
+        "utf-8"
+    )
+
+
+def test_plots_set_the_thresholds_and_follow_them(errors, show, wait, result, qtbot):
+    plots, state = show(errors.plots, result).plots, errors.bench.state
+    assert not any(plot.said for plot in plots.values())
+    click_at(qtbot, plots["sweep"], 0.8, np.mean(plots["sweep"].axes.get_ylim()))
+    click_at(qtbot, plots["doubts"], 0.3, np.mean(plots["doubts"].axes.get_ylim()))
+    wait()
+    assert (state.threshold, state.uncertainty_threshold) == (0.8, 0.3)
+    assert plots["sweep"].axes.lines[-1].get_xdata()[0] == 0.8
+    assert plots["referral"].axes.lines[0].get_ydata()[-1] == result.at(0.8).metrics.dice
+
+
+def test_samples_are_stepped_through_and_a_click_gives_a_histogram(
+    errors, show, wait, result, qtbot
+):
+    page, bench = show(errors.samples, result), errors.bench
+    index, samples = bench.main.canvas.point[0], page.replayed.samples
+    assert np.allclose(samples.mean(axis=0), result.probability[index], atol=1e-4)
+    page.play.click()
+    qtbot.waitUntil(lambda: page.slider.value() > 1, timeout=60_000)
+    page.play.click()
+    page.slider.setValue(1)
+    page.back.click()
+    (layer,) = bench.main.layers.showing("sample")
+    assert np.array_equal(layer.data[index], samples[3] > 0.5)
+
+    canvas = next(
+        widget
+        for widget in errors.window().findChildren(QWidget)
+        if "CanvasBackend" in type(widget).__name__
+    )
+    qtbot.mouseClick(canvas, LEFT, pos=QPoint(canvas.width() // 4, canvas.height() // 2))
+    assert result.case.brain[page.voxel]
+    heights = [bar.get_height() for bar in page.histogram.axes.patches]
+    assert heights == np.histogram(samples[:, *page.voxel[1:]], 25, (0, 1))[0].tolist()
+    page.inputs.click()
+    assert len(page.tensor.figure.axes) > 4
+    page.window_of_inputs.hide()
+
+    bench.main.canvas.go_to_slice(
+        other := next(i for i in result.push_forward.slices if i != index)
+    )
+    assert not layer.data.any()
+    wait()
+    assert page.replayed.index == other
+
+
+def test_why_explains_a_drawn_region_and_can_be_cancelled(errors, show, wait, result, tmp_path):
+    page, bench = show(errors.why, result), errors.bench
+    page.choose(0)
+    page.samples.setValue(1000)
+    page.start.click()
+    page.work.cancel.click()
+    wait()
+    assert page.explanation is None
+
+    page.clear.click()
+    page.draw.click()
+    brush = bench.viewer.layers.selection.active
+    brush.paint(bench.main.canvas.point, 1)
+    wait()
+    page.samples.setValue(2)
+    page.start.click()
+    wait()
+    found = page.explanation
+    assert np.array_equal(found.region, (brush.data > 0) & result.case.brain)
+    (layer,) = bench.main.layers.showing("deviation through T2")
+    assert np.allclose(layer.data[found.region] ** 2, found.variance["t2"])
+    page.save_to(tmp_path / "why")
+    wait()
+    assert (tmp_path / "why" / "explanation.json").is_file()
+    page.clear.click()
+    assert page.explanation is None and not bench.main.layers.showing("deviation through T2")
+
+
+def test_two_methods_lie_side_by_side(errors, show, wait, result, tmp_path):
+    page, bench = show(errors.compare, result), errors.bench
+    page.model.setCurrentText("default")
+    page.method.setCurrentText("deterministic")
+    page.start.click()
+    wait()
+    errors.header.threshold.setValue(40)
+    wait()
+    one, other = (each.probability > 0.4 for each in (result, page.second))
+    (layer,) = bench.main.layers.showing("disagreement")
+    assert layer.data.any() and np.array_equal(layer.data, one.astype(int) - other)
+    assert ["Undecided, mL", f"{result.undecided_ml:.1f}", "\u2013"] in page.table.texts()
+    page.open(made_result(0)[0].save(tmp_path / "another"))
+    wait()
+    assert "other scans" in page.work.error.text()
+
+
+def test_a_plain_mask_is_never_called_sure(errors, show, wait, result, tmp_path):
+    page = show(errors.errors, result)
+    mask = nib.Nifti1Image(result.prediction.T.astype(np.uint8), np.diag([-1.0, -1.0, 1.0, 1.0]))
+    nib.save(mask, tmp_path / f"{result.case.name}.nii")
+    errors.header.open_predictions(tmp_path)
+    wait()
+    assert [text.split(":")[0] for text in page.volumes] == ["Wrong", "Right"]
+    assert "no doubt" in page.note.text()
+    assert errors.compare.second is None
+    theirs = errors.bench.result
+    assert all("plain mask" in plot.said for plot in show(errors.plots, theirs).plots.values())
+    assert "would not be theirs" in show(errors.why, theirs).note.text()
+    assert not errors.why.start.isEnabled()
+
+
+def test_without_truth_the_rest_works(errors, show, result):
+    bare = replace(result, case=replace(result.case, truth=None))
+    plots = show(errors.plots, bare).plots
+    assert [name for name, plot in plots.items() if plot.said] == ["reliability", "referral"]
+    assert "needs the case's truth" in show(errors.errors, bare).note.text()
+    assert errors.errors.volumes == []
+
+
+def test_a_dot_of_the_cohort_opens_its_case_at_the_worst_error(
+    errors, wait, command, qtbot, tmp_path, monkeypatch
+):
+    monkeypatch.setattr(outputs, "render_page", lambda _: "")
+    for seed in range(2):
+        made = made_result(seed)[0]
+        case = replace(made.case, truth=np.roll(made.case.truth, 4 + 4 * seed, axis=2))
+        replace(made, case=case).save(tmp_path / "results" / f"r{seed}")
+    command("evaluate", tmp_path / "results", "--out", tmp_path / "out")
+    page = errors.cohort
+    errors.open_evaluation(tmp_path / "out")
+    wait()
+    assert [row[0] for row in page.table.texts()] == ["r1", "r0"]
+    page.table.sortByColumn(1, Qt.SortOrder.DescendingOrder)
+    assert [row[0] for row in page.table.texts()] == ["r0", "r1"]
+
+    (tmp_path / "results").rename(tmp_path / "moved")
+    scores = page.board.cases["r1"]
+    click_at(qtbot, page.plot, scores["entropy_per_voxel"], scores["dice"])
+    wait()
+    assert "Locate cases" in errors.header.error.text()
+    page.locate(tmp_path / "moved")
+    wait()
+    assert errors.bench.result.metrics.dice == scores["dice"]
+    assert errors.bench.main.canvas.point == tuple(page.board.worst("r1"))
+    assert errors.errors.tagging.folder == tmp_path / "out"
