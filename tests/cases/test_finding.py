@@ -229,3 +229,20 @@ def test_places_without_scans(tmp_path, scans):
         find_cases(tmp_path / "nowhere")
     scans.write(tmp_path / "deep" / "down")
     assert looks_readable(tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("folder", "prefix", "name"),
+    [
+        ("p1/nifti", "", "p1_nifti"),
+        ("p1/processed/NIfTI files", "", "p1_processed_NIfTI files"),
+        ("p1/nifti", "case_017_", "case_017"),
+        ("p1/nifti", "scan_", "p1_nifti"),
+    ],
+)
+def test_a_generic_folder_gives_no_name_of_its_own(tmp_path, folder, prefix, name):
+    (tmp_path / folder).mkdir(parents=True)
+    for role in SEQUENCES:
+        (tmp_path / folder / f"{prefix}{role}.nii").touch()
+    for path in (tmp_path / folder, tmp_path):
+        assert [source.name for source in find_cases(path)] == [name]

@@ -26,7 +26,9 @@ def test_dicom_with_the_users_mask_under_a_pseudonym(command, tmp_path):
 
     case = read_case(folder)
     assert abs(case.brain.sum() - mask.sum()) < 0.02 * mask.sum()
-    assert "small-brain" in [warning.code for warning in case.warnings]
+    (small,) = (warning.message for warning in case.warnings if warning.code == "small-brain")
+    assert "--brain-mask" in small
+    assert out.count("The brain measures only") == 1
     assert "prediction.seg.dcm" in write_exports(tmp_path / "result", case, case.brain)
     seg = pydicom.dcmread(tmp_path / "result" / "prediction.seg.dcm")
     source = pydicom.dcmread(files["flair"][0])

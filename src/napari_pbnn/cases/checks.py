@@ -49,11 +49,12 @@ def input_warnings(case: Case) -> list[CaseWarning]:
             )
 
     if (brain_ml := case.brain.sum() * case.geometry.voxel_ml) < LEAST_BRAIN_ML:
-        warn(
-            "small-brain",
-            f"The brain measures only {brain_ml:.0f} mL. Part of it is missing, or the voxel size "
-            "is wrong, and then so is every volume.",
+        cause = (
+            "Stripping may have taken part of it: look, and give your own --brain-mask if so."
+            if case.prepared
+            else "Part of it is missing, or the voxel size is wrong, and then so is every volume."
         )
+        warn("small-brain", f"The brain measures only {brain_ml:.0f} mL. {cause}")
     if len(varied) < 2 or brain_ml < _LEAST_CORE_ML:
         return warnings
     sketch = Sketch.of(case)

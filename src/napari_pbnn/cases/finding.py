@@ -21,6 +21,10 @@ from napari_pbnn.errors import PbnnError
 
 Paths = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
 
+_GENERIC = re.compile(
+    r"(nifti|nii|nrrd|mha|image|img|scan|volume|file|input)s?|gz|mri?|anat|structural"
+    r"|(pre)?processed|(co)?registered|converted|stripped"
+)
 _RESERVED_ON_WINDOWS = re.compile(r"(con|prn|aux|nul|com\d|lpt\d)(\..*)?", re.IGNORECASE)
 
 
@@ -167,13 +171,17 @@ def _group_loose(files: Sequence[Path]) -> list[CaseSource]:
 
 
 def _name_uniquely(sources: Sequence[CaseSource]) -> list[CaseSource]:
-    """Tell namesakes apart by their parent folders, and failing that by a number."""
-    titles = [_safe(source.name) for source in sources]
+    """Tell namesakes apart by their parent folders, and failing that by a number.
+
+    A name such as "nifti" has namesakes even where this search has found none.
+    """
+    titles = [_safe(_own_name(source)) for source in sources]
     for level in range(3):
         counts = Counter(title.casefold() for title in titles)
         for index, source in enumerate(sources):
             above = source.folder.parts[::-1][source.name == source.folder.name :]
-            if counts[titles[index].casefold()] > 1 and level < len(above) - 1:
+            shared = counts[titles[index].casefold()] > 1 or _is_generic(titles[index])
+            if shared and level < len(above) - 1:
                 titles[index] = _safe(f"{above[level]}_{titles[index]}")
     taken: set[str] = set()
     named = []
@@ -184,6 +192,19 @@ def _name_uniquely(sources: Sequence[CaseSource]) -> list[CaseSource]:
         taken.add(name.casefold())
         named.append(replace(source, name=name))
     return named
+
+
+def _own_name(source: CaseSource) -> str:
+    """Where the folder's name says nothing, the files' may hold the case's number."""
+    if _is_generic(source.name) and not source.dicom:
+        scans = [f for f in source.files if names.role_of(names.stem(f.name) or "") in SEQUENCES]
+        if re.search(r"\d\d", shared := layouts.shared_name(scans)):
+            return shared
+    return source.name
+
+
+def _is_generic(name: str) -> bool:
+    return bool(words := names.words_of(name)) and all(map(_GENERIC.fullmatch, words))
 
 
 def _safe(name: str) -> str:

@@ -60,6 +60,7 @@ def stem(file_name: str) -> str | None:
     return None
 
 
+@lru_cache(maxsize=2**14)
 def words_of(name: str) -> tuple[str, ...]:
     """Split a name into lower-case words without accents."""
     name = re.sub(r"(?<=[a-z]{2})(?=T[12]|FLAIR|Flair|Seg|Mask)", " ", name.replace("*", " star "))
@@ -72,7 +73,7 @@ def words_of(name: str) -> tuple[str, ...]:
 def title(file: Path, folder: Path) -> str:
     """The text that names a file of a case in `folder`: ``T1/scan.nii`` is named by its folder."""
     own = stem(file.name) or ""
-    return own if file.parent == folder or role_of(own) else f"{own} {file.parent.name}"
+    return own if role_of(own) or file.parent == folder else f"{own} {file.parent.name}"
 
 
 def is_derived(name: str) -> bool:
@@ -101,12 +102,13 @@ def parse_together(names: Sequence[str]) -> list[Name]:
     return max(together, alone, key=lambda parsed: len({name.role for name in parsed} - {None}))
 
 
+@lru_cache(maxsize=2**14)
 def parse(words: tuple[str, ...], start: int = 0) -> Name:
     """Find the role in `words[start:]`. The last mention wins, as tools append to names."""
     role, at = None, 0
     for index in range(start, len(words)):
         word = words[index]
-        found = next((r for r, pattern in _PATTERNS.items() if pattern.fullmatch(word)), None)
+        found = _role_of_word(word)
         if word in ("mask", "roi") and _TUMOUR.intersection(words[start:]):
             found = "truth"
         if found is None or (role and _is_aside(words, at, index, role, found)):
@@ -126,13 +128,14 @@ def parse(words: tuple[str, ...], start: int = 0) -> Name:
     kept = [
         (index, word)
         for index, word in enumerate(words)
-        if index < start
-        or not (
-            any(pattern.fullmatch(word) for pattern in _PATTERNS.values())
-            or (index > at and word in _ENHANCED | _PLAIN)
-        )
+        if index < start or not (_role_of_word(word) or (index > at and word in _ENHANCED | _PLAIN))
     ]
     return Name(role, tuple(w for _, w in kept), tuple(w for index, w in kept if index < at))
+
+
+@lru_cache(maxsize=2**12)
+def _role_of_word(word: str) -> str | None:
+    return next((role for role, pattern in _PATTERNS.items() if pattern.fullmatch(word)), None)
 
 
 def _is_aside(words: tuple[str, ...], at: int, index: int, role: str, found: str) -> bool:

@@ -122,12 +122,6 @@ def prepare_steps(source: CaseSource) -> Generator[tuple[str, float], None, Prep
     doubts += assignment.warnings
     if case.truth is None:
         doubts += case.warnings
-    if (brain_ml := brain.sum() * geometry.voxel_ml) < checks.LEAST_BRAIN_ML:
-        message = (
-            f"The brain measures only {brain_ml:.0f} mL after stripping, so part of it may be "
-            "lost. Look at the preview, and give your own mask with --brain-mask if so."
-        )
-        doubts.append(CaseWarning("small-brain", message))
     warnings = tuple(dict.fromkeys([*checks.input_warnings(case), *doubts, *case.warnings]))
     return Preparation(replace(case, warnings=warnings), aligned, moved_mm, tuple(doubts))
 
