@@ -127,7 +127,8 @@ def test_exports_keep_to_the_blinding(command, scans, tmp_path):
 
     assert given("--reader", "Bo") == [(name, {True}) for name in "abc"]
     assert given() == given("--reader", "Ann") == [("a", {True}), ("b", {False}), ("c", {False})]
-    first = read_csv(tmp_path / "r.csv")[0]
+    first, second, _ = read_csv(tmp_path / "r.csv")
+    assert (second["reader"], second["verdict"]) == ("", "")
     assert (first["blind_verdict"], first["verdict"], first["blind_to"]) == ("accept", "reject", "")
     command("report", scans, "--out", tmp_path / "r.html", "--only", "b")
     page = Page(tmp_path / "r.html")

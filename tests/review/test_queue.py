@@ -102,6 +102,9 @@ def test_two_windows_share_the_work(fresh):
         while not sampler.started:
             next(run)
     assert [sampler.started[0][0] for sampler in samplers] == ["a", "b"]
+    list(runs[0])
+    assert len({update.key for update in runs[1] if update and update.changed}) == 3
+    assert len(samplers[1].started) == 1
 
 
 def test_the_cache_gives_what_was_computed(scans):

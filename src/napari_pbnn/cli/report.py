@@ -142,7 +142,7 @@ def _of_review(review: "Ledger", out: Path | None, only: str | None) -> str:
     elif keys:
         return "\n\n".join(map(review.summary_text, keys))
     else:
-        read = [case.key for case in cases if review.readers(case.key)]
+        read = [case.key for case in cases if review.readers_shown(case.key)]
         head = [f"{len(read)} of {len(cases)} cases have been read."]
         head += [each.describe() for each in agreements(review)]
         return "\n\n".join(["\n".join(head), *map(review.summary_text, read)])

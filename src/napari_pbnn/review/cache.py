@@ -164,7 +164,7 @@ def _packed(values: NDArray[Any]) -> NDArray[Any]:
 def _opened(result: Result, record: dict[str, Any], arrays: Any) -> Opened:
     shown, where = record["figures"]["shown"], result.push_forward.brain
     result = result.at(shown["threshold"], shown["uncertainty_threshold"])
-    maps = {}
+    maps: dict[str, Any] = {}
     for name in arrays:
         if name.startswith("map."):
             if (values := arrays[name]).dtype == np.uint8:

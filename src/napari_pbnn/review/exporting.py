@@ -50,7 +50,7 @@ def table(review: Ledger) -> list[dict[str, Any]]:
     return [
         _row(review, case, reader)
         for case in review.listed()
-        for reader in review.readers(case.key) or [""]
+        for reader in review.readers_shown(case.key) or [""]
     ]
 
 
@@ -113,12 +113,12 @@ def write_masks(review: Ledger, folder: Path, *, overwrite: bool = True) -> list
     review.refresh()
     reader, earlier = _one_reader(review), _earlier_export(review, folder, overwrite)
     chosen, lines = [], []
-    for case in review.listed():
-        verdict = review.verdict(case.key, reader)
-        if why := _unfit(verdict, review.corrected(case.key, reader)):
-            lines.append(f"{case.name} is left out: {why}.")
+    for listed in review.listed():
+        verdict = review.verdict(listed.key, reader)
+        if why := _unfit(verdict, review.corrected(listed.key, reader)):
+            lines.append(f"{listed.name} is left out: {why}.")
         elif verdict:
-            chosen.append((case, verdict))
+            chosen.append((listed, verdict))
     scans, written = _Scans(review), []
     with atomic_folder(folder, replaces=earlier) as partial:
         for name, (listed, verdict) in zip(
@@ -132,7 +132,7 @@ def write_masks(review: Ledger, folder: Path, *, overwrite: bool = True) -> list
             mask = review.mask(listed.key, verdict, case.geometry.working)[0]
             if Path(name).name != name or name.startswith("."):
                 name = listed.key[:12]  # A store may have come from anywhere.
-            _write_case(partial / name, case, mask.apply(np.zeros(case.geometry.shape, bool)))
+            _write_case(partial / name, case, mask.apply(np.zeros(case.geometry.shape, np.bool_)))
             about = {"folder": name, "verdict": verdict.choice, "at": verdict.at}
             volume_ml = round(mask.voxels.size * case.geometry.voxel_ml, 3)
             written.append(about | {"volume_ml": volume_ml, "judged": verdict.shown})

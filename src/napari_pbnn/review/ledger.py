@@ -161,6 +161,11 @@ class Ledger:
         events = (event for each in keys for event in self.history(each))
         return sorted({event.reader for event in events if event.kind in ("verdict", "correction")})
 
+    def readers_shown(self, key: str) -> list[str]:
+        """Others' work can give away what is hidden, so it is kept from a reader with it."""
+        alone = self.reader and self.hidden(key)
+        return [reader for reader in self.readers(key) if reader == self.reader or not alone]
+
     def blinding_of(self, reader: str) -> Blinding:
         return self._blindings.get(reader, NOTHING_HIDDEN)
 
@@ -237,7 +242,7 @@ class Ledger:
         return ""
 
     def _whole(self, key: str) -> Opened | None:
-        figures = Ledger._figures(self, key)
+        figures = self._figures(key)
         return self.cache.open(figures.entry) if figures else None
 
     def _replay(self, events: list[Event], grid: Grid, voxels: Corrections) -> Corrections:

@@ -123,8 +123,10 @@ class Listing(Ledger):
         return outcome if outcome.get("inputs") == self._inputs.get(key) else {}
 
     def _figures(self, key: str) -> Figures | None:
+        if key not in self._members:
+            return super()._figures(key)
         inputs, figures = self._ready.get(key, ("", None))
-        return figures if key in self._members and inputs == self._inputs[key] else None
+        return figures if inputs == self._inputs[key] else None
 
     def _cause(self, key: str) -> str:
         return self._refused.get(key) or self._current(key).get("cause", "")
@@ -143,9 +145,7 @@ class Listing(Ledger):
         opened = None
         if figures := self._figures(key):
             opened = self.cache.open(figures.entry)
-        if key not in self._members:
-            return super()._whole(key)
-        if opened is None and key not in self._refused:
+        if opened is None and key in self._members and key not in self._refused:
             with suppress(PbnnError):  # The queue will meet the fault too, and record it.
                 if taken := self.intake.look_up(self._members[key]):
                     self.note_result(key, taken)

@@ -78,6 +78,10 @@ class Queue:
         self._looked: dict[str, str] = {}
         self._failed: dict[str, str] = {}
         self._paused: _Job | None = None
+        self._to_look: list[str] = []
+        # Statuses as last reported, and the cases whose status another window has changed since.
+        self._statuses: dict[str, str] = {}
+        self._news: list[str] = []
         self._times: dict[str, list[float]] = {QUICK: [], FULL: []}
         self._left = {QUICK: 0, FULL: 0}
 
@@ -105,7 +109,12 @@ class Queue:
         """
         job = None
         try:
-            while wanted := self._next():
+            while True:
+                wanted = self._next()
+                while self._news:
+                    yield Update(self._news.pop(), True, "Done", 1.0, *self._estimates(None))
+                if not wanted:
+                    return
                 job = self._resumed(*wanted) or self._begun(*wanted)
                 yield from self._work(job)
         finally:
@@ -132,7 +141,7 @@ class Queue:
             job.sampled |= job.progress[0] == "Sampling"
             if due := job.seconds - reported >= _REPORT_EVERY_S:
                 reported = job.seconds
-            yield self._update(job, changed=False) if due else None
+            yield Update(job.key, False, *job.progress, *self._estimates(job)) if due else None
             if self._steered and self._must_give_way(job):
                 if self._paused:
                     self._paused.steps.close()
@@ -146,10 +155,13 @@ class Queue:
             review.note_failure(job.key, cause)
         elif taken:
             review.note_result(job.key, taken)
-            if job.stage != LOOK and (job.sampled or not taken.figures.shown["provisional"]):
+            # What was only fetched says nothing of the time that sampling takes.
+            if job.sampled or (job.stage == QUICK and not review.is_sampled(job.key)):
                 self._times[job.stage].append(job.seconds)
-        self._count()
-        yield self._update(job, changed=review.row(job.key) != before, ended=True)
+        self._statuses[job.key] = review.status(job.key)
+        if not self._to_look:
+            self._count()
+        yield Update(job.key, review.row(job.key) != before, "Done", 1.0, *self._estimates(None))
 
     def _stage(self, key: str) -> str | None:
         review = self._review
@@ -167,9 +179,16 @@ class Queue:
         return stages
 
     def _next(self) -> tuple[str, str] | None:
-        self._steered = False
+        # Asking the cache about a case is quicker than weighing a thousand against one another.
+        while self._to_look and not self._steered:
+            if self._stage(key := self._to_look.pop()) == LOOK:
+                return key, LOOK
+        self._steered, self._to_look = False, []
         self._review.refresh()
         stages, review = self._count(), self._review
+        statuses = {key: review.status(key) for key in review.present()}
+        self._news += [key for key, now in statuses.items() if self._statuses.get(key, now) != now]
+        self._statuses = statuses
         paused = self._paused and self._paused.key
 
         def urgency(key: str) -> tuple[int, ...]:
@@ -182,6 +201,8 @@ class Queue:
             return 1 + (LOOK, QUICK, FULL).index(stage), place, key != paused, bool(later)
 
         waiting = sorted(stages, key=urgency)
+        if waiting and urgency(waiting[0])[0] == 1:
+            self._to_look = [key for key in waiting[:0:-1] if stages[key] == LOOK]
         for key in waiting:
             if stages[key] == LOOK or key in self._focus + self._hurried or not self._claimed(key):
                 return key, stages[key]
@@ -213,10 +234,11 @@ class Queue:
         intake.cache.note(f"claim-{key}", {"by": self._name, "at": time.time()})
         return (yield from intake.advance(member, self._start, full=stage == FULL))
 
-    def _update(self, job: _Job, *, changed: bool, ended: bool = False) -> Update:
-        doing, done = ("Done", 1.0) if ended else job.progress
+    def _estimates(self, job: _Job | None) -> tuple[float | None, float | None]:
+        """`Update.seconds_left` and `Update.ranked_in`, given the job in hand."""
+        current, done = (job.stage, job.progress[1]) if job else ("", 0.0)
         each = {stage: mean(times[-10:]) for stage, times in self._times.items() if times}
-        if not ended and job.stage not in each and job.sampled and done > 0.1:
+        if job and job.stage not in each and job.sampled and done > 0.1:
             each[job.stage] = job.seconds / done
         if self._left[FULL]:
             run = self._review.run
@@ -229,11 +251,11 @@ class Queue:
                 return 0.0
             if stage not in each:
                 return None
-            return max(count - done * (stage == job.stage and not ended), 0) * each[stage]
+            return max(count - done * (stage == current), 0) * each[stage]
 
         ranked, rest = seconds(QUICK), seconds(FULL)
         total = None if ranked is None or rest is None else ranked + rest
-        return Update(job.key, changed, doing, done, total, ranked)
+        return total, ranked
 
 
 def _cause_of(error: Exception) -> str:

@@ -79,9 +79,11 @@ class Run:
     @classmethod
     def from_json(cls, record: dict[str, Any]) -> "Run":
         predictions = record["predictions"] and Path(record["predictions"])
-        return cls(
-            **record | {"settings": Settings(**record["settings"]), "predictions": predictions}
-        )
+        parts: dict[str, Any] = {
+            "settings": Settings(**record["settings"]),
+            "predictions": predictions,
+        }
+        return cls(**record | parts)
 
     @cached_property
     def _card(self) -> Card:

@@ -123,7 +123,8 @@ class TagBook:
     def _ever_made(self) -> list[Tag]:
         return [
             Tag(
-                **event.body | {"voxel": tuple(event.body["voxel"])},
+                **{name: part for name, part in event.body.items() if name != "voxel"},
+                voxel=tuple(event.body["voxel"]),
                 id=event.uid,
                 fingerprint=event.fingerprint,
                 reader=event.reader,

@@ -30,7 +30,7 @@ def write_report(review: Ledger, file: Path, only: str | Sequence[str] | None = 
         _write(file, title=title, overview=None, sheets=(sheet_in(review, key) for key in keys))
         return
     cases, rows = review.listed(), table(review)
-    read = [case.key for case in cases if review.readers(case.key)]
+    read = [case.key for case in cases if review.readers_shown(case.key)]
     counts = Counter(row["verdict"] for row in rows if "verdict" in row)
     overview = {
         "cases": len(cases),

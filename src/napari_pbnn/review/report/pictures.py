@@ -57,12 +57,12 @@ class Slices:
         )
         if doubt is not None:
             values = doubt.take(index, axis)
-            colours = colormaps[DOUBT_COLOURS](0.35 + 0.65 * values)
+            colours = np.array(colormaps[DOUBT_COLOURS](0.35 + 0.65 * values))
             colours[..., 3] = (2.5 * (values - 0.05)).clip(0, 0.75)
             axes.imshow(colours, interpolation="bilinear")
         for colour, mask in outlines.items():
-            if (plane := mask.take(index, axis)).any():
-                rows, columns = (np.arange(-1, size + 1) for size in plane.shape)
+            if (plane := np.asarray(mask.take(index, axis))).any():
+                rows, columns = np.arange(-1, len(plane) + 1), np.arange(-1, plane.shape[1] + 1)
                 axes.contour(columns, rows, np.pad(plane, 1), [0.5], colors=colour, linewidths=0.55)
         y, x = np.delete(close_to or self._middle, axis)
         half = self._side / (4 if close_to else 2)

@@ -47,7 +47,7 @@ class Sheet:
 
 def sheet_in(review: Ledger, key: str) -> Sheet:
     """With every reader's verdict and corrections."""
-    readers = review.readers(key)
+    readers = review.readers_shown(key)
     verdicts = [verdict for reader in readers if (verdict := review.verdict(key, reader))]
     if opened := review.load(key):
         grid = opened.result.case.geometry.working
