@@ -19,6 +19,7 @@ from napari_pbnn.review.opened import Opened
 from napari_pbnn.review.queue import Queue
 from napari_pbnn.review.run import Run
 from napari_pbnn.review.session import Review
+from napari_pbnn.sampling.sampler import resolve
 
 QUICK, FULL = RUN.quick.samples, RUN.full.samples
 
@@ -213,3 +214,9 @@ def test_predict_fills_the_cache(command, slabs, tmp_path):
         shown = each.load(key_of(each, "case_1"))
         assert np.array_equal(shown.result.uncertainty, saved.uncertainty)
         assert not shown.provisional
+
+
+@pytest.mark.parametrize("method", ["auto", "deterministic"])
+def test_a_run_knows_its_settings_as_the_sampler_does(default_model, method):
+    settings = Settings(samples=50, method=method)
+    assert Run(settings=settings).full == resolve(settings, default_model)
