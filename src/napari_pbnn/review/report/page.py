@@ -7,8 +7,6 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
-import jinja2
-
 from napari_pbnn.atomic import atomic_file
 from napari_pbnn.results.notices import INTENDED_USE
 from napari_pbnn.results.result import Result
@@ -17,6 +15,7 @@ from napari_pbnn.review.exporting import table
 from napari_pbnn.review.ledger import Ledger
 from napari_pbnn.review.opened import Opened
 from napari_pbnn.review.report.sheets import sheet_in, sheet_of
+from napari_pbnn.review.report.template import page_template
 from napari_pbnn.review.tags import TagBook
 from napari_pbnn.review.verdicts import CHOICES
 
@@ -51,15 +50,8 @@ def write_results_report(results: Iterable[Result], file: Path, title: str) -> N
 
 
 def _write(file: Path, **content: Any) -> None:
-    environment = jinja2.Environment(
-        loader=jinja2.PackageLoader(__package__, "."),
-        autoescape=True,
-        undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
     made = f"napari-pbnn {version('napari-pbnn')}, {datetime.now(UTC):%Y-%m-%d %H:%M} UTC"
-    parts = environment.get_template("page.html.jinja").generate(
+    parts = page_template(__package__).generate(
         **content, choices=CHOICES, notice=INTENDED_USE, made=made
     )
     with atomic_file(file) as partial, partial.open("w", encoding="utf-8", errors="replace") as out:
