@@ -176,18 +176,6 @@ def test_nothing_else_is_replaced_unasked(command, tmp_path):
     assert read(tmp_path / "out")["cases"] == ["r0"]
 
 
-def test_a_cluster_gives_the_same_results(command, slabs, tmp_path, cluster, samplers):
-    command("evaluate", slabs, "--out", tmp_path / "there", *QUICK, "--cluster", cluster)
-    assert samplers == []
-    command("evaluate", slabs, "--out", tmp_path / "here", *QUICK)
-    here, there = (read(tmp_path / out)["models"][0]["per_case"] for out in ("here", "there"))
-    assert list(there) == ["case_0", "case_1", "case_2"]
-    for case, values in there.items():
-        assert values.pop("warnings") == here[case].pop("warnings")
-        # Workers have other thread counts, and so sum in another order.
-        assert values == pytest.approx(here[case], abs=1e-3)
-
-
 def test_a_cluster_that_does_not_answer_is_named(command, slabs, tmp_path, monkeypatch):
     pytest.importorskip("distributed")
     monkeypatch.setattr(spreading, "CONNECT_TIMEOUT_S", 0.2)

@@ -1,5 +1,4 @@
 import csv
-import io
 import re
 from dataclasses import replace
 
@@ -11,7 +10,7 @@ from scipy import stats
 from napari_pbnn.cohort.entries import Entry, labels
 from napari_pbnn.cohort.evaluating import Evaluation, Scored
 from napari_pbnn.cohort.groups import Split
-from napari_pbnn.cohort.outputs import cases_csv
+from napari_pbnn.cohort.outputs import write_cases
 from napari_pbnn.cohort.report.page import render_page
 from napari_pbnn.cohort.scoring import score_result
 from napari_pbnn.cohort.store import Record
@@ -98,8 +97,9 @@ def test_the_page_stands_alone_and_keeps_text_as_text(summary):
         assert text.replace("<", "&lt;").replace(">", "&gt;") in page
 
 
-def test_the_csv_holds_no_formula(summary):
-    rows = list(csv.DictReader(io.StringIO(cases_csv(summary))))
+def test_the_csv_holds_no_formula(summary, tmp_path):
+    write_cases(summary, tmp_path / "cases.csv")
+    rows = list(csv.DictReader((tmp_path / "cases.csv").read_text("utf-8").splitlines()))
     assert (len(rows), rows[0]["case"], rows[0]["group: <site>"]) == (9, "'=1+1", "'@north")
     errors = [float(row["volume_error_ml"]) for row in rows[:5]]
     assert errors == pytest.approx(column(summary["models"][0], "volume_error_ml"))

@@ -11,7 +11,7 @@ from napari_pbnn.analysis.surfaces import near_boundary
 from napari_pbnn.results.diagnosis import truth_of
 from napari_pbnn.results.result import Result
 
-Curve = NDArray[np.float64]
+Curve = NDArray[np.floating]
 
 THRESHOLDS = np.arange(1, 100) / 100
 DOUBT_EDGES = np.arange(26) / 50
@@ -122,7 +122,7 @@ def referral(result: Result, error_risk: NDArray[np.float32] | None = None) -> R
     )
 
 
-def unsettled_ml(result: Result, counts: NDArray[np.integer]) -> Curve:
+def unsettled_ml(result: Result, counts: NDArray) -> Curve:
     """The volume whose mean would lie within two standard errors of the threshold, by sample count.
 
     It is projected from the present mean and deviation, as `Convergence.could_change_ml` is.

@@ -1,6 +1,7 @@
 """The pBNN paper's Figure 10 for any slice. It needs no display."""
 
 from pathlib import Path
+from threading import RLock
 from typing import Any
 
 import matplotlib as mpl
@@ -23,6 +24,9 @@ PLANES = ("axial", "coronal", "sagittal")
 """In the order of the working axis that each is cut across."""
 
 FORMATS = (".png", ".svg", ".pdf")
+
+STYLING = RLock()
+"""matplotlib's style is global, so whoever sets it beside another thread holds this."""
 
 _SIDES = ("RLAP", "RLSI", "APSI")  # left, right, top and bottom
 _BRAIN, _TRUE, _PREDICTED, _MISSED, _OVERCALLED = (
@@ -68,7 +72,7 @@ def save_figure(
     axis = PLANES.index(plane)
     if index is None:
         index = _fullest(result, axis)
-    with mpl.rc_context(_STYLE), atomic_file(file) as partial:
+    with STYLING, mpl.rc_context(_STYLE), atomic_file(file) as partial:
         draw_figure(result, axis, index, per_image=per_image).savefig(partial, dpi=150)
     return index
 

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from napari import Viewer
-from qtpy.QtCore import QEvent, QSize
+from qtpy.QtCore import QEvent, QObject, QSize
 from qtpy.QtWidgets import QApplication, QDockWidget, QMainWindow, QTabWidget, QWidget
 
 from napari_pbnn.viewer.errors.bench import Bench
@@ -53,7 +53,8 @@ class ErrorDock(QWidget):
         self._front: Page | None = None
         self._before: Layout | None = None
         self._visible = self._ended = False
-        self._joining = soon(self._join, self)
+        self._joining, self._leaving = soon(self._join, self), soon(self._leave, self)
+        bench.main.installEventFilter(self)
         self.tabs.currentChanged.connect(self._turn)
         bench.watch(self._refresh, "case", "result", "sequence")
         bench.follow(self._on_run, "sampling")
@@ -81,6 +82,16 @@ class ErrorDock(QWidget):
             else:
                 self._joining.start()
         return super().event(event)
+
+    def eventFilter(self, watched: QObject | None, event: QEvent | None) -> bool:
+        if event and event.type() == QEvent.Type.ParentChange and watched and not watched.parent():
+            self._end()
+            self._leaving.start()  # Without the main dock there is nothing to work on.
+        return False
+
+    def _leave(self) -> None:
+        if self.parent() is not None:
+            self.bench.viewer.window.remove_dock_widget(self.parent())
 
     def _join(self) -> None:
         """Share the main dock's place: a laptop has no room for both."""

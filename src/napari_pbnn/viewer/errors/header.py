@@ -9,6 +9,7 @@ from qtpy.QtWidgets import QFileDialog, QGridLayout, QLabel, QSlider, QWidget
 from napari_pbnn.cases.roles import SEQUENCE_LABELS, SEQUENCES
 from napari_pbnn.errors import PbnnError
 from napari_pbnn.results.comparison import maker_of
+from napari_pbnn.results.figure import PLANES, save_figure
 from napari_pbnn.results.importing import Predictions
 from napari_pbnn.viewer.errors.bench import Bench
 from napari_pbnn.viewer.errors.pages.page import choice, row
@@ -64,8 +65,6 @@ class Header(QWidget):
 
     def save_figure(self, file: Path) -> None:
         """Of the slice on screen, in its plane."""
-        from napari_pbnn.results.figure import PLANES, save_figure
-
         bench, canvas = self._bench, self._bench.main.canvas
         if bench.result is None:
             return

@@ -10,11 +10,15 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from napari import Viewer
 from napari.utils.theme import get_theme
-from qtpy.QtCore import Qt
+from qtpy.QtCore import QSize, Qt
 
+from napari_pbnn.results.figure import STYLING
+from napari_pbnn.viewer.jobs import soon
 from napari_pbnn.viewer.panels.parts import tooltip
 
 Draw = Callable[[Figure], object]
+
+_LEAST_SIZE, _RETRY_MS = 100, 200
 
 
 class Plot(FigureCanvasQTAgg):
@@ -39,7 +43,10 @@ class Plot(FigureCanvasQTAgg):
         self._at: float | None = None
         self._line: Line2D | None = None
         self.said = ""
-        self.setMinimumHeight(height)
+        self._height, self._stale = height, True
+        self._retry = soon(self.draw_idle, self)
+        self._retry.setInterval(_RETRY_MS)
+        self.setMinimumHeight(_LEAST_SIZE)
         self.setToolTip(tooltip(tip))
         self.setFocusPolicy(Qt.FocusPolicy.NoFocus)
         if dragged is not None:
@@ -70,22 +77,31 @@ class Plot(FigureCanvasQTAgg):
 
     def restyle(self) -> None:
         """Draw anew, in the theme that is now in force."""
-        self.figure.clear()
-        with mpl.rc_context(style := _style(self._viewer.theme)):
-            self.figure.set_facecolor(style["figure.facecolor"])
-            self._draw(self.figure)
-            self._line = None
-            if self._at is not None and self.figure.axes:
-                self._line = self.axes.axvline(self._at, color=style["text.color"], linewidth=1.2)
-        self.draw_idle()
+        self._stale = True
+        self._styled(self.draw_idle)
 
     def draw(self) -> None:
-        # Ticks are made as they are drawn, and take their style then.
-        with mpl.rc_context(_style(self._viewer.theme)):
-            super().draw()
+        self._styled(super().draw)  # Ticks are made as they are drawn, and take their style then.
 
-    def sizeHint(self) -> Any:
-        return self.minimumSize()
+    def sizeHint(self) -> QSize:
+        return QSize(_LEAST_SIZE, self._height)
+
+    def _styled(self, then: Callable[[], object]) -> None:
+        if not STYLING.acquire(blocking=False):  # A worker is writing a figure.
+            self._retry.start()
+            return
+        try:
+            with mpl.rc_context(style := _style(self._viewer.theme)):
+                if self._stale:
+                    self._stale, self._line = False, None
+                    self.figure.clear()
+                    self.figure.set_facecolor(style["figure.facecolor"])
+                    self._draw(self.figure)
+                    if self._at is not None and self.figure.axes:
+                        self._line = self.axes.axvline(self._at, color=style["text.color"], lw=1.2)
+                then()
+        finally:
+            STYLING.release()
 
     def wheelEvent(self, event: Any) -> None:
         event.ignore()  # It scrolls the tab.

@@ -208,12 +208,12 @@ def _compare(first: Result, second: Result, *, has_truth: bool) -> Steps:
     }
     if has_truth and comparison.right_ml is not None:
         yield
-        metrics = [each.metrics for each in both]
+        metrics = [each.metrics for each in both if each.metrics]
         wrong = Outcome.CONFIDENTLY_WRONG
         rows |= {
-            "Dice": [each and each.dice for each in metrics],
-            "Missed, mL": [each and each.missed_ml for each in metrics],
-            "Over-called, mL": [each and each.overcalled_ml for each in metrics],
+            "Dice": [each.dice for each in metrics],
+            "Missed, mL": [each.missed_ml for each in metrics],
+            "Over-called, mL": [each.overcalled_ml for each in metrics],
             "Right where they disagree, mL": list(comparison.right_ml),
         }
         if first.doubt_name == second.doubt_name:  # One threshold means little across two kinds.

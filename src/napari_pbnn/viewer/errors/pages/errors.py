@@ -14,6 +14,10 @@ from napari_pbnn.viewer.panels.parts import Text, swatch
 from napari_pbnn.viewer.panels.thresholds import millilitres
 
 _MOST_LISTED = 200
+_NO_SAMPLES = (
+    "There are no samples to differ. Here a voxel is unsure where its probability is further from "
+    "0 or 1 than the uncertainty threshold."
+)
 _COLUMNS = {
     "#": "The most confidently wrong volume comes first, then the largest.",
     "Error": "Missed or over-called, and on which side of the patient.",
@@ -61,7 +65,10 @@ class ErrorsPage(Page):
     def refresh(self) -> None:
         bench = self.bench
         lack = bench.no_result or bench.no_truth
-        self.note.say(lack or (bench.result.doubt_note if bench.result else ""))
+        note = bench.result.doubt_note if bench.result else ""
+        if note and bench.result and bench.result.has_doubt:
+            note = _NO_SAMPLES
+        self.note.say(lack or note)
         self.table.setVisible(not lack)
         self.tagging.refresh()
 

@@ -51,6 +51,7 @@ class PlotsPage(Page):
         self.scroller, sheet = QScrollArea(), QWidget()
         plots = column(sheet)
         for plot in self.plots.values():
+            plot.setMinimumHeight(plot.sizeHint().height())
             plots.addWidget(plot)
         self.scroller.setWidget(sheet)
         self.scroller.setWidgetResizable(True)
@@ -63,7 +64,7 @@ class PlotsPage(Page):
         self._later = soon(self._work_out, self)
         self._later.setInterval(_REST_MS)
         bench.watch(self._drawn.clear, "case")
-        bench.follow(lambda: self.in_front and self.refresh(), "readouts")
+        bench.follow(lambda: self.refresh() if self.in_front else None, "readouts")
 
     @property
     def busy(self) -> bool:

@@ -241,12 +241,14 @@ class SamplesPage(Page):
         replayed, result = self.replayed, self.bench.result
         if replayed is None or result is None:
             self.histogram.say(" ")
+        elif not result.has_doubt:
+            self.histogram.say("A plain mask has no probabilities.")
         elif self.voxel is None:
             self.histogram.say("Click a voxel for its histogram.")
         else:
             voxel, truth = (replayed.index, *self.voxel[1:]), result.case.truth
             label = "" if truth is None else f"; truly {'tumour' if truth[voxel] else 'not tumour'}"
-            values = replayed.samples[:, *voxel[1:]]
+            values = replayed.samples[:, voxel[1], voxel[2]]
             self.histogram.mark(result.threshold)
             self.histogram.plot(partial(charts.histogram, values=values, voxel=voxel, truth=label))
 

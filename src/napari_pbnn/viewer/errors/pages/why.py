@@ -79,6 +79,7 @@ class WhyPage(Page):
         self.add_row(self.maps, self.save, wide=self.maps)
         self.column.addStretch()
         self._painted: list[Labels] = []
+        self._layer_events = bench.viewer.layers.events.inserted, bench.viewer.layers.events.removed
         # napari can announce a stroke before it has written it.
         self._stroke = soon(lambda: self._set_region(bench.array(REGION), _DRAWN), self)
         knowing.watch(self._list_regions, "regions")
@@ -106,10 +107,14 @@ class WhyPage(Page):
         if result is not None and not lack and self._of is None:
             self._of = result
             self._finding.start("", once(lambda: Opened.of(result).findings), self._take_findings)
+        for event in self._layer_events:
+            event.connect(self._list_regions)
         self._list_regions()
         self._show()
 
     def leave(self) -> None:
+        for event in self._layer_events:
+            event.disconnect(self._list_regions)
         self.draw.setChecked(False)
 
     def choose(self, number: int) -> None:
@@ -181,6 +186,7 @@ class WhyPage(Page):
             return
         if self.bench.array(REGION) is None:
             self._set_region(0, _DRAWN)
+        self._take(None)  # Now, since it changes the layers, and would take the brush away.
         self._painted = self.bench.main.layers.showing(REGION)[-1:]
         for layer in self._painted:
             self.bench.viewer.layers.selection.active = layer

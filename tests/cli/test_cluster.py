@@ -1,0 +1,38 @@
+"""Every test that needs workers, since starting them is slow."""
+
+import json
+
+import numpy as np
+import pytest
+
+from napari_pbnn.cohort import outputs
+from napari_pbnn.results.folder import open_result
+
+QUICK = ("--samples", 2, "--device", "cpu")
+
+
+def test_predict_gives_the_same_results(command, slabs, tmp_path, cluster, samplers, monkeypatch):
+    monkeypatch.chdir(tmp_path)  # which the workers' directory is not
+    assert command("predict", slabs, "--out", "there", *QUICK, "--cluster", cluster).status == 0
+    assert samplers == []
+    command("predict", slabs, "--out", "here", *QUICK)
+    for name in ("case_0", "case_1", "case_2"):
+        here, there = (open_result(tmp_path / out / name) for out in ("here", "there"))
+        np.testing.assert_allclose(there.probability, here.probability, atol=1e-5)
+        np.testing.assert_allclose(there.uncertainty, here.uncertainty, atol=1e-5)
+
+
+def test_evaluate_gives_the_same_results(command, slabs, tmp_path, cluster, samplers, monkeypatch):
+    monkeypatch.setattr(outputs, "render_page", lambda _: "")
+    command("evaluate", slabs, "--out", tmp_path / "there", *QUICK, "--cluster", cluster)
+    assert samplers == []
+    command("evaluate", slabs, "--out", tmp_path / "here", *QUICK)
+    here, there = (
+        json.loads((tmp_path / out / "evaluation.json").read_bytes())["models"][0]["per_case"]
+        for out in ("here", "there")
+    )
+    assert list(there) == ["case_0", "case_1", "case_2"]
+    for case, values in there.items():
+        assert values.pop("warnings") == here[case].pop("warnings")
+        # Workers have other thread counts, and so sum in another order.
+        assert values == pytest.approx(here[case], abs=1e-3)
