@@ -1,7 +1,8 @@
 """How responsive the window is on a real case: `python benchmarks/viewer.py [CASE]`.
 
 "Ours" is the time in napari-pbnn's own code, "with napari" adds napari's slicing of the layers,
-and "drawn" adds painting the window, which without a GPU is done in software.
+and "drawn" adds painting the window, which without a GPU is done in software. Each stall is given
+whole, and less the time in it that went on repainting the window through OpenGL.
 """
 
 import os
@@ -54,7 +55,7 @@ def time_in(owner: type, method: str) -> Iterator[list[float]]:
 
 def main(case: Path) -> None:
     from napari.layers import Layer
-    from qtpy.QtCore import Qt, QTimer
+    from qtpy.QtCore import QEvent, QObject, Qt, QTimer
     from qtpy.QtWidgets import QApplication
 
     from napari_pbnn.viewer.window import LAPTOP, finish, open_window, wait_until
@@ -62,16 +63,32 @@ def main(case: Path) -> None:
     viewer, dock = open_window(LAPTOP, unattended=True)
     controller, state = dock.controller, dock.state
 
+    # Qt paints the canvas, and composes the window with it, as the window handles this event.
+    window, drawing = dock.window(), [0.0]
+
+    class Drawing(QObject):
+        def eventFilter(self, watched: QObject, event: QEvent) -> bool:
+            if event.type() != QEvent.Type.UpdateRequest:
+                return False
+            began = time.perf_counter()
+            watched.event(event)
+            drawing[0] += time.perf_counter() - began
+            return True
+
+    window.installEventFilter(Drawing(window))
+
     @contextmanager
-    def stalls() -> Iterator[list[float]]:
-        """Collect the gaps between the ticks of a 5 ms timer on the GUI thread."""
-        ticks, gaps = [time.perf_counter()], []
+    def stalls(what: str) -> Iterator[None]:
+        """Report the gaps between the ticks of a 5 ms timer on the GUI thread."""
+        ticks = [(time.perf_counter(), drawing[0])]
         timer = QTimer(timerType=Qt.TimerType.PreciseTimer, interval=5)
-        timer.timeout.connect(lambda: ticks.append(time.perf_counter()))
+        timer.timeout.connect(lambda: ticks.append((time.perf_counter(), drawing[0])))
         timer.start()
-        yield gaps
+        yield
         timer.stop()
-        gaps += np.diff(ticks).tolist()
+        gaps, drawn = np.diff([*ticks, (time.perf_counter(), drawing[0])], axis=0).T
+        report(f"stalls {what}", gaps.tolist())
+        report(f"stalls {what}, without drawing", (gaps - drawn).tolist())
 
     def until(condition: Callable[[], object]) -> None:
         wait_until(lambda: bool(condition() or state.error))
@@ -94,14 +111,12 @@ def main(case: Path) -> None:
 
     print(f"{case.name}, {os.cpu_count()} cores, {LAPTOP[0]} x {LAPTOP[1]}\n")
     print("| what | median, ms | longest, ms | n |\n| --- | --- | --- | --- |")
-    with stalls() as gaps:
+    with stalls("while the window's first case opens"):
         controller.open([case])
         finish(dock)
-    report("stalls while the window's first case opens", gaps)
-    with stalls() as gaps:
+    with stalls("while torch is imported"):
         controller.sample()
         until(lambda: state.result)
-    report("stalls while torch is imported", gaps)
 
     cancels = []
     for _ in range(CANCELS):
@@ -119,7 +134,7 @@ def main(case: Path) -> None:
 
     controller.open([case])
     finish(dock)
-    with stalls() as gaps:
+    with stalls("while sampling"):
         began = time.perf_counter()
         controller.sample()
         until(lambda: state.maps.draws[controller.focus])
@@ -129,7 +144,6 @@ def main(case: Path) -> None:
         finish(dock)
     report("first overlay of the slice on screen, with loading the model", [first])
     report("that slice at 100 samples", [complete])
-    report("stalls while sampling", gaps)
 
     dock.canvas.go_to_tumour()
     sliders, start = dock.thresholds, viewer.dims.current_step[0] - REPEATS // 2

@@ -1,13 +1,22 @@
 """One real window for all the viewer's tests, because filling a new one takes seconds."""
 
 import threading
+from types import SimpleNamespace
 
 import pytest
 from model_fixtures import write_case
 
 
 @pytest.fixture(scope="session")
-def window(qapp):
+def quick_napari():
+    """napari collects all garbage whenever a layer is removed, which takes a second here."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("napari._vispy.canvas.gc", SimpleNamespace(collect=lambda: 0))
+        yield
+
+
+@pytest.fixture(scope="session")
+def window(qapp, quick_napari):
     from napari_pbnn.viewer.window import LAPTOP, open_window
 
     viewer, dock = open_window(LAPTOP)

@@ -2,6 +2,7 @@
 
 import gc
 import json
+import shutil
 import weakref
 from dataclasses import replace
 
@@ -11,6 +12,7 @@ from qtpy.QtWidgets import QFileDialog, QMessageBox
 
 from napari_pbnn.api import predict
 from napari_pbnn.cases.phantom import phantom
+from napari_pbnn.models.shipped import find_model
 from napari_pbnn.sampling.sampler import Sampler
 from napari_pbnn.viewer.overlays import PREDICTED
 
@@ -226,6 +228,20 @@ def test_save_reopen_and_ask_before_replacing(sampled, viewer, settle, tmp_path,
     np.testing.assert_array_equal(viewer.layers["prediction"].data, expected)
     dock.run.samples.setValue(20)
     assert dock.run.start.text() == "Add 8 samples"
+
+
+def test_a_result_of_other_weights_is_not_taken_for_sampled(dock, settle, small_result, tmp_path):
+    file = shutil.copy(find_model("default"), tmp_path / "renamed.safetensors")
+    dock.controller.configure(model=str(file))
+    dock.controller.open_made(small_result.copy)
+    settle()
+    assert (dock.state.request.model, dock.run.start.text()) == (str(file), "Sampled")
+
+    earlier = replace(small_result, model=replace(small_result.model, fingerprint="0" * 64))
+    dock.controller.open_made(lambda: earlier)
+    settle()
+    assert dock.run.start.text() == "Sample afresh"
+    assert "model default (other weights than it has now)" in dock.run.status.text()
 
 
 def test_a_pseudonym_keeps_the_name_out(dock, settle, small_result, tmp_path, monkeypatch):

@@ -102,6 +102,25 @@ def test_settling_the_truth_s_header_keeps_the_samples(dock, settle, small_folde
     assert dock.state.result.push_forward is samples
 
 
+def test_one_button_asks_who_reads_and_opens_a_review(dock, settle, small_folder, monkeypatch):
+    def answer(dialog):
+        dialog.name.setText("Dr Ann")
+        dialog.truth.click()
+        return True
+
+    opened = []
+    monkeypatch.setattr(QFileDialog, "getExistingDirectory", lambda *_: str(small_folder.parent))
+    monkeypatch.setattr("napari_pbnn.viewer.review.panels.reader.ReaderDialog.exec", answer)
+    monkeypatch.setattr(
+        "napari_pbnn.viewer.review.window.ReviewWindow", lambda review, **_: opened.append(review)
+    )
+    dock.case.review.click()
+    settle()
+    (review,) = opened
+    assert (review.reader, review.blinding.describe()) == ("Dr Ann", "truth")
+    assert [row.name for row in review.rows()] == ["small"]
+
+
 def test_prepared_scans_open(dock, settle, small_folder, tmp_path, monkeypatch):
     monkeypatch.setattr(QFileDialog, "getExistingDirectory", lambda *_: str(tmp_path / "raw"))
     monkeypatch.setattr(

@@ -52,16 +52,25 @@ class Desk:
     @property
     def busy(self) -> bool:
         """Whether a case is on its way to the screen. The queue does not count."""
-        return self._loading.busy or self._fetching.busy or self.listing.scanning.busy
+        lanes = (self._loading, self._fetching, self.listing.scanning, self.listing.gathering)
+        return any(lane.busy for lane in lanes)
 
     def resume(self) -> None:
         """Open the case at which the reader stopped, or else the first that needs them."""
-        sitting, rows = self._sitting, self._sitting.listed
-        key = sitting.review.last_key or neighbour(rows, None, unread=True) or neighbour(rows, None)
-        if key is not None:
-            self.open(key)
+        sitting = self._sitting
+
+        def begin() -> None:
+            rows = sitting.listed
+            first = neighbour(rows, None, unread=True) or neighbour(rows, None)
+            if key := sitting.key or sitting.review.last_key or first:
+                self.open(key)
+            self.listing.work()
+
         sitting.update(notice=" ".join(sitting.review.notes))
-        self.listing.work()
+        if sitting.review.last_key:
+            begin()
+        else:
+            self.listing.gather(begin)
 
     def change_reader(self, review: Review) -> None:
         """Go on as another reader, or under another blinding."""
@@ -77,7 +86,7 @@ class Desk:
     def end(self) -> None:
         """Save what is in hand, and stop all work."""
         self._ticking.stop()
-        for lane in (self._loading, self._fetching, self.listing.working, self.listing.scanning):
+        for lane in (self._loading, self._fetching, *self.listing.lanes):
             lane.cancel()
         self._ahead = None
         self._sitting.guarded(self.save)()

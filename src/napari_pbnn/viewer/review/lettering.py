@@ -102,10 +102,8 @@ class Lettering:
         for name in filter((state.shown & state.maps.arrays.keys()).__contains__, names):
             overlay = state.maps.overlays[name]
             if overlay.colormap and maps:
-                title = sitting.opened.doubt_name if name == layouts.DOUBT else "standard deviation"
-                _colour_bar(
-                    painter, box, overlay, title + ", uncorrected" * bool(sitting.corrections)
-                )
+                title = sitting.opened.doubt_name + ", uncorrected" * bool(sitting.corrections)
+                _colour_bar(painter, box, overlay, title if name == layouts.DOUBT else "deviation")
             elif name != layouts.CORRECTIONS or (masks and sitting.corrections):
                 lines.update({text: overlay.colours[n] for n, text in overlay.legend.items()})
         for up, (text, colour) in enumerate(reversed(lines.items()), 1):
@@ -128,7 +126,7 @@ def banner(sitting: Sitting, state: State) -> str:
 def veil_text(sitting: Sitting) -> str:
     """Why there is no picture."""
     if (row := sitting.row) is None:
-        return "No case is open."
+        return "Looking for finished results…" if sitting.listed else "No case is listed."
     if sitting.loading:
         return f"Opening {row.name}…"
     if cause := row.cause or sitting.standstill:

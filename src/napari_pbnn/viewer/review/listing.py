@@ -1,16 +1,20 @@
 """The worklist as the reader has sorted and filtered it, and the queue that fills it."""
 
+import time
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
 
 from napari_pbnn.cohort.deferred import sampler_for
 from napari_pbnn.errors import PbnnError
 from napari_pbnn.review.queue import Queue, Update
+from napari_pbnn.review.session import Review
 from napari_pbnn.review.worklist import filtered
-from napari_pbnn.viewer.jobs import Lane, once
+from napari_pbnn.viewer.jobs import Lane, Steps, once
 from napari_pbnn.viewer.review.sitting import Sitting
 
 _TELLING_FILTERS = ("needs review",)
+_PATIENCE_S = {True: 15.0, False: 1.0}  # by whether the cache had the last case
 
 
 class Listing:
@@ -18,7 +22,7 @@ class Listing:
 
     def __init__(self, sitting: Sitting, device: str, changed: Callable[[str], object]) -> None:
         self._sitting, self._device, self._changed = sitting, device, changed
-        self.working, self.scanning = Lane(), Lane()
+        self.lanes = self.working, self.scanning, self.gathering = Lane(), Lane(), Lane()
         self._again = False
         self.begin()
         sitting.watch(self._on_edit, "edits")
@@ -26,11 +30,26 @@ class Listing:
     def begin(self) -> None:
         """Take up the sitting's review, which may be new."""
         review = self._sitting.review
-        self.working.cancel()
-        self.scanning.cancel()
+        for lane in self.lanes:
+            lane.cancel()
         self.queue = Queue(review, sampler_for(review.run, self._device))
         self._sitting.update(queue=None, order=(review.sortable[0], False), show="all")
         self.refresh()
+
+    def gather(self, then: Callable[[], object]) -> None:
+        """Rank what the cache has ready, as after a night of `predict --cache`; call `then`.
+
+        The list is sorted only if the reader has not opened a case meanwhile.
+        """
+        sitting = self._sitting
+
+        def done(_: object) -> None:
+            if sitting.key is None:
+                self.sort(*sitting.order)
+            then()
+
+        steps = _look_up(sitting.review, lambda: sitting.key is None)
+        self.gathering.start(steps, done=sitting.guarded(done), failed=sitting.guarded(done))
 
     def work(self) -> None:
         """Start the queue, unless it is running."""
@@ -98,3 +117,15 @@ class Listing:
         self._sitting.update(
             queue=None, standstill=f"Sampling has stopped; F5 tries again. {error}"
         )
+
+
+def _look_up(review: Review, wanted: Callable[[], bool]) -> Steps:
+    began = time.monotonic()
+    for key in [key for key in review.keys() if review.status(key) == "waiting"]:  # noqa: SIM118
+        taken = None
+        with suppress(PbnnError, OSError):  # The queue will meet the fault too, and record it.
+            if taken := review.intake.look_up(review.member(key)):
+                review.note_result(key, taken)
+        if not wanted() or time.monotonic() - began > _PATIENCE_S[taken is not None]:
+            return
+        yield None

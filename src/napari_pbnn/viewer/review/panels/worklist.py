@@ -189,7 +189,7 @@ class WorklistPanel(Column):
         lines = [f"{judged} of {len(rows)} have your verdict{f'; {failed} failed' * bool(failed)}."]
         if queue is not None:
             name = next((row.name for row in rows if row.key == queue.key), "")
-            share = f", {queue.done:.0%}" * (0 < queue.done < 1)
+            share = f", {queue.done:.0%}" if 0 < queue.done < 1 else ""
             lines += [f"{queue.doing} {name}{share}", *finish_times(queue, datetime.now())]
         self.progress.say("\n".join(lines))
 
