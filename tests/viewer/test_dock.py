@@ -200,6 +200,9 @@ def test_it_fits_a_laptop(calibrated, sampled, viewer, qtbot, theme):
     assert sampled.scroller.verticalScrollBar().maximum() == 0
     assert sampled.scroller.widget().width() <= sampled.scroller.viewport().width()
     assert sampled.notice.isVisible()
+    brain = [span.stop - span.start for span in sampled.state.maps.box[1:]]
+    filled = np.divide(brain, viewer.canvas.viewbox_size(viewer.layers)) * viewer.scene.camera.zoom
+    assert 0.7 < filled.max() < 1
     assert "not for diagnosis" in sampled.notice.text()
 
 

@@ -34,7 +34,7 @@ class Camera:
         self._events: list[tuple[Any, Any]] = []
         self._connect(self._turn, self._dims.events.order, self._dims.events.ndisplay)
         self._connect(self.fit, self._canvas.events.size)
-        self._recount = soon(self._fit_new_panes)  # Layers may come and go in mid-batch.
+        self._recount = soon(self._fit_new_panes)
         self._connect(self._on_layers, viewer.layers.events.inserted, viewer.layers.events.removed)
         self._state.watch(self._look_at_case, "maps")
         self._state.watch(self._fit_new_panes, "layout", "maps")
@@ -102,6 +102,9 @@ class Camera:
         maps = self._state.maps
         if maps is None or not (axes := self.plane):
             return
+        # In mid-batch, where a new layer's controls can resize the canvas, there is no grid.
+        self._panes = self._canvas.grid.actual_shape(self._viewer.layers)
+        self._recount.start()
         spans = [maps.box[axis] for axis in axes]
         self._camera.center = (0, *((span.start + span.stop - 1) / 2 for span in spans))
         self._fitted = float(np.min(self._room() / [span.stop - span.start for span in spans]))
@@ -148,8 +151,7 @@ class Camera:
         self._recount.start()
 
     def _fit_new_panes(self) -> None:
-        before, self._panes = self._panes, self._canvas.grid.actual_shape(self._viewer.layers)
-        if before != self._panes:
+        if self._panes != self._canvas.grid.actual_shape(self._viewer.layers):
             self.fit()
 
     def _look_at_case(self) -> None:

@@ -114,8 +114,8 @@ class Glass(QWidget):
             painter.end()
 
 
-def pen(colour: str, width: float = 1.5, style: Qt.PenStyle = Qt.PenStyle.SolidLine) -> QPen:
+def pen(colour: str, width: float = 1.5) -> QPen:
     """A pen whose width is in pixels, whatever the zoom."""
-    made = QPen(QColor(colour), width, style)
+    made = QPen(QColor(colour), width)
     made.setCosmetic(True)
     return made

@@ -43,6 +43,7 @@ class Layers:
         self._maps: Maps | None = None
         self._grid_before: dict[str, Any] | None = None
         self._own_change = False
+        self._panes, self._filling = 0, False  # how many are filled, and whether more are to come
         self._repair = soon(self._mend)
         self._events = [
             (self._list.events.removed, self._on_removed),
@@ -113,7 +114,7 @@ class Layers:
                 for name in pane.overlays
                 if name in maps.arrays
             ]
-        return [slot for slot in slots if slot not in self._deleted]
+        return [slot for slot in slots if slot not in self._deleted and slot.pane < self._panes]
 
     def _arrange(self) -> None:
         state, grid = self._state, self._viewer.canvas.grid
@@ -123,9 +124,14 @@ class Layers:
             self._deleted.clear()
         with self._changing():
             if state.maps is not None:
+                # Filling an empty viewer in one go would freeze it for seconds.
                 if self._grid_before is None:
-                    self._grid_before = grid.model_dump()
+                    self._grid_before, self._panes, self._filling = grid.model_dump(), 0, True
+                self._panes = self._panes + 1 if self._filling else len(state.layout.panes)
+                self._filling = self._panes < len(state.layout.panes)
                 self._rebuild(new_case=new_case)
+                if self._filling:
+                    self._repair.start()
             elif self._grid_before is not None:
                 self._slots.clear()
                 self._pool.remove_all()
@@ -145,11 +151,11 @@ class Layers:
         self._slots = dict(zip(wanted, chosen, strict=True))
         panes = [
             [held for slot, held in self._slots.items() if slot.pane == number]
-            for number in range(len(layout.panes))
+            for number in range(min(self._panes, len(layout.panes)))
         ]
         stride = 1 + max(len(pane.overlays) for pane in layout.panes)
         # Without a grid, the user's own layers lie over a single pane and do not halve it.
-        cells = {"stride": stride, "shape": (layout.rows, -1), "enabled": len(panes) > 1}
+        cells = {"stride": stride, "shape": (layout.rows, -1), "enabled": len(layout.panes) > 1}
         settled = self._pool.plan(panes, stride) and cells.items() <= grid.model_dump().items()
         with nullcontext() if settled else in_one_go(self._viewer, **cells, spacing=_GAP):
             for slot, held in self._slots.items():

@@ -111,55 +111,6 @@ def test_it_opens_on_the_tumour_with_a_thin_outline_and_hides_it_while_space_is_
     np.testing.assert_array_equal(coloured(), plain)
 
 
-@pytest.mark.parametrize("layout", ["4", "5"])
-def test_outline_layers_and_letters_agree_in_every_plane(reader, layout):
-    window, marker = reader.window, np.zeros(SHAPE, bool)
-    marker[23:27, 2:5, 29:34] = True  # superior, anterior, on the patient's left, clear of the ball
-    window.editing.show(Corrections().add(np.flatnonzero(marker)))
-    reader.press(layout)
-    window.camera.go_to((25, 3, 31))
-    reader.sitting.mask &= marker
-    reader.sitting.update(edits=reader.sitting.edits + 1)
-    for key, letters in (("A", "APRL"), ("C", "SIRL"), ("S", "SIAP")):
-        reader.press(f"{key} Esc")
-        assert "".join(window.camera.letters().values()) == letters
-        assert window.camera.point == (25, 3, 31)
-        picture, rect = reader.see(), window.glass.views()[-1].rect.toRect()
-        pane = np.s_[rect.top() : rect.bottom() - 70, rect.left() : rect.right()]
-        layer = window.viewer.screenshot(flash=False)[..., :3].astype(int)
-        tinted = extent((layer[..., 1] - layer[..., 0] > 40)[pane])
-        outlined = extent(reader.find(PREDICTED, picture)[pane])
-        np.testing.assert_allclose(outlined, tinted, atol=2)
-        assert tinted[2] < rect.height() / 2
-        assert letters[2 + int(tinted[1] > rect.width() / 2)] == ("A" if key == "S" else "L")
-
-
-def test_each_layout_is_one_key_and_a_sequence_keeps_its_window(reader):
-    window, layers = reader.window, reader.window.viewer.layers
-    sequences = reader.sitting.opened.result.case.sequences
-    reader.press("2")
-    assert layers["T1ce"].data is sequences["t1ce"]
-    (black, white), before = layers["T1ce"].contrast_limits, reader.see().mean()
-    reader.drag(QPoint(300, 300), QPoint(340, 400))
-    changed = layers["T1ce"].contrast_limits
-    assert np.ptp(changed) > white - black and np.mean(changed) > (black + white) / 2
-    assert reader.see().mean() < before
-
-    reader.press("6")
-    grid, names = window.viewer.canvas.grid, ["T1", "T1ce", "T2", "FLAIR"]
-    names += ["truth", "prediction", "uncertainty", "discrepancy"]
-    assert [grid.position(layers.index(name), layers) for name in names] == list(np.ndindex(2, 4))
-    assert [
-        layers[name].data is image for name, image in zip(names, sequences.values(), strict=False)
-    ] == [True] * 4
-    assert layers["T1ce"].contrast_limits == changed
-    result = reader.sitting.opened.result
-    np.testing.assert_array_equal(layers["uncertainty"].data, result.uncertainty)
-    np.testing.assert_array_equal(layers["discrepancy"].data, result.discrepancy)
-    reader.press("Home")
-    assert layers["T1ce"].contrast_limits == [black, white]
-
-
 def test_wheel_keys_and_strip_go_through_the_slices(reader):
     camera, strip = reader.window.camera, reader.window.strip
     first = camera.point[0]
@@ -473,3 +424,55 @@ def test_three_real_cases_are_reviewed_by_keys_killed_resumed_and_exported(
     )
     page = (out / "r.html").read_text(encoding="utf-8")
     assert sitting.row.name in page and "Unreadable" in page
+
+
+# Last, because the layers of these layouts stay in the window, and slow down what follows.
+
+
+@pytest.mark.parametrize("layout", ["4", "5"])
+def test_outline_layers_and_letters_agree_in_every_plane(reader, layout):
+    window, marker = reader.window, np.zeros(SHAPE, bool)
+    marker[23:27, 2:5, 29:34] = True  # superior, anterior, on the patient's left, clear of the ball
+    window.editing.show(Corrections().add(np.flatnonzero(marker)))
+    reader.press(layout)
+    window.camera.go_to((25, 3, 31))
+    reader.sitting.mask &= marker
+    reader.sitting.update(edits=reader.sitting.edits + 1)
+    for key, letters in (("A", "APRL"), ("C", "SIRL"), ("S", "SIAP")):
+        reader.press(f"{key} Esc")
+        assert "".join(window.camera.letters().values()) == letters
+        assert window.camera.point == (25, 3, 31)
+        picture, rect = reader.see(), window.glass.views()[-1].rect.toRect()
+        pane = np.s_[rect.top() : rect.bottom() - 70, rect.left() : rect.right()]
+        layer = window.viewer.screenshot(flash=False)[..., :3].astype(int)
+        tinted = extent((layer[..., 1] - layer[..., 0] > 40)[pane])
+        outlined = extent(reader.find(PREDICTED, picture)[pane])
+        np.testing.assert_allclose(outlined, tinted, atol=2)
+        assert tinted[2] < rect.height() / 2
+        assert letters[2 + int(tinted[1] > rect.width() / 2)] == ("A" if key == "S" else "L")
+
+
+def test_each_layout_is_one_key_and_a_sequence_keeps_its_window(reader):
+    window, layers = reader.window, reader.window.viewer.layers
+    sequences = reader.sitting.opened.result.case.sequences
+    reader.press("2")
+    assert layers["T1ce"].data is sequences["t1ce"]
+    (black, white), before = layers["T1ce"].contrast_limits, reader.see().mean()
+    reader.drag(QPoint(300, 300), QPoint(340, 400))
+    changed = layers["T1ce"].contrast_limits
+    assert np.ptp(changed) > white - black and np.mean(changed) > (black + white) / 2
+    assert reader.see().mean() < before
+
+    reader.press("6")
+    grid, names = window.viewer.canvas.grid, ["T1", "T1ce", "T2", "FLAIR"]
+    names += ["truth", "prediction", "uncertainty", "discrepancy"]
+    assert [grid.position(layers.index(name), layers) for name in names] == list(np.ndindex(2, 4))
+    assert [
+        layers[name].data is image for name, image in zip(names, sequences.values(), strict=False)
+    ] == [True] * 4
+    assert layers["T1ce"].contrast_limits == changed
+    result = reader.sitting.opened.result
+    np.testing.assert_array_equal(layers["uncertainty"].data, result.uncertainty)
+    np.testing.assert_array_equal(layers["discrepancy"].data, result.discrepancy)
+    reader.press("Home")
+    assert layers["T1ce"].contrast_limits == [black, white]

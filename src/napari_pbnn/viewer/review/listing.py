@@ -48,8 +48,12 @@ class Listing:
                 self.sort(*sitting.order)
             then()
 
+        def failed(error: PbnnError) -> None:
+            sitting.guarded(then)()
+            sitting.fail(error)
+
         steps = _look_up(sitting.review, lambda: sitting.key is None)
-        self.gathering.start(steps, done=sitting.guarded(done), failed=sitting.guarded(done))
+        self.gathering.start(steps, done=sitting.guarded(done), failed=failed)
 
     def work(self) -> None:
         """Start the queue, unless it is running."""
@@ -121,7 +125,7 @@ class Listing:
 
 def _look_up(review: Review, wanted: Callable[[], bool]) -> Steps:
     began = time.monotonic()
-    for key in [key for key in review.keys() if review.status(key) == "waiting"]:  # noqa: SIM118
+    for key in [key for key in review.present() if review.status(key) == "waiting"]:
         taken = None
         with suppress(PbnnError, OSError):  # The queue will meet the fault too, and record it.
             if taken := review.intake.look_up(review.member(key)):

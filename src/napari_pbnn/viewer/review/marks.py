@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from qtpy.QtCore import QLineF, QPointF, Qt
+from qtpy.QtCore import QLineF, QPointF, QRectF, QSizeF, Qt
 from qtpy.QtGui import QColor, QPainter, QPainterPath, QPen, QPolygonF, QTransform
 from skimage.measure import find_contours
 
@@ -52,15 +52,19 @@ class Marks:
             self._outline(painter, view, "truth", lambda: maps.arrays["truth"], pen(TRUE))
         self._outline(painter, view, "mask", lambda: mask, pen(PREDICTED))
         if finding := sitting.current_finding:
-            dotted = pen(FINDING, 1.5, Qt.PenStyle.DotLine)
-            name = f"finding {sitting.finding}"
-            if path := self._outline(painter, view, name, lambda: finding.mask(mask.shape), dotted):
+            name, dashes = (
+                f"finding {sitting.finding}",
+                (_dashed("black", 3.5), _dashed(FINDING, 1.5)),
+            )
+            if path := self._outline(
+                painter, view, name, lambda: finding.mask(mask.shape), *dashes
+            ):
                 corner = _transform(view).mapRect(path.boundingRect()).topRight()
                 number = str((sitting.finding or 0) + 1)
                 write(painter, corner + QPointF(2, -14), number, FINDING, size=10, bold=True)
 
     def _outline(
-        self, painter: QPainter, view: View, name: str, volume: Callable[[], NDArray], line: QPen
+        self, painter: QPainter, view: View, name: str, volume: Callable[[], NDArray], *pens: QPen
     ) -> QPainterPath | None:
         """Draw the edge of a mask's slice. Panes and repaints share the path."""
         of = (self._sitting.edits, view.axes, view.point[view.through])
@@ -69,7 +73,8 @@ class Marks:
         path = self._outlines[name][1]
         painter.save()
         painter.setTransform(_transform(view), combine=True)
-        painter.strokePath(path, line)
+        for each in pens:
+            painter.strokePath(path, each)
         painter.restore()
         return None if path.isEmpty() else path
 
@@ -81,6 +86,13 @@ def outline(image: NDArray | None) -> QPainterPath:
         for line in find_contours(np.pad(image != 0, 1), 0.5, fully_connected="high"):
             path.addPolygon(QPolygonF([QPointF(x - 1, y - 1) for y, x in line.tolist()]))
     return path
+
+
+def _dashed(colour: str, width: float) -> QPen:
+    made = pen(colour, width)
+    made.setCapStyle(Qt.PenCapStyle.FlatCap)
+    made.setDashPattern([5 / width, 4 / width])  # Qt counts dashes in widths.
+    return made
 
 
 def _transform(view: View) -> QTransform:
@@ -104,7 +116,9 @@ def _stroke(painter: QPainter, view: View, stroke: Stroke) -> None:
             painter.drawLine(line)
             for end in (line.p1(), line.p2()):
                 painter.drawEllipse(end, 2, 2)
-        write(painter, line.p2() + QPointF(7, 2), f"{stroke.length_mm:.1f} mm", MEASURED, bold=True)
+        box = QRectF(line.p2() + QPointF(7, 2), QSizeF(74, 16))
+        painter.fillRect(box, QColor(0, 0, 0, 170))
+        write(painter, box, f"{stroke.length_mm:.1f} mm", MEASURED, Qt.AlignmentFlag.AlignCenter)
         return
     tint = QColor(_BRUSHES[stroke.tool])
     tint.setAlpha(110)

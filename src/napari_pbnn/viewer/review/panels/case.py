@@ -64,7 +64,7 @@ class CasePanel(Column):
         promises = opened.assessment.promises if opened.assessment and not corrections else {}
         self.volume.say(volume.removesuffix(f" ({VOLUME_OF})"))
         self.figures.say(
-            "\n".join([f"Of {VOLUME_OF}", *figures]),
+            "\n".join([f"Of {VOLUME_OF}", *figures]).replace(" mL", "\N{NO-BREAK SPACE}mL"),
             "\n".join(
                 promises.get(name, "") for name in ("volume_interval_ml", "expected_dice")
             ).strip(),

@@ -10,7 +10,7 @@ from napari_pbnn.viewer.panels.parts import Column, Text, column
 from napari_pbnn.viewer.review.panels.parts import leave_keys_alone
 from napari_pbnn.viewer.review.sitting import Sitting
 
-_WIDTH = 350
+_WIDTH = 364
 
 
 class ReadingDock(Column):
