@@ -3,7 +3,7 @@
     python benchmarks/guesses.py RESULTS [--into docs/error-analysis.md]
 
 RESULTS is what `napari-pbnn predict` wrote. It prints Markdown; `--into` also puts that between
-the page's markers. Eight cases take about three minutes on one core.
+the page's markers. Eight cases take two to three minutes of one core.
 """
 
 import argparse

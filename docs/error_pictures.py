@@ -38,7 +38,6 @@ def draw(results: Path, evaluation: Path) -> None:
     dock.tabs.setCurrentWidget(dock.errors)
     dock.errors.table.choose(0)
     settle("did-it-know")
-    dock.header.save_figure(IMAGES / "errors-figure.png")
 
     dock.tabs.setCurrentWidget(dock.plots)
     settle("plots")
@@ -54,6 +53,8 @@ def draw(results: Path, evaluation: Path) -> None:
     dock.why.choose(next(n for n in range(regions.count()) if "Error 1:" in regions.itemText(n)))
     dock.why.start.click()
     settle("why")
+    dock.header.save_figure(IMAGES / "errors-figure.png")
+    settle()
     viewer.close()
 
 

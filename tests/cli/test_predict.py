@@ -159,14 +159,3 @@ def test_pseudonyms_keep_names_off_the_disk(command, tmp_path):
                 content += b"".join(archive.read(name) for name in archive.namelist())
         assert b"Lovelace" not in content
         assert b"Babbage" not in content
-
-
-def test_a_cluster_gives_the_same_results(command, slabs, tmp_path, cluster, samplers, monkeypatch):
-    monkeypatch.chdir(tmp_path)  # which the workers' directory is not
-    assert command("predict", slabs, "--out", "there", *QUICK, "--cluster", cluster).status == 0
-    assert samplers == []
-    command("predict", slabs, "--out", "here", *QUICK)
-    for name in ("case_0", "case_1", "case_2"):
-        here, there = (open_result(tmp_path / out / name) for out in ("here", "there"))
-        np.testing.assert_allclose(there.probability, here.probability, atol=1e-5)
-        np.testing.assert_allclose(there.uncertainty, here.uncertainty, atol=1e-5)

@@ -97,12 +97,18 @@ class ErrorDock(QWidget):
         """Share the main dock's place: a laptop has no room for both."""
         window, own, other = self.window(), self.parent(), self.bench.main.parent()
         if isinstance(own, QDockWidget):
-            own.visibilityChanged.connect(self._set_visible)
+            own.visibilityChanged.connect(self._on_visibility)
             if isinstance(window, QMainWindow) and isinstance(other, QDockWidget):
                 window.tabifyDockWidget(other, own)
             own.show()
             own.raise_()
         self._set_visible(True)
+
+    def _on_visibility(self, visible: bool) -> None:
+        window = self.window()
+        # A window that closes or is minimised needs no other layout.
+        if window is not None and window.isVisible() and not window.isMinimized():
+            self._set_visible(visible)
 
     def _set_visible(self, visible: bool) -> None:
         if visible != self._visible and not self._ended:

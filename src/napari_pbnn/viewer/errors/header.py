@@ -74,7 +74,9 @@ class Header(QWidget):
         axis = canvas.through
         saving = partial(save_figure, bench.result, file, PLANES[axis], canvas.point[axis])
         steps = once(partial(saving, per_image=bench.state.per_image_scale))
-        self.work.start("Drawing the figure…", steps, lambda _: self.doing.say(f"Saved: {file}"))
+        self.work.start(
+            "Drawing the figure…", steps, lambda _: self.doing.say(f"Saved {file.name}.")
+        )
 
     def _slider(self, field: str, label: str, most: int) -> QSlider:
         slider, name, number = (
