@@ -67,9 +67,9 @@ def test_did_it_know_follows_the_thresholds_and_leads_to_each_error(
 ):
     page, bench = show(errors.errors, result), errors.bench
     errors.header.threshold.setValue(30)
-    errors.header.uncertainty.setValue(2)
+    errors.header.uncertainty.setValue(10)
     wait()
-    confident = ((result.probability > 0.3) != result.case.truth) & ~(result.uncertainty > 0.02)
+    confident = ((result.probability > 0.3) != result.case.truth) & ~(result.uncertainty > 0.1)
     (layer,) = bench.main.layers.showing("did it know")
     assert np.array_equal(layer.data == Outcome.CONFIDENTLY_WRONG, confident)
     assert page.volumes[0].startswith(f"Confidently wrong: {confident.sum() / 1000:.1f} mL")

@@ -99,7 +99,7 @@ def histogram(figure: Figure, values: NDArray, voxel: Sequence[int], truth: str)
     spread = f", deviation {values.std(ddof=1):.3f}" if values.size > 1 else ""
     below = f"probability: mean {values.mean():.3f}{spread}{truth}"
     axes = _axes(figure, f"Voxel {', '.join(map(str, voxel))}", below, "samples")
-    axes.hist(values, 25, (0, 1), color=BLUE)
+    axes.hist(values, 25, range=(0, 1), color=BLUE)
     axes.yaxis.set_major_locator(MaxNLocator(4, integer=True))
     axes.set_xlim(0, 1)
 

@@ -54,7 +54,7 @@ class ErrorDock(QWidget):
         self._before: Layout | None = None
         self._visible = self._ended = False
         self._joining, self._leaving = soon(self._join, self), soon(self._leave, self)
-        bench.main.installEventFilter(self)
+        QObject.installEventFilter(bench.main, self)
         self.tabs.currentChanged.connect(self._turn)
         bench.watch(self._refresh, "case", "result", "sequence")
         bench.follow(self._on_run, "sampling")

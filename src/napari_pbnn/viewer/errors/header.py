@@ -13,7 +13,8 @@ from napari_pbnn.results.figure import PLANES, save_figure
 from napari_pbnn.results.importing import Predictions
 from napari_pbnn.viewer.errors.bench import Bench
 from napari_pbnn.viewer.errors.pages.page import choice, row
-from napari_pbnn.viewer.errors.work import Work, once
+from napari_pbnn.viewer.errors.work import Work
+from napari_pbnn.viewer.jobs import once
 from napari_pbnn.viewer.panels.parts import Text, button, column, tooltip
 
 _FILTERS = {"PNG (*.png)": ".png", "SVG (*.svg)": ".svg", "PDF (*.pdf)": ".pdf"}

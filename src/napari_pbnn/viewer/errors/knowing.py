@@ -8,7 +8,8 @@ from napari_pbnn.results.diagnosis import Split, errors_of, split_of
 from napari_pbnn.results.result import Result
 from napari_pbnn.viewer.errors import overlays
 from napari_pbnn.viewer.errors.bench import Bench
-from napari_pbnn.viewer.errors.work import Work, once
+from napari_pbnn.viewer.errors.work import Work
+from napari_pbnn.viewer.jobs import once
 from napari_pbnn.viewer.layout import Layout, Pane
 from napari_pbnn.viewer.watched import Watched
 

@@ -1,15 +1,13 @@
 """A worker with its progress, its error and a button that cancels it."""
 
-from collections.abc import Callable, Generator
+from collections.abc import Callable
 from typing import Any
 
 from qtpy.QtWidgets import QHBoxLayout, QWidget
 
 from napari_pbnn.errors import PbnnError
-from napari_pbnn.viewer.jobs import Lane
+from napari_pbnn.viewer.jobs import Lane, Steps
 from napari_pbnn.viewer.panels.parts import Text, button, column
-
-Steps = Generator[Any, None, Any]
 
 
 class Work(QWidget):
@@ -81,12 +79,6 @@ class Work(QWidget):
     def _say(self, text: str) -> None:
         self.status.say("" if self._quiet else text)
         self.cancel.setVisible(bool(text) and not self._quiet)
-
-
-def once(work: Callable[[], Any]) -> Steps:
-    """A plain function as a generator."""
-    yield
-    return work()
 
 
 def _thinned(steps: Steps) -> Steps:

@@ -16,7 +16,7 @@ from napari_pbnn.viewer.errors.knowing import Knowing
 from napari_pbnn.viewer.errors.pages.page import Page, choice
 from napari_pbnn.viewer.errors.plot import Plot
 from napari_pbnn.viewer.errors.table import Table, figure, words
-from napari_pbnn.viewer.errors.work import once
+from napari_pbnn.viewer.jobs import once
 from napari_pbnn.viewer.panels.parts import button
 
 _CLICK_PIXELS = 12

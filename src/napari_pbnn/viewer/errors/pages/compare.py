@@ -22,7 +22,8 @@ from napari_pbnn.viewer.errors.bench import Bench
 from napari_pbnn.viewer.errors.knowing import TRUE_OUTLINE, Knowing
 from napari_pbnn.viewer.errors.pages.page import Page, choice
 from napari_pbnn.viewer.errors.table import Cell, Table, figure, words
-from napari_pbnn.viewer.errors.work import Steps, Work, once
+from napari_pbnn.viewer.errors.work import Work
+from napari_pbnn.viewer.jobs import Steps, once
 from napari_pbnn.viewer.layout import Layout, Pane
 from napari_pbnn.viewer.overlays import PREDICTED
 from napari_pbnn.viewer.panels.parts import Text, button, tooltip

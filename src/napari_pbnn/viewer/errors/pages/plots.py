@@ -15,8 +15,7 @@ from napari_pbnn.viewer.errors.bench import Bench
 from napari_pbnn.viewer.errors.knowing import Knowing
 from napari_pbnn.viewer.errors.pages.page import Page
 from napari_pbnn.viewer.errors.plot import Draw, Plot
-from napari_pbnn.viewer.errors.work import Steps
-from napari_pbnn.viewer.jobs import soon
+from napari_pbnn.viewer.jobs import Steps, soon
 from napari_pbnn.viewer.panels.parts import column
 
 _REST_MS = 200

@@ -20,8 +20,7 @@ from napari_pbnn.viewer.errors.bench import Bench
 from napari_pbnn.viewer.errors.knowing import TRUE_OUTLINE, Knowing
 from napari_pbnn.viewer.errors.pages.page import Page
 from napari_pbnn.viewer.errors.plot import Draw, Plot
-from napari_pbnn.viewer.errors.work import Steps
-from napari_pbnn.viewer.jobs import soon
+from napari_pbnn.viewer.jobs import Steps, soon
 from napari_pbnn.viewer.layout import Layout, Pane
 from napari_pbnn.viewer.panels.parts import Text, button, column, tooltip
 

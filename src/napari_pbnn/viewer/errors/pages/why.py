@@ -21,8 +21,8 @@ from napari_pbnn.viewer.errors.bench import Bench
 from napari_pbnn.viewer.errors.knowing import Knowing
 from napari_pbnn.viewer.errors.pages.page import Page, choice
 from napari_pbnn.viewer.errors.plot import Plot
-from napari_pbnn.viewer.errors.work import Steps, Work, once
-from napari_pbnn.viewer.jobs import soon
+from napari_pbnn.viewer.errors.work import Work
+from napari_pbnn.viewer.jobs import Steps, once, soon
 from napari_pbnn.viewer.layout import Layout, Pane
 from napari_pbnn.viewer.panels.parts import Text, button, tooltip
 from napari_pbnn.viewer.panels.thresholds import millilitres
