@@ -42,6 +42,8 @@ def name_of(event: QKeyEvent) -> str:
     """Such as "Ctrl+Z". Shift counts only with letters: many keyboards need it for digits."""
     name = QKeySequence(event.key()).toString()
     name, held = _SPELLINGS.get(name, name), event.modifiers()
+    if held & _Modifier.ControlModifier and held & _Modifier.AltModifier:
+        return name  # Windows reports AltGr so, and many keyboards need it for brackets.
     prefixes = {
         "Ctrl+": held & _Modifier.ControlModifier,
         "Alt+": held & _Modifier.AltModifier,

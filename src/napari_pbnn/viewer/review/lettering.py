@@ -66,7 +66,7 @@ class Lettering:
         if absent:
             return
         # The letters keep clear of long captions and, in a tall pane, of the legends.
-        spare = (box.height() - 1.1 * box.width() - 2 * _LINE) / 2
+        spare = (box.height() - 1.2 * box.width() - 2 * _LINE) / 2
         spare = max(spare, _LINE) if state.layout.panes[-1].caption else 0
         for edge, letter in self._camera.letters().items():
             lettered = box.adjusted(0, spare, 0, -spare)

@@ -25,7 +25,7 @@ class ReadingDock(Column):
         sections = column(page, spacing=8)
         for section in scrolling:
             sections.addWidget(section)
-        sections.addStretch()
+        sections.addStretch(1)
         self.scroller = QScrollArea()
         self.scroller.setWidget(page)
         self.scroller.setWidgetResizable(True)
