@@ -153,8 +153,10 @@ class Maps:
         return (index, *map(int, np.unravel_index(depth.argmax(), depth.shape)))
 
     def _put(self, name: str, at: Any, values: Any) -> None:
-        self.arrays[name][at] = values
-        self._rewritten.add(name)
+        # Later samples often leave a mask as it was, and each layer costs a refresh.
+        if name in self._rewritten or (self.arrays[name][at] != values).any():
+            self.arrays[name][at] = values
+            self._rewritten.add(name)
 
     def _slices_across(self, which: int, threshold: float) -> list[tuple[Any, ...]]:
         """Note a threshold's move, and index the slices that it can change."""

@@ -73,6 +73,9 @@ class Pool:
     def arrange(self, names: dict[Held, str]) -> None:
         """Put the layers in the planned order, ahead of the user's own."""
         self._name(names)
+        theirs = [place for place, layer in enumerate(self._list) if not self.find(layer)]
+        if theirs and theirs[0] < len(self._list) - len(theirs):
+            self._list.move_multiple(theirs, len(self._list))  # Moves are slow: these are fewer.
         for place, held in enumerate(self.held):
             if not held.in_use and held.layer.visible:
                 held.layer.visible = False

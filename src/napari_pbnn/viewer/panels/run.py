@@ -60,7 +60,10 @@ class RunPanel(Panel):
         self.bar.setVisible(progress is not None)
         if progress is not None:
             self.start.setEnabled(False)
+            # A bar repaints at once, and with it the canvas, in the midst of an update.
+            self.bar.setUpdatesEnabled(False)
             self.bar.setValue(round(_STEPS * (progress.share or 0)))
+            self.bar.setUpdatesEnabled(True)
             self.status.say(progress.text + time_left(progress.seconds_left))
             return
         more = state.samples_to_add
