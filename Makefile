@@ -27,7 +27,7 @@ VIEW = "$(BIN)/napari-pbnn" view $(if $(CASE),"$(CASE)") $(ARGS)
 
 run: screen $(ENVIRONMENT)
 ifdef HEADLESS
-	$(VIEW) --screenshot "$(SCREENSHOT)"
+	$(VIEW) --screenshot "$(SCREENSHOT)" --overwrite
 else
 	$(VIEW)
 endif

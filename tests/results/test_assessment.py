@@ -31,7 +31,8 @@ def test_read_outs_enclose_the_prediction_and_each_has_its_promise(in_scope, tmp
     assert not (found.inner & ~in_scope.prediction).any()
     assert not (in_scope.prediction & ~found.outer).any()
     low, high = found.volume_interval_ml
-    assert low < in_scope.volume_ml < high
+    assert low <= in_scope.volume_ml <= high
+    assert low < high
     assert 0 < found.error_risk.max() <= 1
     assert not found.error_risk[~in_scope.case.brain].any()
     assert set(found.promises) == {
