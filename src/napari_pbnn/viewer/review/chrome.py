@@ -14,15 +14,16 @@ class Chrome:
     def __init__(self, viewer: Viewer, worklist: QWidget, reading: QWidget) -> None:
         self._worklist = _dock(viewer, worklist, "Worklist", "left")
         ours = (self._worklist, _dock(viewer, reading, "Review", "right"))
-        self.window: Any = reading.window()
-        central = self.window.centralWidget().findChildren(QWidget)
+        window: Any = reading.window()
+        self.window = window
+        central = window.centralWidget().findChildren(QWidget)
         self._napari_s = [
-            self.window.menuBar(),
+            window.menuBar(),
             *(widget for widget in central if type(widget).__name__ == "QtDims"),
             *(
                 dock
-                for dock in self.window.findChildren(QDockWidget)
-                if dock not in ours and dock.isVisibleTo(self.window)
+                for dock in window.findChildren(QDockWidget)
+                if dock not in ours and dock.isVisibleTo(window)
             ),
         ]
         self.panels_shown, self._stood_aside = True, False

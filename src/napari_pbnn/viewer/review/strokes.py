@@ -47,4 +47,5 @@ class Stroke:
             near = np.linalg.norm(offsets - share[..., None] * along, axis=-1) <= radius
             covered[low[0] : high[0], low[1] : high[1]] |= near
         inside = np.argwhere(ndimage.binary_fill_holes(covered))
-        return np.ravel_multi_index(tuple(np.insert(inside, self.through, self.index, 1).T), shape)
+        places = np.insert(inside, self.through, self.index, axis=1)
+        return np.asarray(np.ravel_multi_index(tuple(places.T), shape))
