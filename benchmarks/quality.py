@@ -5,6 +5,7 @@
 
 DIR is the folder in which `napari-pbnn calibrate` kept its sampled cases. Whatever a study fits,
 it fits on the cases held out of TRAIN. Cases are sampled as they were for the calibration.
+For `ablation`, TEST may hold the results of `napari-pbnn predict` instead.
 """
 
 import argparse
@@ -23,6 +24,7 @@ from napari_pbnn.analysis.reliability import reliability
 from napari_pbnn.analysis.surfaces import near_boundary
 from napari_pbnn.cases.case import SEQUENCES
 from napari_pbnn.cases.reading import find_cases
+from napari_pbnn.results.folder import is_result
 from napari_pbnn.results.settings import Settings
 from napari_pbnn.training.calibrating import FITTED_SPOILERS, SampledCases, fitting_cases, voxels_of
 from napari_pbnn.training.risk_fitting import fit_error_risk
@@ -68,7 +70,8 @@ def ablation(study: Study) -> None:
     plain = [name for name in error_risk.FEATURES if name not in error_risk.SAMPLE_FEATURES]
     risks = (study.calibration.error_risk, fit_error_risk(voxels, plain))
     rows = []
-    for result in map(study.sample, study.tests()):
+    saved = sorted(filter(is_result, Path(study.given.test).iterdir()))
+    for result in map(open_result, saved) if saved else map(study.sample, study.tests()):
         brain = result.case.brain
         predicted = result.prediction[brain]
         maps = [

@@ -24,6 +24,6 @@ train --vary-lesion 0 --steps 6000 --learning-rate 0.004 --hold-out 7 --out "$wo
 finish stand-in 7
 finish all 0
 napari-pbnn calibrate "$work/all.safetensors" "$data/train" "$data/calibration" \
-    --stand-in "$work/stand-in.safetensors" --samples 16 --out "$work/default.safetensors"
+    --stand-in "$work/stand-in.safetensors" --samples 8 --out "$work/default.safetensors"
 napari-pbnn evaluate "$data/test" --model "$work/default.safetensors" --out "$work/report"
 python "$here/complete_card.py" "$work/default.safetensors" "$work/report" "$shipped"

@@ -9,6 +9,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from napari_pbnn import load_model
+from napari_pbnn.cohort.catalogue import PRINTED
 
 TERMS = (
     "For research, not for diagnosis. Trained on scans labelled by the raters of the BraTS "
@@ -16,16 +17,7 @@ TERMS = (
     "(doi:10.1038/sdata.2017.117), Bakas et al. 2018 (arXiv:1811.02629) and Baid et al. 2021 "
     "(arXiv:2107.02314; data doi:10.7937/jc8x-9874, CC BY 4.0)."
 )
-FIGURES = (
-    "dice",
-    "hd95_mm",
-    "ece_probability_brain",
-    "auprc_error_risk",
-    "auprc_deviation",
-    "auprc_closeness",
-    "interval_coverage",
-    "interval_width",
-)
+FIGURES = (*PRINTED, "interval_width")
 
 
 def main(source: str, report: str, out: str) -> None:
