@@ -1,4 +1,5 @@
 import json
+from dataclasses import replace
 
 import nibabel as nib
 import numpy as np
@@ -6,6 +7,7 @@ import pytest
 from cohort_fixtures import made_result, slab
 from model_fixtures import write_case
 
+from napari_pbnn.api import predict
 from napari_pbnn.cohort import outputs
 from napari_pbnn.cohort.browsing import read_evaluation
 from napari_pbnn.results.diagnosis import errors_of
@@ -88,6 +90,16 @@ def test_explain_writes_shares_and_maps(command, slabs, tmp_path):
     assert np.array_equal(nib.load(out / "region.nii.gz").get_fdata().T, region)
     assert "needs a saved result" in command(*run, "--finding", 1, "--overwrite").err
     assert "3 cases" in command("explain", slabs, "--out", tmp_path / "other").err
+
+
+def test_explain_says_what_it_does_not_explain(command, default_model, tmp_path):
+    case = made_result(0)[0].case
+    case = replace(case, sequences={k: v for k, v in case.sequences.items() if k != "t2"})
+    predict(case, default_model, method="deterministic", device="cpu").save(tmp_path / "saved")
+    flags = ("--samples", 2, "--step", 8, "--device", "cpu")
+    ran = command("explain", tmp_path / "saved", "--out", tmp_path / "why", *flags)
+    assert "T2: missing" in ran.out
+    assert "whose method is deterministic" in ran.err
 
 
 def test_figures_are_written_without_a_display(command, slabs, theirs, tmp_path, monkeypatch):

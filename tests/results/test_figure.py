@@ -5,7 +5,7 @@ import pytest
 from cohort_fixtures import made_result
 
 from napari_pbnn.errors import PbnnError
-from napari_pbnn.results.figure import draw_figure
+from napari_pbnn.results.figure import draw_figure, save_figure
 
 RESULT = made_result(0)[0]
 
@@ -47,3 +47,8 @@ def test_what_is_absent_is_said_and_not_drawn():
 def test_an_unfinished_slice_is_refused():
     with pytest.raises(PbnnError, match="not fully sampled"):
         draw_figure(replace(RESULT, settings=replace(RESULT.settings, samples=9)), 0, 4)
+
+
+def test_a_name_with_dollar_signs_stays_text(tmp_path):
+    save_figure(replace(RESULT, case=replace(RESULT.case, name="a$_$b")), tmp_path / "f.svg")
+    assert "a$_$b, axial" in (tmp_path / "f.svg").read_text(encoding="utf-8")

@@ -6,6 +6,8 @@ import numpy as np
 import pytest
 from cohort_fixtures import made_result
 
+from napari_pbnn.cases.geometry import Geometry
+from napari_pbnn.cases.grid import Grid
 from napari_pbnn.cohort.scoring import score_result
 from napari_pbnn.errors import PbnnError
 from napari_pbnn.results.folder import open_result
@@ -127,8 +129,41 @@ def test_a_description_says_which_labels_are_tumour(tmp_path):
     nifti(tmp_path / "made_0.nii", labels)
     assert "imported-labels" in codes(read(tmp_path))
     described = {"labels": {"background": 0, "enhancing": 3, "resection cavity": 4}}
+    before = Predictions(tmp_path).fingerprint("made_0")
     (tmp_path / "dataset.json").write_text(json.dumps(described))
     assert np.array_equal(read(tmp_path).prediction, labels == 3)
+    assert "(4) are not counted" in read(tmp_path).model.notes["imported-left-out"]
+    assert Predictions(tmp_path).fingerprint("made_0") != before  # Or old scores would be kept.
+
+
+@pytest.mark.parametrize(
+    "stored",
+    [MASK * np.uint8(255), np.stack([~MASK, MASK]), np.stack([1 - CHANCE, *[CHANCE / 3] * 3])],
+    ids=["0 and 255", "one-hot", "four classes"],
+)
+def test_a_description_of_other_numbers_takes_no_tumour_away(tmp_path, stored):
+    nifti(tmp_path / "made_0.nii", stored)
+    (tmp_path / "dataset.json").write_text(json.dumps({"labels": {"oedema": 2, "enhancing": 4}}))
+    assert np.array_equal(read(tmp_path).prediction, MASK)
+
+
+def test_classes_with_a_blended_edge_are_not_taken_for_regions(tmp_path):
+    blended = CLASSES.copy()
+    blended[..., 0] /= 2
+    nifti(tmp_path / "made_0.nii", blended)
+    assert np.allclose(read(tmp_path).probability, CHANCE, atol=0.002)
+
+
+def test_simpleitks_placeholder_is_not_a_position(tmp_path):
+    affine = LPS.copy()
+    affine[1, 3] = 3
+    case = replace(CASE, geometry=Geometry(Grid(MASK.shape[::-1], affine)))
+    nifti(tmp_path / "made_0.nii", MASK)
+    result = read(tmp_path, case)
+    assert np.array_equal(result.prediction, MASK) and "imported-unplaced" in codes(result)
+    nifti(tmp_path / "made_0.nii", MASK[:, :, 4:-10])
+    with pytest.raises(PbnnError, match="gives no position"):
+        read(tmp_path)
 
 
 def test_tumour_called_outside_our_brain_mask_still_counts(tmp_path):

@@ -91,10 +91,13 @@ def evaluate(
     splits = _splits(table, by or [], [member.name for member in members])
     plans: Sequence[Plan] = ()
     imports = [Import(Predictions(folder), threshold) for folder in predictions or ()]
+    names = [member.source.name for member in members]
+    for imported in imports:
+        imported.predictions.share_among(names)
     unmatched = [
         f"{each.predictions.name}: {sentence}"
         for each in imports
-        for sentence in each.predictions.unmatched([member.source.name for member in members])
+        for sentence in each.predictions.unmatched(names)
     ]
     scans = [member.name for member in members if not member.saved]
     if imports and not (model or method):

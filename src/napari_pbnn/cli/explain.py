@@ -61,6 +61,7 @@ def explain(
         MARGIN_MM,
         around_tumour,
         check_destination,
+        other_method,
     )
     from napari_pbnn.results.result import check_thresholds
     from napari_pbnn.results.settings import Settings
@@ -112,6 +113,8 @@ def explain(
     print("\n  ".join([*head, *_lines(summary)]), INTENDED_USE, sep="\n", flush=True)
     for warning in summary["warnings"]:
         say(f"Warning: {warning}")
+    if saved and (warning := other_method(saved.settings, explanation)):
+        say(f"Warning: {warning}")
 
 
 def _mask_of(file: Path, case: "Case") -> "NDArray":
@@ -137,6 +140,9 @@ def _finding(result: "Result", number: int) -> tuple["NDArray", str]:
 def _lines(summary: dict[str, Any]) -> Iterator[str]:
     shares, errors = summary["uncertainty_share"], summary["uncertainty_share_error"]
     for name, label in SEQUENCE_LABELS.items():
+        if name in summary["missing"]:
+            yield f"{label}: missing, so its part is not known"
+            continue
         change, share = summary["without"][name], ""
         if shares:
             error = f" (standard error {errors[name]:.0%})" if errors else ""

@@ -118,10 +118,12 @@ def view(
             controller.set_threshold(threshold)
 
     def start() -> None:
-        if theirs and state.case:
-            controller.open_made(
-                partial(theirs.result, state.case), state.source, then=set_threshold
-            )
+        if theirs and (opened := state.case):
+            if state.result:  # Were theirs refused, a saved result of ours would stay on screen.
+                controller.open_made(lambda: opened, state.source, then=start)
+            else:
+                make = partial(theirs.result, opened)
+                controller.open_made(make, state.source, then=set_threshold)
             return
         controller.configure(**asked)
         set_threshold()
@@ -161,6 +163,7 @@ def _matched(folder: Path, paths: list[Path], options: ReadOptions) -> "Predicti
     theirs = Predictions(folder)
     if paths:
         names = [member.source.name for member in find_members(paths, options)[0]]
+        theirs.share_among(names)
         for sentence in theirs.unmatched(names):
             say(sentence)
         if len(names) == 1 and not is_result(paths[0]):

@@ -53,7 +53,9 @@ class Scoreboard:
         """The case's result; or only the case, if it must be sampled again."""
         read, saved = self.member(case).read()
         if self.settings.method == IMPORTED and self.places.model:
-            return Predictions(self.places.model).result(read).at(self.threshold)
+            theirs = Predictions(self.places.model)
+            theirs.share_among(self.cases)
+            return theirs.result(read).at(self.threshold)
         if self.settings.method == IMPORTED and not (saved and saved.imported):
             raise PbnnError(f"This evaluation does not say where {self.model} lies. Run it again.")
         return saved.at(self.threshold) if saved else read

@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 
 from napari_pbnn.analysis.overlap import discrepancy, overlap
 from napari_pbnn.errors import PbnnError
+from napari_pbnn.results import notices
 from napari_pbnn.results.result import Result
 
 
@@ -58,3 +59,8 @@ def maker_of(result: Result) -> str:
         return f"{result.model.name}, {result.settings.method}" + f", {count} samples" * (count > 1)
     kind = "mask" if result.model.masks_only else "probability map"
     return f"{result.model.name}, imported " + (f"{count} {kind}s" if count > 1 else kind)
+
+
+def cautions_of(result: Result) -> list[str]:
+    """What was assumed in reading a prediction, and whether its model had seen the case."""
+    return [*result.model.notes.values(), *[notices.TRAINING_CASE] * result.model.fitted_on_case]

@@ -15,7 +15,7 @@ from napari_pbnn.cases.grid import nonzero_box
 from napari_pbnn.cases.writing import write_nifti
 from napari_pbnn.errors import PbnnError
 from napari_pbnn.results.notices import INTENDED_USE
-from napari_pbnn.results.settings import ModelRecord
+from napari_pbnn.results.settings import ModelRecord, Settings
 
 FORMAT_VERSION = 1
 EXPLANATION_FILE = "explanation.json"
@@ -156,6 +156,16 @@ def around_tumour(probability: NDArray[np.float32]) -> NDArray[np.bool_]:
         box = nonzero_box(region, margin=MARGIN_MM)
         region[box] = ndimage.distance_transform_edt(~region[box]) <= MARGIN_MM
     return region
+
+
+def other_method(settings: Settings, explanation: Explanation) -> str:
+    """A warning, if the shares are not those of the uncertainty that a result of `settings` has."""
+    if settings.method == "posterior" or not explanation.variance:
+        return ""
+    return (
+        f"The shares are of the posterior's uncertainty, and not that of this result, whose method "
+        f"is {settings.method}."
+    )
 
 
 def check_destination(folder: Path, *, overwrite: bool) -> list[str]:

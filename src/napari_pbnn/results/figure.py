@@ -1,5 +1,6 @@
 """The pBNN paper's Figure 10 for any slice. It needs no display."""
 
+import textwrap
 from pathlib import Path
 from threading import RLock
 from typing import Any
@@ -38,6 +39,7 @@ _BRAIN, _TRUE, _PREDICTED, _MISSED, _OVERCALLED = (
 )
 _TOP_DOUBT = 0.5
 _SCALE_MM = 20
+_HEADING_LETTERS = 110
 _STYLE: dict[Any, Any] = {"font.size": 9, "pdf.fonttype": 42, "svg.fonttype": "none"}
 
 
@@ -123,7 +125,8 @@ def draw_figure(result: Result, axis: int, index: int, *, per_image: bool = Fals
         _masks(below[3], brain, errors)
     _scale_bar(above[0], brain.shape)
     heading = f"{case.name}, {PLANES[axis]} slice {index}. Model: {maker_of(result)}"
-    figure.suptitle(heading, parse_math=False, wrap=True)
+    # matplotlib's own wrapping reads dollar signs as mathematics, whatever `parse_math` says.
+    figure.suptitle(textwrap.fill(heading, _HEADING_LETTERS), parse_math=False)
     notes = [notices.INTENDED_USE, *([notices.SYNTHETIC] if case.synthetic else [])]
     figure.supxlabel(" ".join(notes), fontsize=7)
     return figure

@@ -18,7 +18,7 @@ from napari_pbnn.cases.case import Case
 from napari_pbnn.cases.grid import nonzero_box
 from napari_pbnn.cases.names import words_of
 from napari_pbnn.cases.predictions.matching import PredictionFiles
-from napari_pbnn.cases.predictions.reading import PredictionReader
+from napari_pbnn.cases.predictions.reading import PredictionReader, companions
 from napari_pbnn.errors import PbnnError
 from napari_pbnn.results.result import Result
 from napari_pbnn.results.settings import IMPORTED, ModelRecord, Settings
@@ -35,17 +35,17 @@ class Predictions(PredictionFiles):
         return self.folder.resolve().name or "predictions"
 
     def fingerprint(self, case: str) -> str:
-        """SHA-256 of the bytes of a case's files."""
-        return _fingerprint(self.files_for(case))
+        """SHA-256 of the bytes of a case's files, and of those that say how they are read."""
+        return _fingerprint(self.files_for(case), self.folder)
 
     def result(self, case: Case) -> Result:
         """The case's prediction as a finished result, with a sample for each fold."""
         return _result(case, self.files_for(case.name), self.folder, self.name)
 
 
-def _fingerprint(files: Sequence[Path]) -> str:
+def _fingerprint(files: Sequence[Path], root: Path) -> str:
     digest = hashlib.sha256()
-    for file in files:
+    for file in (*files, *(other for each in files for other in companions(each, root))):
         try:
             with file.open("rb") as stream:
                 digest.update(hashlib.file_digest(stream, "sha256").digest())
@@ -79,7 +79,7 @@ def _result(case: Case, files: Sequence[Path], root: Path, name: str) -> Result:
     record = ModelRecord(
         # A pseudonymised result must not keep the case's name as its model's.
         "predictions" if set(words_of(case.name)) <= set(words_of(name)) else name,
-        _fingerprint(files),
+        _fingerprint(files, root),
         masks_only=reader.only_masks,
         notes=notes,
     )

@@ -56,3 +56,12 @@ def test_the_unmatched_are_listed_both_ways(tmp_path):
         "Predictions without a case (1): fold_0/stray.nii.",
     ]
     assert files.unmatched(["a", "stray"]) == []
+
+
+def test_a_follow_up_does_not_stand_in_for_the_first_scan(tmp_path):
+    files, cases = folder_of(tmp_path, "a_post.nii b_post.nii"), ["a", "a_post", "b_post"]
+    files.share_among(cases)
+    assert files.files_for("a_post") == (tmp_path / "a_post.nii",)
+    assert files.unmatched(cases) == ["Cases without a prediction (1): a."]
+    with pytest.raises(PbnnError, match="No file"):
+        files.files_for("a")

@@ -195,6 +195,25 @@ def test_two_methods_lie_side_by_side(errors, show, wait, result, tmp_path):
     assert "other scans" in page.work.error.text()
 
 
+def test_a_comparison_follows_further_samples_and_gives_bs_cautions(errors, show, wait, tmp_path):
+    page, bench = errors.compare, errors.bench
+    first = predict(made_result(0)[0].case, samples=2, exact=True, device="cpu")
+    show(page, first)
+    mask = nib.Nifti1Image(first.case.truth.T.astype(np.uint8), np.eye(4))
+    nib.save(mask, tmp_path / "made_0.nii")
+    page.open(tmp_path)
+    wait()
+    assert "B: The prediction's file gives no position" in page.cautions.text()
+    before = first.uncertainty.copy()
+    show(errors.errors, first)
+    bench.controller.configure(samples=3)
+    bench.controller.sample()
+    wait()
+    show(page, bench.result)
+    assert not np.array_equal(bench.result.uncertainty, before)
+    assert np.array_equal(bench.array("A: standard deviation"), bench.result.uncertainty)
+
+
 def test_a_plain_mask_is_never_called_sure(errors, show, wait, result, tmp_path):
     page = show(errors.errors, result)
     mask = nib.Nifti1Image(result.prediction.T.astype(np.uint8), np.diag([-1.0, -1.0, 1.0, 1.0]))
@@ -244,3 +263,18 @@ def test_a_dot_of_the_cohort_opens_its_case_at_the_worst_error(
     assert errors.bench.result.metrics.dice == scores["dice"]
     assert errors.bench.main.canvas.point == tuple(page.board.worst("r1"))
     assert errors.errors.tagging.folder == tmp_path / "out"
+
+
+def test_our_saved_result_does_not_stand_in_for_refused_predictions(
+    window, errors, wait, command, tmp_path, monkeypatch
+):
+    monkeypatch.setattr("napari_pbnn.viewer.window.open_window", lambda *_, **__: window)
+    monkeypatch.setattr("napari_pbnn.viewer.window.run", wait)
+    saved, file = made_result(0)[0].save(tmp_path / "saved"), tmp_path / "theirs" / "made_0.npz"
+    file.parent.mkdir()
+    file.write_bytes(b"PK")
+    command("view", saved, "--predictions", file.parent)
+    assert errors.bench.state.result is None and "damaged" in errors.bench.state.error
+    np.savez(file, probabilities=made_result(0)[1][0])
+    command("view", saved, "--predictions", file.parent)
+    assert errors.bench.result.imported

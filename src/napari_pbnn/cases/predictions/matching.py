@@ -7,7 +7,7 @@ more than words that say what the file is.
 import os
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -65,6 +65,19 @@ class PredictionFiles:
         for file in self._files:
             for name, candidate in dict(self._readings(file)).items():
                 self._by_name[name].append(candidate)
+
+    def share_among(self, cases: Iterable[str]) -> None:
+        """Leave each file to the longest of these names that it holds.
+
+        Otherwise ``case_1_post.nii.gz`` could be taken for ``case_1`` as well as ``case_1_post``.
+        """
+        names = sorted({words_of(case) for case in cases} & self._by_name.keys(), key=len)
+        longest = {each.file: len(name) for name in names for each in self._by_name[name]}
+        for name in names:
+            if own := [each for each in self._by_name[name] if longest[each.file] == len(name)]:
+                self._by_name[name] = own
+            else:
+                del self._by_name[name]
 
     def files_for(self, case: str) -> tuple[Path, ...]:
         """The case's prediction: one file, or one for each fold.

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from napari_pbnn.cases import description
 from napari_pbnn.cases.case import Case
 from napari_pbnn.cases.formats import count_channels, read_scans
-from napari_pbnn.cases.grid import Grid, nonzero_box
+from napari_pbnn.cases.grid import LPS_TO_RAS, Grid, nonzero_box
 from napari_pbnn.cases.limits import MAX_FILE_VOXELS
 from napari_pbnn.cases.names import SUFFIXES
 from napari_pbnn.cases.predictions.matching import holds_samples, is_array
@@ -29,7 +29,9 @@ _MOST_LABELS = 32
 _ROUNDING = 0.02
 _REGIONS = 3  # whole tumour, core and enhancing tumour, in whichever order
 _LEAST_FILLED = 0.15  # More than any tumour fills, so one class is the background.
+_LEAST_SUMMING = 0.9  # Resampling blends the edge of a crop with the zeros beyond it.
 _LEAST_AGREEMENT = 0.7
+_SAME_EXTENT_MM = 10
 _MOST_OUTSIDE, _SPECK_ML = 0.5, 0.2
 
 
@@ -59,7 +61,7 @@ class PredictionReader:
         else:
             volumes = _volumes(file)
             samples = self._chances(file, [volume.array for volume in volumes])
-            grid = self._grid_of(volumes[0])
+            grid = self._grid_of(file, volumes[0])
         for sample in samples:
             placed = resample(sample, grid, self.case.geometry.working)
             called_ml = np.count_nonzero(sample > 0.5) * grid.voxel_ml
@@ -78,17 +80,20 @@ class PredictionReader:
     def _chances(self, file: Path, channels: list[NDArray]) -> list[NDArray]:
         if not all(np.isfinite(channel).all() for channel in channels):
             raise PbnnError(f"{file.name} holds NaN or infinite values. Predict that case again.")
-        maps = [self._chance(file, channel) for channel in channels]
-        if len(maps) == 1 or holds_samples(file):
-            return maps
+        tumour = self._tumour_labels(file)
+        if len(channels) == 1 or holds_samples(file):
+            return [self._chance(file, channel, tumour) for channel in channels]
+        maps = [self._chance(file, channel, None) for channel in channels]
         total = sum(each.astype(np.float32, copy=False) for each in maps)
         filled = np.asarray(total > 0)  # Early nnU-Net 2 leaves all classes at 0 outside its crop.
-        if filled.mean() > _LEAST_FILLED and (np.abs(total - 1) < _ROUNDING)[filled].all():
+        summing = np.abs(total - 1) < _ROUNDING
+        if filled.mean() > _LEAST_FILLED and summing[filled].mean() > _LEAST_SUMMING:
             if np.argmax([each.mean() for each in maps]):
                 raise PbnnError(
                     f"The first class in {file.name} is not its largest. Put the background first."
                 )
-            tumour = self._tumour_labels(file) or range(1, len(maps))
+            if not tumour or max(tumour) >= len(maps):  # Labels 1, 2 and 4 number no channels.
+                tumour = tuple(range(1, len(maps)))
             chance = sum(each for label, each in enumerate(maps) if label in tumour)
             return [np.clip(chance, 0, 1).astype(np.float32)]
         if len(maps) != _REGIONS:
@@ -102,14 +107,19 @@ class PredictionReader:
         )
         return [np.maximum.reduce(maps)]
 
-    def _chance(self, file: Path, values: NDArray) -> NDArray:
+    def _chance(self, file: Path, values: NDArray, tumour: tuple[int, ...] | None) -> NDArray:
         """A boolean mask for labels, and float32 for probabilities."""
         levels = np.unique(values[values != 0]).astype(np.float64)
         low, high = levels.min(initial=0), levels.max(initial=0)
         whole = bool((np.abs(levels - np.rint(levels)) <= _ROUNDING * levels).all())
         if whole and low >= 0 and levels.size <= _MOST_LABELS:
-            present, tumour = set(np.rint(levels).astype(int).tolist()), self._tumour_labels(file)
-            if tumour:
+            present = set(np.rint(levels).astype(int).tolist())
+            if tumour and present != {255}:
+                if left := sorted(present.difference(tumour, [0])):
+                    self.notes["imported-left-out"] = (
+                        f"Some of the prediction's labels ({', '.join(map(str, left))}) are not "
+                        "counted, since the dataset.json beside it does not list them as tumour."
+                    )
                 return np.isin(np.rint(values), tumour)
             if len(present) > 1 and ({3, 4} <= present or max(present) > 4):
                 self.notes["imported-labels"] = (
@@ -127,27 +137,34 @@ class PredictionReader:
         return np.clip(values.astype(np.float32) / np.float32(top), 0, 1)
 
     def _tumour_labels(self, file: Path) -> tuple[int, ...] | None:
-        for folder in file.parents[: len(file.relative_to(self.root).parts)]:
-            if (folder / description.FILE_NAME).is_file():
-                return description.tumour_labels(folder / description.FILE_NAME)
-        return None
+        described = _description_of(file, self.root)
+        return description.tumour_labels(described) if described else None
 
     # Where they lie
 
-    def _grid_of(self, volume: Volume) -> Grid:
+    def _grid_of(self, file: Path, volume: Volume) -> Grid:
         grid, stored = volume.grid, self.case.geometry.stored
         if same_voxels(grid, stored):
             return grid
         for origin in self.case.origins.values():
             if origin.geometry.stored.matches(grid):  # A raw scan, which may have been moved.
                 return origin.placed
+        # What nibabel's users and SimpleITK write when the scan's header is not copied.
+        placeholder = any(np.array_equal(grid.affine, each) for each in (np.eye(4), LPS_TO_RAS))
         if grid.shape == stored.shape:
-            if not volume.oriented or np.array_equal(grid.affine, np.eye(4)):
+            if placeholder or not volume.oriented:
                 return self._borrowed_grid()
             self.notes["imported-header"] = (
                 "The prediction has the scans' size but another position in its header, which was "
                 "believed. Check that it lies on the anatomy."
             )
+        elif placeholder or not volume.oriented:
+            extents = (np.ptp(each.corners_mm(), axis=0) for each in (grid, stored))
+            if np.abs(np.subtract(*extents)).max() > _SAME_EXTENT_MM:
+                raise PbnnError(
+                    f"{file.name} has the shape {grid.shape}, the scan {stored.shape}, and its "
+                    "header gives no position. Save it with the scan's size and header."
+                )
         return grid
 
     def _borrowed_grid(self) -> Grid:
@@ -164,8 +181,7 @@ class PredictionReader:
         """
         array, from_nnunet = _load(file)
         samples = self._chances(file, list(array) if array.ndim == 4 else [array])
-        beside = (file.with_name(file.stem + suffix) for suffix in SUFFIXES)
-        if mask_file := next((each for each in beside if each.is_file()), None):
+        if mask_file := _mask_beside(file):
             return self._like_mask(file, samples, mask_file)
         shape, stored = samples[0].shape, self.case.geometry.stored.shape
         if shape[::-1] == stored and (from_nnunet or shape != stored):
@@ -181,7 +197,7 @@ class PredictionReader:
         self, file: Path, samples: list[NDArray], mask_file: Path
     ) -> tuple[list[NDArray], Grid]:
         volume = _volumes(mask_file)[0]
-        grid, mask = self._grid_of(volume), volume.array > 0.5
+        grid, mask = self._grid_of(mask_file, volume), volume.array > 0.5
         called = np.mean(samples, axis=0) > 0.5
         layings = [(True, grid), (False, grid), (True, turn_like(grid, np.eye(3))[2])]
         if not any(g.shape == (called.T if flip else called).shape for flip, g in layings):
@@ -210,6 +226,21 @@ class PredictionReader:
         affine[:3, 3] = grid.to_patient([axis.start for axis in box])
         first, second, third = (max(axis.stop - axis.start, 1) for axis in box)
         return Grid((first, second, third), affine)
+
+
+def companions(file: Path, root: Path) -> list[Path]:
+    """The other files that decide how a prediction's file is read."""
+    found = _description_of(file, root), _mask_beside(file) if is_array(file) else None
+    return [each for each in found if each]
+
+
+def _description_of(file: Path, root: Path) -> Path | None:
+    folders = file.parents[: len(file.relative_to(root).parts)]
+    return next(filter(Path.is_file, (each / description.FILE_NAME for each in folders)), None)
+
+
+def _mask_beside(file: Path) -> Path | None:
+    return next(filter(Path.is_file, (file.with_name(file.stem + end) for end in SUFFIXES)), None)
 
 
 def _volumes(file: Path) -> list[Volume]:

@@ -120,7 +120,8 @@ def shares(figure: Figure, summary: Mapping[str, Any]) -> None:
     """Of an `Explanation.summary`."""
     margins = {"left": 0.11, "right": 0.97, "top": 0.87, "bottom": 0.21, "wspace": 0.1}
     first, second = figure.subplots(1, 2, sharey=True, gridspec_kw=margins)
-    labels = list(SEQUENCE_LABELS.values())
+    missing = summary["missing"]
+    labels = [text + "\nmissing" * (name in missing) for name, text in SEQUENCE_LABELS.items()]
     places = np.arange(len(labels))
     first.set(yticks=places, yticklabels=labels, ylim=(len(labels) - 0.4, -0.6), xlim=(0, 1.15))
     first.set(title="Uncertainty", xlabel="share of the variance", xticks=[0, 0.5, 1])

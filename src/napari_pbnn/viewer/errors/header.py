@@ -8,7 +8,7 @@ from qtpy.QtWidgets import QFileDialog, QGridLayout, QLabel, QSlider, QWidget
 
 from napari_pbnn.cases.roles import SEQUENCE_LABELS, SEQUENCES
 from napari_pbnn.errors import PbnnError
-from napari_pbnn.results.comparison import maker_of
+from napari_pbnn.results.comparison import cautions_of, maker_of
 from napari_pbnn.results.figure import PLANES, save_figure
 from napari_pbnn.results.importing import Predictions
 from napari_pbnn.viewer.errors.bench import Bench
@@ -115,7 +115,7 @@ class Header(QWidget):
         self._sliders.setVisible(state.result is None or state.result.has_doubt)
         self.whose.say(f"{result.case.name}: {maker_of(result)}" if result else "")
         doubts = [*(each.message for each in state.case.warnings)] if state.case else []
-        doubts += result.model.notes.values() if result else ()
+        doubts += cautions_of(result) if result else ()
         more = f" (and {len(doubts) - 1} more)" * (len(doubts) > 1)
         self.warnings.say(doubts[0] + more if doubts else "", "\n".join(doubts))
 

@@ -10,7 +10,7 @@ from napari_pbnn.cases.case import Case
 from napari_pbnn.errors import PbnnError
 from napari_pbnn.models.card import read_card
 from napari_pbnn.models.shipped import find_model, shipped_models
-from napari_pbnn.results.comparison import Comparison, compare, maker_of
+from napari_pbnn.results.comparison import Comparison, cautions_of, compare, maker_of
 from napari_pbnn.results.diagnosis import split_of
 from napari_pbnn.results.folder import is_result, open_result
 from napari_pbnn.results.importing import Predictions
@@ -60,20 +60,23 @@ class ComparePage(Page):
             self._ask_folder,
         )
         self.names, self.agreement = Text(), Text()
+        self.cautions = Text("warning")
         self.table = Table({"": "", "A": "", "B": ""}, lambda _: None, wide=0, sort_by=None)
         self.most = button(
             "Go to the most disagreement", "The slice on which they differ most.", self._go
         )
         self.add_row(QLabel("B"), self.model, self.file, wide=self.model)
         self.add_row(self.method, self.samples, self.start, wide=self.method)
-        for widget in (self.saved, self.work, self._comparing, self.names, self.agreement):
+        for widget in (self.saved, self.work, self._comparing, self.names, self.cautions):
             self.column.addWidget(widget)
+        self.column.addWidget(self.agreement)
         self.column.addWidget(self.table, 1)
         self.column.addWidget(self.most)
         self.column.addStretch()
         self.model.currentTextChanged.connect(self._list_methods)
         self._list_methods()
         bench.watch(self._forget, "case")
+        bench.watch(self._drop_if_sampling, "result")
 
     @property
     def busy(self) -> bool:
@@ -118,6 +121,7 @@ class ComparePage(Page):
 
     def _set_second(self, second: Result | None) -> None:
         self.second = second
+        self.cautions.say("\n".join(f"B: {each}" for each in cautions_of(second)) if second else "")
         self._take(None)
         if self.in_front:
             self.refresh()
@@ -125,6 +129,11 @@ class ComparePage(Page):
     def _forget(self) -> None:
         self.work.stop()
         self._set_second(None)
+
+    def _drop_if_sampling(self) -> None:
+        """Further samples change A's maps in place, usually while this tab is out of sight."""
+        if self.bench.result is None and self._of is not None:
+            self._take(None)
 
     def _take(self, made: tuple[Comparison, list[list[Cell]]] | None) -> None:
         bench, first = self.bench, self._of

@@ -13,7 +13,7 @@ from qtpy.QtWidgets import QFileDialog, QLabel, QSpinBox
 
 from napari_pbnn.cases.roles import SEQUENCE_LABELS
 from napari_pbnn.errors import PbnnError
-from napari_pbnn.results.explanation import MARGIN_MM, Explanation, around_tumour
+from napari_pbnn.results.explanation import MARGIN_MM, Explanation, around_tumour, other_method
 from napari_pbnn.results.result import Result
 from napari_pbnn.review.opened import Opened
 from napari_pbnn.viewer.errors import charts, overlays
@@ -244,6 +244,7 @@ class WhyPage(Page):
         self.plot.plot(partial(charts.shares, summary=explanation.summary()))
         self.verdict.say(
             explanation.withheld
+            or (other_method(self._of.settings, explanation) if self._of else "")
             or f"The four variances add up to {explanation.variance_explained:.0%} of that with "
             "all weights drawn. Sequences overlap in what they show, so one can matter and yet "
             "not be missed."
