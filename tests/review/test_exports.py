@@ -15,9 +15,11 @@ from matplotlib.colors import to_rgb
 from matplotlib.image import imread
 from review_files import ball, judge, key_of, opened_review
 
+from napari_pbnn.cases.options import ReadOptions
 from napari_pbnn.cases.reading import find_cases
 from napari_pbnn.errors import PbnnError
 from napari_pbnn.models.card import read_card
+from napari_pbnn.results.members import find_members
 from napari_pbnn.review.blinding import Blinding
 from napari_pbnn.review.corrections import Corrections
 from napari_pbnn.review.exporting import write_masks
@@ -81,6 +83,27 @@ def test_the_page_and_the_table_of_a_review(command, scans, tmp_path):
     shutil.rmtree(tmp_path / "cache")
     assert command("report", review.store.file, "--out", tmp_path / "bare.html").status == 0
     assert COMMENT in Page(tmp_path / "bare.html").text
+
+
+def test_a_report_shows_the_threshold_that_was_judged(command, scans, tmp_path):
+    review = opened_review(scans)
+    result = review.load(key := key_of(review, "c")).result.at(0.9)
+    review.give_verdict(key, "accept", result)
+    command("report", scans, "--out", tmp_path / "r.html")
+    for text in (Page(tmp_path / "r.html").text, command("report", scans).out):
+        assert f"Volume: {result.volume_ml:.1f} mL" in text
+        assert "another result" not in text and "90% volume interval" not in text
+
+
+def test_only_chooses_among_saved_results(scans, tmp_path):
+    review = opened_review(scans)
+    for name in "ab":
+        review.load(key_of(review, name)).result.save(tmp_path / "results" / name)
+    for paths in ([tmp_path / "results"], sorted((tmp_path / "results").iterdir())):
+        members, skipped = find_members(paths, ReadOptions(only="B*"))
+        assert ([member.name for member in members], skipped) == (["b"], [])
+        with pytest.raises(PbnnError, match="matches no result"):
+            find_members(paths, ReadOptions(only="z"))
 
 
 def test_a_saved_result_is_written_up(command, scans, tmp_path):
@@ -154,7 +177,8 @@ def test_train_reads_the_corrected_masks(command, scans, tmp_path):
     out = tmp_path / "masks"
     assert "Ann, Bo" in command("report", scans, "--masks", out).err
     assert "more cases" in command("report", scans, "--masks", scans / "m", "--reader", "Ann").err
-    assert "c is left out" in command("report", scans, "--masks", out, "--reader", "Ann").out
+    said = command("report", scans, "--masks", out, "--reader", "Ann").out
+    assert "c is left out" in said and "a is written with corrections made since" in said
     for seed, source in enumerate(find_cases(out)):
         case = read_labelled(source)
         assert np.array_equal(case.truth, wanted[case.name])

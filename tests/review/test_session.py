@@ -8,6 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
+from types import SimpleNamespace
 
 import nibabel as nib
 import numpy as np
@@ -25,6 +26,7 @@ from napari_pbnn.review.exporting import table
 from napari_pbnn.review.ledger import Ledger
 from napari_pbnn.review.queue import Queue
 from napari_pbnn.review.session import Review
+from napari_pbnn.review.sources import likeness
 from napari_pbnn.review.tags import TRUTH_IS_WRONG, TagBook
 from napari_pbnn.review.wording import volume_lines
 from napari_pbnn.review.worklist import Row, filtered, neighbour, ordered
@@ -175,6 +177,28 @@ def test_a_verdict_follows_the_voxels_and_not_the_name(scans):
     assert verdicts(again) == {"a": "accept", "b": None, "c": None}
     assert [bool(again.corrections(key_of(again, name))) for name in "ab"] == [True, False]
     assert "scans have changed" in again.row(key_of(again, "b")).warnings[-1]
+
+
+def test_a_window_cannot_judge_scans_that_another_has_found_in_their_place(scans):
+    review = opened_review(scans)
+    result = review.load(key := key_of(review, "b")).result
+    shutil.rmtree(scans / "b")
+    Review.open(write_balls(scans, b=9), reader="Bo")
+    review.refresh()
+    with pytest.raises(PbnnError, match="other files"):
+        review.give_verdict(key, "accept", result)
+    with pytest.raises(PbnnError, match="other files"):
+        review.correct(key, NONE, NONE.add([1]))
+
+
+def test_series_that_begin_with_air_are_told_apart(tmp_path):
+    def series(patient):
+        files = [tmp_path / f"{patient}-{number:03}.dcm" for number in range(40)]
+        for number, file in enumerate(files):
+            file.write_bytes(bytes([patient * (10 < number < 30)]) * 64)
+        return SimpleNamespace(files=files)
+
+    assert likeness(series(1)) != likeness(series(2))
 
 
 def test_a_read_only_folder(scans, tmp_path, monkeypatch):

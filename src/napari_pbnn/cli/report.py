@@ -1,6 +1,5 @@
 """`napari-pbnn report`."""
 
-from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -95,13 +94,10 @@ def _check(file: Path | None, suffixes: tuple[str, ...], overwrite: bool) -> Non
     check_writable(file)
 
 
-def _matches(name: str, only: str | None) -> bool:
-    return not only or name.lower() == only.lower() or fnmatchcase(name.lower(), only.lower())
-
-
 def _of_results(source: Path, out: Path | None, only: str | None) -> str:
     """Write the page, or give the text."""
     from napari_pbnn.results.folder import is_result, open_result
+    from napari_pbnn.results.members import is_wanted
     from napari_pbnn.review.opened import Opened
     from napari_pbnn.review.wording import summary_text
 
@@ -111,7 +107,7 @@ def _of_results(source: Path, out: Path | None, only: str | None) -> str:
             f"{source} is neither a saved result nor a review. Make one with `napari-pbnn "
             "predict` or `napari-pbnn review`."
         )
-    if not (found := [place for place in found if _matches(place.resolve().name, only)]):
+    if not (found := [place for place in found if is_wanted(place.resolve().name, only)]):
         raise PbnnError(f"--only {only} matches no result in {source}.")
     results = map(open_result, found)
     if out and out.suffix.lower() in _PAGE:
@@ -126,11 +122,12 @@ def _of_results(source: Path, out: Path | None, only: str | None) -> str:
 
 def _of_review(review: "Ledger", out: Path | None, only: str | None) -> str:
     """Write the page or the table, or give the text."""
+    from napari_pbnn.results.members import is_wanted
     from napari_pbnn.review.agreement import agreements
     from napari_pbnn.review.exporting import write_csv
 
     cases = review.listed()
-    keys = [case.key for case in cases if _matches(case.name, only)] if only else None
+    keys = [case.key for case in cases if is_wanted(case.name, only)] if only else None
     if keys == []:
         raise PbnnError(f"--only {only} matches no case of this review.")
     if out and out.suffix.lower() in _TABLE:

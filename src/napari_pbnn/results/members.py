@@ -4,6 +4,7 @@ import hashlib
 import unicodedata
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
+from fnmatch import fnmatchcase
 from pathlib import Path
 
 import numpy as np
@@ -61,21 +62,30 @@ def find_members(paths: Sequence[Path], options: ReadOptions) -> tuple[list[Memb
         If there is no case at all.
     """
     options = with_absolute_paths(options)
-    sources: list[CaseSource | Path] = []
+    saved: list[Path] = []
     skipped, scans = [], []
     for path in dict.fromkeys(each.expanduser().absolute() for each in paths):
         if not path.exists():
             skipped.append(Skipped(path.name, f"{path} does not exist."))
         elif results := _results_at(path, options):
-            sources += results
+            saved += results
         else:
             scans.append(path)
     found = _search(scans, options, skipped) if scans else []
-    sources = [*found, *dict.fromkeys(sources)]
+    chosen = [folder for folder in dict.fromkeys(saved) if is_wanted(folder.name, options.only)]
+    sources: list[CaseSource | Path] = [*found, *chosen]
+    if saved and not sources:
+        known = ", ".join(folder.name for folder in saved[:5])
+        raise PbnnError(f"--only {options.only} matches no result; names here include {known}.")
     if not sources:
         raise PbnnError(" ".join(dict.fromkeys(each.reason for each in skipped)))
     names = unique_names(source.name for source in sources)
     return [Member(*pair) for pair in zip(names, sources, strict=True)], skipped
+
+
+def is_wanted(name: str, only: str | None) -> bool:
+    """Whether `--only`, a name or a pattern in any capitals, lets a case through."""
+    return not only or name.lower() == only.lower() or fnmatchcase(name.lower(), only.lower())
 
 
 def content_of(case: Case) -> str:

@@ -138,6 +138,8 @@ def write_masks(review: Ledger, folder: Path, *, overwrite: bool = True) -> list
             written.append(about | {"volume_ml": volume_ml, "judged": verdict.shown})
             if verdict.shown["provisional"]:
                 lines.append(f"{listed.name} was judged on a provisional result, which is written.")
+            if review.corrected_since(listed.key, verdict):
+                lines.append(f"{listed.name} is written with corrections made since its verdict.")
         if not written:
             raise PbnnError(" ".join([f"{reader} has accepted or corrected no case yet.", *lines]))
         record = {"format_version": FORMAT_VERSION, "reader": reader, "cases": written}

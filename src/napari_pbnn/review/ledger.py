@@ -136,6 +136,13 @@ class Ledger:
         result = replace(opened.result, case=case)
         return replace(opened, key=key, result=result).hiding(self.hidden(key))
 
+    def as_judged(self, opened: Opened, readers: list[str]) -> Opened:
+        """At the threshold of these readers' verdicts, if they share one and it may be moved."""
+        verdicts = filter(None, (self.verdict(opened.key, reader) for reader in readers))
+        thresholds = {verdict.shown["threshold"] for verdict in verdicts if verdict.shown}
+        movable = len(thresholds) == 1 and not opened.hidden.uncertainty
+        return opened.at(thresholds.pop()) if movable else opened
+
     def summary_text(self, key: str, on_screen: Opened | None = None) -> str:
         """The case as text, for this reader or for each. Without `on_screen` it is loaded."""
         opened = on_screen.hiding(self.hidden(key)) if on_screen else self.load(key)
@@ -144,7 +151,8 @@ class Ledger:
             verdicts = self.verdicts(key, reader)[-1:]
             if opened:
                 edits = self.corrections_on(opened.result.case.geometry.working, key, reader)
-                texts.append(wording.summary_text(opened, edits, verdicts))
+                shown = opened if on_screen else self.as_judged(opened, [reader])
+                texts.append(wording.summary_text(shown, edits, verdicts))
             else:
                 texts.append(
                     wording.without_result(self._cases[key].name, self._cause(key), verdicts)

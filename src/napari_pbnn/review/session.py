@@ -42,6 +42,7 @@ class Review(Listing):
         self._order: list[str] = []
         self._sorted_by = "name"
         self._truths: dict[str, bytes] = {}
+        self._likenesses: dict[str, str] = {}
         self._replayed: tuple[tuple[str, Grid] | None, int, Corrections] = None, 0, Corrections()
         super().__init__(folder, store, reader, run, options)
 
@@ -247,6 +248,7 @@ class Review(Listing):
         keys = [c.key for c in self.listed() if c.key in self._members or not self.options.only]
         with self._lock:
             self._order = list(dict.fromkeys([*self._order, *keys]))
+            self._likenesses |= {key: self._cases[key].likeness for key in self._members}
 
     def _whole(self, key: str) -> Opened | None:
         """A verdict needs the fingerprint and the truth, even a hidden one, and must not wait."""
@@ -281,7 +283,14 @@ class Review(Listing):
     def _record(
         self, kind: str, key: str | None, body: dict[str, Any], data: bytes | None = None
     ) -> None:
-        self.store.append(kind, self.reader, self._cases[key] if key else NO_CASE, body, data)
+        case = self._cases[key] if key else NO_CASE
+        replaced = self._likenesses.get(case.key, case.likeness) != case.likeness
+        if replaced and kind in ("verdict", "correction"):
+            raise PbnnError(
+                f"Another window has found other files in the place of {case.name}. Look at the "
+                "folder again (Ctrl+R) before you correct or judge it."
+            )
+        self.store.append(kind, self.reader, case, body, data)
         self._read_events()
 
 

@@ -51,7 +51,9 @@ def likeness(source: Source) -> str:
     files = [source / STATE_FILE] if isinstance(source, Path) else _with_data(source.files)
     scans = [file for file in files if names.role_of(file.name.partition(".")[0]) != "truth"]
     samples = []
-    for file in sorted(scans or files)[:_SAMPLED_FILES]:
+    files = sorted(scans or files)
+    # From all through a series, whose first slices may be the same air in every patient.
+    for file in files[:: max(len(files) // _SAMPLED_FILES, 1)][:_SAMPLED_FILES]:
         with suppress(OSError), file.open("rb", buffering=0) as stream:
             size, sample = os.fstat(stream.fileno()).st_size, hashlib.sha256()
             for share in _SAMPLED_AT:

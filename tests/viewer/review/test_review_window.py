@@ -2,6 +2,7 @@
 
 import csv
 import re
+import shutil
 import subprocess
 import sys
 import threading
@@ -14,6 +15,7 @@ import numpy as np
 import pytest
 from model_fixtures import write_case
 from qtpy.QtCore import QPoint, Qt
+from qtpy.QtGui import QCloseEvent
 from qtpy.QtTest import QTest
 from qtpy.QtWidgets import (
     QAbstractButton,
@@ -33,7 +35,7 @@ from napari_pbnn.review.blinding import Blinding
 from napari_pbnn.review.corrections import Corrections
 from napari_pbnn.review.session import Review
 from napari_pbnn.viewer.overlays import PREDICTED, TRUE
-from napari_pbnn.viewer.review import desk, listing
+from napari_pbnn.viewer.review import desk, lettering, listing
 from napari_pbnn.viewer.review.panels.output import history
 from napari_pbnn.viewer.review.window import ReviewWindow
 from napari_pbnn.viewer.window import LAPTOP, wait_until
@@ -202,6 +204,7 @@ def test_verdicts_comments_and_a_second_reader(begin, monkeypatch):
     reader.press("Ctrl+F")
     reader.write("a")
     assert [name for name, _ in listed(window)] == ["c", "a"], "the open case stays"
+    assert window.worklist.table.currentIndex().row() == 0, "and stays highlighted"
     reader.press("Backspace Esc")
 
     reader = begin(reader="Bo")
@@ -295,6 +298,41 @@ def test_the_queue_fills_the_list_without_moving_it(begin, tmp_path, monkeypatch
     write_balls(scans, e=0)
     reader.press("Ctrl+R")
     assert [name for name, _ in listed(window)] == ["d", "a", "e", "b"]
+
+
+def test_slices_are_numbered_as_on_napari_s_slider(reader, monkeypatch):
+    written = []
+    monkeypatch.setattr(lettering, "write", lambda _, __, text, *___, **____: written.append(text))
+    reader.window.camera.go_to_slice(0)
+    reader.see()
+    assert f"axial 0 / {SHAPE[0] - 1}" in {text.partition("\n")[0] for text in written}
+
+
+def test_a_stroke_is_kept_if_the_window_closes_under_it(reader):
+    window, sitting = reader.window, reader.sitting
+    window.camera.go_to((1, 0, 0))
+    reader.press("B")
+    reader.drag(reader.at((1, 4, 5)), reader.at((1, 4, 9)), release=False)
+    window.eventFilter(window.window, QCloseEvent())
+    assert sitting.review.corrected(sitting.key)
+    QTest.mouseRelease(reader.canvas, LEFT, PLAIN, reader.at((1, 4, 9)))
+
+
+def test_a_case_s_report_shows_what_is_on_screen(reader, tmp_path, monkeypatch):
+    monkeypatch.setattr(QFileDialog, "getSaveFileName", lambda *_: (str(tmp_path / "r.html"), ""))
+    reader.press(". . Ctrl+E C")
+    page = (tmp_path / "r.html").read_text(encoding="utf-8")
+    assert reader.window.case.volume.text() in page and "thresholds 0.6 and" in page
+
+
+def test_scans_that_are_replaced_leave_the_screen(begin, tmp_path):
+    reader = begin(scans := write_balls(tmp_path / "scans", a=0))
+    reader.press("N X")
+    shutil.rmtree(scans / "a")
+    write_balls(scans, a=1)
+    reader.press("Ctrl+R Ctrl+Z Ctrl+Y Ctrl+1")
+    assert reader.sitting.verdict.shown["case_fingerprint"] == ball(1).fingerprint
+    assert not reader.sitting.corrections
 
 
 def test_the_user_s_own_layers_break_nothing(reader):

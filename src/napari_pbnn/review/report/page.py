@@ -20,13 +20,20 @@ from napari_pbnn.review.tags import TagBook
 from napari_pbnn.review.verdicts import CHOICES
 
 
-def write_report(review: Ledger, file: Path, only: str | Sequence[str] | None = None) -> None:
-    """A table of all cases and a sheet for each that has been read; or sheets of `only` these."""
+def write_report(
+    review: Ledger, file: Path, only: Opened | str | Sequence[str] | None = None
+) -> None:
+    """A table of all cases and a sheet for each that has been read; or sheets of `only` these.
+
+    `only` is keys, or one case as it is on screen.
+    """
     review.refresh()
     if only is not None:
-        keys = [only] if isinstance(only, str) else only
+        on_screen = only if isinstance(only, Opened) else None
+        keys = [only.key] if isinstance(only, Opened) else [only] if isinstance(only, str) else only
         title = review.case(keys[0]).name if len(keys) == 1 else "Review"
-        _write(file, title=title, overview=None, sheets=(sheet_in(review, key) for key in keys))
+        sheets = (sheet_in(review, key, on_screen) for key in keys)
+        _write(file, title=title, overview=None, sheets=sheets)
         return
     cases, rows = review.listed(), table(review)
     read = [case.key for case in cases if review.readers_shown(case.key)]

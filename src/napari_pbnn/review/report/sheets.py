@@ -45,11 +45,12 @@ class Sheet:
     provenance: Sequence[str] = ()
 
 
-def sheet_in(review: Ledger, key: str) -> Sheet:
-    """With every reader's verdict and corrections."""
+def sheet_in(review: Ledger, key: str, on_screen: Opened | None = None) -> Sheet:
+    """With every reader's verdict and corrections. Without `on_screen` the case is loaded."""
     readers = review.readers_shown(key)
     verdicts = [verdict for reader in readers if (verdict := review.verdict(key, reader))]
-    if opened := review.load(key):
+    if opened := on_screen.hiding(review.hidden(key)) if on_screen else review.load(key):
+        opened = opened if on_screen else review.as_judged(opened, readers)
         grid = opened.result.case.geometry.working
         return sheet_of(opened, {r: review.corrections_on(grid, key, r) for r in readers}, verdicts)
     why = review.outcome(key).get("cause") or (

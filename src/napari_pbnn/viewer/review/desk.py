@@ -36,7 +36,7 @@ class Desk:
 
     def __init__(self, sitting: Sitting, looking: Looking, editing: Editing, device: str) -> None:
         self._sitting, self._looking, self._editing = sitting, looking, editing
-        self.listing = Listing(sitting, device, self._on_changed)
+        self.listing = Listing(sitting, device, self._on_changed, self._on_replaced)
         self.stopwatch = Stopwatch()
         self._loading, self._fetching = Lane(), Lane()
         self._ahead: tuple[str, Loaded | None] | None = None  # with None while it is fetched
@@ -89,6 +89,11 @@ class Desk:
         for lane in (self._loading, self._fetching, *self.listing.lanes):
             lane.cancel()
         self._ahead = None
+        self.put_down()
+
+    def put_down(self) -> None:
+        """Save the stroke under way too, as the window is closing."""
+        self._sitting.guarded(self._editing.end_drag)()
         self._sitting.guarded(self.save)()
 
     # Going from case to case
@@ -243,11 +248,24 @@ class Desk:
         if wanted:
             self._show(loaded)
 
-    def _on_changed(self, key: str) -> None:
-        sitting = self._sitting
+    def _drop_ahead(self, key: str) -> None:
         if self._ahead and self._ahead[0] == key:
             self._fetching.cancel()
             self._ahead = None
+
+    def _on_replaced(self, key: str) -> None:
+        """The files may be another patient's now, so nothing of the old ones may stay in hand."""
+        self._drop_ahead(key)
+        self._editing.forget(key)
+        self._thresholds.pop(key, None)
+        if key == self._sitting.key:
+            self._sitting.update(drag=None, opened=None, notice="This case's files have changed.")
+            self._leave(key)
+            self.load()
+
+    def _on_changed(self, key: str) -> None:
+        sitting = self._sitting
+        self._drop_ahead(key)
         if key != sitting.key:
             if sitting.opened is not None:
                 self._fetch_next()

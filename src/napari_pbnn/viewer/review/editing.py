@@ -71,10 +71,10 @@ class Editing:
     def redo(self) -> None:
         self._retrace(self._undone, self._done, "redo")
 
-    def forget(self) -> None:
-        """Another reader has nothing to undo."""
-        self._done.clear()
-        self._undone.clear()
+    def forget(self, key: str | None = None) -> None:
+        """Leave nothing to undo: in one case whose files have changed, or for another reader."""
+        for changes in (self._done, self._undone):
+            (changes if key is None else changes[key]).clear()
 
     def show(self, corrections: Corrections, **change: Any) -> None:
         """Put corrections on the prediction that is on screen, with any other change of state."""

@@ -84,7 +84,7 @@ class Lettering:
         assert maps is not None and view.pane is not None
         black, white = maps.window_of(self._state.layout.panes[view.pane].sequence)
         index, count = view.point[view.through], maps.case.brain.shape[view.through]
-        lines = [f"{PLANES[view.through]} {index + 1} / {count}"]
+        lines = [f"{PLANES[view.through]} {index} / {count - 1}"]  # As on napari's slider.
         if not narrow:
             lines.append(f"W {white - black:.4g}  L {(white + black) / 2:.4g}")
         write(painter, box, "\n".join(lines), _GREY, size=8)

@@ -18,10 +18,17 @@ _PATIENCE_S = {True: 15.0, False: 1.0}  # by whether the cache had the last case
 
 
 class Listing:
-    """Calls `changed` with the key of each case that gets a new result or fails."""
+    """Calls `changed` with each case that gets a result or fails, and `replaced` for new files."""
 
-    def __init__(self, sitting: Sitting, device: str, changed: Callable[[str], object]) -> None:
-        self._sitting, self._device, self._changed = sitting, device, changed
+    def __init__(
+        self,
+        sitting: Sitting,
+        device: str,
+        changed: Callable[[str], object],
+        replaced: Callable[[str], object],
+    ) -> None:
+        self._sitting, self._device = sitting, device
+        self._changed, self._replaced = changed, replaced
         self.lanes = self.working, self.scanning, self.gathering = Lane(), Lane(), Lane()
         self._again = False
         self.begin()
@@ -32,6 +39,7 @@ class Listing:
         review = self._sitting.review
         for lane in self.lanes:
             lane.cancel()
+        self._inputs = {key: review.inputs(key) for key in review.present()}
         self.queue = Queue(review, sampler_for(review.run, self._device))
         self._sitting.update(queue=None, order=(review.sortable[0], False), show="all")
         self.refresh()
@@ -95,6 +103,11 @@ class Listing:
         def done(_: object) -> None:
             self.sort(*sitting.order)
             sitting.update(notice=f"Sorted again; {max(len(sitting.rows) - before, 0)} new.")
+            for key in sitting.review.present():
+                inputs = sitting.review.inputs(key)
+                if self._inputs.setdefault(key, inputs) != inputs:
+                    self._inputs[key] = inputs
+                    sitting.guarded(self._replaced)(key)
             self.work()
 
         self.scanning.start(once(sitting.review.rescan), done=done, failed=sitting.fail)

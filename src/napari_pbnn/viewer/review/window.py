@@ -124,7 +124,7 @@ class ReviewWindow(QObject):
 
     def eventFilter(self, watched: QObject | None, event: Any) -> bool:
         if event.type() == QEvent.Type.Close:
-            self.sitting.guarded(self.desk.save)()
+            self.desk.put_down()
         return False
 
     def _follow(self, controller: Controller) -> None:

@@ -74,8 +74,9 @@ class OutputPanel(Column):
         from napari_pbnn.review.report.page import write_report
 
         review, row = self._sitting.review, None if whole else self._sitting.row
+        only = (self._sitting.opened or row.key) if row else None
         if file := self._ask(row.name if row else "review", ".html"):
-            self._write(file, lambda: write_report(review, file, only=row.key if row else None))
+            self._write(file, partial(write_report, review, file, only))
 
     def _table(self) -> None:
         from napari_pbnn.review.exporting import write_csv
@@ -98,7 +99,9 @@ class OutputPanel(Column):
     def _write(self, target: Path, write: Callable[[], object]) -> None:
         def done(said: object) -> None:
             notes = said if isinstance(said, list) else []
-            self._sitting.update(notice=" ".join([f"Written: {target}", *notes[:3]]))
+            if len(notes) > 4:
+                notes = [*notes[:3], f"{len(notes) - 3} more cases are left out or have notes."]
+            self._sitting.update(notice=" ".join([f"Written: {target}", *notes]))
 
         self._desk.save()
         self._folder = target.parent

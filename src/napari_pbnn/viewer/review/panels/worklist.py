@@ -175,8 +175,9 @@ class WorklistPanel(Column):
             self.order.setCurrentIndex(self.order.findData(sitting.order[0]))
 
     def _show_rows(self) -> None:
-        sitting, before = self._sitting, self.table.currentIndex().row()
+        sitting = self._sitting
         self.model.show(sitting.listed)
+        before = self.table.currentIndex().row()  # Other rows leave none highlighted.
         keys = [row.key for row in sitting.listed]
         if sitting.key in keys and (place := keys.index(sitting.key)) != before:
             self.table.selectRow(place)
