@@ -220,3 +220,11 @@ def test_predict_fills_the_cache(command, slabs, tmp_path):
 def test_a_run_knows_its_settings_as_the_sampler_does(default_model, method):
     settings = Settings(samples=50, method=method)
     assert Run(settings=settings).full == resolve(settings, default_model)
+
+
+def test_a_prediction_serves_only_the_case_with_the_longer_name(fresh, tmp_path):
+    (fresh / "b").rename(fresh / "a_post")
+    (theirs := tmp_path / "theirs").mkdir()
+    shutil.copy(fresh / "a" / "a_seg.nii.gz", theirs / "a_post.nii.gz")
+    rows = Review.open(fresh, run=Run(predictions=theirs)).rows()
+    assert [row.name for row in rows if row.status != "failed"] == ["a_post"]

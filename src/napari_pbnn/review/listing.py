@@ -101,6 +101,7 @@ class Listing(Ledger):
         stamps, refused = {}, {}
         if predictions := self.intake.predictions:
             names = Counter(member.source.name for member in members.values())
+            predictions.share_among(names)
             for key, member in members.items():
                 try:
                     if names[name := member.source.name] > 1:
