@@ -201,6 +201,10 @@ def test_the_writer_lands_on_the_input_and_replaces_nothing(
     for file in small_folder.iterdir():
         nib.save(nib.load(file, mmap=False).as_reoriented(turn), file)
     flair, truth = (nib.load(small_folder / f"small_{role}.nii.gz") for role in ("flair", "seg"))
+    # Layers that this layout leaves idle must not pass the last case's geometry on.
+    layout = dock.state.layout
+    dock.state.update(layout=replace(layout, panes=layout.panes * 2))
+    dock.state.update(layout=layout)
     dock.controller.open([small_folder])
     settle()
 

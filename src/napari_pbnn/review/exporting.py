@@ -177,7 +177,10 @@ def _earlier_export(review: Ledger, folder: Path, overwrite: bool) -> list[str]:
     except (OSError, KeyError, TypeError, ValueError):
         raise PbnnError(f"{folder} holds something else. Choose a new or empty folder.") from None
     if not overwrite:
-        raise PbnnError(f"{folder} holds an earlier export. Pass --overwrite to replace it.")
+        raise PbnnError(
+            f"{folder} holds an earlier export. Choose another, or replace it with "
+            "`napari-pbnn report --overwrite`."
+        )
     return names
 
 

@@ -85,10 +85,11 @@ class Pool:
                 self._list.move(found, place)
 
     def empty_idle(self) -> None:
-        """Let go of the arrays that idle layers hold."""
+        """Let go of all that idle layers hold of an earlier case."""
         for held in self.held:
             if not held.in_use and held.array is not None:
                 held.layer.data, held.array = nothing(held.kind), None
+                held.layer.metadata.clear()
 
     def remove_all(self) -> None:
         with self._list.batched_update():

@@ -89,7 +89,8 @@ class OutputPanel(Column):
 
         title = "Choose a new or empty folder for the masks"
         if folder := QFileDialog.getExistingDirectory(self, title, str(self._folder)):
-            self._write(Path(folder), partial(write_masks, self._sitting.review, Path(folder)))
+            review, target = self._sitting.review, Path(folder)
+            self._write(target, partial(write_masks, review, target, overwrite=False))
 
     def _ask(self, name: str, suffix: str) -> Path | None:
         offered = self._folder / (re.sub(r"[^\w.-]+", "_", name) + suffix)
