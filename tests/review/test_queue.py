@@ -19,7 +19,6 @@ from napari_pbnn.review.opened import Opened
 from napari_pbnn.review.queue import Queue
 from napari_pbnn.review.run import Run
 from napari_pbnn.review.session import Review
-from napari_pbnn.sampling.sampler import resolve
 
 QUICK, FULL = RUN.quick.samples, RUN.full.samples
 
@@ -216,10 +215,9 @@ def test_predict_fills_the_cache(command, slabs, tmp_path):
         assert not shown.provisional
 
 
-@pytest.mark.parametrize("method", ["auto", "deterministic"])
-def test_a_run_knows_its_settings_as_the_sampler_does(default_model, method):
-    settings = Settings(samples=50, method=method)
-    assert Run(settings=settings).full == resolve(settings, default_model)
+def test_a_run_names_its_method_and_counts_its_passes():
+    assert Run(settings=Settings(samples=50)).full == Settings(samples=50, method="posterior")
+    assert Run(settings=Settings(samples=50, method="deterministic")).full.samples == 1
 
 
 def test_a_prediction_serves_only_the_case_with_the_longer_name(fresh, tmp_path):

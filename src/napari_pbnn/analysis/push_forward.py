@@ -164,5 +164,5 @@ class PushForward:
         for name, array in restored._stored().items():
             array[...] = arrays[name]
         for index, regions in fields["regions"].items():
-            restored.regions[int(index)] = [Box(*(b[0] if len(b) == 2 else b)) for b in regions]
+            restored.regions[int(index)] = [Box(*box) for box in regions]
         return restored

@@ -1,6 +1,7 @@
 """A model's card: what the weights are, how they were made, and what they are good for."""
 
 import json
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, Literal
 
@@ -9,6 +10,7 @@ from safetensors import SafetensorError, safe_open
 
 from napari_pbnn.cases.case import SEQUENCES
 from napari_pbnn.errors import PbnnError
+from napari_pbnn.results.settings import Settings
 
 FORMAT_VERSION = 1
 METADATA_KEY = "napari_pbnn_card"
@@ -127,6 +129,15 @@ class Card(_Record):
             "ensemble-dropout": ensemble and dropout,
         }
         return tuple(method for method, applies in possible.items() if applies)
+
+    def resolve(self, settings: Settings, name: str) -> Settings:
+        """Name the method, and give methods with a fixed number of passes that number."""
+        method = self.methods[0] if settings.method == "auto" else settings.method
+        if method not in self.methods:
+            possible = " or ".join(self.methods)
+            raise PbnnError(f"The model {name} cannot be sampled by {method}, only by {possible}.")
+        passes = {"deterministic": 1, "ensemble": self.members}
+        return replace(settings, method=method, samples=passes.get(method, settings.samples))
 
     @property
     def fitted_on(self) -> frozenset[str]:

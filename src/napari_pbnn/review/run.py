@@ -6,7 +6,6 @@ from pathlib import Path
 from typing import Any
 
 from napari_pbnn.analysis.push_forward import WHOLE_BRAIN_DRAWS
-from napari_pbnn.errors import PbnnError
 from napari_pbnn.models.card import Card, read_card
 from napari_pbnn.models.shipped import find_model, shipped_models
 from napari_pbnn.results.result import DEFAULT_UNCERTAINTY_THRESHOLD, check_thresholds
@@ -47,12 +46,7 @@ class Run:
     @cached_property
     def full(self) -> Settings:
         """The settings as the sampler will take them."""
-        card, asked = self._card, self.settings
-        method = card.methods[0] if asked.method == "auto" else asked.method
-        if method not in card.methods:
-            raise PbnnError(f"This model can be sampled only by {' or '.join(card.methods)}.")
-        passes = {"deterministic": 1, "ensemble": card.members}
-        return replace(asked, method=method, samples=passes.get(method, asked.samples))
+        return self._card.resolve(self.settings, self.model)
 
     @cached_property
     def quick(self) -> Settings:

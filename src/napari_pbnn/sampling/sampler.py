@@ -181,15 +181,7 @@ class Sampler:
 
 
 def resolve(settings: Settings, model: Model) -> Settings:
-    """Name the method, and give methods with a fixed number of passes that number."""
-    methods = model.card.methods
-    method = methods[0] if settings.method == "auto" else settings.method
-    if method not in methods:
-        raise PbnnError(
-            f"The model {model.name} cannot be sampled by {method}, only by {' or '.join(methods)}."
-        )
-    passes = {"deterministic": 1, "ensemble": len(model.members)}
-    return replace(settings, method=method, samples=passes.get(method, settings.samples))
+    return model.card.resolve(settings, model.name)
 
 
 def _extends(earlier: Result, case: Case, model: Model, settings: Settings) -> bool:
