@@ -13,4 +13,7 @@ ONE_MAP = (
     "to 0.5."
 )
 IMPORTED = "These are another program's predictions, for which nothing here is calibrated."
-MISSING = "Run without {}: the result is less accurate than with all four sequences."
+MISSING = (
+    "Run without {}: the result is less accurate than with all four sequences, and without FLAIR "
+    "it can miss the tumour."
+)

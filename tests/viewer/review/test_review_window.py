@@ -193,7 +193,7 @@ def test_verdicts_comments_and_a_second_reader(begin, monkeypatch):
     assert (sitting.layout, sitting.corrections) == ("flair", Corrections()), "typing is no command"
     monkeypatch.setattr(desk, "_GLANCE_S", 3600)
     reader.press("Ctrl+2 Ctrl+2")
-    assert listed(window) == [["c", "minor edits"], ["b", "ready"], ["a", "ready"]]
+    assert listed(window) == [["c", "minor"], ["b", "ready"], ["a", "ready"]]
     assert (sitting.row.name, window.verdict.comment.text()) == ("b", "")
     verdict = review.verdict(key_of(review, "c"))
     assert (verdict.comment, verdict.reader) == ("<b>1 x</b>", "Ann")
@@ -441,7 +441,7 @@ def test_three_real_cases_are_reviewed_by_keys_killed_resumed_and_exported(
     assert sitting.mask.sum() < sitting.opened.result.prediction.sum()
     assert window.verdict.comment.text() == "=half typed"
     reader.press("Ctrl+3 Ctrl+5")
-    assert [status for _, status in listed(window)] == ["reject", "major edits*", "unreadable"]
+    assert [status for _, status in listed(window)] == ["reject", "major*", "unreadable"]
 
     out = tmp_path / "out"
     monkeypatch.setattr(QFileDialog, "getExistingDirectory", lambda *_: str(out / "masks"))

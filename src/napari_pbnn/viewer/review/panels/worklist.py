@@ -38,7 +38,7 @@ _SORTS = {
 def cells(row: Row) -> tuple[str, ...]:
     rough = "~" * (row.status == "provisional")
     status = (
-        CHOICES[row.verdict].lower()
+        CHOICES[row.verdict].lower().removesuffix(" edits")
         if row.verdict
         else {"final": "ready"}.get(row.status, row.status)
     )
@@ -171,7 +171,7 @@ class WorklistPanel(Column):
             for by in review.sortable:
                 name = _SORTS.get(by, f"by {by}") + ", reversed" * (sitting.order == (by, True))
                 stale = by == "trust" and sitting.order_is_stale
-                self.order.addItem("by trust: out of date" if stale else name, by)
+                self.order.addItem("outdated order" if stale else name, by)
             self.order.setCurrentIndex(self.order.findData(sitting.order[0]))
 
     def _show_rows(self) -> None:
