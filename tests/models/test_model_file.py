@@ -9,6 +9,7 @@ import torch
 from napari_pbnn import Model, PbnnError, load_model
 from napari_pbnn.analysis.calibration import case_key
 from napari_pbnn.models.card import METADATA_KEY, Architecture, Card, read_card
+from napari_pbnn.models.fingerprint import file_fingerprint
 from napari_pbnn.models.model import build_network, ensemble_of
 from napari_pbnn.models.shipped import shipped_models
 
@@ -99,6 +100,7 @@ def test_a_shipped_model_is_a_calibrated_pbnn_that_credits_its_data(name):
     card = model.card
     assert [layer.name for layer in card.posterior.layers] == ["encoder_1a"]
     assert card.calibration["scope"]["model_fingerprint"] == model.fingerprint
+    assert file_fingerprint(shipped_models()[name]) == model.fingerprint
     assert not set(map(case_key, card.fitted_on)) & set(card.calibration["margins"]["cases"])
     assert "BraTS" in card.terms
 

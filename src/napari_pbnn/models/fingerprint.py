@@ -1,13 +1,23 @@
-"""A model file's fingerprint, without torch."""
+"""A model's fingerprint, without torch."""
 
 import hashlib
+from collections.abc import Mapping
 from functools import lru_cache
 from pathlib import Path
 
-from safetensors import safe_open
+from numpy.typing import NDArray
+from safetensors.numpy import load_file
 
 from napari_pbnn.errors import PbnnError
-from napari_pbnn.models.card import read_card
+from napari_pbnn.models.card import Preprocessing, read_card
+
+
+def fingerprint_of(inputs: Preprocessing, weights: Mapping[str, NDArray]) -> str:
+    """SHA-256 of the preprocessing and of the weights as they are stored."""
+    digest = hashlib.sha256(repr((inputs.sequences, inputs.slice_offsets)).encode())
+    for name in sorted(weights):
+        digest.update(name.encode() + weights[name].tobytes())
+    return digest.hexdigest()
 
 
 def file_fingerprint(file: Path) -> str:
@@ -21,9 +31,4 @@ def file_fingerprint(file: Path) -> str:
 
 @lru_cache(maxsize=16)
 def _digest(file: Path, _version: tuple[int, ...]) -> str:
-    inputs = read_card(file).preprocessing
-    digest = hashlib.sha256(repr((inputs.sequences, inputs.slice_offsets)).encode())
-    with safe_open(file, framework="numpy") as stored:
-        for name in sorted(stored.keys()):
-            digest.update(name.encode() + stored.get_tensor(name).tobytes())
-    return digest.hexdigest()
+    return fingerprint_of(read_card(file).preprocessing, load_file(file))

@@ -1,6 +1,5 @@
 """A network with its card, and the safetensors file that holds both."""
 
-import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -14,6 +13,7 @@ from napari_pbnn.atomic import atomic_file
 from napari_pbnn.bayes.flipout import FlipoutConv2d, bayesian_layers
 from napari_pbnn.errors import PbnnError
 from napari_pbnn.models.card import METADATA_KEY, Card, read_card
+from napari_pbnn.models.fingerprint import fingerprint_of
 from napari_pbnn.models.shipped import find_model
 from napari_pbnn.models.unet import UNet
 
@@ -49,11 +49,8 @@ class Model:
     @cached_property
     def fingerprint(self) -> str:
         """SHA-256 of the stored weights and the preprocessing. Calibrating does not change it."""
-        inputs = self.card.preprocessing
-        digest = hashlib.sha256(repr((inputs.sequences, inputs.slice_offsets)).encode())
-        for name, tensor in sorted(self._stored().items()):
-            digest.update(name.encode() + tensor.numpy().tobytes())
-        return digest.hexdigest()
+        weights = {name: tensor.numpy() for name, tensor in self._stored().items()}
+        return fingerprint_of(self.card.preprocessing, weights)
 
     def save(self, file: str | Path) -> None:
         """Write the model file, with deterministic weights in float16."""
