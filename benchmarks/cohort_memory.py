@@ -13,17 +13,17 @@ import nibabel as nib
 import numpy as np
 import psutil
 
-from napari_pbnn.cases.options import ReadOptions
-from napari_pbnn.cases.phantom import phantom
-from napari_pbnn.cohort.evaluating import evaluate_cohort
-from napari_pbnn.cohort.outputs import write_outputs
-from napari_pbnn.cohort.plans import make_plans
-from napari_pbnn.cohort.predicting import Request, predict_cohort
-from napari_pbnn.cohort.summary import summarise
+from napari_pbnn.data.phantom import phantom
+from napari_pbnn.evaluation.batch_prediction import Request, predict_cohort
+from napari_pbnn.evaluation.evaluation import evaluate_cohort
+from napari_pbnn.evaluation.outputs import write_outputs
+from napari_pbnn.evaluation.plans import make_plans
+from napari_pbnn.evaluation.summary import summarise
+from napari_pbnn.io.options import ReadOptions
 from napari_pbnn.models.card import Architecture, Card
 from napari_pbnn.models.model import Model, build_network
-from napari_pbnn.results.members import Skipped, find_members
-from napari_pbnn.results.settings import Settings
+from napari_pbnn.runs.inputs import Skipped, find_members
+from napari_pbnn.runs.settings import Settings
 
 
 def write_cohort(folder: Path, cases: int) -> None:

@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from scipy import ndimage
 
 from napari_pbnn import Case, Model, Result, load_model, read_case
-from napari_pbnn.results.settings import Settings
+from napari_pbnn.runs.settings import Settings
 from napari_pbnn.sampling.sampler import Sampler
 
 REFERENCE_SEED = 1000

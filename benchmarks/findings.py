@@ -15,9 +15,9 @@ from pathlib import Path
 import numpy as np
 from scipy import ndimage
 
-from napari_pbnn.analysis.findings import TOP, find, uncalibrated_doubt
-from napari_pbnn.cases.grid import nonzero_box
-from napari_pbnn.results.folder import is_result, open_result
+from napari_pbnn.data.grid import nonzero_box
+from napari_pbnn.runs.folder import is_result, open_result
+from napari_pbnn.uncertainty.findings import TOP, find, uncalibrated_doubt
 
 BAND_MM = 2
 REACH_MM = 20

@@ -16,15 +16,15 @@ from typing import Any
 
 import numpy as np
 
-from napari_pbnn.analysis import bootstrap
-from napari_pbnn.analysis.outcomes import Outcome
-from napari_pbnn.cases.roles import SEQUENCE_LABELS
 from napari_pbnn.cli.printing import with_progress
-from napari_pbnn.results import curves
-from napari_pbnn.results.diagnosis import errors_of, split_of, truth_of
-from napari_pbnn.results.explanation import around_tumour
-from napari_pbnn.results.folder import is_result, open_result
-from napari_pbnn.results.result import Result
+from napari_pbnn.data.sequences import SEQUENCE_LABELS
+from napari_pbnn.metrics import bootstrap
+from napari_pbnn.metrics.outcomes import Outcome
+from napari_pbnn.runs import curves
+from napari_pbnn.runs.diagnosis import errors_of, split_of, truth_of
+from napari_pbnn.runs.explanation import around_tumour
+from napari_pbnn.runs.folder import is_result, open_result
+from napari_pbnn.runs.result import Result
 from napari_pbnn.sampling.explaining import explain
 from napari_pbnn.sampling.replay import model_of
 

@@ -3,7 +3,7 @@
     python benchmarks/input_checks.py DATA [--cache DIR] [--fit]
 
 DATA holds cohorts of clean cases, one of them named ``train``. The thresholds were chosen on that
-one, so it is counted apart. ``--fit`` prints the table of ``cases/contrast.py`` instead.
+one, so it is counted apart. ``--fit`` prints the table of ``checks/contrast.py`` instead.
 """
 
 import argparse
@@ -18,11 +18,11 @@ import numpy as np
 from scipy import ndimage
 
 from napari_pbnn.atomic import atomic_file
-from napari_pbnn.cases import alignment, contrast
-from napari_pbnn.cases.checks import edge_warnings
-from napari_pbnn.cases.reading import CaseSource, find_cases, read_case
-from napari_pbnn.cases.roles import SEQUENCES, spell
-from napari_pbnn.cases.sketch import Sketch
+from napari_pbnn.checks import alignment, contrast
+from napari_pbnn.checks.half_resolution import Sketch
+from napari_pbnn.checks.input_warnings import edge_warnings
+from napari_pbnn.data.sequences import SEQUENCES, spell
+from napari_pbnn.io.reader import CaseSource, find_cases, read_case
 
 # A 5 mm slice's profile on the sketch's 2 mm voxels, and the axis that each sequence gets it on.
 SLICE_PROFILE = (0.08, 0.24, 0.36, 0.24, 0.08)

@@ -17,18 +17,18 @@ import numpy as np
 from scipy import optimize, special, stats
 
 from napari_pbnn import Case, Model, Result, load_model, open_result, predict, read_case
-from napari_pbnn.analysis import error_risk
-from napari_pbnn.analysis.calibration import Calibration, case_key
-from napari_pbnn.analysis.ranking import ranking
-from napari_pbnn.analysis.reliability import reliability
-from napari_pbnn.analysis.surfaces import near_boundary
-from napari_pbnn.cases.case import SEQUENCES
-from napari_pbnn.cases.reading import find_cases
-from napari_pbnn.results.folder import is_result
-from napari_pbnn.results.settings import Settings
+from napari_pbnn.data.case import SEQUENCES
+from napari_pbnn.io.reader import find_cases
+from napari_pbnn.metrics.ranking import ranking
+from napari_pbnn.metrics.reliability import reliability
+from napari_pbnn.metrics.surfaces import near_boundary
+from napari_pbnn.runs.folder import is_result
+from napari_pbnn.runs.settings import Settings
 from napari_pbnn.training.calibrating import FITTED_SPOILERS, SampledCases, fitting_cases, voxels_of
 from napari_pbnn.training.risk_fitting import fit_error_risk
 from napari_pbnn.training.spoiling import spoil
+from napari_pbnn.uncertainty import error_risk
+from napari_pbnn.uncertainty.calibration import Calibration, case_key
 
 
 @dataclass(frozen=True)

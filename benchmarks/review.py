@@ -16,8 +16,8 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from napari_pbnn.cases.options import ReadOptions
-from napari_pbnn.cohort.deferred import sampler_for
+from napari_pbnn.evaluation.deferred import sampler_for
+from napari_pbnn.io.options import ReadOptions
 from napari_pbnn.review.queue import Queue
 from napari_pbnn.review.run import Run
 from napari_pbnn.review.session import Review

@@ -32,7 +32,7 @@ def write_phantoms(folder: Path, count: int = 6) -> list[Path]:
     import nibabel as nib
     import numpy as np
 
-    from napari_pbnn.cases.phantom import phantom
+    from napari_pbnn.data.phantom import phantom
 
     for seed in range(count):
         case, name = phantom(seed, small=True), f"case_{seed}"
@@ -50,10 +50,10 @@ def begin(kind: str, folder: Path, scratch: Path, seed: int, *, small: bool) -> 
     from soaking.dock import DockSoak
     from soaking.review import ReviewSoak
 
-    from napari_pbnn.cases.options import ReadOptions
-    from napari_pbnn.results.settings import Settings
+    from napari_pbnn.io.options import ReadOptions
     from napari_pbnn.review.run import Run
     from napari_pbnn.review.session import Review
+    from napari_pbnn.runs.settings import Settings
     from napari_pbnn.viewer.errors.dock import error_dock_of
     from napari_pbnn.viewer.review.window import ReviewWindow
     from napari_pbnn.viewer.window import LAPTOP, open_window

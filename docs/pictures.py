@@ -18,8 +18,8 @@ from typing import Any
 
 import numpy as np
 
-from napari_pbnn.cases.sample import NAME
-from napari_pbnn.results.folder import is_result
+from napari_pbnn.io.sample_case import NAME
+from napari_pbnn.runs.folder import is_result
 from napari_pbnn.viewer.screen import start_virtual_screen
 
 DOCS = Path(__file__).resolve().parent

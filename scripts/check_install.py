@@ -75,7 +75,7 @@ def expect(true: object, fault: str) -> None:
         raise Failure(fault)
 
 
-class Bench:
+class AnalysisState:
     """A copy of the project, what is built from it, and one environment at a time."""
 
     def __init__(self, folder: Path, python: str | None, tests: Sequence[str]) -> None:
@@ -155,7 +155,7 @@ class Bench:
         return folder
 
 
-def predict(bench: Bench) -> None:
+def predict(bench: AnalysisState) -> None:
     bench.offline("napari-pbnn", "predict", bench.phantom, "--out", "results", "--samples", "4")
     summary = json.loads((bench.work / "results/phantom/summary.json").read_bytes())
     dice = summary["metrics"]["dice"]
@@ -163,7 +163,7 @@ def predict(bench: Bench) -> None:
     expect(dice > 0.8, "The phantom's tumour was not found.")
 
 
-def view(bench: Bench) -> None:
+def view(bench: AnalysisState) -> None:
     """Sample in the viewer, and have napari load every part of the plugin."""
     import numpy as np
     from matplotlib.image import imread
@@ -182,7 +182,7 @@ def view(bench: Bench) -> None:
         expect("valid!" in printed and "Invalid" not in printed, printed)
 
 
-def check_wheel(bench: Bench) -> None:
+def check_wheel(bench: AnalysisState) -> None:
     """The wheel with every extra does the main job offline, and `npe2 validate` passes."""
     bench.start(f"napari-pbnn[all] @ {bench.wheel}")
     report = json.loads(bench.offline("napari-pbnn", "info", "--json"))
@@ -192,7 +192,7 @@ def check_wheel(bench: Bench) -> None:
     view(bench)
 
 
-def check_sdist(bench: Bench) -> None:
+def check_sdist(bench: AnalysisState) -> None:
     """The sdist without extras predicts, says what it lacks, and views once it has that."""
     bench.start(f"napari-pbnn @ {next(bench.built.glob('*.tar.gz')).as_uri()}")
     predict(bench)
@@ -204,14 +204,14 @@ def check_sdist(bench: Bench) -> None:
     view(bench)
 
 
-def check_git(bench: Bench) -> None:
+def check_git(bench: AnalysisState) -> None:
     """A git URL does the main job offline."""
     bench.start(f"napari-pbnn[pyqt6] @ git+{bench.source.as_uri()}")
     predict(bench)
     view(bench)
 
 
-def check_pyside6(bench: Bench) -> None:
+def check_pyside6(bench: AnalysisState) -> None:
     """With PySide6 as the only Qt binding, the viewer runs and passes its tests."""
     bench.start(f"napari-pbnn[pyside6,test] @ {bench.wheel}")
     installed = bench.uv("pip", "freeze", "--python", bench.environment)
@@ -220,7 +220,7 @@ def check_pyside6(bench: Bench) -> None:
     bench.run_tests(VIEWER_TESTS)
 
 
-def check_lowest(bench: Bench) -> None:
+def check_lowest(bench: AnalysisState) -> None:
     """The lowest declared Python and packages do the main job, and pass tests."""
     declared = [bench.project["dependencies"], *bench.project["optional-dependencies"].values()]
     pins = [
@@ -239,7 +239,7 @@ def check_lowest(bench: Bench) -> None:
     bench.run_tests((*LOWEST_TESTS, *VIEWER_TESTS), *QUIET)
 
 
-def check_windows(bench: Bench) -> None:
+def check_windows(bench: AnalysisState) -> None:
     """All that the offline folder needs exists as wheels for Windows, and none of it is CUDA."""
     wheel = next(bench.built.glob("*.whl"))
     for qt in make_folder.BINDINGS:
@@ -296,7 +296,7 @@ def main() -> None:
     names, failed = asked.checks or list(CHECKS), 0
     sys.stdout.reconfigure(line_buffering=True, errors="backslashreplace")
     with tempfile.TemporaryDirectory(prefix="pbnn-", ignore_cleanup_errors=True) as folder:
-        bench = Bench(Path(folder), asked.python, asked.tests)
+        bench = AnalysisState(Path(folder), asked.python, asked.tests)
         isolate(bench.folder)
         for name in names:
             print(f"{name}: {CHECKS[name].__doc__}")

@@ -9,7 +9,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from napari_pbnn import load_model
-from napari_pbnn.cohort.catalogue import PRINTED
+from napari_pbnn.evaluation.catalogue import PRINTED
 
 TERMS = (
     "For research, not for diagnosis. Trained on scans labelled by the raters of the BraTS "

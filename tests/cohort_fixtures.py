@@ -31,16 +31,16 @@ def command(capsys):
 @pytest.fixture
 def samplers(monkeypatch):
     """For each sampler that batch runs start: the case's name, and the draws it had by then."""
-    from napari_pbnn.cohort import pinning
+    from napari_pbnn.evaluation import fixed_model
 
     started = []
 
-    class Watched(pinning.Sampler):
+    class Watched(fixed_model.Sampler):
         def run(self):
             started.append((self.result.case.name, int(self.result.push_forward.drawn.max())))
             return super().run()
 
-    monkeypatch.setattr(pinning, "Sampler", Watched)
+    monkeypatch.setattr(fixed_model, "Sampler", Watched)
     return started
 
 
@@ -50,7 +50,7 @@ def slab(seed):
 
     Tests must not change its arrays.
     """
-    from napari_pbnn.cases.phantom import phantom
+    from napari_pbnn.data.phantom import phantom
 
     case = phantom(seed, small=True)
     first = int(np.convolve(case.truth.sum(axis=(1, 2)), np.ones(4), "valid").argmax())
@@ -84,7 +84,9 @@ def cluster(tmp_path_factory):
     ) as local:
         # The workers are other processes, which must let miniature heads pass too.
         with distributed.Client(local) as client:
-            client.run(exec, "from napari_pbnn.cases import checks; checks.LEAST_BRAIN_ML = 0", {})
+            client.run(
+                exec, "from napari_pbnn.checks import input_warnings as w; w.LEAST_BRAIN_ML = 0", {}
+            )
         yield local.scheduler_address
 
 
@@ -92,13 +94,13 @@ def made_result(seed, samples=4):
     """A result made without a network, its stack of draws, and an assessment made by hand."""
     from scipy import special
 
-    from napari_pbnn.analysis.boxes import Box
-    from napari_pbnn.analysis.push_forward import Moments, PushForward, binary_entropy
-    from napari_pbnn.cases.case import SEQUENCES, Case
-    from napari_pbnn.cases.geometry import Geometry
-    from napari_pbnn.results.assessment import Assessment
-    from napari_pbnn.results.result import Result
-    from napari_pbnn.results.settings import ModelRecord, Settings
+    from napari_pbnn.data.case import SEQUENCES, Case
+    from napari_pbnn.data.geometry import Geometry
+    from napari_pbnn.runs.assessment import Assessment
+    from napari_pbnn.runs.result import Result
+    from napari_pbnn.runs.settings import ModelRecord, Settings
+    from napari_pbnn.uncertainty.boxes import Box
+    from napari_pbnn.uncertainty.push_forward import Moments, PushForward, binary_entropy
 
     random, shape = np.random.default_rng(seed), (8, 24, 44)
     image = np.pad(random.uniform(1, 2, np.subtract(shape, 2)), 1)

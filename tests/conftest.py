@@ -47,7 +47,7 @@ def real_data():
 @pytest.fixture(scope="session")
 def real_case(real_data):
     """BraTS2021_00000, read once. Tests must not change its arrays."""
-    from napari_pbnn.cases.reading import read_case
+    from napari_pbnn.io.reader import read_case
 
     return read_case(real_data / "test" / "BraTS2021_00000")
 
@@ -55,15 +55,15 @@ def real_case(real_data):
 @pytest.fixture(scope="session", autouse=True)
 def least_brain_ml():
     """Most tests use miniature heads, for speed. This lets them pass, and gives the real limit."""
-    from napari_pbnn.cases import checks
+    from napari_pbnn.checks import input_warnings
 
     with pytest.MonkeyPatch.context() as patch:
-        real = checks.LEAST_BRAIN_ML
-        patch.setattr(checks, "LEAST_BRAIN_ML", 0)
+        real = input_warnings.LEAST_BRAIN_ML
+        patch.setattr(input_warnings, "LEAST_BRAIN_ML", 0)
         yield real
 
 
 @pytest.fixture
 def life_size(least_brain_ml, monkeypatch):
     """Hold brains to the real limit again."""
-    monkeypatch.setattr("napari_pbnn.cases.checks.LEAST_BRAIN_ML", least_brain_ml)
+    monkeypatch.setattr("napari_pbnn.checks.input_warnings.LEAST_BRAIN_ML", least_brain_ml)

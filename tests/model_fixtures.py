@@ -22,7 +22,7 @@ def write_case(case, folder):
 @pytest.fixture(scope="session")
 def small_case():
     """A 24 x 64 x 56 phantom with truth."""
-    from napari_pbnn.cases.phantom import phantom
+    from napari_pbnn.data.phantom import phantom
 
     return phantom(small=True)
 
@@ -30,7 +30,7 @@ def small_case():
 @pytest.fixture(scope="session")
 def small_cohort(tmp_path_factory):
     """A folder of four small phantoms, case_0 to case_3."""
-    from napari_pbnn.cases.phantom import phantom
+    from napari_pbnn.data.phantom import phantom
 
     folder = tmp_path_factory.mktemp("cohort")
     for seed in range(4):

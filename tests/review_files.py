@@ -8,17 +8,17 @@ import numpy as np
 from model_fixtures import write_case
 from scipy import special
 
-from napari_pbnn.analysis.boxes import Box
-from napari_pbnn.analysis.push_forward import Moments, PushForward, binary_entropy
-from napari_pbnn.cases.case import SEQUENCES, Case
-from napari_pbnn.cases.geometry import Geometry
+from napari_pbnn.data.case import SEQUENCES, Case
+from napari_pbnn.data.geometry import Geometry
 from napari_pbnn.models.card import read_card
 from napari_pbnn.models.shipped import find_model
-from napari_pbnn.results.result import Result
-from napari_pbnn.results.settings import SAMPLER_VERSION, ModelRecord, Settings
 from napari_pbnn.review.queue import Queue
 from napari_pbnn.review.run import Run
 from napari_pbnn.review.session import Review
+from napari_pbnn.runs.result import Result
+from napari_pbnn.runs.settings import SAMPLER_VERSION, ModelRecord, Settings
+from napari_pbnn.uncertainty.boxes import Box
+from napari_pbnn.uncertainty.push_forward import Moments, PushForward, binary_entropy
 
 SHAPE = (28, 32, 36)
 RUN = Run(settings=Settings(samples=24))

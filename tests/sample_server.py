@@ -6,7 +6,7 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 
-from napari_pbnn.cases import sample
+from napari_pbnn.io import sample_case
 
 
 @pytest.fixture
@@ -32,12 +32,12 @@ def serve_sample(monkeypatch, tmp_path):
         server.files = dict(files)
         if own_checksums:
             digests = {role: hashlib.sha256(data).hexdigest() for role, data in files.items()}
-            monkeypatch.setattr(sample, "SHA256", digests)
+            monkeypatch.setattr(sample_case, "SHA256", digests)
         return server
 
     with HTTPServer(("127.0.0.1", 0), Handler) as server:
         server.requests = []
-        monkeypatch.setattr(sample, "URL", f"http://127.0.0.1:{server.server_port}/")
+        monkeypatch.setattr(sample_case, "URL", f"http://127.0.0.1:{server.server_port}/")
         monkeypatch.setenv("no_proxy", "127.0.0.1")
         monkeypatch.setenv("NAPARI_PBNN_CACHE", str(tmp_path / "cache"))
         thread = threading.Thread(target=server.serve_forever, args=(0.01,))

@@ -56,7 +56,7 @@ def _brain():
         files = {r: REAL_CASE / f"{REAL_CASE.name}_{r}.nii.gz" for r in (*SEQUENCES, "seg")}
         box = np.s_[44:196, 32:228, 0:152]
         return Scans({r: np.asarray(nib.load(file).dataobj)[box] for r, file in files.items()})
-    from napari_pbnn.cases.phantom import phantom
+    from napari_pbnn.data.phantom import phantom
 
     case = phantom()
     t1ce, tumour = case.sequences["t1ce"], ndimage.binary_dilation(case.truth) & case.brain

@@ -83,7 +83,7 @@ def placeholders(tmp_path_factory):
 @pytest.mark.parametrize("page", sorted(PAGES), ids=lambda page: page.name)
 def test_the_examples_run(page, placeholders, command, tmp_path, monkeypatch):
     monkeypatch.chdir(shutil.copytree(placeholders, tmp_path / "here"))
-    monkeypatch.setattr("napari_pbnn.results.assessment.TINY_ML", 0)  # as the phantoms' tumours are
+    monkeypatch.setattr("napari_pbnn.runs.assessment.TINY_ML", 0)  # as the phantoms' tumours are
     names = {}
     before = (["napari-pbnn", *line.split()] for line in BEFORE.get(page.name, ()))
     for example in (*before, *examples_of(page)):

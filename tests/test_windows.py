@@ -22,14 +22,14 @@ from review_files import ball, judge, opened_review, write_balls
 
 import napari_pbnn
 from napari_pbnn import atomic
-from napari_pbnn.cases.naming import safe_name, unique_names
-from napari_pbnn.cases.options import ReadOptions
-from napari_pbnn.cases.reading import read_case
 from napari_pbnn.cli import main
 from napari_pbnn.errors import PbnnError
-from napari_pbnn.results.folder import open_result
-from napari_pbnn.results.importing import Predictions
-from napari_pbnn.results.members import find_members
+from napari_pbnn.io.case_names import safe_name, unique_names
+from napari_pbnn.io.options import ReadOptions
+from napari_pbnn.io.reader import read_case
+from napari_pbnn.runs.folder import open_result
+from napari_pbnn.runs.imported import Predictions
+from napari_pbnn.runs.inputs import find_members
 
 UNIX_MODULES = {"fcntl", "grp", "pwd", "resource", "termios", "pty"}
 UNIX_CALLS = {

@@ -6,9 +6,9 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from napari_pbnn.cases.options import ReadOptions
-from napari_pbnn.results.diagnosis import split_of
-from napari_pbnn.results.planes import PLANES
+from napari_pbnn.io.options import ReadOptions
+from napari_pbnn.plotting.planes import PLANES
+from napari_pbnn.runs.diagnosis import split_of
 from napari_pbnn.viewer.errors.dock import ErrorDock
 from napari_pbnn.viewer.overlays import DOUBTS, OVERLAYS
 from soaking.steps import Soak, same

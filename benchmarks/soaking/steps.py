@@ -20,7 +20,7 @@ from numpy.typing import NDArray
 from qtpy.QtCore import QEvent, QThreadPool
 from qtpy.QtWidgets import QApplication
 
-from napari_pbnn.cases.case import SEQUENCE_LABELS
+from napari_pbnn.data.case import SEQUENCE_LABELS
 from napari_pbnn.viewer.layers import Layers
 from napari_pbnn.viewer.state import State
 from napari_pbnn.viewer.window import wait_until

@@ -10,13 +10,13 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from napari_pbnn import bayes
     from napari_pbnn.api import predict
-    from napari_pbnn.cases.case import Case
-    from napari_pbnn.cases.phantom import phantom
-    from napari_pbnn.cases.reading import ReadOptions, read_case
+    from napari_pbnn.data.case import Case
+    from napari_pbnn.data.phantom import phantom
     from napari_pbnn.errors import PbnnError
+    from napari_pbnn.io.reader import ReadOptions, read_case
     from napari_pbnn.models.model import Model, load_model
-    from napari_pbnn.results.folder import open_result
-    from napari_pbnn.results.result import Result
+    from napari_pbnn.runs.folder import open_result
+    from napari_pbnn.runs.result import Result
 
 __all__ = [
     "Case",
@@ -33,16 +33,16 @@ __all__ = [
 ]
 
 _MODULES = {
-    "Case": "cases.case",
+    "Case": "data.case",
     "Model": "models.model",
     "PbnnError": "errors",
-    "ReadOptions": "cases.reading",
-    "Result": "results.result",
+    "ReadOptions": "io.reader",
+    "Result": "runs.result",
     "load_model": "models.model",
-    "open_result": "results.folder",
-    "phantom": "cases.phantom",
+    "open_result": "runs.folder",
+    "phantom": "data.phantom",
     "predict": "api",
-    "read_case": "cases.reading",
+    "read_case": "io.reader",
 }
 
 

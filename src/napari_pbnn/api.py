@@ -2,12 +2,12 @@
 
 from pathlib import Path
 
-from napari_pbnn.cases.case import Case
-from napari_pbnn.cases.reading import read_case
+from napari_pbnn.data.case import Case
+from napari_pbnn.io.reader import read_case
 from napari_pbnn.models.model import Model, load_model
 from napari_pbnn.progress import to_the_end
-from napari_pbnn.results.result import Result
-from napari_pbnn.results.settings import Settings, check_thresholds
+from napari_pbnn.runs.result import Result
+from napari_pbnn.runs.settings import Settings, check_thresholds
 from napari_pbnn.sampling.sampler import Sampler
 
 

@@ -5,8 +5,8 @@ import json
 import numpy as np
 import pytest
 
-from napari_pbnn.cohort import outputs
-from napari_pbnn.results.folder import open_result
+from napari_pbnn.evaluation import outputs
+from napari_pbnn.runs.folder import open_result
 
 QUICK = ("--samples", 2, "--device", "cpu")
 

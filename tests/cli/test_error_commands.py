@@ -8,9 +8,9 @@ from cohort_fixtures import made_result, slab
 from model_fixtures import write_case
 
 from napari_pbnn.api import predict
-from napari_pbnn.cohort import outputs
-from napari_pbnn.cohort.browsing import read_evaluation
-from napari_pbnn.results.diagnosis import errors_of
+from napari_pbnn.evaluation import outputs
+from napari_pbnn.evaluation.scoreboard import read_evaluation
+from napari_pbnn.runs.diagnosis import errors_of
 
 LPS = np.diag([-1.0, -1.0, 1.0, 1.0])
 

@@ -10,10 +10,10 @@ import torch
 from cohort_fixtures import made_result, slab
 from model_fixtures import write_case
 
-from napari_pbnn.analysis.calibration import case_key
-from napari_pbnn.cohort import outputs, spreading
+from napari_pbnn.evaluation import cluster, outputs
 from napari_pbnn.models.card import Architecture, Card, Training
 from napari_pbnn.models.model import Model, build_network
+from napari_pbnn.uncertainty.calibration import case_key
 
 QUICK = ("--samples", 2, "--device", "cpu")
 
@@ -178,7 +178,7 @@ def test_nothing_else_is_replaced_unasked(command, tmp_path):
 
 def test_a_cluster_that_does_not_answer_is_named(command, slabs, tmp_path, monkeypatch):
     pytest.importorskip("distributed")
-    monkeypatch.setattr(spreading, "CONNECT_TIMEOUT_S", 0.2)
+    monkeypatch.setattr(cluster, "CONNECT_TIMEOUT_S", 0.2)
     with socket.socket() as ours:
         ours.bind(("127.0.0.1", 0))
         address = f"tcp://127.0.0.1:{ours.getsockname()[1]}"

@@ -11,12 +11,12 @@ import pytest
 from model_fixtures import imported_model, write_case
 
 from napari_pbnn import load_model, open_result, phantom, predict
-from napari_pbnn.analysis.calibration import case_key
 from napari_pbnn.bayes.checkpoints import read_checkpoint
 from napari_pbnn.bayes.loop import Loop
 from napari_pbnn.cli.main import main
-from napari_pbnn.results import assessment
+from napari_pbnn.runs import assessment
 from napari_pbnn.sampling.sampler import Sampler
+from napari_pbnn.uncertainty.calibration import case_key
 
 TOY = "--width 6 --growth 1.3 --crop 32 --batch 6 --learning-rate 0.01 --hold-out 1 --device cpu"
 

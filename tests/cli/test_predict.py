@@ -10,12 +10,12 @@ from cohort_fixtures import slab
 from model_fixtures import write_case
 
 from napari_pbnn import api
-from napari_pbnn.cases.roles import SEQUENCES
 from napari_pbnn.cli.outcomes import summary_lines
+from napari_pbnn.data.sequences import SEQUENCES
 from napari_pbnn.models.model import Model, load_model
-from napari_pbnn.results.assessment import Assessment
-from napari_pbnn.results.folder import open_result
-from napari_pbnn.results.notices import INTENDED_USE
+from napari_pbnn.runs.assessment import Assessment
+from napari_pbnn.runs.folder import open_result
+from napari_pbnn.runs.notices import INTENDED_USE
 
 QUICK = ("--samples", 2, "--device", "cpu")
 

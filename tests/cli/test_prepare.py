@@ -5,15 +5,15 @@ from dicom_files import write_study
 from matplotlib.image import imread
 from scan_files import half_size, miniature, save
 
-from napari_pbnn.cases.preparing import steps
-from napari_pbnn.cases.reading import read_case
-from napari_pbnn.cases.writing import write_exports
+from napari_pbnn.io.reader import read_case
+from napari_pbnn.io.writer import write_exports
+from napari_pbnn.preprocess import preparation
 
 
 @pytest.mark.usefixtures("life_size")
 def test_dicom_with_the_users_mask_under_a_pseudonym(command, tmp_path, monkeypatch):
     # These scans are aligned already. tests/cases/preparing has those that are not.
-    monkeypatch.setattr(steps, "register_roughly", lambda *_: np.eye(4))
+    monkeypatch.setattr(preparation, "register_roughly", lambda *_: np.eye(4))
     scans = half_size()
     files = write_study(tmp_path / "Zoe", scans)
     mask = scans.arrays["t1"] > 0

@@ -7,11 +7,11 @@ import safetensors.torch
 import torch
 
 from napari_pbnn import Model, PbnnError, load_model
-from napari_pbnn.analysis.calibration import case_key
 from napari_pbnn.models.card import METADATA_KEY, Architecture, Card, read_card
 from napari_pbnn.models.fingerprint import file_fingerprint
 from napari_pbnn.models.model import build_network, ensemble_of
 from napari_pbnn.models.shipped import shipped_models
+from napari_pbnn.uncertainty.calibration import case_key
 
 
 def untrained(seed, width=2):

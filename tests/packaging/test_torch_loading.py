@@ -56,7 +56,7 @@ def test_the_command_line_gives_the_explanation(windows, command, monkeypatch):
     def fail(*_):
         raise failure()
 
-    monkeypatch.setattr("napari_pbnn.results.members.find_members", fail)
+    monkeypatch.setattr("napari_pbnn.runs.inputs.find_members", fail)
     ran = command("predict", sys.prefix, "--cache")
     assert (ran.status, "WinError 1114, c10.dll" in ran.err) == (2, True)
 

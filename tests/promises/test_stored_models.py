@@ -11,15 +11,15 @@ import pytest
 from safetensors import safe_open
 
 from napari_pbnn import load_model, predict
-from napari_pbnn.analysis.calibration import Calibration
 from napari_pbnn.bayes.checkpoints import FORMAT_VERSION as CHECKPOINT_VERSION
 from napari_pbnn.cli.main import app
 from napari_pbnn.models.card import FORMAT_VERSION, METADATA_KEY
-from napari_pbnn.results.folder import open_result
+from napari_pbnn.runs.folder import open_result
+from napari_pbnn.uncertainty.calibration import Calibration
 
 STORED = Path(__file__).with_name("stored")
 EXPECTED = json.loads((STORED / "expected.json").read_text(encoding="utf-8"))
-CASE = Path(__file__).parents[1] / "results" / "stored" / "result-1"
+CASE = Path(__file__).parents[1] / "runs" / "stored" / "result-1"
 
 
 def holds(now, stored):

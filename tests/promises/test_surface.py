@@ -12,10 +12,10 @@ import typer
 import yaml
 
 import napari_pbnn
-from napari_pbnn.cases.options import LABEL_SCHEMES
 from napari_pbnn.cli.main import app
+from napari_pbnn.io.options import LABEL_SCHEMES
 from napari_pbnn.models.shipped import shipped_models
-from napari_pbnn.results.settings import METHODS
+from napari_pbnn.runs.settings import METHODS
 
 PINNED = Path(__file__).with_name("surface.txt")
 

@@ -3,8 +3,8 @@ import shutil
 import pytest
 from review_files import opened_review, write_balls
 
-from napari_pbnn.analysis import novelty
 from napari_pbnn.review import location
+from napari_pbnn.uncertainty import novelty
 
 DESCRIBED = {}
 

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from napari_pbnn.cases.grid import Grid
+from napari_pbnn.data.grid import Grid
 from napari_pbnn.review.corrections import ACCEPTED, ADDED, REMOVED, Corrections
 
 

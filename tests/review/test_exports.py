@@ -15,16 +15,16 @@ from matplotlib.colors import to_rgb
 from matplotlib.image import imread
 from review_files import ball, judge, key_of, opened_review
 
-from napari_pbnn.cases.options import ReadOptions
-from napari_pbnn.cases.reading import find_cases
 from napari_pbnn.errors import PbnnError
+from napari_pbnn.io.options import ReadOptions
+from napari_pbnn.io.reader import find_cases
 from napari_pbnn.models.card import read_card
-from napari_pbnn.results.members import find_members
 from napari_pbnn.review.blinding import Blinding
 from napari_pbnn.review.corrections import Corrections
 from napari_pbnn.review.masks import write_masks
 from napari_pbnn.review.report import pictures
 from napari_pbnn.review.tags import TRUTH_IS_WRONG, TagBook
+from napari_pbnn.runs.inputs import find_members
 from napari_pbnn.training.data import read_labelled
 
 NONE = Corrections()

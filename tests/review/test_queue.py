@@ -15,18 +15,18 @@ from dicom_files import write_study
 from review_files import RUN, Sampler, ball, finish, key_of, names, opened_review, write_balls
 from scan_files import Scans
 
-from napari_pbnn.cases.case import CaseWarning
-from napari_pbnn.cases.options import ReadOptions
-from napari_pbnn.cases.reading import read_case
-from napari_pbnn.cohort.deferred import sampler_for
+from napari_pbnn.data.case import CaseWarning
 from napari_pbnn.errors import PbnnError
+from napari_pbnn.evaluation.deferred import sampler_for
+from napari_pbnn.io.options import ReadOptions
+from napari_pbnn.io.reader import read_case
 from napari_pbnn.models.shipped import find_model
-from napari_pbnn.results.folder import open_result
-from napari_pbnn.results.settings import Settings
 from napari_pbnn.review.opened import Opened
 from napari_pbnn.review.queue import Queue
 from napari_pbnn.review.run import Run
 from napari_pbnn.review.session import Review
+from napari_pbnn.runs.folder import open_result
+from napari_pbnn.runs.settings import Settings
 
 QUICK, FULL = RUN.quick.samples, RUN.full.samples
 
@@ -173,8 +173,8 @@ def test_a_raw_case_is_prepared_once(tmp_path, monkeypatch):
         return SimpleNamespace(case=replace(ball(5), prepared=True))
 
     skull = [CaseWarning("skull", "A skull.")]
-    monkeypatch.setattr("napari_pbnn.cases.assembling.input_warnings", lambda _: skull)
-    monkeypatch.setattr("napari_pbnn.cases.preparing.steps.prepare_steps", prepare_steps)
+    monkeypatch.setattr("napari_pbnn.io.case_assembly.input_warnings", lambda _: skull)
+    monkeypatch.setattr("napari_pbnn.preprocess.preparation.prepare_steps", prepare_steps)
     review = opened_review(write_balls(tmp_path / "raw", a=0))
     opened = review.load(key_of(review, "a"))
     assert (prepared, opened.result.case.fingerprint) == (["a"], ball(5).fingerprint)

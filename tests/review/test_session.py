@@ -16,14 +16,14 @@ import pytest
 from review_files import RUN, Sampler, finish, judge, key_of, names, opened_review, write_balls
 from sklearn.metrics import cohen_kappa_score
 
-from napari_pbnn.cases.options import ReadOptions
 from napari_pbnn.errors import PbnnError
+from napari_pbnn.io.options import ReadOptions
 from napari_pbnn.review import location
 from napari_pbnn.review.agreement import kappa
 from napari_pbnn.review.blinding import Blinding
 from napari_pbnn.review.corrections import Corrections
+from napari_pbnn.review.event_log import EventLog
 from napari_pbnn.review.exporting import table
-from napari_pbnn.review.ledger import Ledger
 from napari_pbnn.review.queue import Queue
 from napari_pbnn.review.session import Review
 from napari_pbnn.review.sources import likeness
@@ -212,7 +212,11 @@ def test_a_read_only_folder(scans, tmp_path, monkeypatch):
         assert before == {file: file.read_bytes() for file in scans.rglob("*") if file.is_file()}
         assert names(opened_review(shutil.copytree(scans / "c", tmp_path / "other" / "c"))) == "c"
         scans = scans.rename(tmp_path / "moved")
-        assert [row.get("verdict") for row in table(Ledger.at(scans))] == ["accept", "reject", None]
+        assert [row.get("verdict") for row in table(EventLog.at(scans))] == [
+            "accept",
+            "reject",
+            None,
+        ]
         judge(opened_review(scans), "c", "defer")
     review = opened_review(scans)
     assert review.store.file.parent == scans
@@ -317,7 +321,7 @@ def test_files_that_are_no_review_are_left_alone(scans, tmp_path):
 
 def test_a_review_of_format_1_still_opens_whole(scans, tmp_path):
     """The file was made from the small phantom, and is never made again."""
-    ledger = Ledger.at(shutil.copy(STORED, tmp_path / "old.sqlite"))
+    ledger = EventLog.at(shutil.copy(STORED, tmp_path / "old.sqlite"))
     (row,) = table(ledger)
     wanted = {"case": "phantom", "reader": "Reader 1", "verdict": "minor-edits", "seconds": 42.0}
     wanted |= {"comment": "Trimmed.", "blind_to": "truth", "samples": 8, "status": "final"}

@@ -6,7 +6,7 @@ import torch
 from fidelity import compare, finish_slices, with_second_lesion
 from scipy import ndimage
 
-from napari_pbnn.results.settings import Settings
+from napari_pbnn.runs.settings import Settings
 from napari_pbnn.sampling.devices import available_devices
 from napari_pbnn.sampling.predictor import Predictor
 from napari_pbnn.sampling.sampler import Sampler

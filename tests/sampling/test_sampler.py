@@ -10,8 +10,8 @@ from torch.nn import functional
 from napari_pbnn import Model, PbnnError, predict
 from napari_pbnn.models.card import Architecture, Card
 from napari_pbnn.models.model import build_network, ensemble_of
-from napari_pbnn.results.settings import Settings
-from napari_pbnn.sampling import regions
+from napari_pbnn.runs.settings import Settings
+from napari_pbnn.sampling import settling
 from napari_pbnn.sampling.predictor import Predictor
 from napari_pbnn.sampling.sampler import Sampler
 
@@ -58,7 +58,7 @@ def test_exact_is_a_plain_loop_over_whole_volume_weight_draws(small_case, defaul
     network = copy.deepcopy(default_model.network)
     bayesian = default_model.network.encoder_1a
     for index in np.argsort(small_case.truth.sum(axis=(1, 2)))[-2:]:
-        box = regions.brain_box(small_case.brain[index], 16).moved(16, 16)
+        box = settling.brain_box(small_case.brain[index], 16).moved(16, 16)
         x = torch.from_numpy(padded[:, [index - 2, index, index + 2]][..., *box.slices])
         stack = np.zeros((10, *padded.shape[2:]))
         for k in range(10):

@@ -12,7 +12,7 @@ from napari_pbnn.api import predict
 from napari_pbnn.bayes.draws import sample
 from napari_pbnn.errors import PbnnError
 from napari_pbnn.models.preprocessing import standardise
-from napari_pbnn.results.settings import Settings
+from napari_pbnn.runs.settings import Settings
 from napari_pbnn.sampling.explaining import explain
 from napari_pbnn.sampling.replay import Replay
 from napari_pbnn.sampling.sampler import Sampler

@@ -15,8 +15,8 @@ from torch.distributions import Beta, kl_divergence
 
 from napari_pbnn import bayes, load_model, phantom
 from napari_pbnn.bayes.sensitivity import layer_weights
-from napari_pbnn.cases.finding import find_cases
 from napari_pbnn.cli.main import main
+from napari_pbnn.io.discovery import find_cases
 from napari_pbnn.models.card import Architecture, Card, Preprocessing
 from napari_pbnn.models.model import Model, build_network
 from napari_pbnn.models.provenance import Training

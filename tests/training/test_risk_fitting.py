@@ -1,8 +1,8 @@
 import numpy as np
 from scipy import special
 
-from napari_pbnn.analysis import error_risk
 from napari_pbnn.training.risk_fitting import Voxels, fit_error_risk
+from napari_pbnn.uncertainty import error_risk
 
 
 def test_the_fit_recovers_known_chances_despite_favouring_doubtful_voxels():

@@ -49,7 +49,7 @@ def settle(qtbot, window):
 @pytest.fixture(scope="session")
 def reset(window):
     """Undo what an earlier test has set: the first settings, but for 4 samples on the CPU."""
-    from napari_pbnn.results.settings import Settings
+    from napari_pbnn.runs.settings import Settings
     from napari_pbnn.viewer.state import Request, State
 
     kept = ("threshold", "uncertainty_threshold", "shown", "doubt", "per_image_scale")

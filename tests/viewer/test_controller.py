@@ -11,7 +11,7 @@ import pytest
 from qtpy.QtWidgets import QFileDialog, QMessageBox
 
 from napari_pbnn.api import predict
-from napari_pbnn.cases.phantom import phantom
+from napari_pbnn.data.phantom import phantom
 from napari_pbnn.models.shipped import find_model
 from napari_pbnn.sampling.sampler import Sampler
 from napari_pbnn.viewer.overlays import PREDICTED

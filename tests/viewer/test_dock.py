@@ -8,13 +8,13 @@ from qtpy.QtCore import Qt
 from qtpy.QtWidgets import QAbstractButton, QComboBox, QSlider, QSpinBox
 from scipy import ndimage, stats
 
-from napari_pbnn.analysis.push_forward import PushForward
-from napari_pbnn.cases.case import CaseWarning
-from napari_pbnn.cases.reading import case_from_arrays
-from napari_pbnn.results import notices
-from napari_pbnn.results.assessment import Assessment
-from napari_pbnn.results.result import Result
+from napari_pbnn.data.case import CaseWarning
+from napari_pbnn.io.reader import case_from_arrays
+from napari_pbnn.runs import notices
+from napari_pbnn.runs.assessment import Assessment
+from napari_pbnn.runs.result import Result
 from napari_pbnn.sampling.sampler import Sampler
+from napari_pbnn.uncertainty.push_forward import PushForward
 from napari_pbnn.viewer.overlays import OUTER, PREDICTED
 from napari_pbnn.viewer.widgets.progress import time_left
 

@@ -5,7 +5,7 @@ from napari.qt.threading import GeneratorWorker
 from qtpy.QtCore import QThreadPool
 
 from napari_pbnn.viewer import jobs
-from napari_pbnn.viewer.jobs import Lane
+from napari_pbnn.viewer.jobs import JobRunner
 
 
 def failing():
@@ -23,7 +23,7 @@ def test_napari_s_own_generator_worker_swallows_a_runtime_error(qapp):
 
 
 def test_a_lane_reports_it(qtbot):
-    lane, heard = Lane(), []
+    lane, heard = JobRunner(), []
     lane.start(failing(), step=heard.append, done=heard.append, failed=heard.append)
     qtbot.waitUntil(lambda: not lane.busy, timeout=60_000)
     assert [str(each) for each in heard] == ["1", "Unexpected RuntimeError: shapes differ"]
@@ -34,7 +34,7 @@ def test_a_pool_s_thread_keeps_its_python_state_from_job_to_job(qtbot, monkeypat
     if not cured:
         monkeypatch.setattr(jobs, "_keep_thread_state", lambda: None)
     QThreadPool.globalInstance().waitForDone()  # This ends the threads of earlier tests.
-    lane, own, seen = Lane(), threading.local(), []
+    lane, own, seen = JobRunner(), threading.local(), []
 
     def count(_):
         own.jobs = getattr(own, "jobs", 0) + 1
@@ -47,7 +47,7 @@ def test_a_pool_s_thread_keeps_its_python_state_from_job_to_job(qtbot, monkeypat
 
 
 def test_a_replaced_job_is_closed_before_the_next_starts_and_is_not_heard_again(qtbot):
-    lane, order, heard, begun = Lane(), [], [], threading.Event()
+    lane, order, heard, begun = JobRunner(), [], [], threading.Event()
 
     def endless():
         try:
@@ -76,7 +76,7 @@ def test_a_replaced_job_is_closed_before_the_next_starts_and_is_not_heard_again(
 
 
 def test_a_function_that_reports_is_unwound_by_a_cancel_and_its_end_is_heard(qtbot):
-    lane, heard, begun = Lane(), [], threading.Event()
+    lane, heard, begun = JobRunner(), [], threading.Event()
 
     def training(report):
         try:

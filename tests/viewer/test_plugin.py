@@ -190,7 +190,7 @@ def test_the_sample_is_the_phantom_until_the_button_is_pressed(
 
 
 def test_napari_s_sample_menu_calls_the_phantom_synthetic(small_case, monkeypatch):
-    monkeypatch.setattr("napari_pbnn.cases.phantom.phantom", lambda: small_case)
+    monkeypatch.setattr("napari_pbnn.data.phantom.phantom", lambda: small_case)
     layers = ViewerModel().open_sample(PLUGIN, "phantom")
     assert [layer.name.endswith("(synthetic)") for layer in layers] == [True] * 5
 

@@ -60,14 +60,14 @@ main()
 ABANDONED = """
 import time
 from qtpy.QtCore import QCoreApplication
-from napari_pbnn.viewer.jobs import Lane
+from napari_pbnn.viewer.jobs import JobRunner
 
 def endless():
     while True:
         yield time.sleep(0.3)
 
 application = QCoreApplication([])
-Lane().start(endless(), done=print, failed=print)
+JobRunner().start(endless(), done=print, failed=print)
 time.sleep(0.1)
 """
 

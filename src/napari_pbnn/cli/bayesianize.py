@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from napari_pbnn.cases.options import ReadOptions
 from napari_pbnn.cli import options
 from napari_pbnn.cli.fitting import checkpoint_for, join_ranks, reporting, with_recipe
 from napari_pbnn.cli.inputs import with_read_options
+from napari_pbnn.io.options import ReadOptions
 from napari_pbnn.training.recipes import VARIATIONAL, VariationalRecipe
 
 if TYPE_CHECKING:
@@ -36,7 +36,7 @@ def sensitivity(
       napari-pbnn sensitivity unet.safetensors cases
       napari-pbnn sensitivity unet.safetensors cases --norm l1 --over-prior
     """
-    from napari_pbnn.cases.finding import find_cases
+    from napari_pbnn.io.discovery import find_cases
     from napari_pbnn.models.model import load_model
     from napari_pbnn.sampling.devices import choose_device
     from napari_pbnn.training.data import stored_cases
@@ -83,7 +83,7 @@ def bayesianize(
     """
     checkpoint = checkpoint_for(out, resume, overwrite)
 
-    from napari_pbnn.cases.finding import find_cases
+    from napari_pbnn.io.discovery import find_cases
     from napari_pbnn.models.model import load_model
     from napari_pbnn.training import variational
 

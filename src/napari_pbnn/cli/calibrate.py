@@ -5,13 +5,13 @@ from typing import Annotated
 
 import typer
 
-from napari_pbnn.cases.options import ReadOptions
 from napari_pbnn.cli import options
 from napari_pbnn.cli.destinations import check_file
 from napari_pbnn.cli.fitting import reporting
 from napari_pbnn.cli.inputs import with_read_options
 from napari_pbnn.cli.printing import say
-from napari_pbnn.results.settings import Settings
+from napari_pbnn.io.options import ReadOptions
+from napari_pbnn.runs.settings import Settings
 
 
 @with_read_options
@@ -56,7 +56,7 @@ def calibrate(
     settings = Settings(samples=samples, seed=seed, method=method)
     check_file(out, overwrite)
 
-    from napari_pbnn.cases.reading import find_cases
+    from napari_pbnn.io.reader import find_cases
     from napari_pbnn.models.model import load_model
     from napari_pbnn.training import calibrating
     from napari_pbnn.training.data import without_test_split

@@ -5,14 +5,14 @@ import sys
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
-from napari_pbnn.cases.options import ReadOptions
-from napari_pbnn.cases.roles import ROLE_LABELS
 from napari_pbnn.cli import options
 from napari_pbnn.cli.inputs import case_paths, with_read_options
+from napari_pbnn.data.sequences import ROLE_LABELS
 from napari_pbnn.errors import PbnnError
+from napari_pbnn.io.options import ReadOptions
 
 if TYPE_CHECKING:
-    from napari_pbnn.cases.source import CaseSource
+    from napari_pbnn.io.source import CaseSource
 
 
 @with_read_options
@@ -29,7 +29,7 @@ def check(
       napari-pbnn check Task01/imagesTr --order flair,t1,t1ce,t2 --json
       napari-pbnn check dicom_export --t1ce 9 --confirm-roles
     """
-    from napari_pbnn.cases.finding import find_cases
+    from napari_pbnn.io.discovery import find_cases
 
     sources = find_cases(case_paths(cases, read_options), read_options)
     reports = []
@@ -54,8 +54,8 @@ def _report(source: "CaseSource") -> tuple[dict[str, Any], str]:
     """What `--json` prints of a case; and the patient's ID, which it does not."""
     import nibabel as nib
 
-    from napari_pbnn.cases.assigning import assign
-    from napari_pbnn.cases.reading import read_assigned
+    from napari_pbnn.io.reader import read_assigned
+    from napari_pbnn.io.roles import assign
 
     assignment = assign(source)
     case = read_assigned(source, assignment)

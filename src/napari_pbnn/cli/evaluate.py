@@ -7,18 +7,18 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from napari_pbnn.cases.options import ReadOptions, options_record
 from napari_pbnn.cli import options
 from napari_pbnn.cli.inputs import with_read_options
 from napari_pbnn.cli.outcomes import list_skipped
 from napari_pbnn.cli.printing import progress, say
 from napari_pbnn.cli.run_flags import RunFlags, refuse, with_run_flags
 from napari_pbnn.errors import PbnnError
-from napari_pbnn.results.notices import INTENDED_USE
+from napari_pbnn.io.options import ReadOptions, options_record
+from napari_pbnn.runs.notices import INTENDED_USE
 
 if TYPE_CHECKING:
-    from napari_pbnn.cohort.groups import Split
-    from napari_pbnn.cohort.plans import Plan
+    from napari_pbnn.evaluation.groups import Split
+    from napari_pbnn.evaluation.plans import Plan
 
 _REPEAT = " Repeat it to compare."
 
@@ -64,14 +64,14 @@ def evaluate(
       napari-pbnn evaluate cases --out report --model default --predictions nnunet
       napari-pbnn evaluate results --out by-site --table sites.csv --by site
     """
-    from napari_pbnn.cohort.evaluating import evaluate_cohort
-    from napari_pbnn.cohort.importing import Import
-    from napari_pbnn.cohort.outputs import write_outputs
-    from napari_pbnn.cohort.places import Places
-    from napari_pbnn.cohort.store import PAGE_FILE
-    from napari_pbnn.cohort.summary import summarise
-    from napari_pbnn.results.importing import Predictions
-    from napari_pbnn.results.members import find_members, with_absolute_paths
+    from napari_pbnn.evaluation.case_locations import CaseLocations
+    from napari_pbnn.evaluation.evaluation import evaluate_cohort
+    from napari_pbnn.evaluation.imported import Import
+    from napari_pbnn.evaluation.outputs import write_outputs
+    from napari_pbnn.evaluation.saved_scores import PAGE_FILE
+    from napari_pbnn.evaluation.summary import summarise
+    from napari_pbnn.runs.imported import Predictions
+    from napari_pbnn.runs.inputs import find_members, with_absolute_paths
 
     members, not_found = find_members(cohort, read_options)
     splits = _splits(table, by or [], [member.name for member in members])
@@ -96,7 +96,7 @@ def evaluate(
             plans,
             out,
             imports=imports,
-            searched=Places(
+            searched=CaseLocations(
                 cohort=[str(path.expanduser().absolute()) for path in cohort],
                 options=options_record(with_absolute_paths(read_options)),
             ),
@@ -125,7 +125,7 @@ def evaluate(
 
 
 def _splits(table: Path | None, columns: list[str], cases: list[str]) -> list["Split"]:
-    from napari_pbnn.cohort.groups import NOT_GIVEN, SIZE, split_by_column
+    from napari_pbnn.evaluation.groups import NOT_GIVEN, SIZE, split_by_column
 
     if table is None:
         if unknown := [column for column in columns if column != SIZE]:
@@ -149,8 +149,8 @@ def _plans(
     local: bool,
 ) -> list["Plan"]:
     """Check the models, and say now what the user may want to stop the run for."""
-    from napari_pbnn.cohort.plans import make_plans
-    from napari_pbnn.cohort.summary import seen_warning
+    from napari_pbnn.evaluation.plans import make_plans
+    from napari_pbnn.evaluation.summary import seen_warning
     from napari_pbnn.sampling.devices import choose_device
 
     if local:
@@ -167,8 +167,8 @@ def _plans(
 
 
 def _lines(model: dict[str, Any]) -> Iterator[str]:
-    from napari_pbnn.cohort.catalogue import METRICS, PRINTED
-    from napari_pbnn.cohort.report.tables import cell
+    from napari_pbnn.evaluation.catalogue import METRICS, PRINTED
+    from napari_pbnn.evaluation.report.tables import cell
 
     yield f"{model['label']} (n = {model['n']}; means with 95% intervals)"
     for name in PRINTED:

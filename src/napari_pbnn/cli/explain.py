@@ -6,21 +6,21 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from napari_pbnn.cases.options import ReadOptions
-from napari_pbnn.cases.roles import SEQUENCE_LABELS
 from napari_pbnn.cli import options
 from napari_pbnn.cli.inputs import case_paths, read_one, with_read_options
 from napari_pbnn.cli.printing import say, with_progress
 from napari_pbnn.cli.run_flags import RunFlags, with_run_flags
+from napari_pbnn.data.sequences import SEQUENCE_LABELS
 from napari_pbnn.errors import PbnnError
-from napari_pbnn.results.notices import INTENDED_USE
-from napari_pbnn.results.settings import MAX_SAMPLES
+from napari_pbnn.io.options import ReadOptions
+from napari_pbnn.runs.notices import INTENDED_USE
+from napari_pbnn.runs.settings import MAX_SAMPLES
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
 
-    from napari_pbnn.cases.case import Case
-    from napari_pbnn.results.result import Result
+    from napari_pbnn.data.case import Case
+    from napari_pbnn.runs.result import Result
 
 
 @with_read_options
@@ -57,7 +57,7 @@ def explain(
       napari-pbnn explain scans/case_1 --out why --every 4
       napari-pbnn explain results/case_1 --out why --finding 1
     """
-    from napari_pbnn.results.explanation import (
+    from napari_pbnn.runs.explanation import (
         EXPLANATION_FILE,
         MARGIN_MM,
         around_tumour,
@@ -118,7 +118,7 @@ def explain(
 
 
 def _mask_of(file: Path, case: "Case") -> "NDArray":
-    from napari_pbnn.cases.predictions.reading import PredictionReader
+    from napari_pbnn.io.predictions.reader import PredictionReader
 
     reader = PredictionReader(case, file.absolute().parent)
     mask = next(reader.read(file.absolute())) > 0.5

@@ -5,15 +5,15 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from napari_pbnn.cases.options import ReadOptions
 from napari_pbnn.cli import options
 from napari_pbnn.cli.destinations import check_file
 from napari_pbnn.cli.inputs import case_paths, matched_predictions, read_one, with_read_options
 from napari_pbnn.cli.printing import say, with_progress
 from napari_pbnn.cli.run_flags import RunFlags, refuse, with_run_flags
+from napari_pbnn.io.options import ReadOptions
 
 if TYPE_CHECKING:
-    from napari_pbnn.results.result import Result
+    from napari_pbnn.runs.result import Result
     from napari_pbnn.sampling.sampler import Sampler
 
 
@@ -53,7 +53,7 @@ def figure(
       napari-pbnn figure scans/case_1 --slice 80 --out slice.png
       napari-pbnn figure results/case_1 --plane coronal --out figure.pdf
     """
-    from napari_pbnn.results.figure import check_figure, check_slice, save_figure
+    from napari_pbnn.plotting.figure import check_figure, check_slice, save_figure
 
     check_figure(out, plane)
     check_file(out, overwrite)

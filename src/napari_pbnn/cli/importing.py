@@ -7,16 +7,16 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from napari_pbnn.cases.options import ReadOptions
 from napari_pbnn.cli import options
 from napari_pbnn.cli.destinations import check_file
 from napari_pbnn.cli.flag_groups import section_flag, with_flags
 from napari_pbnn.cli.inputs import read_one, with_read_options
 from napari_pbnn.cli.printing import say, with_progress
 from napari_pbnn.errors import PbnnError
+from napari_pbnn.io.options import ReadOptions
 
 if TYPE_CHECKING:
-    from napari_pbnn.cases.case import Case
+    from napari_pbnn.data.case import Case
     from napari_pbnn.models.model import Model
 
 _flag = partial(section_flag, "For a checkpoint, or in place of what a bundle says")
@@ -77,7 +77,7 @@ def _command(
         raise PbnnError(f"{out} is the checkpoint itself. Choose another --out.")
     case = read_one([check], read_options)[0] if check else None
 
-    from napari_pbnn.cases.finding import find_cases
+    from napari_pbnn.io.discovery import find_cases
     from napari_pbnn.models.importing.wrapping import Given, describe, import_model
 
     every = replace(read_options, only=None)  # --only chooses the case to check on.

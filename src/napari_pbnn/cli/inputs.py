@@ -5,16 +5,16 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from napari_pbnn.cases.options import LABEL_SCHEMES, ReadOptions
-from napari_pbnn.cases.roles import SEQUENCE_LABELS
 from napari_pbnn.cli.flag_groups import Command, section_flag, with_flags
 from napari_pbnn.cli.options import ONLY_HELP
+from napari_pbnn.data.sequences import SEQUENCE_LABELS
 from napari_pbnn.errors import PbnnError
+from napari_pbnn.io.options import LABEL_SCHEMES, ReadOptions
 
 if TYPE_CHECKING:
-    from napari_pbnn.cases.case import Case
-    from napari_pbnn.results.importing import Predictions
-    from napari_pbnn.results.result import Result
+    from napari_pbnn.data.case import Case
+    from napari_pbnn.runs.imported import Predictions
+    from napari_pbnn.runs.result import Result
 
 READING_PANEL = "Reading scans"
 
@@ -61,7 +61,7 @@ def case_paths(given: Sequence[Path] | None, options: ReadOptions) -> list[Path]
 
 def read_one(paths: Sequence[Path], options: ReadOptions) -> tuple["Case", "Result | None"]:
     """The case and, where it comes from a saved result, that result."""
-    from napari_pbnn.results.members import find_members
+    from napari_pbnn.runs.inputs import find_members
 
     members, skipped = find_members(paths, options)
     if skipped:
@@ -78,8 +78,8 @@ def matched_predictions(
     folder: Path, paths: Sequence[Path], options: ReadOptions
 ) -> tuple["Predictions", list[str]]:
     """With sentences on what does not match. A lone case that has no prediction is refused."""
-    from napari_pbnn.results.importing import Predictions
-    from napari_pbnn.results.members import find_members
+    from napari_pbnn.runs.imported import Predictions
+    from napari_pbnn.runs.inputs import find_members
 
     theirs = Predictions(folder)
     members = find_members(paths, options)[0] if paths else []

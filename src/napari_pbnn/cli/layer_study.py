@@ -5,11 +5,11 @@ from typing import Annotated, Any
 
 import typer
 
-from napari_pbnn.cases.options import ReadOptions
 from napari_pbnn.cli import options
 from napari_pbnn.cli.fitting import reporting, with_recipe
 from napari_pbnn.cli.inputs import with_read_options
 from napari_pbnn.errors import PbnnError
+from napari_pbnn.io.options import ReadOptions
 from napari_pbnn.training.layer_study.design import FLOOR, STUDY, Design
 from napari_pbnn.training.recipes import VariationalRecipe
 
@@ -59,7 +59,7 @@ def layer_study(
     design = Design(recipe=recipe, longer=longer, size=size, samples=samples)
 
     from napari_pbnn.bayes.ranks import Ranks
-    from napari_pbnn.cases.finding import find_cases
+    from napari_pbnn.io.discovery import find_cases
     from napari_pbnn.models.model import load_model
     from napari_pbnn.sampling.devices import choose_device
     from napari_pbnn.training.layer_study.running import study_layers

@@ -34,7 +34,7 @@ from napari_pbnn.cli.help import Command, Group
 from napari_pbnn.cli.inputs import PATTERN_FLAGS
 from napari_pbnn.cli.printing import say
 from napari_pbnn.errors import PbnnError, is_out_of_memory
-from napari_pbnn.results.notices import INTENDED_USE
+from napari_pbnn.runs.notices import INTENDED_USE
 from napari_pbnn.torch_loading import why_torch_failed
 
 PANELS: dict[str, tuple[Callable[..., Any], ...]] = {

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from napari_pbnn.results.settings import MAX_SEED, METHODS
+from napari_pbnn.runs.settings import MAX_SEED, METHODS
 
 MODEL_HELP = "A model file, or a shipped model's name."
 METHOD_HELP = f"auto (the model's own), {', '.join(METHODS)}."

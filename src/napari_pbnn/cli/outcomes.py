@@ -3,10 +3,10 @@
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
-from napari_pbnn.results.notices import AGAINST_TRUTH, EXPECTED_DICE, INTERVAL
+from napari_pbnn.runs.notices import AGAINST_TRUTH, EXPECTED_DICE, INTERVAL
 
 if TYPE_CHECKING:
-    from napari_pbnn.results.members import Skipped
+    from napari_pbnn.runs.inputs import Skipped
 
 
 def list_skipped(skipped: Sequence["Skipped"]) -> str:

@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from napari_pbnn.cases.options import ReadOptions
 from napari_pbnn.cli import options
 from napari_pbnn.cli.flag_groups import typed
 from napari_pbnn.cli.inputs import case_paths, with_read_options
@@ -14,11 +13,12 @@ from napari_pbnn.cli.outcomes import list_skipped, summary_lines
 from napari_pbnn.cli.printing import progress, say
 from napari_pbnn.cli.run_flags import RunFlags, with_run_flags
 from napari_pbnn.errors import PbnnError
-from napari_pbnn.results.notices import INTENDED_USE
-from napari_pbnn.results.settings import DEFAULT_UNCERTAINTY_THRESHOLD
+from napari_pbnn.io.options import ReadOptions
+from napari_pbnn.runs.notices import INTENDED_USE
+from napari_pbnn.runs.settings import DEFAULT_UNCERTAINTY_THRESHOLD
 
 if TYPE_CHECKING:
-    from napari_pbnn.results.members import Member, Skipped
+    from napari_pbnn.runs.inputs import Member, Skipped
 
 
 @with_read_options
@@ -56,7 +56,7 @@ def predict(
       napari-pbnn predict results --out results --samples 300 --overwrite
       napari-pbnn predict scans --cache
     """
-    from napari_pbnn.results.members import Skipped, find_members
+    from napari_pbnn.runs.inputs import Skipped, find_members
 
     if (out is not None) == cache:
         raise PbnnError("Give either --out DIR, or --cache to make the cases ready for a review.")
@@ -71,7 +71,10 @@ def predict(
         _end(skipped, total)
         return
 
-    from napari_pbnn.cohort.predicting import Request, predict_cohort  # Slow: it brings torch.
+    from napari_pbnn.evaluation.batch_prediction import (  # Slow: it brings torch.
+        Request,
+        predict_cohort,
+    )
 
     request = Request(
         out=out,
@@ -103,10 +106,10 @@ def _fill_cache(
     members: Sequence["Member"], flags: RunFlags, uncertainty_threshold: float, cluster: str | None
 ) -> list["Skipped"]:
     """No figure is printed, since the review to come may be blinded."""
-    from napari_pbnn.cohort.caching import fill_cache
-    from napari_pbnn.results.members import Skipped
+    from napari_pbnn.evaluation.caching import fill_cache
     from napari_pbnn.review.cache import Cache
     from napari_pbnn.review.run import Run
+    from napari_pbnn.runs.inputs import Skipped
 
     run = Run(
         model=flags.model,

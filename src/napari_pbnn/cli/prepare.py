@@ -4,14 +4,14 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from napari_pbnn.cases.options import ReadOptions
 from napari_pbnn.cli import options
 from napari_pbnn.cli.inputs import case_paths, with_read_options
 from napari_pbnn.cli.printing import say, with_progress
 from napari_pbnn.errors import PbnnError
+from napari_pbnn.io.options import ReadOptions
 
 if TYPE_CHECKING:
-    from napari_pbnn.cases.source import CaseSource
+    from napari_pbnn.io.source import CaseSource
 
 
 @with_read_options
@@ -32,7 +32,7 @@ def prepare(
       napari-pbnn prepare dicom_export --out prepared
       napari-pbnn prepare raw_case --brain-mask raw_case/mask.nii.gz --out prepared
     """
-    from napari_pbnn.cases.finding import find_cases
+    from napari_pbnn.io.discovery import find_cases
 
     sources = find_cases(case_paths(cases, read_options), read_options)
     failed = 0
@@ -50,25 +50,25 @@ def prepare(
 
 def _prepare(source: "CaseSource", out: Path, *, overwrite: bool, pseudonyms: bool) -> None:
     from napari_pbnn.atomic import check_writable
-    from napari_pbnn.cases.preparing import saving
-    from napari_pbnn.cases.preparing.preview import draw_preview
-    from napari_pbnn.cases.preparing.steps import prepare_steps
-    from napari_pbnn.cases.writing import pseudonymised
+    from napari_pbnn.io.writer import pseudonymised
+    from napari_pbnn.preprocess import writer
+    from napari_pbnn.preprocess.preparation import prepare_steps
+    from napari_pbnn.preprocess.preview import draw_preview
 
     if pseudonyms:  # the folder's name comes only with the voxels
         check_writable(out / source.name)
     else:
-        saving.check_destination(out / source.name, source, overwrite=overwrite)
+        writer.check_destination(out / source.name, source, overwrite=overwrite)
     preparation = with_progress("Preparing", prepare_steps(source))
     if pseudonyms:
         preparation = replace(preparation, case=pseudonymised(preparation.case))
     folder = out / preparation.case.name
-    saving.check_destination(folder, source, overwrite=overwrite)
-    saving.save(preparation, folder, draw_preview(preparation))
+    writer.check_destination(folder, source, overwrite=overwrite)
+    writer.save(preparation, folder, draw_preview(preparation))
     lines = [
         f"{source.name} -> {folder}",
         preparation.describe(),
         *(f"Warning: {warning.message}" for warning in preparation.case.warnings),
-        f"Look at {folder / saving.PREVIEW_FILE}: the outline must hold brain and tumour in all.",
+        f"Look at {folder / writer.PREVIEW_FILE}: the outline must hold brain and tumour in all.",
     ]
     print("\n  ".join(lines), flush=True)

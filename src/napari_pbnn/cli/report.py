@@ -6,14 +6,14 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from napari_pbnn.atomic import atomic_file
-from napari_pbnn.cases.options import is_wanted
 from napari_pbnn.cli import options
 from napari_pbnn.cli.destinations import check_file
 from napari_pbnn.cli.printing import say
 from napari_pbnn.errors import PbnnError
+from napari_pbnn.io.options import is_wanted
 
 if TYPE_CHECKING:
-    from napari_pbnn.review.ledger import Ledger
+    from napari_pbnn.review.event_log import EventLog
 
 _PAGE, _TABLE, _TEXT = (".html", ".htm"), (".csv",), (".txt",)
 
@@ -49,7 +49,7 @@ def report(
       napari-pbnn report results/case_1 --out case_1.html
       napari-pbnn report scans --out review.csv --masks corrected
     """
-    from napari_pbnn.review.ledger import Ledger
+    from napari_pbnn.review.event_log import EventLog
 
     for file, suffixes in ((out, _PAGE + _TABLE + _TEXT), (tags, _TABLE)):
         if file:
@@ -61,7 +61,7 @@ def report(
         raise PbnnError("--only applies to a page or to text. Write the rest without it.")
     if not source.exists():
         raise PbnnError(f"There is no file or folder {source}.")
-    review = Ledger.at(source, reader)
+    review = EventLog.at(source, reader)
     reviewed = review is not None and bool(review.listed())  # A store may hold tags alone.
     if (tags and not review) or (not reviewed and (masks or reader or kind in _TABLE)):
         raise PbnnError(f"{source} has no review. Begin one with `napari-pbnn review`.")
@@ -83,9 +83,9 @@ def report(
 
 def _of_results(source: Path, out: Path | None, only: str | None) -> str:
     """Write the page, or give the text."""
-    from napari_pbnn.results.folder import is_result, open_result
     from napari_pbnn.review.opened import Opened
     from napari_pbnn.review.wording import summary_text
+    from napari_pbnn.runs.folder import is_result, open_result
 
     places = [source] if is_result(source) else sorted(source.glob("[!.]*"))
     if not (found := [place for place in places if is_result(place)]):
@@ -106,7 +106,7 @@ def _of_results(source: Path, out: Path | None, only: str | None) -> str:
     return "\n\n".join(summary_text(Opened.of(result)) for result in results)
 
 
-def _of_review(review: "Ledger", out: Path | None, only: str | None) -> str:
+def _of_review(review: "EventLog", out: Path | None, only: str | None) -> str:
     """Write the page or the table, or give the text."""
     from napari_pbnn.review.agreement import agreements
     from napari_pbnn.review.exporting import write_csv
@@ -132,7 +132,7 @@ def _of_review(review: "Ledger", out: Path | None, only: str | None) -> str:
     return ""
 
 
-def _export(review: "Ledger", masks: Path | None, tags: Path | None, overwrite: bool) -> None:
+def _export(review: "EventLog", masks: Path | None, tags: Path | None, overwrite: bool) -> None:
     from napari_pbnn.review.masks import write_masks
     from napari_pbnn.review.tags import TagBook
 

@@ -6,12 +6,12 @@ from typing import Annotated
 
 import typer
 
-from napari_pbnn.cases.options import ReadOptions
 from napari_pbnn.cli import options
 from napari_pbnn.cli.inputs import with_read_options
 from napari_pbnn.cli.run_flags import RunFlags, refuse, with_run_flags
 from napari_pbnn.cli.window import needing_qt
 from napari_pbnn.errors import PbnnError
+from napari_pbnn.io.options import ReadOptions
 
 
 class Hide(StrEnum):

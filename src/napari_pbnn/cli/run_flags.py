@@ -7,7 +7,7 @@ from typing import Any
 from napari_pbnn.cli import options
 from napari_pbnn.cli.flag_groups import Command, flag, with_flags
 from napari_pbnn.errors import PbnnError
-from napari_pbnn.results.settings import DEFAULT_THRESHOLD, Settings, check_thresholds
+from napari_pbnn.runs.settings import DEFAULT_THRESHOLD, Settings, check_thresholds
 
 _FLAGS = (
     flag("model", options.ModelOption, "default"),

@@ -5,11 +5,11 @@ from typing import Annotated
 
 import typer
 
-from napari_pbnn.cases.options import ReadOptions
 from napari_pbnn.cli import options
 from napari_pbnn.cli.destinations import check_file
 from napari_pbnn.cli.fitting import checkpoint_for, join_ranks, reporting, with_recipe
 from napari_pbnn.cli.inputs import with_read_options
+from napari_pbnn.io.options import ReadOptions
 from napari_pbnn.training.recipes import TRAINING, Recipe
 
 
@@ -37,7 +37,7 @@ def train(
     """
     checkpoint = checkpoint_for(out, resume, overwrite)
 
-    from napari_pbnn.cases.finding import find_cases
+    from napari_pbnn.io.discovery import find_cases
     from napari_pbnn.training import deterministic
 
     sources = find_cases(data, read_options)

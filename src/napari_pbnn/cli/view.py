@@ -6,7 +6,6 @@ from typing import Annotated
 
 import typer
 
-from napari_pbnn.cases.options import ReadOptions
 from napari_pbnn.cli import options
 from napari_pbnn.cli.destinations import check_file
 from napari_pbnn.cli.inputs import matched_predictions, named_files, with_read_options
@@ -15,7 +14,8 @@ from napari_pbnn.cli.printing import say
 from napari_pbnn.cli.run_flags import RunFlags, refuse, with_run_flags
 from napari_pbnn.cli.window import needing_qt
 from napari_pbnn.errors import PbnnError
-from napari_pbnn.results.notices import INTENDED_USE
+from napari_pbnn.io.options import ReadOptions
+from napari_pbnn.runs.notices import INTENDED_USE
 
 
 @with_read_options
@@ -49,8 +49,8 @@ def view(
       napari-pbnn view scans/case_1 --samples 20
       napari-pbnn view scans/case_1 --predictions nnunet --errors
     """
-    from napari_pbnn.cases import sample
-    from napari_pbnn.cohort.browsing import is_evaluation, read_evaluation
+    from napari_pbnn.evaluation.scoreboard import is_evaluation, read_evaluation
+    from napari_pbnn.io import sample_case
     from napari_pbnn.models.card import read_card
     from napari_pbnn.models.shipped import find_model
     from napari_pbnn.viewer.screen import has_screen, start_virtual_screen
@@ -77,7 +77,7 @@ def view(
     if screenshot is not None:
         check_file(screenshot, overwrite, (".png",))
     if download_sample:
-        sample.download_sample()
+        sample_case.download_sample()
     if not has_screen():
         if screenshot is None:
             raise PbnnError(

@@ -8,12 +8,12 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import Field, ValidationError, field_validator, model_validator
 from safetensors import SafetensorError, safe_open
 
-from napari_pbnn.cases.case import SEQUENCES
+from napari_pbnn.data.case import SEQUENCES
 from napari_pbnn.errors import PbnnError, refuse_newer
 from napari_pbnn.models.imported import MonaiArchitecture, Scaling, WeightsOrigin
 from napari_pbnn.models.provenance import Posterior, Record, Training
-from napari_pbnn.results import notices
-from napari_pbnn.results.settings import Settings
+from napari_pbnn.runs import notices
+from napari_pbnn.runs.settings import Settings
 
 FORMAT_VERSION = 1
 METADATA_KEY = "napari_pbnn_card"

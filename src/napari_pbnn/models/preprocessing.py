@@ -5,8 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from napari_pbnn.cases.case import Case
-from napari_pbnn.cases.roles import spell
+from napari_pbnn.data.case import Case
+from napari_pbnn.data.sequences import spell
 from napari_pbnn.errors import PbnnError
 from napari_pbnn.models.imported import Scaling
 

@@ -7,7 +7,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 from torch.nn.utils.fusion import fuse_conv_bn_weights
 
-from napari_pbnn.analysis.boxes import Box
+from napari_pbnn.uncertainty.boxes import Box
 
 LEVELS = 5
 STRIDE = 2 ** (LEVELS - 1)

@@ -7,7 +7,7 @@ from itertools import combinations
 
 import numpy as np
 
-from napari_pbnn.review.ledger import Ledger
+from napari_pbnn.review.event_log import EventLog
 from napari_pbnn.review.verdicts import USABLE, Verdict
 
 
@@ -43,7 +43,7 @@ class Agreement:
         return text
 
 
-def agreements(ledger: Ledger) -> list[Agreement]:
+def agreements(ledger: EventLog) -> list[Agreement]:
     """For each pair of readers who have a case in common."""
     found = []
     for readers in combinations(ledger.readers(), 2):
@@ -70,7 +70,7 @@ def kappa(pairs: Sequence[tuple[str, str]]) -> float | None:
     return (count * sum(a == b for a, b in pairs) - by_chance) / (count**2 - by_chance)
 
 
-def _dice(ledger: Ledger, key: str, one: Verdict, other: Verdict) -> float:
+def _dice(ledger: EventLog, key: str, one: Verdict, other: Verdict) -> float:
     first, grid = ledger.mask(key, one)
     second, _ = ledger.mask(key, other, grid)
     both = np.intersect1d(first.voxels, second.voxels, assume_unique=True).size

@@ -15,18 +15,18 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from napari_pbnn.analysis.findings import Finding
 from napari_pbnn.atomic import atomic_file
-from napari_pbnn.cases.case import Case
+from napari_pbnn.data.case import Case
 from napari_pbnn.errors import PbnnError
-from napari_pbnn.results.assessment import Assessment
-from napari_pbnn.results.folder import STATE_FILE, open_result, write_state
-from napari_pbnn.results.members import content_of
-from napari_pbnn.results.result import Result
 from napari_pbnn.review.figures import Figures
 from napari_pbnn.review.opened import Opened
 from napari_pbnn.review.sources import digest
 from napari_pbnn.review.strip import Strip
+from napari_pbnn.runs.assessment import Assessment
+from napari_pbnn.runs.folder import STATE_FILE, open_result, write_state
+from napari_pbnn.runs.inputs import content_of
+from napari_pbnn.runs.result import Result
+from napari_pbnn.uncertainty.findings import Finding
 from napari_pbnn.user_folders import cache_folder
 
 VERSION = 1

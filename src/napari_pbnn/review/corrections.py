@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from napari_pbnn.cases.grid import Grid
-from napari_pbnn.cases.resampling import resample
+from napari_pbnn.data.grid import Grid
+from napari_pbnn.data.resampling import resample
 
 UNTOUCHED, ADDED, REMOVED, ACCEPTED = range(4)
 _DECISIONS = {ADDED: "added", REMOVED: "removed", ACCEPTED: "accepted"}

@@ -3,8 +3,8 @@
 from pathlib import Path
 from typing import Any
 
-from napari_pbnn.results.tables import write_table
-from napari_pbnn.review.ledger import Ledger
+from napari_pbnn.io.tables import write_table
+from napari_pbnn.review.event_log import EventLog
 from napari_pbnn.review.store import FORMAT_VERSION, Listed
 from napari_pbnn.review.verdicts import Verdict
 
@@ -22,12 +22,12 @@ COLUMNS = (
 )
 
 
-def write_csv(review: Ledger, file: Path) -> None:
+def write_csv(review: EventLog, file: Path) -> None:
     """A row for each case and each of its readers; `docs/formats.md` gives the columns."""
     write_table(file, COLUMNS, ([row.get(name) for name in COLUMNS] for row in table(review)))
 
 
-def table(review: Ledger) -> list[dict[str, Any]]:
+def table(review: EventLog) -> list[dict[str, Any]]:
     """The CSV's rows, by case name. A row has no key for what does not apply."""
     review.refresh()
     return [
@@ -37,7 +37,7 @@ def table(review: Ledger) -> list[dict[str, Any]]:
     ]
 
 
-def _row(review: Ledger, case: Listed, reader: str) -> dict[str, Any]:
+def _row(review: EventLog, case: Listed, reader: str) -> dict[str, Any]:
     key, hidden, figures = case.key, review.hidden(case.key), review.figures(case.key)
     verdicts = review.verdicts(key, reader) if reader else []
     corrected = bool(reader) and review.corrected(key, reader)
@@ -67,7 +67,7 @@ def _row(review: Ledger, case: Listed, reader: str) -> dict[str, Any]:
     return row
 
 
-def _judged(review: Ledger, key: str, verdicts: list[Verdict]) -> dict[str, Any]:
+def _judged(review: EventLog, key: str, verdicts: list[Verdict]) -> dict[str, Any]:
     last = verdicts[-1]
     row = last.shown | last.figures
     row |= {"verdict": last.choice, "comment": last.comment, "at": last.at, "seconds": last.seconds}

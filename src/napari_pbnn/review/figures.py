@@ -3,10 +3,10 @@
 from dataclasses import dataclass, replace
 from typing import Any
 
-from napari_pbnn.results.assessment import unfit_input
 from napari_pbnn.review.blinding import Blinding
 from napari_pbnn.review.opened import Opened, tells_of_truth
 from napari_pbnn.review.verdicts import provenance
+from napari_pbnn.runs.assessment import unfit_input
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -6,21 +6,21 @@ from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
-from napari_pbnn.cases.options import ReadOptions
 from napari_pbnn.errors import PbnnError
-from napari_pbnn.results.members import Member, find_members
+from napari_pbnn.io.options import ReadOptions
 from napari_pbnn.review import sources
 from napari_pbnn.review.cache import Cache
+from napari_pbnn.review.event_log import EventLog
 from napari_pbnn.review.figures import Figures
-from napari_pbnn.review.intake import Intake, Taken
-from napari_pbnn.review.ledger import Ledger
 from napari_pbnn.review.opened import Opened
+from napari_pbnn.review.pipeline import CasePipeline, Taken
 from napari_pbnn.review.roster import enrol
 from napari_pbnn.review.run import Run
 from napari_pbnn.review.store import Store
+from napari_pbnn.runs.inputs import Member, find_members
 
 
-class Listing(Ledger):
+class Listing(EventLog):
     """A ledger together with its folder and its run.
 
     Attributes
@@ -35,7 +35,7 @@ class Listing(Ledger):
         self, folder: Path, store: Store, reader: str, run: Run, options: ReadOptions
     ) -> None:
         self.run, self.options = run, options
-        self.intake = Intake(run, Cache())
+        self.intake = CasePipeline(run, Cache())
         self.notes: list[str] = []
         self._members: dict[str, Member] = {}
         # The store may be shared with other computers, but a result is here only if it is cached.
@@ -46,7 +46,7 @@ class Listing(Ledger):
 
     def rescan(self) -> None:
         """Look at the folder again."""
-        self.intake = Intake(self.run, self.intake.cache)
+        self.intake = CasePipeline(self.run, self.intake.cache)
         self._list(find_members([self.folder], self.options)[0])
 
     def status(self, key: str) -> str:

@@ -8,24 +8,24 @@ from pathlib import Path
 import numpy as np
 
 from napari_pbnn.atomic import atomic_folder, check_writable, is_vacant
-from napari_pbnn.cases.case import Case
-from napari_pbnn.cases.geometry import Geometry
-from napari_pbnn.cases.naming import safe_name, unique_names
-from napari_pbnn.cases.options import ReadOptions
-from napari_pbnn.cases.resampling import resample
-from napari_pbnn.cases.writing import write_nifti, write_stored_nifti
+from napari_pbnn.data.case import Case
+from napari_pbnn.data.geometry import Geometry
+from napari_pbnn.data.resampling import resample
 from napari_pbnn.errors import PbnnError
-from napari_pbnn.results.members import Member, find_members
+from napari_pbnn.io.case_names import safe_name, unique_names
+from napari_pbnn.io.options import ReadOptions
+from napari_pbnn.io.writer import write_nifti, write_stored_nifti
 from napari_pbnn.review import sources
-from napari_pbnn.review.intake import read_as_judged
-from napari_pbnn.review.ledger import Ledger
+from napari_pbnn.review.event_log import EventLog
+from napari_pbnn.review.pipeline import read_as_judged
 from napari_pbnn.review.store import FORMAT_VERSION, Listed
 from napari_pbnn.review.verdicts import USABLE, Verdict
+from napari_pbnn.runs.inputs import Member, find_members
 
 MASKS_FILE = "masks.json"
 
 
-def write_masks(review: Ledger, folder: Path, *, overwrite: bool = True) -> list[str]:
+def write_masks(review: EventLog, folder: Path, *, overwrite: bool = True) -> list[str]:
     """Write the cases that one reader accepted or edited as a data set, and say how that went.
 
     Each mask is the prediction that the verdict was given on, with the reader's corrections.
@@ -79,7 +79,7 @@ def _unfit(verdict: Verdict | None, corrected: bool) -> str:
     return "it needs edits, and has none" * (verdict.choice != "accept" and not corrected)
 
 
-def _one_reader(review: Ledger) -> str:
+def _one_reader(review: EventLog) -> str:
     readers = [review.reader] if review.reader else review.readers()
     if not readers:
         raise PbnnError("No case has a verdict yet, so there is no mask to write.")
@@ -88,7 +88,7 @@ def _one_reader(review: Ledger) -> str:
     return readers[0]
 
 
-def _earlier_export(review: Ledger, folder: Path, overwrite: bool) -> list[str]:
+def _earlier_export(review: EventLog, folder: Path, overwrite: bool) -> list[str]:
     """Refuse a folder that may not be written; give what an earlier export has put in it."""
     if review.folder and folder.resolve().is_relative_to(review.folder.resolve()):
         raise PbnnError(f"In {folder}, the masks would be taken for more cases. Choose another.")
@@ -123,7 +123,7 @@ def _write_case(folder: Path, case: Case, mask: np.ndarray) -> None:
 class _Scans:
     """Cases from the cache or, if that has been cleared, from the review's folder."""
 
-    def __init__(self, review: Ledger) -> None:
+    def __init__(self, review: EventLog) -> None:
         self._review = review
         self._members: dict[str, Member] | None = None
 

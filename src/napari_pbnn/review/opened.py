@@ -5,11 +5,11 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 from numpy.typing import NDArray
 
-from napari_pbnn.analysis.findings import Finding, find, uncalibrated_doubt
-from napari_pbnn.results.assessment import Assessment
-from napari_pbnn.results.result import Result
 from napari_pbnn.review.blinding import NOTHING_HIDDEN, Blinding
 from napari_pbnn.review.strip import Strip
+from napari_pbnn.runs.assessment import Assessment
+from napari_pbnn.runs.result import Result
+from napari_pbnn.uncertainty.findings import Finding, find, uncalibrated_doubt
 
 ERROR_RISK, UNCALIBRATED = "error risk", "doubt (uncalibrated)"
 PROVISIONAL = "Provisional, from {} samples: the outline and every figure may still change."

@@ -9,7 +9,7 @@ from statistics import mean
 
 from napari_pbnn.errors import PbnnError, is_out_of_memory
 from napari_pbnn.review.cache import Standstill
-from napari_pbnn.review.intake import Progress, StartSampling, Taken
+from napari_pbnn.review.pipeline import Progress, StartSampling, Taken
 from napari_pbnn.review.session import Review
 from napari_pbnn.torch_loading import why_torch_failed
 

@@ -7,9 +7,9 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import astuple, replace
 from pathlib import Path
 
-from napari_pbnn.results.members import Member
 from napari_pbnn.review import sources
 from napari_pbnn.review.store import Listed, Store, storable
+from napari_pbnn.runs.inputs import Member
 
 # The surest first. A name alone is never enough: it may have passed to another patient.
 _MATCHES: tuple[Callable[[Listed], object], ...] = (

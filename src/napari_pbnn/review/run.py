@@ -8,19 +8,19 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from napari_pbnn.analysis.push_forward import WHOLE_BRAIN_DRAWS
 from napari_pbnn.errors import PbnnError
 from napari_pbnn.models.card import Card, read_card
 from napari_pbnn.models.shipped import find_model, shipped_models
-from napari_pbnn.results.digests import file_digest
-from napari_pbnn.results.settings import (
+from napari_pbnn.review.sources import digest
+from napari_pbnn.runs.digests import file_digest
+from napari_pbnn.runs.settings import (
     DEFAULT_THRESHOLD,
     DEFAULT_UNCERTAINTY_THRESHOLD,
     SAMPLER_VERSION,
     Settings,
     check_thresholds,
 )
-from napari_pbnn.review.sources import digest
+from napari_pbnn.uncertainty.push_forward import WHOLE_BRAIN_DRAWS
 
 _MOST_QUICK_SAMPLES = 16
 

@@ -7,25 +7,25 @@ from typing import Any
 
 import numpy as np
 
-from napari_pbnn.analysis.overlap import overlap
-from napari_pbnn.cases.grid import Grid
-from napari_pbnn.cases.options import ReadOptions, options_record
+from napari_pbnn.data.grid import Grid
 from napari_pbnn.errors import PbnnError
-from napari_pbnn.results.members import Member, find_members
-from napari_pbnn.results.result import Result
+from napari_pbnn.io.options import ReadOptions, options_record
+from napari_pbnn.metrics.overlap import overlap
 from napari_pbnn.review import sources, worklist
 from napari_pbnn.review.agreement import Agreement, agreements
 from napari_pbnn.review.blinding import Blinding
 from napari_pbnn.review.cache import Cache
 from napari_pbnn.review.corrections import Corrections
-from napari_pbnn.review.intake import Intake
 from napari_pbnn.review.listing import Listing
 from napari_pbnn.review.location import open_store, store_at
 from napari_pbnn.review.opened import Opened
+from napari_pbnn.review.pipeline import CasePipeline
 from napari_pbnn.review.run import Run
 from napari_pbnn.review.store import NO_CASE, Store, storable
 from napari_pbnn.review.verdicts import CHOICES, WITHOUT_RESULT, Verdict, provenance
 from napari_pbnn.review.worklist import Row
+from napari_pbnn.runs.inputs import Member, find_members
+from napari_pbnn.runs.result import Result
 
 
 class Review(Listing):
@@ -72,7 +72,7 @@ class Review(Listing):
         if not folder.is_dir():
             raise PbnnError(f"{folder} is no folder. Give the folder that holds the cases.")
         if run:  # A bad run, like a folder without cases, is refused before a store is made.
-            Intake(run, Cache())
+            CasePipeline(run, Cache())
         asked = options or ReadOptions()
         members, _ = find_members([folder], asked)
         if store:

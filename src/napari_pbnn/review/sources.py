@@ -8,14 +8,13 @@ from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
-from napari_pbnn.cases import names
-from napari_pbnn.cases.formats.itk import data_file_of
-from napari_pbnn.cases.options import choices_of
-from napari_pbnn.cases.preparing import record
-from napari_pbnn.cases.scan import Scan
-from napari_pbnn.cases.source import CaseSource
-from napari_pbnn.results.digests import file_digest, json_digest
-from napari_pbnn.results.folder import STATE_FILE
+from napari_pbnn.io import file_names, prepared_record
+from napari_pbnn.io.formats.itk import data_file_of
+from napari_pbnn.io.options import choices_of
+from napari_pbnn.io.scan import Scan
+from napari_pbnn.io.source import CaseSource
+from napari_pbnn.runs.digests import file_digest, json_digest
+from napari_pbnn.runs.folder import STATE_FILE
 
 Source = CaseSource | Path
 """Scans, or the folder of a saved result."""
@@ -48,7 +47,7 @@ def glance(files: Iterable[Path]) -> str:
 def likeness(source: Source) -> str:
     """The same for the same scans, wherever they lie and whatever they are called."""
     files = [source / STATE_FILE] if isinstance(source, Path) else _with_data(source.files)
-    scans = [file for file in files if names.role_of(file.name.partition(".")[0]) != "truth"]
+    scans = [file for file in files if file_names.role_of(file.name.partition(".")[0]) != "truth"]
     samples = []
     files = sorted(scans or files, key=lambda file: file.parts)  # Windows's own order ignores case.
     # From all through a series, whose first slices may be the same air in every patient.
@@ -80,7 +79,7 @@ def answers(source: Source) -> str:
     """
     if isinstance(source, Path) or not source.dicom:
         return ""
-    from napari_pbnn.cases.dicom.protocols import all_answers
+    from napari_pbnn.io.dicom.protocols import all_answers
 
     return digest(all_answers())
 
@@ -95,8 +94,8 @@ def _files(source: Source) -> list[Path]:
         elif os.path.isfile(choice):  # noqa: PTH113 (a pattern is no path on Windows)
             files.append(Path(choice))
         elif source.dicom:  # A pattern may mean an image file beside the series.
-            files += sorted(f for f in source.folder.glob("[!.]*") if names.stem(f.name))
-    if (prepared := source.folder / record.FILE_NAME).is_file():
+            files += sorted(f for f in source.folder.glob("[!.]*") if file_names.stem(f.name))
+    if (prepared := source.folder / prepared_record.FILE_NAME).is_file():
         files.append(prepared)
     return _with_data(dict.fromkeys(files))
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from napari_pbnn.cases.case import Case
+from napari_pbnn.data.case import Case
 from napari_pbnn.review.blinding import Blinding
 
 Values = NDArray[np.float64]

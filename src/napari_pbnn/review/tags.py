@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from napari_pbnn.cases.case import Case
+from napari_pbnn.data.case import Case
 from napari_pbnn.errors import PbnnError
-from napari_pbnn.results.tables import write_table
+from napari_pbnn.io.tables import write_table
 from napari_pbnn.review.location import open_store, store_at
 from napari_pbnn.review.session import reader_name
 from napari_pbnn.review.store import FORMAT_VERSION, NO_CASE, Listed, Store

@@ -3,8 +3,8 @@
 from dataclasses import dataclass, field
 from typing import Any
 
-from napari_pbnn.results.result import Result
 from napari_pbnn.review.blinding import Blinding
+from napari_pbnn.runs.result import Result
 
 CHOICES = {
     "accept": "Accept",

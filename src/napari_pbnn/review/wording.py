@@ -6,18 +6,18 @@ from typing import Any
 
 import numpy as np
 
-from napari_pbnn.analysis.overlap import overlap
-from napari_pbnn.results.notices import (
+from napari_pbnn.metrics.overlap import overlap
+from napari_pbnn.review.corrections import Corrections
+from napari_pbnn.review.opened import Opened
+from napari_pbnn.review.verdicts import Verdict, provenance
+from napari_pbnn.runs.notices import (
     AGAINST_TRUTH,
     EXPECTED_DICE,
     INTENDED_USE,
     INTERVAL,
     VOLUME_OF,
 )
-from napari_pbnn.results.settings import IMPORTED
-from napari_pbnn.review.corrections import Corrections
-from napari_pbnn.review.opened import Opened
-from napari_pbnn.review.verdicts import Verdict, provenance
+from napari_pbnn.runs.settings import IMPORTED
 
 
 def volume_lines(opened: Opened, corrections: Corrections | None = None) -> list[str]:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from napari_pbnn.review.blinding import NOTHING_HIDDEN, Blinding
-from napari_pbnn.review.ledger import by_name
+from napari_pbnn.review.event_log import by_name
 from napari_pbnn.review.verdicts import CHOICES, DEFER
 
 STATUSES = ("final", "provisional", "waiting", "failed", "missing")

@@ -6,13 +6,13 @@ from functools import partial
 import numpy as np
 from numpy.typing import NDArray
 
-from napari_pbnn.analysis.push_forward import WHOLE_BRAIN_DRAWS, PushForward
-from napari_pbnn.results.settings import Settings
-from napari_pbnn.sampling import regions
+from napari_pbnn.runs.settings import Settings
+from napari_pbnn.sampling import settling
 from napari_pbnn.sampling.batching import Batcher
 from napari_pbnn.sampling.predictor import Predictor
 from napari_pbnn.sampling.statistics import RunningMoments
 from napari_pbnn.sampling.step import Step
+from napari_pbnn.uncertainty.push_forward import WHOLE_BRAIN_DRAWS, PushForward
 
 # Batches between looks at the focus, and between changes of the statistics.
 _BATCHES_A_TURN = 4
@@ -39,7 +39,7 @@ class SliceSchedule:
         worth_settling = bool(stats.regions) if begun else predictor.device.type == "cpu"
         self._settles = worth_settling and not settings.exact
         self._whole = {
-            int(i): regions.brain_box(stats.brain[i], predictor.stride) for i in stats.slices
+            int(i): settling.brain_box(stats.brain[i], predictor.stride) for i in stats.slices
         }
         self._batcher = Batcher(predictor.device, batch)
 
@@ -66,7 +66,7 @@ class SliceSchedule:
 
     def _cost(self, index: int) -> float:
         whole = self._whole[index]
-        return regions.cost(self._stats.regions.get(index, [whole]), whole)
+        return settling.cost(self._stats.regions.get(index, [whole]), whole)
 
     def _work_left(self, index: int) -> float:
         missing = float(self._stats.missing(index, self._samples))
@@ -81,7 +81,7 @@ class SliceSchedule:
     def _turn(self, index: int) -> range:
         """The slice's next draws, which never pass a count at which regions settle."""
         start = int(self._stats.drawn[index])
-        stops = regions.SETTLED_BELOW if self._settles else [WHOLE_BRAIN_DRAWS]
+        stops = settling.SETTLED_BELOW if self._settles else [WHOLE_BRAIN_DRAWS]
         ends = [self._samples, *(count for count in stops if count > start)]
         batch = self._batcher.size(self._draw_bytes(index))
         return range(start, min(*ends, start + _BATCHES_A_TURN * batch))
@@ -101,6 +101,6 @@ class SliceSchedule:
         stats.add(index, draws, list(map(moments.part, stats.regions.get(index, [block.box]))))
         if samples:
             stats.keep_draws(index, draws.start, block.box, np.concatenate(samples))
-        if self._settles and draws.stop in regions.SETTLED_BELOW:
+        if self._settles and draws.stop in settling.SETTLED_BELOW:
             deviation = stats.deviation[index] * (stats.count[index] == draws.stop)
-            stats.regions[index] = regions.still_varying(deviation, draws.stop)
+            stats.regions[index] = settling.still_varying(deviation, draws.stop)

@@ -3,11 +3,11 @@
 from collections.abc import Callable, Generator
 from functools import partial
 
-from napari_pbnn.analysis.push_forward import WHOLE_BRAIN_DRAWS, PushForward
 from napari_pbnn.progress import part_of, relay
 from napari_pbnn.sampling.statistics import RunningMoments
 from napari_pbnn.sampling.step import Step
 from napari_pbnn.sampling.windows import WindowPredictor
+from napari_pbnn.uncertainty.push_forward import WHOLE_BRAIN_DRAWS, PushForward
 
 # For the progress: what a slice's pass costs, where adding it to the statistics costs 1.
 _PASS_COST = 19

@@ -14,13 +14,13 @@ import torch
 from numpy.typing import NDArray
 
 from napari_pbnn.bayes.flipout import bayesian_layers
-from napari_pbnn.cases.case import SEQUENCES, Case
+from napari_pbnn.data.case import SEQUENCES, Case
 from napari_pbnn.errors import PbnnError
 from napari_pbnn.models.model import Model
 from napari_pbnn.models.preprocessing import standardise
 from napari_pbnn.progress import part_of
-from napari_pbnn.results.explanation import Explanation
-from napari_pbnn.results.settings import ModelRecord, Settings
+from napari_pbnn.runs.explanation import Explanation
+from napari_pbnn.runs.settings import ModelRecord, Settings
 from napari_pbnn.sampling.devices import choose_device
 from napari_pbnn.sampling.probes import probe
 

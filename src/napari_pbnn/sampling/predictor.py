@@ -9,13 +9,13 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from napari_pbnn.analysis.boxes import Box
 from napari_pbnn.bayes.draws import DrawnNetwork
 from napari_pbnn.models.card import Architecture
 from napari_pbnn.models.model import Model
 from napari_pbnn.models.preprocessing import slices_around
 from napari_pbnn.models.unet import STRIDE
-from napari_pbnn.results.settings import Settings
+from napari_pbnn.runs.settings import Settings
+from napari_pbnn.uncertainty.boxes import Box
 
 # Floats alive at once per pixel and top-level channel, at the widest concatenation.
 LIVE_MAPS = 8

@@ -8,17 +8,17 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from napari_pbnn.analysis.boxes import Box
-from napari_pbnn.cases.case import Case
+from napari_pbnn.data.case import Case
 from napari_pbnn.models.card import Architecture
 from napari_pbnn.models.model import Model
 from napari_pbnn.progress import part_of
-from napari_pbnn.results.settings import Settings
-from napari_pbnn.sampling import regions
+from napari_pbnn.runs.settings import Settings
+from napari_pbnn.sampling import settling
 from napari_pbnn.sampling.batching import Batcher
 from napari_pbnn.sampling.predictor import Block, Predictor
 from napari_pbnn.sampling.statistics import check_finite
 from napari_pbnn.sampling.windows import WindowPredictor
+from napari_pbnn.uncertainty.boxes import Box
 
 Mask = NDArray[np.bool_]
 Values = Generator[float, None, NDArray[np.float32]]
@@ -68,7 +68,7 @@ class SliceProbe:
 
     @torch.inference_mode()
     def _block(self, index: int, without: slice) -> Block:
-        context = regions.brain_box(self._brain[index], self._predictor.stride)
+        context = settling.brain_box(self._brain[index], self._predictor.stride)
         block = self._predictor.block(self._volume, index, context)
         block.inputs[:, without] = 0
         return block

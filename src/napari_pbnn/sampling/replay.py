@@ -8,8 +8,8 @@ from numpy.typing import NDArray
 from napari_pbnn.errors import PbnnError
 from napari_pbnn.models.model import Model, load_model
 from napari_pbnn.models.preprocessing import standardise
-from napari_pbnn.results.result import Result
-from napari_pbnn.results.settings import SAMPLER_VERSION
+from napari_pbnn.runs.result import Result
+from napari_pbnn.runs.settings import SAMPLER_VERSION
 from napari_pbnn.sampling.devices import choose_device
 from napari_pbnn.sampling.probes import probe
 

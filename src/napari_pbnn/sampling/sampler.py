@@ -3,20 +3,20 @@
 from collections.abc import Callable, Generator
 from dataclasses import replace
 
-from napari_pbnn.analysis.push_forward import PushForward
-from napari_pbnn.cases.case import Case
+from napari_pbnn.data.case import Case
 from napari_pbnn.errors import PbnnError, is_out_of_memory
 from napari_pbnn.models.card import Architecture
 from napari_pbnn.models.model import Model
 from napari_pbnn.models.preprocessing import standardise
-from napari_pbnn.results.result import Result
-from napari_pbnn.results.settings import SAMPLER_VERSION, ModelRecord, Settings
+from napari_pbnn.runs.result import Result
+from napari_pbnn.runs.settings import SAMPLER_VERSION, ModelRecord, Settings
 from napari_pbnn.sampling import devices
 from napari_pbnn.sampling.by_slice import SliceSchedule
 from napari_pbnn.sampling.by_window import WindowSchedule
 from napari_pbnn.sampling.predictor import Predictor
 from napari_pbnn.sampling.step import Step
 from napari_pbnn.sampling.windows import WindowPredictor
+from napari_pbnn.uncertainty.push_forward import PushForward
 
 
 class Sampler:

@@ -6,9 +6,9 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from napari_pbnn.analysis.boxes import Box
-from napari_pbnn.analysis.push_forward import Moments
 from napari_pbnn.errors import PbnnError
+from napari_pbnn.uncertainty.boxes import Box
+from napari_pbnn.uncertainty.push_forward import Moments
 
 
 class RunningMoments:

@@ -10,9 +10,9 @@ from typing import TypeVar
 import numpy as np
 import torch
 
-from napari_pbnn.analysis.overlap import overlap
-from napari_pbnn.cases.case import Case
+from napari_pbnn.data.case import Case
 from napari_pbnn.errors import PbnnError
+from napari_pbnn.metrics.overlap import overlap
 from napari_pbnn.models.imported import OPPOSITE, MonaiArchitecture
 from napari_pbnn.models.model import Model
 from napari_pbnn.models.preprocessing import standardise

@@ -13,14 +13,14 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from napari_pbnn.analysis.boxes import Box
-from napari_pbnn.cases.case import Case
-from napari_pbnn.cases.grid import nonzero_box
+from napari_pbnn.data.case import Case
+from napari_pbnn.data.grid import nonzero_box
 from napari_pbnn.models.imported import MonaiArchitecture
 from napari_pbnn.models.model import Model
-from napari_pbnn.results.settings import Settings
+from napari_pbnn.runs.settings import Settings
 from napari_pbnn.sampling.batching import Batcher
 from napari_pbnn.sampling.predictor import LIVE_MAPS, drawn_members, true_float32
+from napari_pbnn.uncertainty.boxes import Box
 
 Corner = tuple[int, ...]
 

@@ -5,24 +5,30 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from napari_pbnn.analysis import conformal, error_risk, novelty
-from napari_pbnn.analysis.calibration import Calibration, Familiarity, Perceptron, Scope, case_key
-from napari_pbnn.analysis.expected_dice import dice_features, fit_expected_dice
-from napari_pbnn.analysis.overlap import overlap
 from napari_pbnn.atomic import atomic_file
-from napari_pbnn.cases.case import Case
-from napari_pbnn.cases.reading import CaseSource, read_case
+from napari_pbnn.data.case import Case
 from napari_pbnn.errors import PbnnError
+from napari_pbnn.io.reader import CaseSource, read_case
+from napari_pbnn.metrics.overlap import overlap
 from napari_pbnn.models.model import Model
 from napari_pbnn.progress import Progress, Report, silent, to_the_end
-from napari_pbnn.results.assessment import unfit_input
-from napari_pbnn.results.folder import STATE_FILE, is_result, open_result, write_state
-from napari_pbnn.results.result import Result
-from napari_pbnn.results.settings import SAMPLER_VERSION, Settings
+from napari_pbnn.runs.assessment import unfit_input
+from napari_pbnn.runs.folder import STATE_FILE, is_result, open_result, write_state
+from napari_pbnn.runs.result import Result
+from napari_pbnn.runs.settings import SAMPLER_VERSION, Settings
 from napari_pbnn.sampling.sampler import Sampler
 from napari_pbnn.training.data import read_labelled
 from napari_pbnn.training.risk_fitting import Voxels, fit_error_risk
 from napari_pbnn.training.spoiling import spoil
+from napari_pbnn.uncertainty import conformal, error_risk, novelty
+from napari_pbnn.uncertainty.calibration import (
+    Calibration,
+    Familiarity,
+    Perceptron,
+    Scope,
+    case_key,
+)
+from napari_pbnn.uncertainty.expected_dice import dice_features, fit_expected_dice
 
 THRESHOLD = 0.5
 LEAST_HELD_OUT = 3

@@ -12,9 +12,9 @@ from numpy.typing import NDArray
 from scipy import ndimage
 
 from napari_pbnn.bayes.ranks import Ranks
-from napari_pbnn.cases.case import SEQUENCES, Case
-from napari_pbnn.cases.reading import CaseSource, read_case
+from napari_pbnn.data.case import SEQUENCES, Case
 from napari_pbnn.errors import PbnnError
+from napari_pbnn.io.reader import CaseSource, read_case
 from napari_pbnn.models.card import Preprocessing
 from napari_pbnn.models.preprocessing import standardise
 from napari_pbnn.progress import Progress, Report

@@ -9,8 +9,8 @@ from torch import Tensor, nn
 
 from napari_pbnn.bayes.checkpoints import read_checkpoint
 from napari_pbnn.bayes.loop import Loop
-from napari_pbnn.cases.reading import CaseSource
 from napari_pbnn.errors import PbnnError
+from napari_pbnn.io.reader import CaseSource
 from napari_pbnn.models.card import Architecture, Card, Preprocessing
 from napari_pbnn.models.model import Model, build_network
 from napari_pbnn.models.provenance import Training

@@ -9,8 +9,8 @@ from numpy.typing import NDArray
 from torch import nn
 from torch.nn import functional
 
-from napari_pbnn.analysis.calibration import Perceptron
-from napari_pbnn.analysis.error_risk import FEATURES
+from napari_pbnn.uncertainty.calibration import Perceptron
+from napari_pbnn.uncertainty.error_risk import FEATURES
 
 _VOXELS = 20_000
 _HIDDEN = 16

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import fft
 
-from napari_pbnn.cases.case import Case
+from napari_pbnn.data.case import Case
 
 Image = NDArray[np.float32]
 

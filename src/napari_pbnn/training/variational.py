@@ -17,8 +17,8 @@ from napari_pbnn.bayes.modes import in_mode
 from napari_pbnn.bayes.priors import make_bayesian
 from napari_pbnn.bayes.ranks import Ranks
 from napari_pbnn.bayes.sensitivity import LayerSensitivity, layer_weights
-from napari_pbnn.cases.reading import CaseSource
 from napari_pbnn.errors import PbnnError
+from napari_pbnn.io.reader import CaseSource
 from napari_pbnn.models.card import Card
 from napari_pbnn.models.model import Model
 from napari_pbnn.models.provenance import BayesianLayer, Posterior

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from napari import Viewer
 
-from napari_pbnn.results.planes import PLANES
+from napari_pbnn.plotting.planes import PLANES
 from napari_pbnn.viewer.controller import Controller
 from napari_pbnn.viewer.jobs import soon
 from napari_pbnn.viewer.maps import Maps

@@ -11,8 +11,8 @@ from qtpy.QtGui import QPainter
 from qtpy.QtWidgets import QWidget
 
 from napari_pbnn.viewer.camera import Camera
+from napari_pbnn.viewer.canvas_overlay import CanvasOverlay, View, pen
 from napari_pbnn.viewer.controller import Controller
-from napari_pbnn.viewer.glass import Glass, View, pen
 from napari_pbnn.viewer.layers import Layers
 from napari_pbnn.viewer.old_grids import release_old_grids
 from napari_pbnn.viewer.overlays import AMBER
@@ -34,7 +34,7 @@ class Canvas(Camera):
         super().__init__(viewer, controller)
         self._texts: dict[str, TextOverlay] = {}
         self._before: tuple[Any, bool] | None = None
-        self._glass: Glass | None = None
+        self._glass: CanvasOverlay | None = None
         self._ringed: tuple[int, ...] | None = None
         turned = (self._dims.events.order, self._dims.events.ndisplay)
         self._connect(self.follow_slice, self._dims.events.point, *turned)
@@ -58,7 +58,7 @@ class Canvas(Camera):
     def cover(self, window: QWidget, layers: Layers) -> None:
         """Lay the sheet that the ring is drawn on, once the window is known."""
         if self._glass is None:
-            self._glass = Glass(self._viewer, window, self, layers, self._ring)
+            self._glass = CanvasOverlay(self._viewer, window, self, layers, self._ring)
             release_old_grids(self._glass.canvas)
             keep_to_own_context(self._glass.canvas)
 

@@ -10,14 +10,14 @@ from typing import TYPE_CHECKING, Any
 
 from numpy.typing import NDArray
 
-from napari_pbnn.cases.case import Case
-from napari_pbnn.cases.options import ReadOptions
+from napari_pbnn.data.case import Case
 from napari_pbnn.errors import PbnnError
+from napari_pbnn.io.options import ReadOptions
 from napari_pbnn.models.shipped import shipped_models
-from napari_pbnn.results.folder import ResultExists
-from napari_pbnn.results.result import Result
+from napari_pbnn.runs.folder import ResultExists
+from napari_pbnn.runs.result import Result
 from napari_pbnn.viewer import tasks
-from napari_pbnn.viewer.jobs import Lane, Progress, once
+from napari_pbnn.viewer.jobs import JobRunner, Progress, once
 from napari_pbnn.viewer.overlays import Overlay
 from napari_pbnn.viewer.state import Readouts, Request, Source, State, is_model_of
 from napari_pbnn.viewer.triton_guard import guard_triton
@@ -54,7 +54,7 @@ class Controller:
         self.questions = Questions()
         self.focus: int | None = None
         self._lanes = self._opening, self._sampling, self._reading_out, self._saving = [
-            Lane() for _ in range(4)
+            JobRunner() for _ in range(4)
         ]
         self._stop: Event | None = None
 
@@ -216,7 +216,7 @@ class Controller:
         if self.state.readouts is None:
             self._read_out()
 
-    # Looking
+    # Navigation
 
     def set_threshold(self, threshold: float) -> None:
         state = self.state

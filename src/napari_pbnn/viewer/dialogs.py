@@ -6,12 +6,12 @@ from pathlib import Path
 from napari import Viewer
 from qtpy.QtWidgets import QFileDialog, QWidget
 
-from napari_pbnn.cases.options import ReadOptions
 from napari_pbnn.errors import PbnnError
+from napari_pbnn.io.options import ReadOptions
 from napari_pbnn.models.card import read_card
-from napari_pbnn.results.folder import ResultExists
+from napari_pbnn.runs.folder import ResultExists
 from napari_pbnn.viewer.controller import Controller, Questions
-from napari_pbnn.viewer.jobs import Lane, once
+from napari_pbnn.viewer.jobs import JobRunner, once
 from napari_pbnn.viewer.layers import Layers
 from napari_pbnn.viewer.opening.layers import LayerChoice
 from napari_pbnn.viewer.opening.preparing import PrepareDialog
@@ -30,7 +30,7 @@ class Dialogs(Questions):
         self._viewer, self._layers, self._parent = viewer, layers, parent
         self._controller, self._state = controller, controller.state
         self._opened_in = self._saved_in = ""
-        self.listing = Lane()
+        self.listing = JobRunner()
 
     def open_folder(self) -> None:
         if folder := self._ask_folder("Open a case or a saved result"):

@@ -7,11 +7,11 @@ from napari import Viewer
 from qtpy.QtCore import QEvent, QSize
 from qtpy.QtWidgets import QMainWindow, QWidget
 
-from napari_pbnn.results import notices
-from napari_pbnn.viewer.arrivals import Arrivals
+from napari_pbnn.runs import notices
 from napari_pbnn.viewer.canvas import Canvas
 from napari_pbnn.viewer.controller import Controller
 from napari_pbnn.viewer.dialogs import Dialogs
+from napari_pbnn.viewer.external_cases import ExternalCases
 from napari_pbnn.viewer.layers import Layers
 from napari_pbnn.viewer.panels.advanced import AdvancedPanel
 from napari_pbnn.viewer.panels.case import CasePanel
@@ -39,7 +39,7 @@ class Dock(QWidget):
         self.controller = controller = Controller(state)
         self.layers = Layers(viewer, controller)
         self.canvas = Canvas(viewer, controller)
-        self.arrivals = Arrivals(viewer, controller, self)
+        self.arrivals = ExternalCases(viewer, controller, self)
         self.dialogs = controller.questions = Dialogs(viewer, controller, self.layers, self)
 
         self.error = Text("error")

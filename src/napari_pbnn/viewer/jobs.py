@@ -59,7 +59,7 @@ def soon(callback: Callable[[], object], parent: QObject | None = None, ms: int 
     return timer
 
 
-class Lane(QObject):
+class JobRunner(QObject):
     """Runs one job at a time; starting another cancels it.
 
     The next starts only once the last has ended, so two never write to the same arrays.

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from napari_pbnn.cases.case import SEQUENCE_LABELS, Case
+from napari_pbnn.data.case import SEQUENCE_LABELS, Case
 
 
 @dataclass(frozen=True)

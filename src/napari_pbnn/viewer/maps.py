@@ -7,11 +7,11 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import ndimage
 
-from napari_pbnn.analysis.overlap import discrepancy
-from napari_pbnn.cases.case import Case
-from napari_pbnn.cases.grid import nonzero_box
-from napari_pbnn.results.assessment import Assessment
-from napari_pbnn.results.result import Result
+from napari_pbnn.data.case import Case
+from napari_pbnn.data.grid import nonzero_box
+from napari_pbnn.metrics.overlap import discrepancy
+from napari_pbnn.runs.assessment import Assessment
+from napari_pbnn.runs.result import Result
 from napari_pbnn.viewer.levels import window
 from napari_pbnn.viewer.overlays import OVERLAYS, Overlay
 

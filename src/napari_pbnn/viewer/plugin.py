@@ -5,8 +5,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from napari_pbnn.cases.case import Case
-    from napari_pbnn.results.result import Result
+    from napari_pbnn.data.case import Case
+    from napari_pbnn.runs.result import Result
 
 LayerData = tuple[Any, dict[str, Any], str]
 
@@ -26,8 +26,8 @@ PLACEMENT: dict[str, Any] = {
 
 def is_ours(paths: Sequence[Path]) -> bool:
     """Whether these look like scans or a saved result."""
-    from napari_pbnn.cases.reading import looks_readable
-    from napari_pbnn.results.folder import is_result
+    from napari_pbnn.io.reader import looks_readable
+    from napari_pbnn.runs.folder import is_result
 
     return is_result(paths[0]) or looks_readable(paths)
 
@@ -38,9 +38,9 @@ def get_reader(path: str | list[str]) -> Callable[[str | list[str]], list[LayerD
 
 def read(path: str | list[str]) -> list[LayerData]:
     """Read a case, a saved result, or a single scan."""
-    from napari_pbnn.cases.questions import UnsettledRoles
-    from napari_pbnn.cases.reading import read_case
-    from napari_pbnn.results.folder import is_result, open_result
+    from napari_pbnn.io.ambiguous_input import UnsettledRoles
+    from napari_pbnn.io.reader import read_case
+    from napari_pbnn.runs.folder import is_result, open_result
 
     paths = _paths(path)
     if is_result(paths[0]):
@@ -55,14 +55,14 @@ def read(path: str | list[str]) -> list[LayerData]:
 
 
 def phantom_sample() -> list[LayerData]:
-    from napari_pbnn.cases.phantom import phantom
+    from napari_pbnn.data.phantom import phantom
 
     case = phantom()
     return _case_layers(case, (case, ()))
 
 
 def real_sample() -> list[LayerData]:
-    from napari_pbnn.cases.sample import download_sample
+    from napari_pbnn.io.sample_case import download_sample
 
     return read(str(download_sample()))
 
@@ -79,7 +79,7 @@ def _paths(path: str | list[str]) -> tuple[Path, ...]:
 
 
 def _case_layers(case: "Case", opened: tuple[Any, tuple[Path, ...]]) -> list[LayerData]:
-    from napari_pbnn.cases.case import SEQUENCE_LABELS
+    from napari_pbnn.data.case import SEQUENCE_LABELS
     from napari_pbnn.viewer.levels import window
 
     suffix = " (synthetic)" * case.synthetic
@@ -111,8 +111,8 @@ def _result_layers(result: "Result") -> list[LayerData]:
 
 def _scan_layers(file: Path) -> list[LayerData]:
     """A file that settles no case, as layers for the user to choose among."""
-    from napari_pbnn.cases.formats import count_channels, read_scans
-    from napari_pbnn.cases.scan import Scan
+    from napari_pbnn.io.formats import count_channels, read_scans
+    from napari_pbnn.io.scan import Scan
 
     channels = count_channels(file)
     scans = [Scan.of_file(file, n if channels > 1 else None) for n in range(channels)]

@@ -3,16 +3,16 @@
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from napari_pbnn.cases.case import Case, CaseWarning
-from napari_pbnn.cases.options import ReadOptions
-from napari_pbnn.cases.source import CaseSource
+from napari_pbnn.data.case import Case, CaseWarning
 from napari_pbnn.errors import PbnnError
+from napari_pbnn.io.options import ReadOptions
+from napari_pbnn.io.source import CaseSource
 from napari_pbnn.models.fingerprint import file_fingerprint
 from napari_pbnn.models.shipped import find_model
-from napari_pbnn.results.assessment import Assessment
-from napari_pbnn.results.convergence import Convergence
-from napari_pbnn.results.result import Result
-from napari_pbnn.results.settings import DEFAULT_THRESHOLD, DEFAULT_UNCERTAINTY_THRESHOLD, Settings
+from napari_pbnn.runs.assessment import Assessment
+from napari_pbnn.runs.convergence import Convergence
+from napari_pbnn.runs.result import Result
+from napari_pbnn.runs.settings import DEFAULT_THRESHOLD, DEFAULT_UNCERTAINTY_THRESHOLD, Settings
 from napari_pbnn.viewer.jobs import Progress
 from napari_pbnn.viewer.layout import FOUR_PANES, Layout
 from napari_pbnn.viewer.maps import Maps

@@ -1,4 +1,4 @@
-"""The slow work, for a `Lane`. Nothing here touches Qt or the state."""
+"""The slow work, for a `JobRunner`. Nothing here touches Qt or the state."""
 
 import time
 from collections.abc import Callable, Generator
@@ -11,13 +11,13 @@ from typing import TYPE_CHECKING
 import numpy as np
 from napari.layers import Labels
 
-from napari_pbnn.cases import sample, writing
-from napari_pbnn.cases.case import Case
-from napari_pbnn.cases.phantom import phantom
-from napari_pbnn.cases.reading import read_case
-from napari_pbnn.cases.source import CaseSource
-from napari_pbnn.results.folder import is_result, open_result
-from napari_pbnn.results.result import Result
+from napari_pbnn.data.case import Case
+from napari_pbnn.data.phantom import phantom
+from napari_pbnn.io import sample_case, writer
+from napari_pbnn.io.reader import read_case
+from napari_pbnn.io.source import CaseSource
+from napari_pbnn.runs.folder import is_result, open_result
+from napari_pbnn.runs.result import Result
 from napari_pbnn.viewer.jobs import Progress
 from napari_pbnn.viewer.maps import Maps
 from napari_pbnn.viewer.state import Readouts, Request, Source
@@ -89,9 +89,9 @@ def open_sample(*, download: bool) -> Opening:
     """The real case if it is there or may be fetched, else the phantom."""
     if download:
         yield Progress("Downloading…", 0)
-        for share in sample.download_steps():
+        for share in sample_case.download_steps():
             yield Progress("Downloading…", share)
-    folder = sample.sample_folder()
+    folder = sample_case.sample_folder()
     return (yield from open_source(Source((folder,))) if folder else open_phantom())
 
 
@@ -150,7 +150,7 @@ def read_out(result: Result) -> Generator[None, None, Readouts]:
 
 def save(result: Result, parent: Path, *, pseudonym: bool, overwrite: bool) -> Path:
     """Save into a folder under `parent` that is named after the case."""
-    name = writing.pseudonym(result.case) if pseudonym else result.case.name
+    name = writer.pseudonym(result.case) if pseudonym else result.case.name
     return result.save(parent / name, overwrite=overwrite, pseudonym=pseudonym)
 
 

@@ -8,9 +8,9 @@ import napari
 import numpy as np
 
 from napari_pbnn.atomic import atomic_folder
-from napari_pbnn.cases.geometry import Geometry
-from napari_pbnn.cases.writing import write_nifti
+from napari_pbnn.data.geometry import Geometry
 from napari_pbnn.errors import PbnnError
+from napari_pbnn.io.writer import write_nifti
 from napari_pbnn.viewer.plugin import GEOMETRY, IDLE, UNFINISHED, LayerData
 
 

@@ -16,7 +16,7 @@ from bundle_files import (
 from nibabel.orientations import axcodes2ornt, ornt_transform
 
 from napari_pbnn.api import predict
-from napari_pbnn.cases.reading import read_case
+from napari_pbnn.io.reader import read_case
 from napari_pbnn.models.importing.wrapping import Given, import_model
 from napari_pbnn.models.model import load_model
 

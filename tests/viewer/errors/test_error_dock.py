@@ -9,10 +9,10 @@ from model_fixtures import with_bayesian_input
 from qtpy.QtCore import QPoint, Qt
 from qtpy.QtWidgets import QWidget
 
-from napari_pbnn.analysis.outcomes import Outcome
 from napari_pbnn.api import predict
-from napari_pbnn.cases.reading import case_from_arrays
-from napari_pbnn.cohort import outputs
+from napari_pbnn.evaluation import outputs
+from napari_pbnn.io.reader import case_from_arrays
+from napari_pbnn.metrics.outcomes import Outcome
 from napari_pbnn.viewer.errors.dock import error_dock_of
 from napari_pbnn.viewer.errors.overlays import OUTCOME_COLOURS
 from napari_pbnn.viewer.layout import FOUR_PANES

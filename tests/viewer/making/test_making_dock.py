@@ -17,7 +17,7 @@ from napari_pbnn.models.card import Architecture, Card, read_card
 from napari_pbnn.models.fingerprint import file_fingerprint
 from napari_pbnn.models.model import Model, build_network
 from napari_pbnn.models.provenance import Training
-from napari_pbnn.results.notices import UNFITTED
+from napari_pbnn.runs.notices import UNFITTED
 from napari_pbnn.training import data
 from napari_pbnn.training.recipes import checkpoint_of
 from napari_pbnn.viewer.making.dock import NAME

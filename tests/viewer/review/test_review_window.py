@@ -32,16 +32,16 @@ from scan_files import Scans
 from scipy import special
 from soaking.review import ReviewSoak
 
-from napari_pbnn.analysis.boxes import Box
-from napari_pbnn.analysis.push_forward import Moments
-from napari_pbnn.cases.options import ReadOptions
-from napari_pbnn.cases.reading import read_case
+from napari_pbnn.io.options import ReadOptions
+from napari_pbnn.io.reader import read_case
 from napari_pbnn.review.blinding import Blinding
 from napari_pbnn.review.corrections import Corrections
 from napari_pbnn.review.session import Review
+from napari_pbnn.uncertainty.boxes import Box
+from napari_pbnn.uncertainty.push_forward import Moments
 from napari_pbnn.viewer.opening.roles import RolesDialog
 from napari_pbnn.viewer.overlays import PREDICTED, TRUE
-from napari_pbnn.viewer.review import desk, lettering, listing
+from napari_pbnn.viewer.review import controller, lettering, listing
 from napari_pbnn.viewer.review.panels.history import history
 from napari_pbnn.viewer.review.window import ReviewWindow
 from napari_pbnn.viewer.window import LAPTOP, wait_until
@@ -56,8 +56,8 @@ def room(qapp, quick_napari, tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("NAPARI_PBNN_CACHE", str(root / "cache"))
         patch.setattr(listing, "sampler_for", lambda *_: Sampler())
-        patch.setattr(desk, "_GLANCE_S", 0)
-        patch.setattr(desk, "_KEEP_UP_MS", 10**9)  # No test may depend on when it strikes.
+        patch.setattr(controller, "_GLANCE_S", 0)
+        patch.setattr(controller, "_KEEP_UP_MS", 10**9)  # No test may depend on when it strikes.
         patch.setattr(listing, "_PATIENCE_S", {True: 600, False: 600})
         scans = write_balls(root / "scans", a=0, b=1, c=2)
         window = ReviewWindow(Review.open(scans, reader="Ann", run=RUN), size=LAPTOP)
@@ -206,7 +206,7 @@ def test_verdicts_comments_and_a_second_reader(begin, monkeypatch):
     reader.press(". Enter")
     reader.write("<b>1 x</b>")
     assert (sitting.layout, sitting.corrections) == ("flair", Corrections()), "typing is no command"
-    monkeypatch.setattr(desk, "_GLANCE_S", 3600)
+    monkeypatch.setattr(controller, "_GLANCE_S", 3600)
     reader.press("Ctrl+2 Ctrl+2")
     assert listed(window) == [["c", "minor"], ["b", "ready"], ["a", "ready"]]
     assert (sitting.row.name, window.verdict.comment.text()) == ("b", "")

@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
-from napari_pbnn.cases.names import role_of, words_of
-from napari_pbnn.cases.roles import SEQUENCES
+from napari_pbnn.data.sequences import SEQUENCES
+from napari_pbnn.io.file_names import role_of, words_of
 
 # The first that matches decides: "tumour core" is a part, and "no tumour" healthy.
 _KINDS = {

@@ -8,7 +8,7 @@ from typing import Any
 import torch
 from pydantic import ValidationError
 
-from napari_pbnn.cases.roles import SEQUENCE_LABELS
+from napari_pbnn.data.sequences import SEQUENCE_LABELS
 from napari_pbnn.errors import PbnnError
 from napari_pbnn.models.card import Card, Preprocessing, fault_of, read_card
 from napari_pbnn.models.imported import MonaiArchitecture, Scaling, WeightsOrigin

@@ -8,20 +8,20 @@ from pathlib import Path
 from typing import Any
 
 from napari_pbnn.atomic import atomic_file
-from napari_pbnn.results.notices import INTENDED_USE
-from napari_pbnn.results.result import Result
-from napari_pbnn.results.template import page_template
+from napari_pbnn.plotting.template import page_template
 from napari_pbnn.review.agreement import agreements
+from napari_pbnn.review.event_log import EventLog
 from napari_pbnn.review.exporting import table
-from napari_pbnn.review.ledger import Ledger
 from napari_pbnn.review.opened import Opened
 from napari_pbnn.review.report.sheets import sheet_in, sheet_of
 from napari_pbnn.review.tags import TagBook
 from napari_pbnn.review.verdicts import CHOICES
+from napari_pbnn.runs.notices import INTENDED_USE
+from napari_pbnn.runs.result import Result
 
 
 def write_report(
-    review: Ledger, file: Path, only: Opened | str | Sequence[str] | None = None
+    review: EventLog, file: Path, only: Opened | str | Sequence[str] | None = None
 ) -> None:
     """A table of all cases and a sheet for each that has been read; or sheets of `only` these.
 

@@ -9,9 +9,9 @@ from matplotlib import colormaps
 from matplotlib.figure import Figure
 from numpy.typing import NDArray
 
-from napari_pbnn.cases.case import Case
-from napari_pbnn.cases.grid import nonzero_box
-from napari_pbnn.results.planes import SIDES
+from napari_pbnn.data.case import Case
+from napari_pbnn.data.grid import nonzero_box
+from napari_pbnn.plotting.planes import SIDES
 
 PREDICTED, TRUE, FINDING = "#00d7ff", "#f5e942", "#ffffff"
 CORRECTED = ("#ff7a00", "#ff9ec4", "#7d6bff", "#5ee65e")

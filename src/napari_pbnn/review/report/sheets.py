@@ -6,15 +6,15 @@ from itertools import cycle
 
 import numpy as np
 
-from napari_pbnn.analysis.findings import Finding
-from napari_pbnn.cases.case import SEQUENCE_LABELS
-from napari_pbnn.results.planes import PLANES
+from napari_pbnn.data.case import SEQUENCE_LABELS
+from napari_pbnn.plotting.planes import PLANES
 from napari_pbnn.review import wording
 from napari_pbnn.review.corrections import Corrections
-from napari_pbnn.review.ledger import Ledger
+from napari_pbnn.review.event_log import EventLog
 from napari_pbnn.review.opened import Opened
 from napari_pbnn.review.report import pictures
 from napari_pbnn.review.verdicts import Verdict, provenance
+from napari_pbnn.uncertainty.findings import Finding
 
 _PICTURED_FINDINGS = 4
 
@@ -45,7 +45,7 @@ class Sheet:
     provenance: Sequence[str] = ()
 
 
-def sheet_in(review: Ledger, key: str, on_screen: Opened | None = None) -> Sheet:
+def sheet_in(review: EventLog, key: str, on_screen: Opened | None = None) -> Sheet:
     """With every reader's verdict and corrections. Without `on_screen` the case is loaded."""
     readers = review.readers_shown(key)
     verdicts = [verdict for reader in readers if (verdict := review.verdict(key, reader))]

@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from napari_pbnn.analysis.beta import LEAST_FLOOR, Betas, Moments
-from napari_pbnn.analysis.bootstrap import Estimate, rank_correlation
-from napari_pbnn.analysis.overlap import overlap
 from napari_pbnn.bayes.sensitivity import LayerSensitivity
+from napari_pbnn.metrics.beta import LEAST_FLOOR, Betas, Moments
+from napari_pbnn.metrics.bootstrap import Estimate, rank_correlation
+from napari_pbnn.metrics.overlap import overlap
 
 FLOORS = (LEAST_FLOOR, 1e-10, 1e-8, 1e-6, 1e-4)
 # A few layers in perfect order stay so in every resample, which would look like certainty.

@@ -8,10 +8,10 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from napari_pbnn.analysis.beta import Moments
 from napari_pbnn.bayes.draws import DrawnNetwork
 from napari_pbnn.bayes.flipout import bayesian_layers
 from napari_pbnn.errors import PbnnError
+from napari_pbnn.metrics.beta import Moments
 from napari_pbnn.models.model import Model
 from napari_pbnn.models.unet import UNet
 from napari_pbnn.sampling.predictor import true_float32

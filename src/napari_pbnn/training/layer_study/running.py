@@ -9,16 +9,16 @@ from pathlib import Path
 
 import torch
 
-from napari_pbnn.analysis.beta import LEAST_FLOOR, Moments
 from napari_pbnn.atomic import atomic_file
 from napari_pbnn.bayes.checkpoints import read_checkpoint
 from napari_pbnn.bayes.sensitivity import LayerSensitivity, layer_weights
-from napari_pbnn.cases.reading import CaseSource
 from napari_pbnn.errors import PbnnError
+from napari_pbnn.io.reader import CaseSource
+from napari_pbnn.io.tables import write_table
+from napari_pbnn.metrics.beta import LEAST_FLOOR, Moments
 from napari_pbnn.models.model import Model, load_model
 from napari_pbnn.models.unet import STRIDE, UNet
 from napari_pbnn.progress import Progress, Report, silent
-from napari_pbnn.results.tables import write_table
 from napari_pbnn.training.data import StoredCase, choose_held_out, stored_cases
 from napari_pbnn.training.layer_study.comparing import Summary, Yardstick, summarise
 from napari_pbnn.training.layer_study.design import Design

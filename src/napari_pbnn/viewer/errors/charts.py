@@ -9,10 +9,10 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, MaxNLocator, NullLocator, PercentFormatter
 from numpy.typing import NDArray
 
-from napari_pbnn.analysis.referral import RETAINED
-from napari_pbnn.analysis.reliability import Reliability
-from napari_pbnn.cases.roles import SEQUENCE_LABELS
-from napari_pbnn.results import curves
+from napari_pbnn.data.sequences import SEQUENCE_LABELS
+from napari_pbnn.metrics.referral import RETAINED
+from napari_pbnn.metrics.reliability import Reliability
+from napari_pbnn.runs import curves
 from napari_pbnn.viewer.overlays import BLUE, GREEN, GREY, MISSED, ORANGE, OVERCALLED
 
 if TYPE_CHECKING:

@@ -5,9 +5,8 @@ from pathlib import Path
 from napari import Viewer
 from qtpy.QtWidgets import QTabWidget
 
-from napari_pbnn.viewer.errors.bench import Bench
 from napari_pbnn.viewer.errors.header import Header
-from napari_pbnn.viewer.errors.knowing import Knowing
+from napari_pbnn.viewer.errors.outcomes import OutcomeView
 from napari_pbnn.viewer.errors.pages.cohort import CohortPage
 from napari_pbnn.viewer.errors.pages.compare import ComparePage
 from napari_pbnn.viewer.errors.pages.errors import ErrorsPage
@@ -15,6 +14,7 @@ from napari_pbnn.viewer.errors.pages.page import Page
 from napari_pbnn.viewer.errors.pages.plots import PlotsPage
 from napari_pbnn.viewer.errors.pages.samples import SamplesPage
 from napari_pbnn.viewer.errors.pages.why import WhyPage
+from napari_pbnn.viewer.errors.state import AnalysisState
 from napari_pbnn.viewer.layout import Layout
 from napari_pbnn.viewer.side_dock import SideDock, dock_of
 from napari_pbnn.viewer.widgets.parts import column, tooltip
@@ -27,8 +27,8 @@ class ErrorDock(SideDock):
 
     def __init__(self, napari_viewer: Viewer) -> None:
         super().__init__(napari_viewer)
-        self.bench = bench = Bench(self.viewer, self.main)
-        self.knowing = knowing = Knowing(bench)
+        self.bench = bench = AnalysisState(self.viewer, self.main)
+        self.knowing = knowing = OutcomeView(bench)
         self.header = Header(bench)
         self.errors, self.plots = ErrorsPage(bench, knowing), PlotsPage(bench, knowing)
         self.samples, self.why = SamplesPage(bench, knowing), WhyPage(bench, knowing)

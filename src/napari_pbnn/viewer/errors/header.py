@@ -5,13 +5,13 @@ from pathlib import Path
 
 from qtpy.QtWidgets import QFileDialog
 
-from napari_pbnn.cases.roles import SEQUENCE_LABELS, SEQUENCES
+from napari_pbnn.data.sequences import SEQUENCE_LABELS, SEQUENCES
 from napari_pbnn.errors import PbnnError
-from napari_pbnn.results.comparison import cautions_of, maker_of
-from napari_pbnn.results.figure import save_figure
-from napari_pbnn.results.importing import Predictions
-from napari_pbnn.results.planes import PLANES
-from napari_pbnn.viewer.errors.bench import Bench
+from napari_pbnn.plotting.figure import save_figure
+from napari_pbnn.plotting.planes import PLANES
+from napari_pbnn.runs.comparison import cautions_of, maker_of
+from napari_pbnn.runs.imported import Predictions
+from napari_pbnn.viewer.errors.state import AnalysisState
 from napari_pbnn.viewer.jobs import once
 from napari_pbnn.viewer.widgets.parts import Column, Text, button, choice
 from napari_pbnn.viewer.widgets.progress import describe
@@ -24,7 +24,7 @@ _FILTERS = {"PNG (*.png)": ".png", "SVG (*.svg)": ".svg", "PDF (*.pdf)": ".pdf"}
 class Header(Column):
     """The main dock lies behind this one, so what is needed of it is repeated here."""
 
-    def __init__(self, bench: Bench) -> None:
+    def __init__(self, bench: AnalysisState) -> None:
         super().__init__()
         self._bench, controller = bench, bench.controller
         self.whose, self.doing, self.error = Text("small"), Text("small"), Text("error")

@@ -1,6 +1,6 @@
 """The overlays that the error analysis adds to a case."""
 
-from napari_pbnn.analysis.outcomes import WITH_DOUBT, WITHOUT_DOUBT, Outcome
+from napari_pbnn.metrics.outcomes import WITH_DOUBT, WITHOUT_DOUBT, Outcome
 from napari_pbnn.viewer.overlays import MISSED, OVERCALLED, PREDICTED, TRUE, Overlay
 
 # The two kinds of error differ in lightness too, for colour-blind readers.

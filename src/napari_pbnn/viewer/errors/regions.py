@@ -9,14 +9,14 @@ from napari.layers import Labels, Shapes
 from numpy.typing import NDArray
 from qtpy.QtCore import QSignalBlocker
 
-from napari_pbnn.analysis.findings import Finding
 from napari_pbnn.errors import PbnnError
-from napari_pbnn.results.explanation import MARGIN_MM, around_tumour
-from napari_pbnn.results.result import Result
 from napari_pbnn.review.opened import Opened
+from napari_pbnn.runs.explanation import MARGIN_MM, around_tumour
+from napari_pbnn.runs.result import Result
+from napari_pbnn.uncertainty.findings import Finding
 from napari_pbnn.viewer.errors import overlays
-from napari_pbnn.viewer.errors.bench import Bench
-from napari_pbnn.viewer.errors.knowing import Knowing
+from napari_pbnn.viewer.errors.outcomes import OutcomeView
+from napari_pbnn.viewer.errors.state import AnalysisState
 from napari_pbnn.viewer.jobs import once, soon
 from napari_pbnn.viewer.widgets.parts import Column, Text, button, choice, millilitres
 from napari_pbnn.viewer.widgets.work import Work
@@ -38,7 +38,9 @@ class RegionChoice(Column):
         What the region is, in words.
     """
 
-    def __init__(self, bench: Bench, knowing: Knowing, changed: Callable[[], object]) -> None:
+    def __init__(
+        self, bench: AnalysisState, knowing: OutcomeView, changed: Callable[[], object]
+    ) -> None:
         super().__init__(spacing=4)
         self._bench, self._knowing, self._changed = bench, knowing, changed
         self.name = _DRAWN

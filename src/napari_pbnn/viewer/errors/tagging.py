@@ -6,13 +6,13 @@ from pathlib import Path
 
 from qtpy.QtWidgets import QFileDialog, QLineEdit
 
-from napari_pbnn.analysis.error_regions import ErrorRegion
-from napari_pbnn.cases.source import CaseSource
 from napari_pbnn.errors import PbnnError
-from napari_pbnn.results.comparison import maker_of
+from napari_pbnn.io.source import CaseSource
+from napari_pbnn.metrics.error_regions import ErrorRegion
 from napari_pbnn.review.location import find_store
 from napari_pbnn.review.tags import TRUTH_IS_WRONG, Tag, TagBook
-from napari_pbnn.viewer.errors.bench import Bench
+from napari_pbnn.runs.comparison import maker_of
+from napari_pbnn.viewer.errors.state import AnalysisState
 from napari_pbnn.viewer.widgets.parts import Column, Text, button, choice, tooltip
 
 
@@ -22,7 +22,7 @@ class Tagging(Column):
     No store is made until there is a tag to keep.
     """
 
-    def __init__(self, bench: Bench, chosen: Callable[[], ErrorRegion | None]) -> None:
+    def __init__(self, bench: AnalysisState, chosen: Callable[[], ErrorRegion | None]) -> None:
         super().__init__()
         self._bench, self._chosen = bench, chosen
         self._own_folder: Path | None = None

@@ -6,7 +6,7 @@ from napari import Viewer
 from qtpy.QtWidgets import QDockWidget
 
 from napari_pbnn.models.provenance import Posterior
-from napari_pbnn.results import notices
+from napari_pbnn.runs import notices
 from napari_pbnn.viewer.making.charts import Ranks, draw_curve
 from napari_pbnn.viewer.making.forms import Forms
 from napari_pbnn.viewer.making.maker import Maker

@@ -11,7 +11,7 @@ from napari_pbnn.errors import PbnnError
 from napari_pbnn.review.sources import glance
 from napari_pbnn.training.recipes import checkpoint_of
 from napari_pbnn.viewer.controller import Controller
-from napari_pbnn.viewer.jobs import Lane, once, soon
+from napari_pbnn.viewer.jobs import JobRunner, once, soon
 from napari_pbnn.viewer.making import tasks
 from napari_pbnn.viewer.making.state import SUFFIX, Curve, Made, Making, Order, Ranking
 from napari_pbnn.viewer.making.store import Store
@@ -33,7 +33,7 @@ class Maker:
     def __init__(self, main: Controller, work: Work, may_replace: Callable[[str], bool]) -> None:
         self.state, self.may_replace = Making(), may_replace
         self._main, self._work, self._store = main, work, Store()
-        self._looking, self._next_look = Lane(), soon(self._look, work)
+        self._looking, self._next_look = JobRunner(), soon(self._look, work)
         self._watching = False
         work.lane.ended.connect(self._on_end)
 

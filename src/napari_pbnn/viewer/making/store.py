@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from contextlib import ExitStack
 from typing import TYPE_CHECKING
 
-from napari_pbnn.cases.source import CaseSource
+from napari_pbnn.io.source import CaseSource
 from napari_pbnn.models.card import Preprocessing
 from napari_pbnn.progress import Report
 from napari_pbnn.review.sources import stamp

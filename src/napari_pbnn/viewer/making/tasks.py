@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING
 
 from napari_pbnn import progress
 from napari_pbnn.atomic import check_writable
-from napari_pbnn.cases.reading import CaseSource, find_cases
 from napari_pbnn.errors import PbnnError
+from napari_pbnn.io.reader import CaseSource, find_cases
 from napari_pbnn.models.card import read_card
 from napari_pbnn.models.importing.bundle import is_bundle
 from napari_pbnn.models.shipped import find_model

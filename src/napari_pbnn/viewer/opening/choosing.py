@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from qtpy.QtWidgets import QLineEdit, QListWidget, QWidget
 
-from napari_pbnn.cases.source import CaseSource
+from napari_pbnn.io.source import CaseSource
 from napari_pbnn.viewer.widgets.question import Question
 
 

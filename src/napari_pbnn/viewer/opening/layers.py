@@ -10,13 +10,13 @@ from magicgui.widgets import ComboBox, Container
 from napari.layers import Image, Labels, Layer
 from qtpy.QtWidgets import QWidget
 
-from napari_pbnn.cases.case import SEQUENCE_LABELS, Case
-from napari_pbnn.cases.names import SUFFIXES, role_of
-from napari_pbnn.cases.options import ReadOptions
-from napari_pbnn.cases.reading import case_from_arrays
-from napari_pbnn.cases.roles import ROLE_LABELS, spell
-from napari_pbnn.cases.scan import Scan
+from napari_pbnn.data.case import SEQUENCE_LABELS, Case
+from napari_pbnn.data.sequences import ROLE_LABELS, spell
 from napari_pbnn.errors import PbnnError
+from napari_pbnn.io.file_names import SUFFIXES, role_of
+from napari_pbnn.io.options import ReadOptions
+from napari_pbnn.io.reader import case_from_arrays
+from napari_pbnn.io.scan import Scan
 from napari_pbnn.viewer.controller import Controller
 from napari_pbnn.viewer.plugin import SCAN
 from napari_pbnn.viewer.widgets.question import Question, plain_label

@@ -9,12 +9,12 @@ from qtpy.QtCore import Qt
 from qtpy.QtGui import QImage, QPixmap
 from scipy import ndimage
 
-from napari_pbnn.cases.formats import read_scans
-from napari_pbnn.cases.grid import Grid
-from napari_pbnn.cases.resampling import resample
-from napari_pbnn.cases.scan import Scan
-from napari_pbnn.cases.volume import Volume
+from napari_pbnn.data.grid import Grid
+from napari_pbnn.data.resampling import resample
+from napari_pbnn.data.volume import Volume
 from napari_pbnn.errors import PbnnError
+from napari_pbnn.io.formats import read_scans
+from napari_pbnn.io.scan import Scan
 
 Picture = NDArray[np.uint8]  # (row, column, RGB)
 

@@ -9,16 +9,16 @@ from qtpy.QtCore import Qt
 from qtpy.QtGui import QPixmap
 from qtpy.QtWidgets import QDialogButtonBox, QFileDialog, QProgressBar, QPushButton, QWidget
 
-from napari_pbnn.cases.finding import find_one
-from napari_pbnn.cases.options import ReadOptions
-from napari_pbnn.cases.source import CaseSource
 from napari_pbnn.errors import PbnnError
+from napari_pbnn.io.discovery import find_one
+from napari_pbnn.io.options import ReadOptions
+from napari_pbnn.io.source import CaseSource
 from napari_pbnn.viewer.naming import new_folder, title_of
 from napari_pbnn.viewer.opening.resolving import resolve
 from napari_pbnn.viewer.widgets.question import Question, plain_label
 
 if TYPE_CHECKING:
-    from napari_pbnn.cases.preparing.steps import Preparation
+    from napari_pbnn.preprocess.preparation import Preparation
 
 _PREVIEW_SIZE = (680, 476)
 
@@ -150,8 +150,8 @@ def _prepare(
     paths: Sequence[Path] | CaseSource, options: ReadOptions
 ) -> Generator[Step, None, _Outcome]:
     yield "Finding the scans", 0.0
-    from napari_pbnn.cases.preparing.preview import draw_preview
-    from napari_pbnn.cases.preparing.steps import prepare_steps
+    from napari_pbnn.preprocess.preparation import prepare_steps
+    from napari_pbnn.preprocess.preview import draw_preview
 
     source = find_one(paths, options)
     preparation = yield from prepare_steps(source)
@@ -159,8 +159,8 @@ def _prepare(
 
 
 def _save(outcome: _Outcome, folder: Path) -> Generator[Step, None, None]:
-    from napari_pbnn.cases.preparing import saving
+    from napari_pbnn.preprocess import writer
 
     yield "Saving", 1.0
-    saving.check_destination(folder, outcome.source, overwrite=False)
-    saving.save(outcome.preparation, folder, outcome.preview)
+    writer.check_destination(folder, outcome.source, overwrite=False)
+    writer.save(outcome.preparation, folder, outcome.preview)

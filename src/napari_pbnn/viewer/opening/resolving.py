@@ -5,10 +5,10 @@ from pathlib import Path
 
 from qtpy.QtWidgets import QWidget
 
-from napari_pbnn.cases.options import ReadOptions
-from napari_pbnn.cases.questions import SeveralCases, UnsettledRoles
-from napari_pbnn.cases.source import CaseSource
 from napari_pbnn.errors import PbnnError
+from napari_pbnn.io.ambiguous_input import SeveralCases, UnsettledRoles
+from napari_pbnn.io.options import ReadOptions
+from napari_pbnn.io.source import CaseSource
 from napari_pbnn.viewer.opening.choosing import CaseDialog
 from napari_pbnn.viewer.opening.roles import RolesDialog
 

@@ -5,7 +5,7 @@ from numpy.typing import NDArray
 from qtpy.QtCore import Qt
 from qtpy.QtWidgets import QGridLayout, QRadioButton, QWidget
 
-from napari_pbnn.cases.case import Case
+from napari_pbnn.data.case import Case
 from napari_pbnn.viewer.opening import pictures
 from napari_pbnn.viewer.widgets.question import Question, plain_label
 

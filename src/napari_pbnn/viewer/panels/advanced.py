@@ -8,7 +8,7 @@ from magicgui.widgets import CheckBox, ComboBox, PushButton, SpinBox
 from napari_pbnn.errors import PbnnError
 from napari_pbnn.models.card import read_card
 from napari_pbnn.models.shipped import find_model, shipped_models
-from napari_pbnn.results.settings import METHODS
+from napari_pbnn.runs.settings import METHODS
 from napari_pbnn.viewer.controller import Controller
 from napari_pbnn.viewer.dialogs import Dialogs
 from napari_pbnn.viewer.panels.panel import Panel

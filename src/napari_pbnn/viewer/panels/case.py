@@ -2,10 +2,10 @@
 
 from functools import partial
 
-from napari_pbnn.cases import sample
-from napari_pbnn.cases.case import SEQUENCE_LABELS
-from napari_pbnn.cases.checks import missing_warnings
-from napari_pbnn.results import notices
+from napari_pbnn.checks.input_warnings import missing_warnings
+from napari_pbnn.data.case import SEQUENCE_LABELS
+from napari_pbnn.io import sample_case
+from napari_pbnn.runs import notices
 from napari_pbnn.viewer.controller import Controller
 from napari_pbnn.viewer.dialogs import Dialogs
 from napari_pbnn.viewer.naming import title_of
@@ -45,9 +45,9 @@ class CasePanel(Panel):
             "Try the phantom", "A synthetic case, made on this computer.", controller.open_phantom
         )
         self.download = button(
-            f"Get real sample ({sample.SIZE_MB} MB)",
+            f"Get real sample ({sample_case.SIZE_MB} MB)",
             "Download one real case from GitHub, once, and open it. Nothing else here uses the "
-            f"network. {sample.CREDIT}.",
+            f"network. {sample_case.CREDIT}.",
             lambda: controller.open_sample(download=True),
         )
         self.review = button(

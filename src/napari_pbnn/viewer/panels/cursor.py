@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from napari_pbnn.cases.case import SEQUENCE_LABELS
+from napari_pbnn.data.case import SEQUENCE_LABELS
 from napari_pbnn.viewer.controller import Controller
 from napari_pbnn.viewer.panels.panel import Panel
 from napari_pbnn.viewer.state import State

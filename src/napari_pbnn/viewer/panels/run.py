@@ -5,7 +5,7 @@ from pathlib import Path
 from qtpy.QtCore import QSignalBlocker
 from qtpy.QtWidgets import QLabel
 
-from napari_pbnn.results.settings import MAX_SAMPLES
+from napari_pbnn.runs.settings import MAX_SAMPLES
 from napari_pbnn.viewer.controller import Controller
 from napari_pbnn.viewer.panels.panel import Panel
 from napari_pbnn.viewer.state import Request, is_model_of

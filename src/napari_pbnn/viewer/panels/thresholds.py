@@ -1,6 +1,6 @@
 """The volume, and the two thresholds that act on it without the network."""
 
-from napari_pbnn.results import notices
+from napari_pbnn.runs import notices
 from napari_pbnn.viewer.controller import Controller
 from napari_pbnn.viewer.panels.panel import Panel
 from napari_pbnn.viewer.widgets.parts import Text, millilitres

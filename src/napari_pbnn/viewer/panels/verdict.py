@@ -1,6 +1,6 @@
 """How far the result can be trusted: against its truth, and without it."""
 
-from napari_pbnn.results import notices
+from napari_pbnn.runs import notices
 from napari_pbnn.viewer.controller import Controller
 from napari_pbnn.viewer.panels.panel import Panel
 from napari_pbnn.viewer.widgets.parts import Text, millilitres

@@ -3,9 +3,9 @@
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
-from napari_pbnn.results.planes import PLANES
+from napari_pbnn.plotting.planes import PLANES
 from napari_pbnn.review.verdicts import CHOICES
-from napari_pbnn.viewer.review.desk import THRESHOLD_STEP
+from napari_pbnn.viewer.review.controller import THRESHOLD_STEP
 from napari_pbnn.viewer.review.keys import Key
 from napari_pbnn.viewer.review.layouts import LAYOUTS
 from napari_pbnn.viewer.review.strokes import ADD, REMOVE, RULER

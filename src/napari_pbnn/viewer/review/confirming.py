@@ -5,14 +5,14 @@ from dataclasses import replace
 
 from qtpy.QtWidgets import QWidget
 
-from napari_pbnn.cases.assigning import assign
-from napari_pbnn.cases.questions import UnsettledRoles
-from napari_pbnn.cases.source import CaseSource
 from napari_pbnn.errors import PbnnError
+from napari_pbnn.io.ambiguous_input import UnsettledRoles
+from napari_pbnn.io.roles import assign
+from napari_pbnn.io.source import CaseSource
 from napari_pbnn.review.worklist import Row
-from napari_pbnn.viewer.jobs import Lane, once
+from napari_pbnn.viewer.jobs import JobRunner, once
 from napari_pbnn.viewer.opening.roles import RolesDialog
-from napari_pbnn.viewer.review.sitting import Sitting
+from napari_pbnn.viewer.review.state import ReviewState
 
 
 def needs_roles(row: Row | None) -> bool:
@@ -21,7 +21,7 @@ def needs_roles(row: Row | None) -> bool:
 
 
 def confirm_roles(
-    sitting: Sitting, lane: Lane, parent: QWidget, then: Callable[[], object]
+    sitting: ReviewState, lane: JobRunner, parent: QWidget, then: Callable[[], object]
 ) -> None:
     """Ask about the chosen case, remember the answer for its protocol, and call `then`."""
     assert sitting.key is not None

@@ -10,7 +10,7 @@ from napari_pbnn.review.corrections import Corrections
 from napari_pbnn.review.opened import Opened
 from napari_pbnn.viewer.controller import Controller
 from napari_pbnn.viewer.review.overlays import CORRECTIONS, LOOKS
-from napari_pbnn.viewer.review.sitting import Sitting
+from napari_pbnn.viewer.review.state import ReviewState
 from napari_pbnn.viewer.review.strokes import ADD, LOOK, RULER, Stroke
 
 Change = tuple[Corrections, Corrections]
@@ -24,7 +24,7 @@ _RULINGS = {
 
 
 class Editing:
-    def __init__(self, sitting: Sitting, controller: Controller) -> None:
+    def __init__(self, sitting: ReviewState, controller: Controller) -> None:
         self._sitting, self._controller = sitting, controller
         self._done: dict[str | None, list[Change]] = defaultdict(list)
         self._undone: dict[str | None, list[Change]] = defaultdict(list)

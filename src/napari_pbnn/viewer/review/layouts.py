@@ -1,6 +1,6 @@
 """The reading layouts."""
 
-from napari_pbnn.cases.case import SEQUENCE_LABELS, Case
+from napari_pbnn.data.case import SEQUENCE_LABELS, Case
 from napari_pbnn.viewer.layout import Layout, Pane
 from napari_pbnn.viewer.review.overlays import CORRECTIONS, DOUBT
 

@@ -4,14 +4,14 @@ import numpy as np
 from qtpy.QtCore import QPointF, QRectF, Qt
 from qtpy.QtGui import QColor, QFont, QLinearGradient, QPainter
 
-from napari_pbnn.results.planes import PLANES
+from napari_pbnn.plotting.planes import PLANES
 from napari_pbnn.viewer.camera import Camera
-from napari_pbnn.viewer.glass import View, pen
+from napari_pbnn.viewer.canvas_overlay import View, pen
 from napari_pbnn.viewer.looks import fading_in
 from napari_pbnn.viewer.overlays import AMBER, PREDICTED, TRUE, Overlay
 from napari_pbnn.viewer.review import layouts, overlays
 from napari_pbnn.viewer.review.confirming import needs_roles
-from napari_pbnn.viewer.review.sitting import Sitting
+from napari_pbnn.viewer.review.state import ReviewState
 from napari_pbnn.viewer.state import State
 
 _A = Qt.AlignmentFlag
@@ -50,7 +50,7 @@ def write(
 
 
 class Lettering:
-    def __init__(self, sitting: Sitting, state: State, camera: Camera) -> None:
+    def __init__(self, sitting: ReviewState, state: State, camera: Camera) -> None:
         self._sitting, self._state, self._camera = sitting, state, camera
 
     def draw(self, painter: QPainter, view: View, *, first: bool, last: bool) -> None:
@@ -114,7 +114,7 @@ class Lettering:
             write(painter, box.bottomLeft() - QPointF(0, up * (_LINE - 2)), text, colour, size=8)
 
 
-def banner(sitting: Sitting, state: State) -> str:
+def banner(sitting: ReviewState, state: State) -> str:
     """What stops the picture from being the final one."""
     if (opened := sitting.opened) is None:
         return ""
@@ -127,7 +127,7 @@ def banner(sitting: Sitting, state: State) -> str:
     return " · ".join(filter(None, flags))
 
 
-def veil_text(sitting: Sitting) -> str:
+def veil_text(sitting: ReviewState) -> str:
     """Why there is no picture."""
     if (row := sitting.row) is None:
         return "Looking for finished results…" if sitting.listed else "No case is listed."

@@ -5,13 +5,13 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
 
-from napari_pbnn.cohort.deferred import sampler_for
 from napari_pbnn.errors import PbnnError
+from napari_pbnn.evaluation.deferred import sampler_for
 from napari_pbnn.review.queue import Queue, Update
 from napari_pbnn.review.session import Review
 from napari_pbnn.review.worklist import filtered
-from napari_pbnn.viewer.jobs import Lane, Steps, once
-from napari_pbnn.viewer.review.sitting import Sitting
+from napari_pbnn.viewer.jobs import JobRunner, Steps, once
+from napari_pbnn.viewer.review.state import ReviewState
 
 _TELLING_FILTERS = ("needs review",)
 _PATIENCE_S = {True: 15.0, False: 1.0}  # by whether the cache had the last case
@@ -22,14 +22,18 @@ class Listing:
 
     def __init__(
         self,
-        sitting: Sitting,
+        sitting: ReviewState,
         device: str,
         changed: Callable[[str], object],
         replaced: Callable[[str], object],
     ) -> None:
         self._sitting, self._device = sitting, device
         self._changed, self._replaced = changed, replaced
-        self.lanes = self.working, self.scanning, self.gathering = Lane(), Lane(), Lane()
+        self.lanes = self.working, self.scanning, self.gathering = (
+            JobRunner(),
+            JobRunner(),
+            JobRunner(),
+        )
         self._again = False
         self.begin()
         sitting.watch(self._on_edit, "edits")

@@ -9,11 +9,11 @@ from qtpy.QtCore import QLineF, QPointF, QRectF, QSizeF, Qt
 from qtpy.QtGui import QColor, QPainter, QPainterPath, QPen, QPolygonF, QTransform
 from skimage.measure import find_contours
 
-from napari_pbnn.viewer.glass import View, pen
+from napari_pbnn.viewer.canvas_overlay import View, pen
 from napari_pbnn.viewer.overlays import PREDICTED, TRUE
 from napari_pbnn.viewer.review.lettering import write
 from napari_pbnn.viewer.review.overlays import ADDED, CORRECTIONS, REMOVED
-from napari_pbnn.viewer.review.sitting import Sitting
+from napari_pbnn.viewer.review.state import ReviewState
 from napari_pbnn.viewer.review.strokes import ADD, REMOVE, RULER, Stroke
 from napari_pbnn.viewer.state import State
 
@@ -22,7 +22,7 @@ _BRUSHES = {ADD: ADDED, REMOVE: REMOVED}
 
 
 class Marks:
-    def __init__(self, sitting: Sitting, state: State) -> None:
+    def __init__(self, sitting: ReviewState, state: State) -> None:
         self._sitting, self._state = sitting, state
         self._outlines: dict[str, tuple[Any, QPainterPath]] = {}
 

@@ -1,14 +1,14 @@
 """What is saved without being asked for: the time spent on a case, and the comment so far."""
 
 from napari_pbnn.viewer.jobs import soon
-from napari_pbnn.viewer.review.sitting import Sitting
+from napari_pbnn.viewer.review.state import ReviewState
 from napari_pbnn.viewer.review.stopwatch import Stopwatch
 
 _TYPING_PAUSE_MS = 400
 
 
 class Notes:
-    def __init__(self, sitting: Sitting) -> None:
+    def __init__(self, sitting: ReviewState) -> None:
         self._sitting, self._typed = sitting, False
         self.stopwatch = Stopwatch()
         self._typing = soon(sitting.guarded(self._save_comment), ms=_TYPING_PAUSE_MS)

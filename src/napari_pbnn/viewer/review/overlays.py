@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from napari_pbnn.analysis.overlap import discrepancy
+from napari_pbnn.metrics.overlap import discrepancy
 from napari_pbnn.review.opened import Opened
 from napari_pbnn.viewer.maps import Maps
 from napari_pbnn.viewer.overlays import OVERLAYS, Overlay

@@ -7,10 +7,10 @@ from napari import Viewer
 from qtpy.QtCore import QEvent, QObject, QPointF, Qt
 from qtpy.QtGui import QMouseEvent, QWheelEvent
 
-from napari_pbnn.viewer.glass import Glass, View
+from napari_pbnn.viewer.canvas_overlay import CanvasOverlay, View
 from napari_pbnn.viewer.review.editing import Editing
-from napari_pbnn.viewer.review.looking import Looking
-from napari_pbnn.viewer.review.sitting import Sitting
+from napari_pbnn.viewer.review.navigation import Navigation
+from napari_pbnn.viewer.review.state import ReviewState
 from napari_pbnn.viewer.review.strokes import ADD, LOOK, REMOVE, Stroke
 
 _NOTCH = 120  # Qt's eighths of a degree
@@ -41,7 +41,12 @@ class Pointer(QObject):
     """
 
     def __init__(
-        self, viewer: Viewer, glass: Glass, sitting: Sitting, looking: Looking, editing: Editing
+        self,
+        viewer: Viewer,
+        glass: CanvasOverlay,
+        sitting: ReviewState,
+        looking: Navigation,
+        editing: Editing,
     ) -> None:
         super().__init__(glass.canvas)
         self._viewer, self._glass, self._sitting = viewer, glass, sitting

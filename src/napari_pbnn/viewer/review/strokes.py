@@ -9,8 +9,8 @@ from nibabel.affines import apply_affine
 from numpy.typing import ArrayLike, NDArray
 from scipy import ndimage
 
-from napari_pbnn.cases.grid import Grid
-from napari_pbnn.results.planes import PLANES
+from napari_pbnn.data.grid import Grid
+from napari_pbnn.plotting.planes import PLANES
 
 LOOK, ADD, REMOVE, RULER = "look", "add", "remove", "ruler"
 """The tools."""

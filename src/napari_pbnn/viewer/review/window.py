@@ -9,8 +9,8 @@ from qtpy.QtGui import QPainter
 
 from napari_pbnn.review.session import Review
 from napari_pbnn.viewer.camera import Camera
+from napari_pbnn.viewer.canvas_overlay import CanvasOverlay, View
 from napari_pbnn.viewer.controller import Controller
-from napari_pbnn.viewer.glass import Glass, View
 from napari_pbnn.viewer.layers import Layers
 from napari_pbnn.viewer.old_grids import release_old_grids
 from napari_pbnn.viewer.own_context import keep_to_own_context
@@ -18,12 +18,12 @@ from napari_pbnn.viewer.review import lettering
 from napari_pbnn.viewer.review.bindings import bindings
 from napari_pbnn.viewer.review.chrome import Chrome
 from napari_pbnn.viewer.review.confirming import confirm_roles, needs_roles
-from napari_pbnn.viewer.review.desk import Desk
+from napari_pbnn.viewer.review.controller import ReviewController
 from napari_pbnn.viewer.review.editing import Editing
 from napari_pbnn.viewer.review.keys import Keyboard
 from napari_pbnn.viewer.review.layouts import FIGURE
-from napari_pbnn.viewer.review.looking import Looking
 from napari_pbnn.viewer.review.marks import Marks
+from napari_pbnn.viewer.review.navigation import Navigation
 from napari_pbnn.viewer.review.panels.case import CasePanel
 from napari_pbnn.viewer.review.panels.findings import FindingsPanel
 from napari_pbnn.viewer.review.panels.help import show_keys
@@ -34,7 +34,7 @@ from napari_pbnn.viewer.review.panels.toolbar import Toolbar
 from napari_pbnn.viewer.review.panels.verdict import VerdictPanel
 from napari_pbnn.viewer.review.panels.worklist import WorklistPanel
 from napari_pbnn.viewer.review.pointer import Pointer
-from napari_pbnn.viewer.review.sitting import Sitting
+from napari_pbnn.viewer.review.state import ReviewState
 from napari_pbnn.viewer.review.strokes import LOOK
 from napari_pbnn.viewer.state import State
 from napari_pbnn.viewer.widgets.ending import end_with
@@ -53,15 +53,15 @@ class ReviewWindow(QObject):
         title = f"Review of {review.folder.name}"
         self.viewer = viewer = napari.Viewer(title=title, show=False, show_welcome_screen=False)
         viewer.canvas.background_color_override = "black"
-        self.sitting = sitting = Sitting(review)
+        self.sitting = sitting = ReviewState(review)
         self.state = state = State()
         controller = Controller(state)
         self.layers = Layers(viewer, controller, captioned=False)
         self.camera = Camera(viewer, controller)
         self.camera.margin = (44, 40)
-        self.looking = Looking(sitting, state, self.layers, self.camera)
+        self.looking = Navigation(sitting, state, self.layers, self.camera)
         self.editing = Editing(sitting, controller)
-        self.desk = Desk(sitting, self.looking, self.editing, device)
+        self.desk = ReviewController(sitting, self.looking, self.editing, device)
 
         self.worklist = WorklistPanel(sitting, self.desk)
         self.case = CasePanel(sitting, self.desk, self.bring_up_to_date)
@@ -75,7 +75,7 @@ class ReviewWindow(QObject):
 
         self._marks = Marks(sitting, state)
         self._lettering = lettering.Lettering(sitting, state, self.camera)
-        self.glass = Glass(viewer, window, self.camera, self.layers, self._draw)
+        self.glass = CanvasOverlay(viewer, window, self.camera, self.layers, self._draw)
         release_old_grids(self.glass.canvas)
         keep_to_own_context(self.glass.canvas)
         self.pointer = Pointer(viewer, self.glass, sitting, self.looking, self.editing)

@@ -12,7 +12,7 @@ from napari import Viewer
 from napari.utils.theme import get_theme
 from qtpy.QtCore import QSize, Qt
 
-from napari_pbnn.results.figure import STYLING
+from napari_pbnn.plotting.figure import STYLING
 from napari_pbnn.viewer.jobs import soon
 from napari_pbnn.viewer.widgets.parts import tooltip
 

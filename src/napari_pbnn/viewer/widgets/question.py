@@ -14,7 +14,7 @@ from qtpy.QtWidgets import (
     QWidget,
 )
 
-from napari_pbnn.viewer.jobs import Lane
+from napari_pbnn.viewer.jobs import JobRunner
 
 Answer = TypeVar("Answer")
 
@@ -42,9 +42,9 @@ def confirm(parent: QWidget, title: str, text: str) -> bool:
 
 
 @cache
-def _lane(kind: str) -> Lane:
+def _lane(kind: str) -> JobRunner:
     """One lane for each kind of dialog. It outlives them, as a cancelled worker still reports."""
-    return Lane()
+    return JobRunner()
 
 
 class Question(QDialog, Generic[Answer]):

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 from napari_pbnn.errors import PbnnError
-from napari_pbnn.viewer.jobs import Job, Lane, Progress
+from napari_pbnn.viewer.jobs import Job, JobRunner, Progress
 from napari_pbnn.viewer.widgets.parts import Column, Text, button
 from napari_pbnn.viewer.widgets.progress import ThinBar, describe
 
@@ -15,7 +15,7 @@ class Work(Column):
     def __init__(self, *, quiet: bool = False) -> None:
         """`quiet` work is over so soon that showing it would only make the dock jump."""
         super().__init__()
-        self.lane, self._quiet = Lane(), quiet
+        self.lane, self._quiet = JobRunner(), quiet
         self._stopped: Callable[[], object] | None = None
         self.bar, self.status, self.error = ThinBar(), Text("small"), Text("error")
         self.cancel = button("Cancel", "Stop this work.", self._cancel)

@@ -8,12 +8,12 @@ import numpy as np
 from qtpy.QtCore import QSignalBlocker
 from qtpy.QtWidgets import QFileDialog
 
-from napari_pbnn.cohort.browsing import Scoreboard, evaluation_folder, read_evaluation
-from napari_pbnn.cohort.catalogue import CASE_DOUBTS, METRICS
+from napari_pbnn.evaluation.catalogue import CASE_DOUBTS, METRICS
+from napari_pbnn.evaluation.scoreboard import Scoreboard, evaluation_folder, read_evaluation
 from napari_pbnn.viewer.errors import charts
-from napari_pbnn.viewer.errors.bench import Bench
-from napari_pbnn.viewer.errors.knowing import Knowing
+from napari_pbnn.viewer.errors.outcomes import OutcomeView
 from napari_pbnn.viewer.errors.pages.page import Page
+from napari_pbnn.viewer.errors.state import AnalysisState
 from napari_pbnn.viewer.jobs import once
 from napari_pbnn.viewer.widgets.parts import button, choice
 from napari_pbnn.viewer.widgets.plot import Plot
@@ -27,7 +27,7 @@ class CohortPage(Page):
     title = "Cohort"
     tip = "The output of evaluate. A click opens that case at its worst error."
 
-    def __init__(self, bench: Bench, knowing: Knowing) -> None:
+    def __init__(self, bench: AnalysisState, knowing: OutcomeView) -> None:
         super().__init__(bench, knowing)
         self.boards: list[Scoreboard] = []
         self._opened: tuple[Scoreboard, str] | None = None

@@ -5,22 +5,22 @@ from pathlib import Path
 
 from qtpy.QtWidgets import QFileDialog, QLabel
 
-from napari_pbnn.analysis.outcomes import Outcome
-from napari_pbnn.cases.case import Case
+from napari_pbnn.data.case import Case
 from napari_pbnn.errors import PbnnError
+from napari_pbnn.metrics.outcomes import Outcome
 from napari_pbnn.models.card import read_card
 from napari_pbnn.models.shipped import find_model, shipped_models
-from napari_pbnn.results.comparison import Comparison, cautions_of, compare, maker_of
-from napari_pbnn.results.diagnosis import split_of
-from napari_pbnn.results.folder import is_result, open_result
-from napari_pbnn.results.importing import Predictions
-from napari_pbnn.results.result import Result
-from napari_pbnn.results.settings import MAX_SAMPLES, Settings
+from napari_pbnn.runs.comparison import Comparison, cautions_of, compare, maker_of
+from napari_pbnn.runs.diagnosis import split_of
+from napari_pbnn.runs.folder import is_result, open_result
+from napari_pbnn.runs.imported import Predictions
+from napari_pbnn.runs.result import Result
+from napari_pbnn.runs.settings import MAX_SAMPLES, Settings
 from napari_pbnn.viewer import tasks
 from napari_pbnn.viewer.errors import overlays
-from napari_pbnn.viewer.errors.bench import Bench
-from napari_pbnn.viewer.errors.knowing import TRUE_OUTLINE, Knowing
+from napari_pbnn.viewer.errors.outcomes import TRUE_OUTLINE, OutcomeView
 from napari_pbnn.viewer.errors.pages.page import Page
+from napari_pbnn.viewer.errors.state import AnalysisState
 from napari_pbnn.viewer.jobs import Steps, once
 from napari_pbnn.viewer.layout import Layout, Pane
 from napari_pbnn.viewer.overlays import PREDICTED
@@ -39,7 +39,7 @@ class ComparePage(Page):
     title = "Compare"
     tip = "Another model or method on this case, side by side, with their disagreement."
 
-    def __init__(self, bench: Bench, knowing: Knowing) -> None:
+    def __init__(self, bench: AnalysisState, knowing: OutcomeView) -> None:
         super().__init__(bench, knowing)
         self.second: Result | None = None
         self.comparison: Comparison | None = None

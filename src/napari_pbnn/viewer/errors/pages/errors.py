@@ -2,12 +2,12 @@
 
 from qtpy.QtWidgets import QGridLayout, QLabel
 
-from napari_pbnn.analysis.error_regions import LEAST_VOXELS, ErrorRegion
-from napari_pbnn.analysis.outcomes import Outcome
-from napari_pbnn.viewer.errors.bench import Bench
-from napari_pbnn.viewer.errors.knowing import Knowing
+from napari_pbnn.metrics.error_regions import LEAST_VOXELS, ErrorRegion
+from napari_pbnn.metrics.outcomes import Outcome
+from napari_pbnn.viewer.errors.outcomes import OutcomeView
 from napari_pbnn.viewer.errors.overlays import OUTCOME_COLOURS
 from napari_pbnn.viewer.errors.pages.page import Page
+from napari_pbnn.viewer.errors.state import AnalysisState
 from napari_pbnn.viewer.errors.tagging import Tagging
 from napari_pbnn.viewer.widgets.parts import Text, millilitres, swatch
 from napari_pbnn.viewer.widgets.table import Cell, Table, figure, words
@@ -32,7 +32,7 @@ class ErrorsPage(Page):
     title = "Errors"
     tip = "Did it know? Where the prediction is wrong, and whether it was in doubt there."
 
-    def __init__(self, bench: Bench, knowing: Knowing) -> None:
+    def __init__(self, bench: AnalysisState, knowing: OutcomeView) -> None:
         super().__init__(bench, knowing)
         grid = QGridLayout()
         grid.setSpacing(3)

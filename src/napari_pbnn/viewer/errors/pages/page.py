@@ -1,7 +1,7 @@
 """What every tab has."""
 
-from napari_pbnn.viewer.errors.bench import Bench
-from napari_pbnn.viewer.errors.knowing import Knowing
+from napari_pbnn.viewer.errors.outcomes import OutcomeView
+from napari_pbnn.viewer.errors.state import AnalysisState
 from napari_pbnn.viewer.layout import Layout
 from napari_pbnn.viewer.widgets.parts import Column, Text
 from napari_pbnn.viewer.widgets.work import Work
@@ -18,7 +18,7 @@ class Page(Column):
 
     title = tip = ""
 
-    def __init__(self, bench: Bench, knowing: Knowing) -> None:
+    def __init__(self, bench: AnalysisState, knowing: OutcomeView) -> None:
         super().__init__(spacing=4)
         self.bench, self.knowing = bench, knowing
         self.in_front = False

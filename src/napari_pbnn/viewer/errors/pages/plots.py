@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from napari_pbnn.results import curves
-from napari_pbnn.results.result import Result
+from napari_pbnn.runs import curves
+from napari_pbnn.runs.result import Result
 from napari_pbnn.viewer.errors import charts
-from napari_pbnn.viewer.errors.bench import Bench
-from napari_pbnn.viewer.errors.knowing import Knowing
+from napari_pbnn.viewer.errors.outcomes import OutcomeView
 from napari_pbnn.viewer.errors.pages.page import Page
+from napari_pbnn.viewer.errors.state import AnalysisState
 from napari_pbnn.viewer.jobs import Steps, soon
 from napari_pbnn.viewer.widgets.parts import Column, scroller
 from napari_pbnn.viewer.widgets.plot import Draw, Plot
@@ -37,7 +37,7 @@ class PlotsPage(Page):
     title = "Plots"
     tip = "Uncertainty by outcome, Dice by threshold, reliability, referral and convergence."
 
-    def __init__(self, bench: Bench, knowing: Knowing) -> None:
+    def __init__(self, bench: AnalysisState, knowing: OutcomeView) -> None:
         super().__init__(bench, knowing)
         dragged = {
             "sweep": partial(_set, bench.controller.set_threshold, HIGHEST),

@@ -11,14 +11,14 @@ from qtpy.QtCore import Qt, QTimer
 from qtpy.QtWidgets import QDialog, QSlider
 from scipy import ndimage
 
-from napari_pbnn.analysis.overlap import overlap
-from napari_pbnn.results import curves
-from napari_pbnn.results.importing import folds_on
-from napari_pbnn.results.result import Result
+from napari_pbnn.metrics.overlap import overlap
+from napari_pbnn.runs import curves
+from napari_pbnn.runs.imported import folds_on
+from napari_pbnn.runs.result import Result
 from napari_pbnn.viewer.errors import charts, overlays
-from napari_pbnn.viewer.errors.bench import Bench
-from napari_pbnn.viewer.errors.knowing import TRUE_OUTLINE, Knowing
+from napari_pbnn.viewer.errors.outcomes import TRUE_OUTLINE, OutcomeView
 from napari_pbnn.viewer.errors.pages.page import Page
+from napari_pbnn.viewer.errors.state import AnalysisState
 from napari_pbnn.viewer.jobs import Steps, soon
 from napari_pbnn.viewer.layout import Layout, Pane
 from napari_pbnn.viewer.widgets.parts import Text, button, column, tooltip
@@ -47,7 +47,7 @@ class SamplesPage(Page):
     title = "Samples"
     tip = "Step through single samples, click a voxel for its histogram, see the network's input."
 
-    def __init__(self, bench: Bench, knowing: Knowing) -> None:
+    def __init__(self, bench: AnalysisState, knowing: OutcomeView) -> None:
         super().__init__(bench, knowing)
         self.replayed: Replayed | None = None
         self.voxel: tuple[int, ...] | None = None

@@ -8,14 +8,14 @@ import numpy as np
 from numpy.typing import NDArray
 from qtpy.QtWidgets import QFileDialog, QLabel
 
-from napari_pbnn.cases.roles import SEQUENCE_LABELS
-from napari_pbnn.results.explanation import Explanation, other_method
-from napari_pbnn.results.result import Result
+from napari_pbnn.data.sequences import SEQUENCE_LABELS
+from napari_pbnn.runs.explanation import Explanation, other_method
+from napari_pbnn.runs.result import Result
 from napari_pbnn.viewer.errors import charts, overlays
-from napari_pbnn.viewer.errors.bench import Bench
-from napari_pbnn.viewer.errors.knowing import Knowing
+from napari_pbnn.viewer.errors.outcomes import OutcomeView
 from napari_pbnn.viewer.errors.pages.page import Page
 from napari_pbnn.viewer.errors.regions import REGION, RegionChoice
+from napari_pbnn.viewer.errors.state import AnalysisState
 from napari_pbnn.viewer.jobs import Steps, once
 from napari_pbnn.viewer.layout import Layout, Pane
 from napari_pbnn.viewer.naming import new_folder
@@ -30,7 +30,7 @@ class WhyPage(Page):
     title = "Why?"
     tip = "How much each sequence contributes to a region's uncertainty and prediction."
 
-    def __init__(self, bench: Bench, knowing: Knowing) -> None:
+    def __init__(self, bench: AnalysisState, knowing: OutcomeView) -> None:
         super().__init__(bench, knowing)
         self.explanation: Explanation | None = None
         self._of: Result | None = None

@@ -5,20 +5,20 @@ from collections.abc import Callable
 from qtpy.QtCore import QSignalBlocker, Qt
 from qtpy.QtWidgets import QLabel, QSlider
 
-from napari_pbnn.results.notices import VOLUME_OF
 from napari_pbnn.review import wording
 from napari_pbnn.review.verdicts import provenance
+from napari_pbnn.runs.notices import VOLUME_OF
 from napari_pbnn.viewer.naming import title_of
 from napari_pbnn.viewer.review.confirming import needs_roles
-from napari_pbnn.viewer.review.desk import THRESHOLD_STEP, Desk
+from napari_pbnn.viewer.review.controller import THRESHOLD_STEP, ReviewController
 from napari_pbnn.viewer.review.panels.controls import action
-from napari_pbnn.viewer.review.sitting import Sitting
+from napari_pbnn.viewer.review.state import ReviewState
 from napari_pbnn.viewer.widgets.parts import Column, Text, tooltip
 
 
 class CasePanel(Column):
     def __init__(
-        self, sitting: Sitting, desk: Desk, bring_up_to_date: Callable[[], object]
+        self, sitting: ReviewState, desk: ReviewController, bring_up_to_date: Callable[[], object]
     ) -> None:
         super().__init__()
         self._sitting = sitting

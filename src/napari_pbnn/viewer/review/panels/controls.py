@@ -12,14 +12,14 @@ from qtpy.QtWidgets import (
     QWidget,
 )
 
-from napari_pbnn.viewer.review.sitting import Sitting
+from napari_pbnn.viewer.review.state import ReviewState
 from napari_pbnn.viewer.widgets.parts import CHOSEN, button
 
 ROW_HEIGHT = 19
 
 
 def action(
-    sitting: Sitting, label: str, tip: str, act: Callable[[], object], *, lit: bool = False
+    sitting: ReviewState, label: str, tip: str, act: Callable[[], object], *, lit: bool = False
 ) -> QPushButton:
     """A button that acts as a key does. The state alone lights one that is `lit`."""
     made = button(label, tip, lambda: sitting.perform(act))

@@ -6,9 +6,9 @@ from qtpy.QtCore import Qt
 from qtpy.QtWidgets import QTableWidget, QTableWidgetItem
 
 from napari_pbnn.viewer.review.editing import Editing
-from napari_pbnn.viewer.review.looking import Looking
+from napari_pbnn.viewer.review.navigation import Navigation
 from napari_pbnn.viewer.review.panels.controls import ROW_HEIGHT, action, set_up_table
-from napari_pbnn.viewer.review.sitting import Sitting
+from napari_pbnn.viewer.review.state import ReviewState
 from napari_pbnn.viewer.review.strokes import ADD, REMOVE, RULER
 from napari_pbnn.viewer.widgets.parts import Column, Text, tooltip
 
@@ -17,7 +17,7 @@ _RULED = {None: "", "accepted": "kept", "added": "included", "removed": "exclude
 
 
 class FindingsPanel(Column):
-    def __init__(self, sitting: Sitting, looking: Looking, editing: Editing) -> None:
+    def __init__(self, sitting: ReviewState, looking: Navigation, editing: Editing) -> None:
         super().__init__()
         self._sitting = sitting
         self.table = QTableWidget(0, len(_COLUMNS))

@@ -7,19 +7,21 @@ from pathlib import Path
 
 from qtpy.QtWidgets import QApplication, QFileDialog
 
-from napari_pbnn.viewer.jobs import Lane, once
-from napari_pbnn.viewer.review.desk import Desk
+from napari_pbnn.viewer.jobs import JobRunner, once
+from napari_pbnn.viewer.review.controller import ReviewController
 from napari_pbnn.viewer.review.panels.controls import action
 from napari_pbnn.viewer.review.panels.history import show_history
-from napari_pbnn.viewer.review.sitting import Sitting
+from napari_pbnn.viewer.review.state import ReviewState
 from napari_pbnn.viewer.widgets.parts import Column, Menu
 
 
 class OutputPanel(Column):
-    def __init__(self, sitting: Sitting, desk: Desk, show_help: Callable[[], object]) -> None:
+    def __init__(
+        self, sitting: ReviewState, desk: ReviewController, show_help: Callable[[], object]
+    ) -> None:
         super().__init__()
         self._sitting, self._desk = sitting, desk
-        self._lane, self._folder = Lane(), Path.home()
+        self._lane, self._folder = JobRunner(), Path.home()
         make = partial(action, sitting)
         self.copy = make("Copy summary", "This case as text. Ctrl+C.", self.copy_summary)
         self.export = make("Export…", "Reports, a table or the masks. Ctrl+E.", self.offer_exports)

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 from qtpy.QtWidgets import QWidget
 
-from napari_pbnn.results import notices
+from napari_pbnn.runs import notices
 from napari_pbnn.viewer.review.panels.controls import leave_keys_alone
-from napari_pbnn.viewer.review.sitting import Sitting
+from napari_pbnn.viewer.review.state import ReviewState
 from napari_pbnn.viewer.widgets.parts import Column, Text, scroller
 
 _WIDTH = 364
@@ -16,7 +16,7 @@ class ReadingDock(Column):
     """What is `fixed` keeps its place at the foot, however much there is to say of a case."""
 
     def __init__(
-        self, sitting: Sitting, scrolling: Sequence[QWidget], fixed: Sequence[QWidget]
+        self, sitting: ReviewState, scrolling: Sequence[QWidget], fixed: Sequence[QWidget]
     ) -> None:
         super().__init__()
         self.error, self.notice = Text("error"), Text("good")

@@ -9,12 +9,12 @@ from qtpy.QtGui import QColor, QPainter
 from qtpy.QtWidgets import QWidget
 
 from napari_pbnn.viewer.camera import ENDS
-from napari_pbnn.viewer.glass import pen
+from napari_pbnn.viewer.canvas_overlay import pen
 from napari_pbnn.viewer.overlays import MISSED, PREDICTED
 from napari_pbnn.viewer.review.lettering import write
-from napari_pbnn.viewer.review.looking import Looking
+from napari_pbnn.viewer.review.navigation import Navigation
 from napari_pbnn.viewer.review.pointer import Wheel
-from napari_pbnn.viewer.review.sitting import Sitting
+from napari_pbnn.viewer.review.state import ReviewState
 from napari_pbnn.viewer.widgets.parts import tooltip
 
 _COLOURS = {"tumour": PREDICTED, "doubt": "#e56bd0", "error": MISSED}
@@ -23,7 +23,7 @@ _LABELS, _HEAD, _HEIGHT = 56, 15, 66  # pixels
 
 
 class SliceStrip(QWidget):
-    def __init__(self, sitting: Sitting, looking: Looking) -> None:
+    def __init__(self, sitting: ReviewState, looking: Navigation) -> None:
         super().__init__()
         self._sitting, self._looking, self._camera = sitting, looking, looking.camera
         self._wheel = Wheel()

@@ -2,19 +2,19 @@
 
 from functools import partial
 
-from napari_pbnn.cases.case import SEQUENCE_LABELS
-from napari_pbnn.results.planes import PLANES
+from napari_pbnn.data.case import SEQUENCE_LABELS
+from napari_pbnn.plotting.planes import PLANES
 from napari_pbnn.viewer.review.layouts import FIGURE, FOUR, LAYOUTS
-from napari_pbnn.viewer.review.looking import Looking
+from napari_pbnn.viewer.review.navigation import Navigation
 from napari_pbnn.viewer.review.panels.controls import action
-from napari_pbnn.viewer.review.sitting import Sitting
+from napari_pbnn.viewer.review.state import ReviewState
 from napari_pbnn.viewer.widgets.parts import Column
 
 _SHORT = {**SEQUENCE_LABELS, FOUR: "Four", FIGURE: "Figure"}
 
 
 class Toolbar(Column):
-    def __init__(self, sitting: Sitting, looking: Looking) -> None:
+    def __init__(self, sitting: ReviewState, looking: Navigation) -> None:
         super().__init__()
         self._sitting, self._looking = sitting, looking
         lit = partial(action, sitting, lit=True)

@@ -7,14 +7,16 @@ from qtpy.QtWidgets import QLineEdit
 
 from napari_pbnn.review import wording
 from napari_pbnn.review.verdicts import CHOICES, WITHOUT_RESULT, provenance
-from napari_pbnn.viewer.review.desk import Desk
+from napari_pbnn.viewer.review.controller import ReviewController
 from napari_pbnn.viewer.review.panels.controls import action
-from napari_pbnn.viewer.review.sitting import Sitting
+from napari_pbnn.viewer.review.state import ReviewState
 from napari_pbnn.viewer.widgets.parts import Column, Text, tooltip
 
 
 class VerdictPanel(Column):
-    def __init__(self, sitting: Sitting, desk: Desk, judge: Callable[[str], object]) -> None:
+    def __init__(
+        self, sitting: ReviewState, desk: ReviewController, judge: Callable[[str], object]
+    ) -> None:
         super().__init__()
         self._sitting = sitting
         self.given = Text("small")

@@ -8,11 +8,11 @@ from qtpy.QtWidgets import QComboBox, QLineEdit, QSizePolicy, QTableView
 
 from napari_pbnn.review.queue import Update
 from napari_pbnn.review.worklist import FILTERS
-from napari_pbnn.viewer.review.desk import Desk
+from napari_pbnn.viewer.review.controller import ReviewController
 from napari_pbnn.viewer.review.panels.controls import action, leave_keys_alone, set_up_table
 from napari_pbnn.viewer.review.panels.reader import ReaderDialog
 from napari_pbnn.viewer.review.panels.rows import COLUMNS, Rows
-from napari_pbnn.viewer.review.sitting import Sitting
+from napari_pbnn.viewer.review.state import ReviewState
 from napari_pbnn.viewer.widgets.parts import Column, Text, tooltip
 
 _WIDTH = 305
@@ -24,7 +24,7 @@ _SORTS = {
 
 
 class WorklistPanel(Column):
-    def __init__(self, sitting: Sitting, desk: Desk) -> None:
+    def __init__(self, sitting: ReviewState, desk: ReviewController) -> None:
         super().__init__()
         self._sitting, self._desk, listing = sitting, desk, desk.listing
         self.who = Text("strong")

@@ -1,1 +1,0 @@
-"""What follows from the samples: statistics, maps, metrics and calibration."""

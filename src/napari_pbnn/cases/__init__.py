@@ -1,1 +1,0 @@
-"""Scans on disk and in memory: finding, reading, checking and writing them."""

@@ -1,0 +1,1 @@
+"""Checks of the images themselves, which raise warnings about a case."""

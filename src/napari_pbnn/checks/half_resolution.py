@@ -1,0 +1,58 @@
+"""A case at half resolution, which is all that the input checks need."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import ndimage
+
+from napari_pbnn.data.case import Case
+from napari_pbnn.data.grid import nonzero_box
+
+STEP_MM = 2
+
+
+@dataclass(frozen=True, eq=False)
+class Sketch:
+    """Sequences and brain in the brain's box, with voxels of `STEP_MM`."""
+
+    images: Mapping[str, NDArray[np.float32]]
+    brain: NDArray[np.bool_]
+    covered: NDArray[np.bool_]
+
+    @classmethod
+    def of(cls, case: Case) -> "Sketch":
+        """Sketch a case."""
+        return cls.of_arrays(case.sequences, case.brain, case.covered)
+
+    @classmethod
+    def of_arrays(
+        cls,
+        images: Mapping[str, NDArray[np.float32]],
+        brain: NDArray[np.bool_],
+        covered: NDArray[np.bool_],
+    ) -> "Sketch":
+        """Average working arrays over blocks of eight voxels."""
+        box = nonzero_box(brain, margin=2)
+
+        def halve(array: NDArray[np.generic]) -> NDArray[np.float32]:
+            part = array[box].astype(np.float32)
+            for axis in range(3):
+                lines = np.moveaxis(part, axis, 0)
+                part = np.moveaxis(lines[:-1:2] + lines[1::2], 0, axis)
+            return np.ascontiguousarray(part / 8)
+
+        halved = {name: halve(image) for name, image in images.items()}
+        return cls(halved, halve(brain) > 0.5, halve(covered) > 0.5)
+
+    @cached_property
+    def core(self) -> NDArray[np.bool_]:
+        """The brain less its outer 6 mm, where the edge of the mask would outweigh anatomy."""
+        return ndimage.binary_erosion(self.brain & self.covered, iterations=3)
+
+    @cached_property
+    def details(self) -> dict[str, NDArray[np.float32]]:
+        """Each image less its local mean: sulci and vessels, without the coil's shading."""
+        return {name: x - ndimage.uniform_filter(x, 5) for name, x in self.images.items()}

@@ -1,0 +1,1 @@
+"""Plain values: a case, its grids, its sequences and its tumour regions."""

@@ -1,0 +1,180 @@
+"""One patient's scans on the working grid."""
+
+import copy
+import hashlib
+from collections.abc import Mapping
+from dataclasses import KW_ONLY, dataclass, field
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+from scipy import ndimage
+
+from napari_pbnn.data.geometry import Geometry
+from napari_pbnn.data.grid import nonzero_box
+from napari_pbnn.data.origin import Origin
+from napari_pbnn.data.resampling import field_of_view
+from napari_pbnn.data.sequences import SEQUENCE_LABELS, SEQUENCES, check_sequences
+from napari_pbnn.errors import PbnnError
+
+__all__ = ["SEQUENCES", "SEQUENCE_LABELS", "Case", "CaseWarning", "fill_slices"]
+
+_MIDLINE_MM = 5.0
+_NOTABLE_GAP = 0.03  # of the brain
+
+
+@dataclass(frozen=True)
+class CaseWarning:
+    """A doubt about the input. Codes that concern only the truth start with ``truth-``."""
+
+    code: str
+    message: str
+
+
+@dataclass(frozen=True, eq=False)
+class Case:
+    """Named MRI sequences, and optionally the true tumour, on one working grid.
+
+    Attributes
+    ----------
+    sequences
+        (slice, row, column) by name, with a background of exactly 0. One may be absent.
+    truth
+        The whole tumour.
+    truth_labels
+        The integer labels that `truth` was made from.
+    truth_placings
+        While the truth's header conflicts: the whole tumour as it would lie if that of the
+        "images" or of the "truth" were trusted.
+    synthetic
+        Whether this is a phantom.
+    display_id
+        DICOM patient ID and study date. For the screen only: it is never stored or logged.
+    origins
+        By sequence, the file or series that it came from.
+    prepared
+        Whether the sequences were co-registered here, so that `origins` are the raw scans.
+    """
+
+    name: str
+    sequences: Mapping[str, NDArray[np.float32]] = field(repr=False)
+    geometry: Geometry = field(repr=False)
+    truth: NDArray[np.bool_] | None = field(default=None, repr=False)
+    _: KW_ONLY
+    truth_labels: NDArray[np.integer] | None = field(default=None, repr=False)
+    truth_placings: Mapping[str, NDArray[np.bool_]] = field(default_factory=dict, repr=False)
+    warnings: tuple[CaseWarning, ...] = ()
+    synthetic: bool = False
+    display_id: str = field(default="", repr=False)
+    origins: Mapping[str, Origin] = field(default_factory=dict, repr=False)
+    prepared: bool = False
+
+    def __post_init__(self) -> None:
+        if not self.name.strip():
+            raise PbnnError("A case needs a name.")
+        check_sequences(self.sequences)
+        sequences = {}
+        for name in SEQUENCES:
+            if name in self.sequences:
+                image = sequences[name] = np.asarray(self.sequences[name], np.float32)
+                self._check_shape(SEQUENCE_LABELS[name], image)
+                if not np.isfinite(image).all():
+                    raise PbnnError(f"{SEQUENCE_LABELS[name]} holds NaN or infinite values.")
+        object.__setattr__(self, "sequences", sequences)
+        object.__setattr__(self, "warnings", tuple(self.warnings))
+        if self.truth is not None:
+            self._check_shape("The truth", self.truth)
+            if self.truth.dtype != bool:
+                raise PbnnError(f"The truth must be a boolean mask, not {self.truth.dtype}.")
+        if self.truth_labels is not None:
+            self._check_shape("The truth's labels", self.truth_labels)
+        if not self.brain.any():
+            raise PbnnError(
+                f"{self.name} shows no brain: no two sequences have signal in the same place. "
+                "Check that the images are not blank and belong to one examination."
+            )
+
+    def _check_shape(self, what: str, array: NDArray[Any]) -> None:
+        if array.shape != self.geometry.shape:
+            raise PbnnError(
+                f"{what} has the shape {array.shape}, but the case's is {self.geometry.shape}."
+            )
+
+    def renamed(self, name: str, display_id: str = "") -> "Case":
+        """The same case, at once: nothing is copied or checked again."""
+        return self._with(name=name, display_id=display_id)
+
+    def without_truth(self) -> "Case":
+        """The same scans with no trace of their truth, at once."""
+        warnings = tuple(w for w in self.warnings if not w.code.startswith("truth-"))
+        return self._with(truth=None, truth_labels=None, truth_placings={}, warnings=warnings)
+
+    def _with(self, **changes: Any) -> "Case":
+        other = copy.copy(self)
+        vars(other).update(changes)
+        return other
+
+    @property
+    def missing(self) -> tuple[str, ...]:
+        """The sequences that are absent."""
+        return tuple(name for name in SEQUENCES if name not in self.sequences)
+
+    @cached_property
+    def brain(self) -> NDArray[np.bool_]:
+        """Voxels that at least two sequences cover, with holes filled in each axial slice."""
+        votes = np.zeros(self.geometry.shape, np.uint8)
+        for image in self.sequences.values():
+            votes += image != 0
+        return fill_slices(votes >= 2)
+
+    @cached_property
+    def covered(self) -> NDArray[np.bool_]:
+        """Voxels within every sequence's field of view."""
+        covered = np.ones(self.geometry.shape, bool)
+        for grid in {origin.placed for origin in self.origins.values()}:
+            covered &= field_of_view(grid, self.geometry.working)
+        # A scan that was resampled elsewhere shows its field of view only as a block of zeros.
+        box = nonzero_box(self.brain)
+        for image in self.sequences.values():
+            gap = self.brain[box] & (image[box] == 0)
+            if gap.sum() > _NOTABLE_GAP * self.brain[box].sum():
+                covered[box] &= ~ndimage.binary_opening(gap, iterations=2)
+        return covered
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """SHA-256 of the sequences on the working grid, however they were named or stored."""
+        digest = hashlib.sha256()
+        for name, image in self.sequences.items():
+            box = nonzero_box(image)
+            digest.update(f"{name} {image.shape} {[(s.start, s.stop) for s in box]}".encode())
+            digest.update((image[box] + 0).astype("<f4").tobytes())  # adding 0 turns -0 into 0
+        return digest.hexdigest()
+
+    @cached_property
+    def _middle_column(self) -> float:
+        counts = self.brain.sum(axis=(0, 1))
+        return float(np.average(np.arange(counts.size), weights=counts))
+
+    def side(self, voxel: ArrayLike) -> str:
+        """The patient's "left" or "right" for a working voxel, or "midline" within 5 mm of it.
+
+        The midline is taken through the brain's centre, since a header's origin can be anywhere.
+        """
+        leftwards_mm = float(np.asarray(voxel)[2]) - self._middle_column
+        if abs(leftwards_mm) <= _MIDLINE_MM:
+            return "midline"
+        return "left" if leftwards_mm > 0 else "right"
+
+
+def fill_slices(mask: NDArray[np.bool_]) -> NDArray[np.bool_]:
+    """Fill the holes in each slice of a (slice, row, column) mask."""
+    filled = np.zeros(mask.shape, bool)
+    if mask.any():
+        box = nonzero_box(mask)
+        in_plane = np.zeros((3, 3, 3), bool)
+        in_plane[1] = ndimage.generate_binary_structure(2, 1)
+        gaps, _ = ndimage.label(~np.pad(mask[box], ((0, 0), (1, 1), (1, 1))), in_plane)
+        filled[box] = (gaps != gaps[:, :1, :1])[:, 1:-1, 1:-1]
+    return filled

@@ -1,0 +1,86 @@
+"""One image as its file holds it."""
+
+from dataclasses import dataclass
+from math import prod
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from napari_pbnn.data.geometry import Geometry
+from napari_pbnn.data.grid import Grid
+from napari_pbnn.data.limits import MAX_CHANNELS, MAX_FILE_VOXELS, SPACING_MM
+from napari_pbnn.data.origin import SeriesReference
+from napari_pbnn.errors import PbnnError
+
+_BEST_DEFLATE_RATIO = 1032
+
+
+@dataclass(frozen=True, eq=False)
+class Volume:
+    """Stored voxels, scaled as the header says and otherwise untouched.
+
+    Attributes
+    ----------
+    oriented
+        Whether the header gives a position. If not, `geometry` assumes LPS order.
+    forms_disagree
+        Whether a NIfTI header's qform and sform contradict each other.
+    """
+
+    array: NDArray[np.float32]
+    geometry: Geometry
+    label: str = ""
+    oriented: bool = True
+    forms_disagree: bool = False
+    series: SeriesReference | None = None
+
+    @property
+    def grid(self) -> Grid:
+        """Where the stored voxels lie."""
+        return self.geometry.stored
+
+
+def check_shape(label: str, shape: tuple[int, ...]) -> None:
+    """Refuse a header's shape, three axes and then any channels, before memory is spent on it."""
+    size = " x ".join(map(str, shape))
+    if prod(shape) > MAX_FILE_VOXELS:
+        raise PbnnError(
+            f"{label} claims {size} voxels, more than the limit of {MAX_FILE_VOXELS:,}. "
+            "Its header is probably damaged: export it again."
+        )
+    if len(shape) < 3 or min(shape[:3]) < 2 or min(shape) < 1:
+        raise PbnnError(
+            f"{label} has {size} voxels, which is no 3-D scan. Export the whole series."
+        )
+    if prod(shape[3:]) > MAX_CHANNELS:
+        raise PbnnError(
+            f"{label} holds {prod(shape[3:])} volumes, more than the limit of {MAX_CHANNELS}. "
+            "Give the anatomical scans, not a time or diffusion series."
+        )
+
+
+def check_length(file: Path, claimed_bytes: int, deflated: bool) -> None:
+    """Refuse a file that is too short for what its header claims."""
+    if file.stat().st_size * (_BEST_DEFLATE_RATIO if deflated else 1) < claimed_bytes:
+        raise PbnnError(
+            f"{file.name} is truncated: its header promises {claimed_bytes:,} bytes, and it has "
+            f"{file.stat().st_size:,}. Copy or export it again."
+        )
+
+
+def checked_grid(label: str, shape: tuple[int, ...], affine: NDArray[np.float64]) -> Grid:
+    """Make a header's grid, if its voxels could be those of a head scan."""
+    try:
+        grid = Grid((shape[0], shape[1], shape[2]), affine)
+        Geometry(grid)
+    except PbnnError as error:
+        raise PbnnError(f"{label}: {error}") from error
+    low, high = SPACING_MM
+    if grid.spacing_mm.min() < low or grid.spacing_mm.max() > high:
+        size = " x ".join(f"{step:g}" for step in grid.spacing_mm)
+        raise PbnnError(
+            f"{label} claims voxels of {size} mm, outside the limits of {low:g} to {high:g} mm. "
+            "Correct the voxel size or its unit in the header."
+        )
+    return grid

@@ -1,0 +1,52 @@
+"""An evaluation's three files."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+from napari_pbnn.atomic import atomic_file
+from napari_pbnn.evaluation.catalogue import METRICS
+from napari_pbnn.evaluation.report.page import render_page
+from napari_pbnn.evaluation.saved_scores import CSV_FILE, FORMAT_VERSION, JSON_FILE, PAGE_FILE
+from napari_pbnn.io.tables import write_table
+
+_ENTRY_COLUMNS = ("label", "model", "method", "samples", "seed", "exact", "threshold")
+
+
+def write_outputs(summary: dict[str, Any], folder: Path) -> None:
+    """Write the page, the JSON and the CSV of a `summarise`d evaluation."""
+    texts = {
+        PAGE_FILE: render_page(summary),
+        JSON_FILE: json.dumps(summary, indent=1, allow_nan=False) + "\n",
+    }
+    for name, text in texts.items():
+        with atomic_file(folder / name) as partial:
+            partial.write_bytes(text.encode(errors="replace"))
+    write_cases(summary, folder / CSV_FILE)
+
+
+def write_cases(summary: dict[str, Any], file: Path) -> None:
+    """One row for each case and entry."""
+    splits = {
+        f"group: {split['by']}": {
+            c: group["name"] for group in split["groups"] for c in group["cases"]
+        }
+        for split in summary["splits"]
+    }
+    notes = ("seen_in", "warnings", "withheld_because", "format_version")
+    rows = []
+    for model in summary["models"]:
+        reasons = {case: why for why, cases in model["withheld"].items() for case in cases}
+        for case, values in model["per_case"].items():
+            row = [
+                case,
+                *(model[name] for name in _ENTRY_COLUMNS),
+                *(values[name] for name in METRICS),
+                *(groups.get(case) for groups in splits.values()),
+                values["seen_in"],
+                " ".join(values["warnings"]),
+                reasons.get(case),
+                FORMAT_VERSION,
+            ]
+            rows.append(row)
+    write_table(file, ["case", *_ENTRY_COLUMNS, *METRICS, *splits, *notes], rows)

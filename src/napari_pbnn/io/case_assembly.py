@@ -1,0 +1,123 @@
+"""From stored volumes to a checked `Case` on one grid."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from napari_pbnn.checks.input_warnings import input_warnings
+from napari_pbnn.data.case import Case, CaseWarning
+from napari_pbnn.data.geometry import Geometry
+from napari_pbnn.data.grid import Grid
+from napari_pbnn.data.origin import Origin
+from napari_pbnn.data.resampling import resample, resample_image
+from napari_pbnn.data.sequences import ROLE_LABELS, SEQUENCES, spell
+from napari_pbnn.data.volume import Volume
+from napari_pbnn.errors import PbnnError
+from napari_pbnn.io.background import zero_background
+from napari_pbnn.io.labels import AFTER_TREATMENT
+from napari_pbnn.io.options import ReadOptions
+from napari_pbnn.io.truth import with_truth
+
+
+def assemble(
+    name: str,
+    volumes: Mapping[str, Volume],
+    options: ReadOptions,
+    *,
+    warnings: Iterable[CaseWarning] = (),
+    described: Path | None = None,
+    raw_origins: Mapping[str, Origin] | None = None,
+) -> Case:
+    """Clean, resample and check volumes, given by role.
+
+    `raw_origins` are those of a prepared case, and `described` is its ``dataset.json``.
+    """
+    volumes, doubts = settle_headers(volumes, described)
+    scans = {role: volumes[role] for role in SEQUENCES if role in volumes}
+    geometry = (scans.get("flair") or next(iter(scans.values()))).geometry
+    sequences = {
+        role: resample_image(zero_background(scan.array), scan.grid, geometry.working)
+        for role, scan in scans.items()
+    }
+    if "brain_mask" in volumes:
+        inside = brain_mask_on(volumes["brain_mask"], geometry.working)
+        sequences = {role: np.where(inside, image, 0) for role, image in sequences.items()}
+    for role, image in sequences.items():
+        if not image.any() and np.ptp(np.nan_to_num(scans[role].array)) > 0:
+            raise PbnnError(
+                f"In {name}, the headers put {ROLE_LABELS[role]} wholly outside the other scans or "
+                "the brain mask. Check that they are of one examination, or co-register them with "
+                "`napari-pbnn prepare`."
+            )
+    origins = {r: Origin(s.label, s.geometry, s.grid, s.series) for r, s in scans.items()}
+    case = Case(name, sequences, geometry, origins=origins)
+    if "truth" in volumes:
+        case = with_truth(case, volumes["truth"], options, described)
+    if raw_origins:
+        case = replace(case, origins=raw_origins, prepared=True)
+    return replace(case, warnings=(*doubts, *input_warnings(case), *warnings, *case.warnings))
+
+
+def _doubts_of_origin(scans: Mapping[str, Volume], described: Path | None) -> list[CaseWarning]:
+    warnings = []
+    if any(AFTER_TREATMENT.search(scan.label) for scan in scans.values()):
+        message = "By its name this scan is after treatment; the models know only untreated glioma."
+        warnings.append(CaseWarning("post-treatment", message))
+    # Described data sets, the Decathlon's among them, are published with this header.
+    if not described and all(np.array_equal(s.grid.affine, np.eye(4)) for s in scans.values()):
+        message = (
+            "The headers hold the identity matrix, a common placeholder. It is taken as written "
+            "(RAS). If the forehead does not point up, left and right are probably exchanged too."
+        )
+        warnings.append(CaseWarning("no-orientation", message))
+    return warnings
+
+
+def brain_mask_on(mask: Volume, grid: Grid) -> NDArray[np.bool_]:
+    """A user's brain mask on another grid."""
+    inside = resample(mask.array > 0.5 * min(np.nan_to_num(mask.array).max(), 1), mask.grid, grid)
+    if not inside.any():
+        raise PbnnError(
+            f"The brain mask {mask.label} is empty, or its header puts it outside the scans. "
+            "Give one that lies on them with --brain-mask."
+        )
+    return inside
+
+
+def settle_headers(
+    volumes: Mapping[str, Volume], described: Path | None
+) -> tuple[dict[str, Volume], list[CaseWarning]]:
+    """Lend a position to scans whose headers have none, and say what stays in doubt."""
+    settled = dict(volumes)
+    scans = {role: volumes[role] for role in SEQUENCES if role in volumes}
+    lost = []
+    for role, volume in volumes.items():
+        if volume.oriented or role == "truth":
+            continue
+        lenders = [
+            s.grid for s in scans.values() if s.oriented and s.grid.shape == volume.grid.shape
+        ]
+        if lenders and all(grid.matches(lenders[0]) for grid in lenders):
+            settled[role] = replace(
+                volume, geometry=Geometry(lenders[0], volume.geometry.nifti_fields)
+            )
+        elif role in scans:
+            lost.append(role)
+    warnings = []
+    if lost:
+        message = (
+            f"The header of {spell(lost)} gives no orientation, so BraTS's order (LPS) is assumed. "
+            "Left and right may be exchanged: convert the scans again from DICOM to be sure."
+        )
+        warnings.append(CaseWarning("no-orientation", message))
+    if torn := [role for role, scan in scans.items() if scan.forms_disagree]:
+        message = (
+            f"The header of {spell(torn)} gives two different positions (qform and sform). The "
+            "sform is used; other programs may show the scan mirrored or moved. "
+            "Check left and right."
+        )
+        warnings.append(CaseWarning("header-conflict", message))
+    return settled, warnings + _doubts_of_origin({role: settled[role] for role in scans}, described)

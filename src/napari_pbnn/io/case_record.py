@@ -1,0 +1,73 @@
+"""A case as JSON and arrays, for saved results to embed."""
+
+from collections.abc import Mapping
+from dataclasses import asdict
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from napari_pbnn.data.case import SEQUENCES, Case, CaseWarning
+from napari_pbnn.data.geometry import Geometry
+from napari_pbnn.data.grid import nonzero_box
+from napari_pbnn.data.origin import Origin
+from napari_pbnn.errors import PbnnError, refuse_newer
+
+VERSION = 1
+_PLACING = "truth_by_"
+
+
+def case_to_record(case: Case) -> tuple[dict[str, Any], dict[str, NDArray[Any]]]:
+    """Everything but `display_id`, with each array cropped to its non-zero box."""
+    whole = {**case.sequences, "truth": case.truth, "truth_labels": case.truth_labels}
+    whole |= {_PLACING + name: mask for name, mask in case.truth_placings.items()}
+    arrays, corners = {}, {}
+    for name, array in whole.items():
+        if array is not None:
+            box = nonzero_box(array)
+            arrays[name] = np.ascontiguousarray(array[box])
+            corners[name] = [axis.start for axis in box]
+    record = {
+        "version": VERSION,
+        "name": case.name,
+        "geometry": case.geometry.to_json(),
+        "corners": corners,
+        "warnings": [asdict(warning) for warning in case.warnings],
+        "synthetic": case.synthetic,
+        "origins": {name: origin.to_json() for name, origin in case.origins.items()},
+        "prepared": case.prepared,
+    }
+    return record, arrays
+
+
+def case_from_record(record: Mapping[str, Any], arrays: Mapping[str, NDArray[Any]]) -> Case:
+    """The inverse of `case_to_record`."""
+    try:
+        refuse_newer("This case", record["version"], VERSION)
+        geometry = Geometry.from_json(record["geometry"])
+        whole = {}
+        for name, corner in record["corners"].items():
+            part = arrays[name]
+            box = tuple(slice(at, at + size) for at, size in zip(corner, part.shape, strict=True))
+            whole[name] = np.zeros(geometry.shape, part.dtype)
+            whole[name][box] = part
+        return Case(
+            record["name"],
+            {name: whole[name] for name in SEQUENCES if name in whole},
+            geometry,
+            whole.get("truth"),
+            truth_labels=whole.get("truth_labels"),
+            truth_placings={
+                name.removeprefix(_PLACING): mask
+                for name, mask in whole.items()
+                if name.startswith(_PLACING)
+            },
+            warnings=tuple(CaseWarning(**warning) for warning in record["warnings"]),
+            synthetic=record["synthetic"],
+            origins={name: Origin.from_json(each) for name, each in record["origins"].items()},
+            prepared=record["prepared"],
+        )
+    except (KeyError, TypeError, ValueError, AttributeError) as error:
+        raise PbnnError(
+            f"The saved case is damaged ({error!r}). Open the original scans instead."
+        ) from error

@@ -1,0 +1,172 @@
+"""What we need of a DICOM header. Names and birth dates are never taken."""
+
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import pydicom
+from pydicom.multival import MultiValue
+
+from napari_pbnn.io.folders import looks_like_dicom
+
+_MR_IMAGES = ("1.2.840.10008.5.1.4.1.1.4", "1.2.840.10008.5.1.4.1.1.4.1")
+_NO_AGENT = {"", "none", "no", "n", "0", "non", "nil", "keine", "n/a"}
+
+
+class DamagedFile(Exception):
+    """A file begins as DICOM, but its header cannot be used."""
+
+
+@dataclass(frozen=True)
+class Study:
+    """One examination of one patient."""
+
+    uid: str
+    patient_id: str = field(repr=False)
+    date: str = field(compare=False, repr=False)
+
+    @property
+    def display_id(self) -> str:
+        """Patient ID and study date, for the screen only."""
+        date = f"{self.date[:4]}-{self.date[4:6]}-{self.date[6:8]}" if self.date else "no date"
+        return f"ID {self.patient_id or 'unknown'}, {date}"
+
+
+@dataclass(frozen=True)
+class Acquisition:
+    """How a series was measured; times are in ms, and 0 where the header has none."""
+
+    description: str = ""
+    repetition: float = 0
+    echo: float = 0
+    inversion: float = 0
+    technique: tuple[str, ...] = ()  # ScanningSequence: SE, IR, GR, EP
+    image_type: tuple[str, ...] = ()
+    contrast: bool = False
+    scanner: str = ""
+
+
+@dataclass(frozen=True)
+class Frame:
+    """One slice. Positions and directions are in LPS millimetres."""
+
+    file: Path
+    number: int  # from 1 in a multi-frame file, else 0
+    study: Study
+    series_uid: str
+    series_number: int
+    time: str
+    repeat: int
+    instance_uid: str
+    sop_class_uid: str
+    frame_of_reference_uid: str
+    size: tuple[int, int]  # columns, rows
+    pixel_mm: tuple[float, ...]  # between columns, between rows
+    position: tuple[float, ...]
+    orientation: tuple[float, ...]
+    scaling: tuple[float, float]
+    acquisition: Acquisition
+
+
+@contextmanager
+def quietly() -> Iterator[None]:
+    """Silence pydicom's remarks on malformed values: they quote them, and so can quote a name."""
+    with warnings.catch_warnings(), pydicom.config.disable_value_validation():
+        warnings.simplefilter("ignore")
+        yield
+
+
+def read_frames(file: Path) -> list[Frame]:
+    """The MR slices in a file: none in a report, a screenshot or anything that is not DICOM."""
+    if not looks_like_dicom(file):
+        return []
+    try:
+        with quietly():
+            return _frames_of(file, pydicom.dcmread(file, stop_before_pixels=True, force=True))
+    except Exception as error:  # pydicom raises many kinds on a damaged file
+        raise DamagedFile from error
+
+
+def _frames_of(file: Path, dataset: pydicom.Dataset) -> list[Frame]:
+    """The MR slices that a header describes."""
+    is_mr = dataset.file_meta.get("MediaStorageSOPClassUID") in _MR_IMAGES
+    if dataset.get("Modality", "MR" if is_mr else "") != "MR":
+        return []
+    per_frame = dataset.get("PerFrameFunctionalGroupsSequence")
+    if not per_frame:
+        if "ImagePositionPatient" not in dataset and ("Rows" in dataset or not is_mr):
+            return []
+        return [_frame(file, 0, dataset, [])]
+    shared = _items(dataset.get("SharedFunctionalGroupsSequence") or [])
+    return [
+        _frame(file, number, dataset, _items([groups]) + shared)
+        for number, groups in enumerate(per_frame, 1)
+    ]
+
+
+def _items(groups: Any) -> list[pydicom.Dataset]:
+    """The public functional groups' items, in which an enhanced file keeps a frame's values."""
+    return [
+        element.value[0]
+        for group in groups
+        for element in group
+        if element.VR == "SQ" and not element.tag.is_private and element.value
+    ]
+
+
+def _frame(file: Path, number: int, top: pydicom.Dataset, items: list[pydicom.Dataset]) -> Frame:
+    def values(*keywords: str) -> list[Any]:
+        for keyword in keywords:
+            for dataset in (*items, top):
+                value = dataset.get(keyword)
+                if value is not None and value != "":
+                    return list(value) if isinstance(value, MultiValue | list) else [value]
+        return []
+
+    def text(*keywords: str) -> str:
+        return " ".join(map(str, values(*keywords))).strip()
+
+    def number_of(*keywords: str, default: float = 0) -> float:
+        try:
+            return float(values(*keywords)[0])
+        except (IndexError, ValueError):
+            return default
+
+    def vector(keyword: str, length: int) -> tuple[float, ...]:
+        if len(found := tuple(map(float, values(keyword)))) != length:
+            raise ValueError(keyword)
+        return found
+
+    acquisition = Acquisition(
+        description=text("SeriesDescription"),
+        repetition=number_of("RepetitionTime"),
+        echo=number_of("EffectiveEchoTime", "EchoTime"),
+        inversion=number_of("InversionTimes", "InversionTime"),
+        technique=tuple(text("ScanningSequence").upper().split()),
+        image_type=tuple(text("FrameType", "ImageType").upper().split()),
+        contrast=text("ContrastBolusAgent").lower() not in _NO_AGENT
+        or number_of("ContrastBolusVolume") > 0
+        or text("ContrastBolusAgentAdministered") == "YES",
+        scanner=f"{text('Manufacturer')} {text('ManufacturerModelName')}",
+    )
+    return Frame(
+        file=file,
+        number=number,
+        study=Study(text("StudyInstanceUID"), text("PatientID"), text("StudyDate")),
+        series_uid=text("SeriesInstanceUID"),
+        series_number=int(number_of("SeriesNumber")),
+        time=f"{text('SeriesDate')} {text('SeriesTime')}",
+        repeat=int(number_of("TemporalPositionIndex", "AcquisitionNumber")),
+        instance_uid=text("SOPInstanceUID"),
+        sop_class_uid=text("SOPClassUID"),
+        frame_of_reference_uid=text("FrameOfReferenceUID"),
+        size=(int(top.Columns), int(top.Rows)),
+        pixel_mm=vector("PixelSpacing", 2)[::-1],
+        position=vector("ImagePositionPatient", 3),
+        orientation=vector("ImageOrientationPatient", 6),
+        scaling=(number_of("RescaleSlope", default=1) or 1, number_of("RescaleIntercept")),
+        acquisition=acquisition,
+    )

@@ -1,0 +1,72 @@
+"""What a series' timing, contrast tags, description and place in the study suggest it is."""
+
+from collections.abc import Sequence
+
+from napari_pbnn.data.sequences import SEQUENCES
+from napari_pbnn.io.dicom.headers import Acquisition
+from napari_pbnn.io.dicom.series import Series
+from napari_pbnn.io.file_names import role_of, words_of
+
+OTHER = "other"
+_OTHER_TYPES = {"DIFFUSION", "ADC", "PERFUSION", "LOCALIZER", "PROJECTION", "P", "PHASE", "SUB"}
+_OTHER_WORDS = {"tof", "mra", "mip", "scout", "localizer", "survey", "dwi", "swi", "stir", "sub"}
+
+
+def weighting(how: Acquisition) -> str | None:
+    """By the physics: "t1", "t2", "flair" or `OTHER`; None if the header has no timing."""
+    if (
+        _OTHER_TYPES.intersection(how.image_type)
+        or _OTHER_WORDS.intersection(words_of(how.description))
+        or ("EP" in how.technique and "SE" not in how.technique)
+    ):
+        return OTHER
+    if not (how.echo and how.repetition):
+        return None
+    if how.echo >= 60:
+        # Only a long inversion time nulls fluid; a short one nulls fat (STIR).
+        if how.inversion:
+            return "flair" if how.inversion >= 1400 else OTHER
+        if "IR" in how.technique:
+            return None
+        return "t2" if how.repetition >= 1500 and "EP" not in how.technique else OTHER
+    if how.echo > 35:
+        return OTHER
+    if 300 <= how.inversion < 1400:  # MPRAGE, and what makers call T1 FLAIR
+        return "t1"
+    susceptibility = "GR" in how.technique and how.echo > 12
+    return "t1" if how.repetition <= 1000 and not susceptibility else OTHER
+
+
+def propose(series: Sequence[Series]) -> tuple[dict[str, Series], set[str]]:
+    """Propose roles for series in the order of acquisition.
+
+    Returns
+    -------
+    The proposal, and the roles in doubt. A role is beyond doubt if exactly one description names
+    it, and nothing in the headers speaks against that.
+    """
+    named = {each: role_of(each.acquisition.description) for each in series}
+    physics = {each: weighting(each.acquisition) for each in series}
+    kinds = {each: physics[each] or (named[each] or OTHER).removesuffix("ce") for each in series}
+    pools = {kind: [s for s in series if kinds[s] == kind] for kind in ("t1", "t2", "flair")}
+    t1s = pools["t1"]
+    after = [each for each in t1s if named[each] == "t1ce"]
+    tagged = [each for each in t1s if each.acquisition.contrast]
+    # Some scanners tag every series of a contrast study, and then the tags tell nothing.
+    if len(tagged) < len(t1s) or len(t1s) == 1:
+        after = [each for each in t1s if each in after or each in tagged]
+    pools["t1ce"] = after or t1s[1:][-1:]
+    pools["t1"] = [each for each in t1s if each not in after][: None if after else 1]
+
+    def merit(each: Series) -> tuple[bool, bool, int]:
+        return "DERIVED" not in each.acquisition.image_type, bool(named[each]), len(each.frames)
+
+    proposal = {role: max(pools[role], key=merit) for role in SEQUENCES if pools[role]}
+    settled = {
+        role
+        for role, each in proposal.items()
+        if named[each] == role and sum(named[rival] == role for rival in pools[role]) == 1
+    }
+    # A description that names a role which the physics denies needs a person's look.
+    described = {role for role in named.values() if role in SEQUENCES}
+    return proposal, (described | proposal.keys()) - settled

@@ -1,0 +1,160 @@
+"""From paths to the cases that they hold, without reading a voxel."""
+
+import os
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from itertools import islice
+from pathlib import Path
+
+from napari_pbnn.data.sequences import SEQUENCES
+from napari_pbnn.errors import PbnnError
+from napari_pbnn.io import file_names, layouts
+from napari_pbnn.io.ambiguous_input import SeveralCases
+from napari_pbnn.io.case_names import name_uniquely
+from napari_pbnn.io.folders import looks_like_dicom, walk
+from napari_pbnn.io.options import DEFAULT_OPTIONS, ReadOptions, choices_of, is_wanted
+from napari_pbnn.io.scan import Scan
+from napari_pbnn.io.source import CaseSource
+
+Paths = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
+
+
+def find_cases(paths: Paths, options: ReadOptions = DEFAULT_OPTIONS) -> list[CaseSource]:
+    """List the cases in a case's folder, in loose files, or in a cohort of any layout.
+
+    A faulty case is listed like the others, and fails when it is read.
+    """
+    given = _as_paths(paths)
+    for path in given:
+        if not path.exists():
+            raise PbnnError(f"{path} does not exist.")
+    fixed = _fixed_files(options)
+    sources = _search(given)
+    sequences = [fixed[role] for role in SEQUENCES if role in fixed]
+    if sequences and (not sources or (len(sources) > 1 and len(sequences) == len(SEQUENCES))):
+        folder = sequences[-1].parent
+        sources = _holding(sources, sequences)[:1] or [CaseSource(folder.name, folder)]
+    if not sources:
+        raise PbnnError(
+            f"No scans were found in {given[0] if given else 'the input'}. Give a folder with "
+            "NIfTI, MetaImage, NRRD or DICOM files; unpack an archive first."
+        )
+    sources = name_uniquely(sources)
+    if options.only:
+        known = ", ".join(source.name for source in sources[:5])
+        sources = [source for source in sources if is_wanted(source.name, options.only)]
+        if not sources:
+            raise PbnnError(f"--only {options.only} matches no case; names here include {known}.")
+    if fixed and len(sources) > 1:
+        sources = _holding(sources, list(fixed.values()))
+        if len(sources) != 1:
+            raise PbnnError(
+                f"--{next(iter(fixed)).replace('_', '-')} names one file, but there are several "
+                'cases. Give one case, or a pattern in quotes, such as "*_t1.nii.gz".'
+            )
+    return [replace(source, options=options) for source in sources]
+
+
+def find_one(paths: Paths | CaseSource, options: ReadOptions) -> CaseSource:
+    """The one case meant, carrying the options that apply to it."""
+    if isinstance(paths, CaseSource):
+        return paths if options == DEFAULT_OPTIONS else replace(paths, options=options)
+    given = _as_paths(paths)
+    sources = find_cases(given, options)
+    direct = [s for s in sources if s.folder in given and not s.dicom and len(s.files) >= 3]
+    if len(sources) > 1 and len(direct) != 1:
+        raise several_cases(sources)
+    return (direct or sources)[0]
+
+
+def several_cases(sources: Sequence[CaseSource]) -> SeveralCases:
+    """The refusal to choose among cases or studies."""
+    kind = "DICOM studies" if all(source.dicom for source in sources) else "cases"
+    listed = ", ".join(source.name for source in sources[:4]) + (", ..." * (len(sources) > 4))
+    return SeveralCases(
+        f"There are {len(sources)} {kind} here ({listed}), and one is needed. "
+        "Open its own folder, or name it with --only.",
+        sources,
+    )
+
+
+def looks_readable(paths: Paths) -> bool:
+    """Whether the paths seem to hold scans, judged by a glance at the first few folders."""
+    with suppress(PbnnError, OSError):
+        for path in _as_paths(paths):
+            if path.is_dir():
+                for listing in islice(walk(path), 100):
+                    if listing.images or any(map(looks_like_dicom, listing.others[:5])):
+                        return True
+            elif path.is_file() and (file_names.stem(path.name) or looks_like_dicom(path)):
+                return True
+    return False
+
+
+def _as_paths(paths: Paths) -> list[Path]:
+    listed = [paths] if isinstance(paths, str | os.PathLike) else paths
+    # Links are not resolved: a link's own name is the one that tells its role.
+    return list(dict.fromkeys(Path(os.path.abspath(path)) for path in listed))  # noqa: PTH100
+
+
+def _fixed_files(options: ReadOptions) -> dict[str, Path]:
+    """The options that name one file, and so can apply to one case only."""
+    fixed = {}
+    for role, choice in choices_of(options).items():
+        if isinstance(choice, Scan):
+            fixed[role] = choice.files[0]
+        elif os.path.exists(choice):  # noqa: PTH110 (a pattern is no path on Windows)
+            fixed[role] = _as_paths(choice)[0]
+    return fixed
+
+
+def _holding(sources: Sequence[CaseSource], files: Sequence[Path]) -> list[CaseSource]:
+    return [source for source in sources if set(files).intersection(source.files)]
+
+
+def _search(given: Sequence[Path]) -> list[CaseSource]:
+    images: dict[Path, list[Path]] = {}
+    others: dict[Path, list[Path]] = defaultdict(list)
+    loose = []
+    for path in given:
+        if path.is_dir() or (len(given) == 1 and looks_like_dicom(path)):
+            for listing in walk(path if path.is_dir() else path.parent):
+                images[listing.folder], others[listing.folder] = listing.images, listing.others
+        elif path.name.startswith("._"):
+            continue
+        elif file_names.stem(path.name) is not None:
+            loose.append(path)
+        else:
+            others[path.parent].append(path)
+    images = {folder: files for folder, files in images.items() if files}
+    sources = layouts.group_folders(images) + _group_loose(loose)
+    if any(looks_like_dicom(f) for files in others.values() for f in (*files[:5], *files[-5:])):
+        from napari_pbnn.io.dicom.studies import find_studies
+
+        sources += find_studies(list(others.values()))
+    if not sources and images:  # too little for a case: reading will say what is lacking
+        folder, files = next(iter(images.items()))
+        return [CaseSource(folder.name, folder, tuple(files))]
+    return sorted(dict.fromkeys(sources), key=lambda source: (source.folder, source.name))
+
+
+def _group_loose(files: Sequence[Path]) -> list[CaseSource]:
+    if len(files) == 1:  # one file stands for the case that it is part of
+        folder = files[0].parent
+        beside = layouts.group_files(folder, next(walk(folder)).images or files)
+        return _holding(beside, files) or [CaseSource(folder.name, folder, tuple(files))]
+    by_folder = defaultdict(list)
+    for file in files:
+        by_folder[file.parent].append(file)
+    if len(by_folder) > 1 and len(files) <= len(SEQUENCES) + 1:  # one case, gathered by hand
+        with suppress(ValueError):  # on Windows, files on two drives share no folder
+            by_folder = defaultdict(list, {Path(os.path.commonpath(files)): list(files)})
+    return [
+        replace(source, name=layouts.shared_name(source.files) or source.name)
+        if source.name == folder.name
+        else source
+        for folder, members in by_folder.items()
+        for source in layouts.group_files(folder, members)
+    ]

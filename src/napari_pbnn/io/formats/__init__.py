@@ -1,0 +1,63 @@
+"""From a `Scan` to its voxels, in whichever format. A new format is added here."""
+
+import zlib
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+from types import ModuleType
+
+from napari_pbnn.data.volume import Volume
+from napari_pbnn.errors import PbnnError
+from napari_pbnn.io.formats import itk, nifti
+from napari_pbnn.io.scan import Scan
+
+
+def count_channels(file: Path) -> int:
+    """How many volumes a file holds, by its header alone."""
+    with _opened(file) as reader:
+        return int(reader.count_channels(file))
+
+
+def read_scans(scans: Mapping[str, Scan]) -> dict[str, Volume]:
+    """Read several scans, each file only once."""
+    by_file: dict[Path, list[Volume]] = {}
+    volumes = {}
+    for role, scan in scans.items():
+        if scan.frames:
+            from napari_pbnn.io.dicom.pixels import read_series
+
+            volumes[role] = read_series(scan)
+            continue
+        file = scan.files[0]
+        if file not in by_file:
+            with _opened(file) as reader:
+                by_file[file] = reader.read(file)
+        count = len(by_file[file])
+        if (scan.channel is None and count > 1) or (scan.channel or 0) >= count:
+            raise PbnnError(
+                f"{file.name} holds {count} volumes where one is needed. "
+                "Open a 4-D file as the case itself, and say what it holds with --order."
+            )
+        volumes[role] = replace(by_file[file][scan.channel or 0], label=scan.label)
+    if len({volume.series.study_uid for volume in volumes.values() if volume.series}) > 1:
+        raise PbnnError(
+            "The chosen series belong to different DICOM studies. Choose series of one study; "
+            "to combine two on purpose, convert the series to NIfTI first."
+        )
+    return volumes
+
+
+@contextmanager
+def _opened(file: Path) -> Iterator[ModuleType]:
+    """Choose a file's reader, and turn whatever it raises into one message."""
+    try:
+        if file.stat().st_size == 0:
+            raise PbnnError(f"{file.name} is empty. Copy or export it again.")
+        yield itk if file.suffix.lower() in itk.SUFFIXES else nifti
+    except MemoryError as error:
+        raise PbnnError(f"There is not enough memory to read {file.name}.") from error
+    except (OSError, EOFError, ValueError, OverflowError, RuntimeError, zlib.error) as error:
+        if isinstance(error, OSError) and error.strerror:
+            raise PbnnError(f"{file.name} cannot be read: {error.strerror}.") from error
+        raise PbnnError(f"{file.name} is truncated or damaged. Copy or export it again.") from error

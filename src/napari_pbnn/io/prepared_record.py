@@ -1,0 +1,62 @@
+"""``prepared.json``: where a prepared case's raw scans lie, so that results can go back."""
+
+import json
+from collections.abc import Iterable, Mapping
+from dataclasses import asdict, replace
+from pathlib import Path
+
+from napari_pbnn.atomic import atomic_file
+from napari_pbnn.data.case import CaseWarning
+from napari_pbnn.data.grid import Grid
+from napari_pbnn.data.origin import Origin
+from napari_pbnn.data.resampling import same_voxels
+from napari_pbnn.data.sequences import SEQUENCES
+from napari_pbnn.data.volume import Volume
+from napari_pbnn.errors import PbnnError, refuse_newer
+from napari_pbnn.io.scan import Scan
+
+FILE_NAME = "prepared.json"
+VERSION = 1
+
+
+def write_record(
+    folder: Path, grid: Grid, origins: Mapping[str, Origin], warnings: Iterable[CaseWarning]
+) -> None:
+    """Record the prepared grid, the raw scans' places on it, and the doubts about them."""
+    record = {
+        "format_version": VERSION,
+        "grid": grid.to_json(),
+        "origins": {role: origin.to_json() for role, origin in origins.items()},
+        "warnings": [asdict(warning) for warning in warnings],
+    }
+    with atomic_file(folder / FILE_NAME) as partial:
+        partial.write_text(json.dumps(record, indent=1), encoding="utf-8")
+
+
+def read_record(
+    scans: Mapping[str, Scan], volumes: Mapping[str, Volume]
+) -> tuple[dict[str, Origin], list[CaseWarning]]:
+    """The raw origins and warnings of a prepared case; nothing for any other case."""
+    files = {role: scans[role].files[0] for role in SEQUENCES if role in scans}
+    folder = next(iter(files.values())).parent
+    if any(file.parent != folder for file in files.values()) or not (folder / FILE_NAME).is_file():
+        return {}, []
+    try:
+        record = json.loads((folder / FILE_NAME).read_bytes())
+        refuse_newer(folder / FILE_NAME, record["format_version"], VERSION)
+        grid = Grid.from_json(record["grid"])
+        if not all(same_voxels(volumes[role].grid, grid) for role in files):
+            raise ValueError("the scans beside it are on another grid")
+        # By file name, as the user may have given the prepared files other roles since.
+        origins = {
+            role: replace(
+                Origin.from_json(record["origins"][file.name.partition(".")[0]]), label=file.name
+            )
+            for role, file in files.items()
+        }
+        return origins, [CaseWarning(**warning) for warning in record["warnings"]]
+    except (OSError, ValueError, KeyError, TypeError) as error:
+        raise PbnnError(
+            f"{FILE_NAME} in {folder.name} does not fit the case ({error}). Prepare the case "
+            "again, or remove that file to do without results on the raw scans."
+        ) from error

@@ -1,0 +1,101 @@
+"""Results as files that lie exactly on the input."""
+
+import gzip
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import nibabel as nib
+import numpy as np
+from numpy.typing import NDArray
+
+from napari_pbnn.atomic import atomic_file
+from napari_pbnn.data.case import Case
+from napari_pbnn.data.geometry import Geometry
+from napari_pbnn.data.resampling import resample
+from napari_pbnn.errors import PbnnError
+
+SEG_FILE = "prediction.seg.dcm"
+
+
+def write_nifti(file: Path, array: NDArray[Any], geometry: Geometry) -> None:
+    """Write a working array onto the FLAIR file's own grid and affine."""
+    write_stored_nifti(file, geometry.to_stored(array), geometry)
+
+
+def write_stored_nifti(file: Path, array: NDArray[Any], geometry: Geometry) -> None:
+    """Write an array that is on the stored grid already, as ``.nii`` or ``.nii.gz``.
+
+    Booleans become uint8 and floats float32; integers stay exact. Whether `file` may be replaced
+    is for the caller to settle.
+    """
+    file, grid = Path(file), geometry.stored
+    if not file.name.lower().endswith((".nii", ".nii.gz")):
+        raise PbnnError(f"{file.name} cannot be written: end its name with .nii.gz or .nii.")
+    if array.shape != grid.shape:
+        raise PbnnError(f"An array of shape {array.shape} is not on the grid {grid.shape}.")
+    if array.dtype == bool:
+        array = array.astype(np.uint8)
+    elif array.dtype.kind == "f":
+        array = array.astype(np.float32, copy=False)
+    elif array.dtype.itemsize > 4:  # few programs read 64-bit integers
+        array = array.astype(np.int32)
+    image = nib.Nifti1Image(array, None)
+    if geometry.nifti_fields:
+        for name, value in geometry.nifti_fields.items():
+            image.header[name] = value
+    else:
+        image.header.set_qform(grid.affine, "scanner")
+        image.header.set_sform(grid.affine, "scanner")
+        image.header.set_xyzt_units("mm")
+    content = image.to_bytes()
+    if file.suffix.lower() == ".gz":
+        content = gzip.compress(content, compresslevel=1, mtime=0)
+    with atomic_file(file) as partial:
+        partial.write_bytes(content)
+
+
+def write_exports(
+    folder: Path, case: Case, prediction: NDArray[Any], threshold: float = 0.5
+) -> list[str]:
+    """Write what the case's origin calls for beside the NIfTI results, and return the names.
+
+    DICOM input gets a DICOM SEG on its FLAIR series. A prepared case gets the mask on each of its
+    raw scans. `prediction` is on the working grid: a mask, or a probability, which is thresholded
+    on each scan's own grid.
+    """
+    names = []
+    segmented = "flair" if "flair" in case.origins else next(iter(case.origins), None)
+    for name, origin in case.origins.items():
+        as_seg = origin.series is not None and name == segmented
+        if not (as_seg or case.prepared):
+            continue
+        mask = resample(prediction, case.geometry.working, origin.placed) > threshold
+        if case.prepared:
+            names.append(f"prediction_on_{name}.nii.gz")
+            write_stored_nifti(Path(folder, names[-1]), mask, origin.geometry)
+        if as_seg and origin.series:
+            from napari_pbnn.io.dicom.seg import write_seg
+
+            names.append(SEG_FILE)
+            grid = origin.geometry.stored
+            write_seg(Path(folder, SEG_FILE), mask, grid, origin.series, pseudonym(case))
+    return names
+
+
+def pseudonym(case: Case) -> str:
+    """A name made from the voxels alone: the same scans always get the same one."""
+    return f"case-{case.fingerprint[:12]}"
+
+
+def pseudonymised(case: Case) -> Case:
+    """The case under its pseudonym, with no path, file name or patient ID.
+
+    Warnings never hold any. DICOM UIDs stay, since a SEG refers to its series by them.
+    """
+    return replace(
+        case,
+        name=pseudonym(case),
+        display_id="",
+        origins={name: origin.without_names() for name, origin in case.origins.items()},
+    )

@@ -1,0 +1,1 @@
+"""Slices, plots and pages, drawn without a display."""

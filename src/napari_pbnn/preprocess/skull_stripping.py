@@ -1,0 +1,40 @@
+"""Finding the brain in a T1-weighted head, with deepbet's network."""
+
+import warnings
+from importlib.util import find_spec
+
+import nibabel as nib
+import numpy as np
+from numpy.typing import NDArray
+
+from napari_pbnn.checks.half_resolution import Sketch
+from napari_pbnn.checks.input_warnings import shows_skull
+from napari_pbnn.data.case import fill_slices
+from napari_pbnn.data.grid import Grid
+from napari_pbnn.errors import PbnnError
+
+
+def find_brain(head: NDArray[np.float32], grid: Grid) -> NDArray[np.bool_]:
+    """The brain in a scan on a working grid. A scan that is stripped already keeps its outline."""
+    outline = fill_slices(head != 0)
+    if not shows_skull(Sketch.of_arrays({"t1": head}, outline, np.ones_like(outline))):
+        return outline
+    if find_spec("deepbet") is None:
+        raise PbnnError(
+            "Stripping the skull needs an optional part: pip install deepbet. "
+            "Or give your own mask with --brain-mask."
+        )
+    from deepbet import BrainExtraction
+
+    with warnings.catch_warnings():
+        # deepbet's weights are TorchScript, which torch has deprecated but still loads.
+        warnings.filterwarnings("ignore", message=".*torch.jit")
+        extraction = BrainExtraction(no_gpu=True)
+        try:
+            mask = extraction.run(nib.Nifti1Image(head, grid.affine))[1]
+        except (AssertionError, ValueError) as error:  # its ways of finding nothing
+            raise PbnnError(
+                "No brain was found in the T1-weighted scan. Check which scan is which, or give "
+                "your own mask with --brain-mask."
+            ) from error
+    return np.asarray(mask.dataobj) > 0

@@ -1,1 +1,0 @@
-"""A sampled case, and its saved form."""

@@ -1,0 +1,146 @@
+"""What the plots of one result show."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from napari_pbnn.metrics.referral import RETAINED, VoxelReferral
+from napari_pbnn.metrics.reliability import Reliability, reliability
+from napari_pbnn.metrics.surfaces import near_boundary
+from napari_pbnn.runs.diagnosis import truth_of
+from napari_pbnn.runs.result import Result
+
+Curve = NDArray[np.floating]
+
+THRESHOLDS = np.arange(1, 100) / 100
+DOUBT_EDGES = np.arange(26) / 50
+"""Doubt beyond the last edge, which two or three disagreeing masks reach, is in the last bin."""
+
+
+@dataclass(frozen=True, eq=False)
+class Sweep:
+    """Volume and, with truth, Dice at each of `THRESHOLDS`."""
+
+    volume_ml: Curve
+    dice: Curve | None
+    truth_ml: float | None
+
+
+@dataclass(frozen=True, eq=False)
+class Doubts:
+    """The doubt in one group of voxels: their volume in each bin of `DOUBT_EDGES`, and its mean."""
+
+    volume_ml: Curve
+    mean: float
+
+
+@dataclass(frozen=True, eq=False)
+class Referral:
+    """Dice of the voxels kept, at each of `RETAINED`, by the order of referral."""
+
+    dice: dict[str, Curve]
+    kept_now: float
+
+
+@dataclass(frozen=True, eq=False)
+class Course:
+    """A slice's figures after each number of samples, from 1 up."""
+
+    area_mm2: Curve
+    deviation: Curve
+
+
+def judged(result: Result) -> NDArray[np.bool_]:
+    """The voxels that figures are taken over: the brain, and any tumour outside it."""
+    where = result.case.brain | result.prediction
+    return where if result.case.truth is None else where | result.case.truth
+
+
+def sweep(result: Result) -> Sweep:
+    voxel_ml, truth = result.case.geometry.voxel_ml, result.case.truth
+
+    def above(values: NDArray[np.float32]) -> NDArray[np.intp]:
+        values = np.sort(values[values > THRESHOLDS[0] / 2])
+        return values.size - values.searchsorted(THRESHOLDS.astype(np.float32), "right")
+
+    called = above(result.probability[result.push_forward.box])
+    if truth is None:
+        return Sweep(called * voxel_ml, None, None)
+    true = int(np.count_nonzero(truth))
+    sizes = called + true
+    dice = np.where(sizes, 2 * above(result.probability[truth]) / np.maximum(sizes, 1), 1.0)
+    return Sweep(called * voxel_ml, dice, true * voxel_ml)
+
+
+def doubts(result: Result) -> dict[str, Doubts]:
+    """By true and false positives and negatives; without truth, by prediction alone."""
+    if (doubt := result.doubt) is None:
+        return {}
+    where = judged(result)
+    values, called = doubt[where], result.prediction[where]
+    groups = {"predicted tumour": called, "the rest": ~called}
+    if result.case.truth is not None:
+        true = result.case.truth[where]
+        groups = {
+            "true positive": called & true,
+            "true negative": ~called & ~true,
+            "missed": ~called & true,
+            "over-called": called & ~true,
+        }
+    bins = DOUBT_EDGES.size - 1
+    place = np.minimum((values * (bins / DOUBT_EDGES[-1])).astype(np.intp), bins - 1)
+    return {
+        name: Doubts(
+            np.bincount(place[group], minlength=bins) * result.case.geometry.voxel_ml,
+            float(values[group].mean(dtype=np.float64)),
+        )
+        for name, group in groups.items()
+        if group.any()
+    }
+
+
+def reliabilities(result: Result) -> dict[str, Reliability]:
+    """In the brain, and within 10 mm of the true boundary."""
+    truth, where = truth_of(result.case), judged(result)
+    regions = {"brain": where, "near the boundary": where & near_boundary(truth)}
+    found = {name: reliability(result.probability[at], truth[at]) for name, at in regions.items()}
+    return {name: each for name, each in found.items() if each}
+
+
+def referral(result: Result, error_risk: NDArray[np.float32] | None = None) -> Referral:
+    truth, where, doubt = truth_of(result.case), judged(result), result.doubt
+    assert doubt is not None
+    voxels = VoxelReferral(result.probability[where], result.prediction[where], truth[where])
+    curves = {result.doubt_name: voxels.by(doubt[where])}
+    if error_risk is not None:
+        curves["error risk"] = voxels.by(error_risk[where])
+    curves |= {"random": voxels.random(RETAINED), "ideal": voxels.ideal()}
+    return Referral(
+        {name: np.array(curve["dice"], np.float64) for name, curve in curves.items()},
+        1 - float(np.mean(doubt[where] > result.uncertainty_threshold)),
+    )
+
+
+def unsettled_ml(result: Result, counts: NDArray) -> Curve:
+    """The volume whose mean would lie within two standard errors of the threshold, by sample count.
+
+    It is projected from the present mean and deviation, as `Convergence.could_change_ml` is.
+    """
+    stats = result.push_forward
+    sampled = (stats.count == result.settings.samples) & (stats.deviation > 0)
+    gaps = np.sort(np.abs(stats.mean[sampled] - result.threshold) / stats.deviation[sampled])
+    return gaps.searchsorted(2 / np.sqrt(counts)) * result.case.geometry.voxel_ml
+
+
+def course(samples: NDArray[np.float32], threshold: float) -> Course:
+    """From one slice's samples (sample, row, column). The deviation is a mean over the pixels
+    that any sample calls tumour."""
+    ever = (samples > threshold).any(axis=0)
+    values = samples[:, ever].astype(np.float64)
+    counts = np.arange(1, len(samples) + 1)[:, None]
+    mean = values.cumsum(axis=0) / counts
+    squares = np.maximum((values**2).cumsum(axis=0) - counts * mean**2, 0)
+    deviation = np.sqrt(squares / np.maximum(counts - 1, 1)).sum(axis=1) / max(ever.sum(), 1)
+    deviation[0] = np.nan
+    return Course((mean > threshold).sum(axis=1).astype(np.float64), deviation)

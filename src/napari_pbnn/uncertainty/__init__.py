@@ -1,0 +1,1 @@
+"""What the samples say: running statistics, error risk, bounds and findings."""

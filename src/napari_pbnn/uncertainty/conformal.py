@@ -1,0 +1,122 @@
+"""Margins with a guarantee, by split conformal prediction and conformal risk control.
+
+Each guarantee is an average over cases that are exchangeable with the calibration cases. None
+holds for one patient. Arrays hold one value for each brain voxel of a case.
+"""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import special
+
+from napari_pbnn.errors import PbnnError
+from napari_pbnn.uncertainty.calibration import Margins, case_key
+
+COVERAGE = 0.9
+# Nine would do for the interval, but leave the contours no error at all: nothing, and everything.
+LEAST_CASES = 10
+
+# The chances at which a contour may be drawn: -1 takes in the whole brain, and 1 nothing.
+_LEVELS = np.array([-1, *special.expit(np.linspace(-12, 12, 481)), 1], np.float32)
+
+
+def contours(
+    prediction: NDArray[np.bool_], chance: NDArray[np.float32], margins: Margins
+) -> tuple[NDArray[np.bool_], NDArray[np.bool_]]:
+    """The inner and the outer mask, which always enclose the prediction between them."""
+    return prediction & (chance > margins.inner), prediction | (chance > margins.outer)
+
+
+def volume_interval(
+    prediction: NDArray[np.bool_], chance: NDArray[np.float32], margins: Margins
+) -> tuple[float, float]:
+    """In voxels, and always round the prediction's own volume.
+
+    From the expected volume it reaches down with the expected over-call, and up with the expected
+    miss.
+    """
+    volume = float(np.count_nonzero(prediction))
+    centre, overcalled, missed = _expected(prediction, chance)
+    low, high = centre - margins.volume * overcalled, centre + margins.volume * missed
+    return max(min(low, volume), 0.0), max(high, volume)
+
+
+def _expected(prediction: NDArray[np.bool_], chance: NDArray[np.float32]) -> tuple[float, ...]:
+    """The tumour's voxels, and the over-called and the missed ones, which are never none."""
+    parts = (chance, 1 - chance[prediction], chance[~prediction])
+    centre, overcalled, missed = (float(part.sum(dtype=np.float64)) for part in parts)
+    return centre, overcalled + 1, missed + 1
+
+
+@dataclass(frozen=True)
+class Nonconformity:
+    """How one calibration case fares.
+
+    Attributes
+    ----------
+    volume
+        The least margin at which `volume_interval` would hold the true volume by its reach.
+    inner, outer
+        At each level, the share of the inner mask that is no tumour, and the share of the tumour
+        that lies beyond the outer mask.
+    """
+
+    name: str
+    volume: float
+    inner: NDArray[np.float64]
+    outer: NDArray[np.float64]
+
+    @classmethod
+    def of(
+        cls,
+        name: str,
+        prediction: NDArray[np.bool_],
+        chance: NDArray[np.float32],
+        truth: NDArray[np.bool_],
+        true_voxels: int,
+    ) -> "Nonconformity":
+        """`true_voxels` also counts tumour that was labelled outside the brain."""
+
+        def above(mask: NDArray[np.bool_]) -> NDArray[np.intp]:
+            values = np.sort(chance[mask])
+            return len(values) - np.searchsorted(values, _LEVELS, side="right")
+
+        false_share = above(prediction & ~truth) / np.maximum(above(prediction), 1)
+        held = np.count_nonzero(prediction & truth) + above(~prediction & truth)
+        centre, overcalled, missed = _expected(prediction, chance)
+        return cls(
+            name,
+            max((centre - true_voxels) / overcalled, (true_voxels - centre) / missed),
+            # Risk control needs a loss that never rises as the mask shrinks; this share can.
+            np.maximum.accumulate(false_share[::-1])[::-1],
+            (true_voxels - held) / max(true_voxels, 1),
+        )
+
+
+def fit_margins(cases: Sequence[Nonconformity]) -> Margins:
+    """The tightest margins that keep the guarantees, allowing for one case not yet seen."""
+    count = len(cases)
+    if count < LEAST_CASES:
+        raise PbnnError(
+            f"A {COVERAGE:.0%} guarantee needs at least {LEAST_CASES} usable calibration cases; "
+            f"there are {count}."
+        )
+    rank = math.ceil(round((count + 1) * COVERAGE, 9))
+    allowed = (1 - COVERAGE) * (count + 1) - 1 + 1e-9
+    inner = np.flatnonzero(sum(case.inner for case in cases) <= allowed)
+    outer = np.flatnonzero(sum(case.outer for case in cases) <= allowed)
+    if not outer.size:
+        raise PbnnError(
+            "No outer contour can hold these cases' tumours, since part of them is labelled "
+            "outside the brain. Add calibration cases, or check the labels."
+        )
+    return Margins(
+        coverage=COVERAGE,
+        volume=sorted(case.volume for case in cases)[rank - 1],
+        inner=float(_LEVELS[inner[0]]),
+        outer=float(_LEVELS[outer[-1]]),
+        cases=tuple(case_key(case.name) for case in cases),
+    )

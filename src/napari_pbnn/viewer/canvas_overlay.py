@@ -1,0 +1,121 @@
+"""A clear sheet over the canvas, for lines that stay thin at any zoom."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from napari import Viewer
+from numpy.typing import NDArray
+from qtpy.QtCore import QEvent, QObject, QPointF, QRectF, Qt
+from qtpy.QtGui import QColor, QPainter, QPen
+from qtpy.QtWidgets import QOpenGLWidget, QWidget
+
+from napari_pbnn.viewer.camera import Camera
+from napari_pbnn.viewer.layers import Layers
+
+
+@dataclass(frozen=True)
+class View:
+    """One pane as it lies on the screen.
+
+    Attributes
+    ----------
+    pane
+        Its number in the layout; None for a pane of the user's own layers.
+    axes, point
+        The working axes that run down and across, and a voxel of the slice on screen.
+    centre, steps
+        Along those axes: the place at the pane's centre, and the signed pixels per voxel.
+    """
+
+    pane: int | None
+    rect: QRectF
+    axes: tuple[int, ...]
+    point: tuple[int, ...]
+    centre: NDArray[np.float64]
+    steps: NDArray[np.float64]
+
+    @property
+    def through(self) -> int:
+        return 3 - sum(self.axes)
+
+    def to_screen(self, voxel: Sequence[float]) -> QPointF:
+        down, across = (np.asarray(voxel, float)[list(self.axes)] - self.centre) * self.steps
+        return self.rect.center() + QPointF(across, down)
+
+    def to_voxel(self, position: QPointF) -> NDArray[np.float64]:
+        offset, voxel = position - self.rect.center(), np.array(self.point, float)
+        voxel[list(self.axes)] = self.centre + np.array([offset.y(), offset.x()]) / self.steps
+        return voxel
+
+    def cut(self, volume: NDArray) -> NDArray | None:
+        """The slice on screen as (down, across); None if it lies outside the volume."""
+        index = self.point[self.through]
+        if not 0 <= index < volume.shape[self.through]:
+            return None
+        return volume.transpose(self.through, *self.axes)[index]
+
+
+class CanvasOverlay(QWidget):
+    """Calls `draw` for each pane. napari's own lines are a voxel thick, and slow without a GPU."""
+
+    def __init__(
+        self,
+        viewer: Viewer,
+        window: Any,
+        camera: Camera,
+        layers: Layers,
+        draw: Callable[[QPainter, list[View]], object],
+    ) -> None:
+        self.canvas = window.centralWidget().findChild(QOpenGLWidget)
+        super().__init__(self.canvas)
+        self._viewer, self._camera, self._layers, self._draw = viewer, camera, layers, draw
+        self.setAttribute(Qt.WidgetAttribute.WA_TransparentForMouseEvents)
+        self.setStyleSheet("background: transparent;")
+        self.resize(self.canvas.size())
+        self.canvas.installEventFilter(self)
+        self.show()
+
+    def views(self) -> list[View]:
+        """The panes; none in 3-D."""
+        viewer, camera = self._viewer, self._camera
+        if not camera.plane:
+            return []
+        grid, places = viewer.canvas.grid, self._layers.places()
+        rows, columns = grid.actual_shape(viewer.layers)
+        gap = grid.spacing if grid.spacing >= 1 else 0
+        width, height = (self.width() + gap) / columns, (self.height() + gap) / rows
+        centre = np.array(viewer.scene.camera.center[-2:], float)
+        steps = np.multiply(camera.signs, viewer.scene.camera.zoom)
+        return [
+            View(
+                places.get((row, column)),
+                QRectF(column * width, row * height, width - gap, height - gap),
+                camera.plane,
+                camera.point,
+                centre,
+                steps,
+            )
+            for row, column in np.ndindex(rows, columns)
+        ]
+
+    def eventFilter(self, watched: QObject | None, event: QEvent | None) -> bool:
+        if event is not None and event.type() == QEvent.Type.Resize:
+            self.resize(self.canvas.size())
+        return False
+
+    def paintEvent(self, event: Any) -> None:
+        painter = QPainter(self)
+        try:
+            painter.setRenderHint(QPainter.RenderHint.Antialiasing)
+            self._draw(painter, self.views())
+        finally:
+            painter.end()
+
+
+def pen(colour: str, width: float = 1.5) -> QPen:
+    """A pen whose width is in pixels, whatever the zoom."""
+    made = QPen(QColor(colour), width)
+    made.setCosmetic(True)
+    return made

@@ -1,0 +1,96 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from cohort_fixtures import made_result
+from scipy import stats
+from sklearn.metrics import average_precision_score, brier_score_loss, f1_score
+
+from napari_pbnn.data.case import CaseWarning
+from napari_pbnn.errors import PbnnError
+from napari_pbnn.evaluation.catalogue import METRICS
+from napari_pbnn.evaluation.scoring import raw_volume_interval_ml, score_result
+from napari_pbnn.metrics.surfaces import near_boundary
+from napari_pbnn.runs.assessment import Assessment
+
+
+def test_every_figure_is_given_and_read_off_the_right_map():
+    result, draws, trust = made_result(0)
+    values = score_result(result, trust).values
+    assert list(values) == list(METRICS)
+    assert None not in values.values()
+
+    brain, truth = result.case.brain, result.case.truth
+    mean = draws.mean(axis=0)
+    wrong = ((mean > 0.5) != truth)[brain]
+    entropy = stats.entropy([mean, 1 - mean], base=2)
+    maps = {
+        "deviation": draws.std(axis=0, ddof=1),
+        "entropy": entropy,
+        "mutual_information": entropy - stats.entropy([draws, 1 - draws], base=2).mean(axis=0),
+        "closeness": -abs(mean - 0.5),
+        "error_risk": trust.error_risk,
+    }
+    for name, doubt in maps.items():
+        expected = average_precision_score(wrong, doubt[brain])
+        assert values[f"auprc_{name}"] == pytest.approx(expected, abs=1e-4)
+    implied = np.where(mean > 0.5, 1 - trust.error_risk, trust.error_risk)
+    for source, chance in (("probability", mean), ("risk", implied)):
+        for region, where in (("brain", brain), ("boundary", brain & near_boundary(truth))):
+            expected = brier_score_loss(truth[where], chance[where])
+            assert values[f"brier_{source}_{region}"] == pytest.approx(expected, rel=1e-4)
+    assert values["dice"] == pytest.approx(f1_score(truth.ravel(), mean.ravel() > 0.5))
+    assert values["volume_error_ml"] == pytest.approx(((mean > 0.5).sum() - truth.sum()) / 1000)
+    assert values["inner_precision"] == pytest.approx(truth[trust.inner].mean())
+    assert values["outer_recall"] == pytest.approx(trust.outer[truth].mean())
+
+
+def test_intervals_are_scored_against_the_true_volume():
+    result, draws, _ = made_result(0)
+    true_ml = result.case.truth.sum() / 1000
+    for low, held in ((true_ml, 1), (true_ml + 0.001, 0)):
+        values = score_result(result, Assessment((), volume_interval_ml=(low, low + 1))).values
+        assert values["interval_coverage"] == held
+        assert values["interval_width"] == pytest.approx(1 / result.volume_ml)
+    volumes = (draws >= 0.5)[:, result.case.brain].sum(axis=1) / 1000
+    spread = volumes.std(ddof=1) * np.sqrt(1 + 1 / len(draws))
+    expected = stats.t.interval(0.9, len(draws) - 1, volumes.mean(), spread)
+    assert raw_volume_interval_ml(result) == pytest.approx(expected)
+
+
+def test_what_one_uncalibrated_pass_lacks_is_left_empty():
+    scores = score_result(made_result(0, samples=1)[0])
+    assert "not calibrated" in scores.withheld
+    assert scores.values["withheld"] == 1
+    for name in ("auprc_deviation", "agreement", "raw_interval_coverage", "interval_coverage"):
+        assert scores.values[name] is None
+    assert set(scores.referral) == {"entropy", "random", "ideal"}
+
+
+def test_tumour_outside_the_brain_mask_counts_as_missed():
+    result = made_result(0)[0]
+    case = replace(result.case, truth=result.case.truth | ~result.case.brain)
+    scores = score_result(replace(result, case=case))
+    assert scores.referral["entropy"]["dice"][-1] == pytest.approx(scores.values["dice"])
+
+
+def test_empty_masks_are_scored_without_inventing_figures():
+    result = made_result(0)[0]
+    missed = score_result(result.at(0.9999999)).values
+    assert (missed["dice"], missed["lesion_dice"], missed["raw_interval_width"]) == (0, 0, None)
+    healthy = replace(result.case, truth=np.zeros_like(result.case.truth))
+    values = score_result(replace(result, case=healthy)).values
+    assert values["auc"] is values["relative_volume_error"] is None
+    assert values["ece_probability_boundary"] is None
+
+
+def test_a_doubtful_truth_or_an_unfinished_run_is_never_scored():
+    result = made_result(0)[0]
+    conflict = (CaseWarning("truth-conflict", "The headers disagree."),)
+    for change, words in (
+        ({"case": replace(result.case, warnings=conflict)}, "headers disagree"),
+        ({"case": replace(result.case, truth=None)}, "no true segmentation"),
+        ({"settings": replace(result.settings, samples=50)}, "unfinished"),
+    ):
+        with pytest.raises(PbnnError, match=words):
+            score_result(replace(result, **change))

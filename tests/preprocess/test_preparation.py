@@ -1,0 +1,100 @@
+from importlib.util import find_spec
+
+import nibabel as nib
+import numpy as np
+import pytest
+from raw_head import SETUP, raw_head
+from scan_files import LPS, acquire, centre_of, dice, full_size, head, miniature, rigid, save
+
+from napari_pbnn.data.grid import Grid
+from napari_pbnn.data.resampling import resample
+from napari_pbnn.errors import PbnnError
+from napari_pbnn.io.reader import find_cases, read_case
+from napari_pbnn.io.writer import write_exports
+from napari_pbnn.preprocess import preparation, skull_stripping, writer
+from napari_pbnn.progress import to_the_end
+
+
+def prepared(folder):
+    return to_the_end(preparation.prepare_steps(find_cases(folder)[0]))
+
+
+def error_mm(origin, move, points):
+    """How far, on average, points are from where they were before the head moved."""
+    found = origin.placed.affine @ np.linalg.inv(origin.geometry.stored.affine)
+    return np.linalg.norm(nib.affines.apply_affine(found @ move, points) - points, axis=1).mean()
+
+
+@pytest.mark.skipif(not find_spec("deepbet"), reason="the prepare extra is not installed")
+def test_a_real_head_in_thick_tilted_slices(tmp_path):
+    scans, affines = raw_head()
+    for role, array in scans.arrays.items():
+        save(tmp_path / f"{role}.nii", array, affines[role])
+    case = prepared(tmp_path).case
+    _, brain, affine = head()
+    points = nib.affines.apply_affine(affine, np.argwhere(brain)[::500])
+    errors = {role: error_mm(case.origins[role], SETUP[role][2], points) for role in SETUP}
+    found = resample(case.brain, case.geometry.working, Grid(brain.shape, affine))
+    assert max(errors.values()) < 1
+    assert dice(found, brain) > 0.9
+    assert found[brain].mean() > 0.97
+    assert not {"skull", "misaligned"} & {warning.code for warning in case.warnings}
+
+
+def test_real_contrasts_are_registered_and_results_go_back(tmp_path):
+    scans = full_size("real contrasts are co-registered, and results go back onto the raw scans")
+    moves = {role: move for role, (_, _, move) in SETUP.items()}
+    moves["t2"] = rigid(shift=(70, -50, 40)) @ moves["t2"]  # from another sitting
+    tumours = {}
+    for role, (axis, tilt, _) in SETUP.items():
+        array, affine = acquire(scans.arrays[role], LPS, axis, tilt)
+        save(tmp_path / "raw" / f"{role}.nii", array, moves[role] @ affine)
+        tumours[role] = acquire(scans.arrays["seg"] > 0, LPS, axis, tilt)[0] > 0
+    save(
+        tmp_path / "raw" / "seg.nii",
+        tumours["t1"].astype(np.uint8),
+        nib.load(tmp_path / "raw" / "t1.nii").affine,
+    )
+
+    done = prepared(tmp_path / "raw")
+    points = nib.affines.apply_affine(LPS, np.argwhere(scans.arrays["t1"])[::500])
+    errors = {role: error_mm(done.case.origins[role], moves[role], points) for role in SETUP}
+    assert max(errors.values()) < 1.5  # BraTS's own registration is within about 1 mm
+    writer.save(done, tmp_path / "prepared", b"")
+    case = read_case(tmp_path / "prepared")
+    assert (case.prepared, case.warnings) == (True, ())
+    assert case.fingerprint == done.case.fingerprint
+    assert case.truth.sum() == pytest.approx((scans.arrays["seg"] > 0).sum(), rel=0.05)
+
+    names = write_exports(tmp_path / "out", case, case.truth)
+    assert names == [f"prediction_on_{role}.nii.gz" for role in SETUP]
+    for role, name in zip(SETUP, names, strict=True):
+        written, raw = nib.load(tmp_path / "out" / name), nib.load(tmp_path / "raw" / f"{role}.nii")
+        np.testing.assert_array_equal(written.affine, raw.affine)
+        mask = np.asarray(written.dataobj) > 0
+        assert dice(mask, tumours[role]) > 0.85
+        assert (
+            np.linalg.norm(centre_of(mask, raw.affine) - centre_of(tumours[role], raw.affine)) < 2
+        )
+
+
+def test_without_the_extra_the_message_says_how_to_go_on(monkeypatch):
+    image, _, affine = head()
+    monkeypatch.setattr(skull_stripping, "find_spec", lambda _: None)
+    with pytest.raises(PbnnError, match=r"pip install deepbet.*--brain-mask"):
+        skull_stripping.find_brain(image.T.astype(np.float32), Grid(image.T.shape, affine))
+
+
+def test_preparing_keeps_the_doubts_that_only_the_raw_files_raise(tmp_path, monkeypatch):
+    monkeypatch.setattr(preparation, "register_roughly", lambda *_: np.eye(4))
+    monkeypatch.setattr(preparation, "refine", lambda *_: np.eye(4))
+    raw = miniature().write(tmp_path / "raw", "BraTS-GLI-00001-101-{}.nii", np.eye(4))
+    done = prepared(raw)
+    writer.save(done, tmp_path / "prepared", b"")
+    for case in (done.case, read_case(tmp_path / "prepared")):
+        assert sorted(each.code for each in case.warnings) == ["no-orientation", "post-treatment"]
+
+    record = tmp_path / "prepared" / "prepared.json"
+    record.write_text('{"format_version": 2}')
+    with pytest.raises(PbnnError, match="Update napari-pbnn"):
+        read_case(record.parent)
