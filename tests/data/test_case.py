@@ -65,12 +65,12 @@ def test_a_record_is_lossless(tmp_path, case, truth):
     assert "ID 4711" not in json.dumps(record)
     assert arrays["t1"].size < case.sequences["t1"].size
     back = case_from_record(json.loads(json.dumps(record)), arrays)
-    for name in ("name", "geometry", "origins", "warnings", "fingerprint"):
+    for name in ("name", "geometry", "origins", "warnings", "fingerprint", "truth_scheme"):
         assert getattr(back, name) == getattr(case, name)
     for name in ("truth", "truth_labels", "truth_placings", "sequences"):
         np.testing.assert_equal(getattr(back, name), getattr(case, name))
     with pytest.raises(PbnnError, match="newer"):
-        case_from_record(record | {"version": 2}, arrays)
+        case_from_record(record | {"version": 99}, arrays)
     with pytest.raises(PbnnError, match="damaged"):
         case_from_record(record, {})
 
@@ -103,3 +103,16 @@ def test_a_full_disk_leaves_the_earlier_file(tmp_path, case, monkeypatch):
     with pytest.raises(PbnnError, match="No space left"):
         write_nifti(file, case.truth, case.geometry)
     assert [each.read_text() for each in file.parent.iterdir()] == ["earlier"]
+
+
+def test_a_case_is_stored_without_its_images_and_gets_them_back(case):
+    record, arrays = case_to_record(case.without_images())
+    assert {array.dtype.kind for array in arrays.values()} == {"b", "u"}
+    bare = replace(case_from_record(json.loads(json.dumps(record)), arrays), name="other")
+    assert (bare.has_images, bare.sequences, bare.missing) == (False, {}, ())
+    for name in ("fingerprint", "brain", "covered", "truth"):
+        np.testing.assert_array_equal(getattr(bare, name), getattr(case, name))
+    np.testing.assert_equal(bare.with_images_of(case).sequences, case.sequences)
+    brighter = replace(case, sequences={name: 2 * image for name, image in case.sequences.items()})
+    with pytest.raises(PbnnError, match="are not those of other"):
+        bare.with_images_of(brighter)

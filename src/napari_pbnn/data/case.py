@@ -3,7 +3,7 @@
 import copy
 import hashlib
 from collections.abc import Mapping
-from dataclasses import KW_ONLY, dataclass, field
+from dataclasses import KW_ONLY, dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -14,11 +14,12 @@ from scipy import ndimage
 from napari_pbnn.data.geometry import Geometry
 from napari_pbnn.data.grid import nonzero_box
 from napari_pbnn.data.origin import Origin
+from napari_pbnn.data.regions import REGIONS, WHOLE, LabelScheme, to_labels
 from napari_pbnn.data.resampling import field_of_view
 from napari_pbnn.data.sequences import SEQUENCE_LABELS, SEQUENCES, check_sequences
 from napari_pbnn.errors import PbnnError
 
-__all__ = ["SEQUENCES", "SEQUENCE_LABELS", "Case", "CaseWarning", "fill_slices"]
+__all__ = ["SEQUENCES", "SEQUENCE_LABELS", "Case", "CaseWarning", "Footprint", "fill_slices"]
 
 _MIDLINE_MM = 5.0
 _NOTABLE_GAP = 0.03  # of the brain
@@ -26,10 +27,23 @@ _NOTABLE_GAP = 0.03  # of the brain
 
 @dataclass(frozen=True)
 class CaseWarning:
-    """A doubt about the input. Codes that concern only the truth start with ``truth-``."""
+    """A warning about the input. Codes that concern only the truth start with ``truth-``."""
 
     code: str
     message: str
+
+
+@dataclass(frozen=True, eq=False)
+class Footprint:
+    """What a case keeps of its images when they are left out. It shows no anatomy.
+
+    `sequences` are their names. The other attributes are those of the `Case` that had them.
+    """
+
+    sequences: tuple[str, ...]
+    fingerprint: str
+    brain: NDArray[np.bool_]
+    covered: NDArray[np.bool_]
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,10 +54,11 @@ class Case:
     ----------
     sequences
         (slice, row, column) by name, with a background of exactly 0. One may be absent.
+        All are absent from a case that has only their `footprint`.
     truth
-        The whole tumour.
-    truth_labels
-        The integer labels that `truth` was made from.
+        The whole tumour. `truth_of` gives the other regions.
+    truth_labels, truth_scheme
+        The integer labels that `truth` was made from, and what they mean.
     truth_placings
         While the truth's header conflicts: the whole tumour as it would lie if that of the
         "images" or of the "truth" were trusted.
@@ -63,17 +78,21 @@ class Case:
     truth: NDArray[np.bool_] | None = field(default=None, repr=False)
     _: KW_ONLY
     truth_labels: NDArray[np.integer] | None = field(default=None, repr=False)
+    truth_scheme: LabelScheme | None = field(default=None, repr=False)
     truth_placings: Mapping[str, NDArray[np.bool_]] = field(default_factory=dict, repr=False)
     warnings: tuple[CaseWarning, ...] = ()
     synthetic: bool = False
     display_id: str = field(default="", repr=False)
     origins: Mapping[str, Origin] = field(default_factory=dict, repr=False)
     prepared: bool = False
+    footprint: Footprint | None = field(default=None, repr=False)
 
     def __post_init__(self) -> None:
         if not self.name.strip():
             raise PbnnError("A case needs a name.")
-        check_sequences(self.sequences)
+        if self.footprint and self.sequences:
+            raise PbnnError("A case has either its images or their footprint.")
+        check_sequences(self.footprint.sequences if self.footprint else self.sequences)
         sequences = {}
         for name in SEQUENCES:
             if name in self.sequences:
@@ -89,6 +108,7 @@ class Case:
                 raise PbnnError(f"The truth must be a boolean mask, not {self.truth.dtype}.")
         if self.truth_labels is not None:
             self._check_shape("The truth's labels", self.truth_labels)
+        self._check_shape("The brain", self.brain)
         if not self.brain.any():
             raise PbnnError(
                 f"{self.name} shows no brain: no two sequences have signal in the same place. "
@@ -108,21 +128,79 @@ class Case:
     def without_truth(self) -> "Case":
         """The same scans with no trace of their truth, at once."""
         warnings = tuple(w for w in self.warnings if not w.code.startswith("truth-"))
-        return self._with(truth=None, truth_labels=None, truth_placings={}, warnings=warnings)
+        return self._with(
+            truth=None, truth_labels=None, truth_scheme=None, truth_placings={}, warnings=warnings
+        )
+
+    def with_truth(self, masks: Mapping[str, NDArray[np.bool_]]) -> "Case":
+        """The same scans with these regions, given by name, as their truth."""
+        return replace(
+            self.without_truth(),
+            truth=masks[WHOLE],
+            truth_labels=to_labels(masks),
+            truth_scheme=LabelScheme.ours(masks),
+        )
+
+    def without_images(self) -> "Case":
+        """The same case with only a `Footprint` of its images."""
+        names = tuple(name for name in SEQUENCES if name not in self.missing)
+        footprint = Footprint(names, self.fingerprint, self.brain, self.covered)
+        return self._with(sequences={}, footprint=footprint)
+
+    def with_images_of(self, other: "Case") -> "Case":
+        """This case with its images again, taken from one that was read from the same scans."""
+        if not other.has_images or other.fingerprint != self.fingerprint:
+            raise PbnnError(f"The scans of {other.name} are not those of {self.name}.")
+        return self._with(sequences=other.sequences, footprint=None)
 
     def _with(self, **changes: Any) -> "Case":
         other = copy.copy(self)
         vars(other).update(changes)
         return other
 
+    def truth_of(self, region: str) -> NDArray[np.bool_] | None:
+        """A region's true mask, or None if the truth does not say.
+
+        A plain mask says nothing of the core or the enhancing tumour, unless it is empty.
+        """
+        if self.truth is None or region == WHOLE:
+            return self.truth
+        if region not in self.truth_regions:
+            return None
+        if self.truth_labels is None or self.truth_scheme is None:
+            return self.truth
+        labels = self.truth_scheme.regions.get(region, ())
+        mask = np.zeros_like(self.truth)
+        mask[self.truth] = np.isin(self.truth_labels[self.truth], list(labels))
+        return mask
+
+    @property
+    def truth_regions(self) -> tuple[str, ...]:
+        """The regions for which `truth_of` gives a mask."""
+        if self.truth is None:
+            return ()
+        if not self.truth.any():
+            return REGIONS
+        if self.truth_labels is None or self.truth_scheme is None:
+            return (WHOLE,)
+        return tuple(self.truth_scheme.regions)
+
+    @property
+    def has_images(self) -> bool:
+        """Whether `sequences` holds the images. A saved result can open without them."""
+        return self.footprint is None
+
     @property
     def missing(self) -> tuple[str, ...]:
-        """The sequences that are absent."""
-        return tuple(name for name in SEQUENCES if name not in self.sequences)
+        """The sequences that the examination lacks."""
+        present = self.footprint.sequences if self.footprint else self.sequences
+        return tuple(name for name in SEQUENCES if name not in present)
 
     @cached_property
     def brain(self) -> NDArray[np.bool_]:
         """Voxels that at least two sequences cover, with holes filled in each axial slice."""
+        if self.footprint:
+            return self.footprint.brain
         votes = np.zeros(self.geometry.shape, np.uint8)
         for image in self.sequences.values():
             votes += image != 0
@@ -131,6 +209,8 @@ class Case:
     @cached_property
     def covered(self) -> NDArray[np.bool_]:
         """Voxels within every sequence's field of view."""
+        if self.footprint:
+            return self.footprint.covered
         covered = np.ones(self.geometry.shape, bool)
         for grid in {origin.placed for origin in self.origins.values()}:
             covered &= field_of_view(grid, self.geometry.working)
@@ -145,6 +225,8 @@ class Case:
     @cached_property
     def fingerprint(self) -> str:
         """SHA-256 of the sequences on the working grid, however they were named or stored."""
+        if self.footprint:
+            return self.footprint.fingerprint
         digest = hashlib.sha256()
         for name, image in self.sequences.items():
             box = nonzero_box(image)

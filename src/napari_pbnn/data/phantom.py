@@ -6,6 +6,7 @@ from scipy import fft, ndimage
 
 from napari_pbnn.data.case import SEQUENCES, Case
 from napari_pbnn.data.geometry import Geometry
+from napari_pbnn.data.regions import CORE, ENHANCING, WHOLE
 
 Field = NDArray[np.float32]
 
@@ -51,13 +52,8 @@ def phantom(seed: int = 0, *, small: bool = False) -> Case:
         image += 0.06 * space.random.standard_normal(space.shape, np.float32)
         image = ndimage.gaussian_filter(image, 0.6)
         sequences[name] = np.where(inside, 500 * np.maximum(image, 0.02), 0).astype(np.float32)
-    return Case(
-        name=f"phantom-{seed}",
-        sequences=sequences,
-        geometry=Geometry.plain(space.shape),
-        truth=truth & inside,
-        synthetic=True,
-    )
+    case = Case(f"phantom-{seed}", sequences, Geometry.plain(space.shape), synthetic=True)
+    return case.with_truth({name: mask & inside for name, mask in truth.items()})
 
 
 class _Space:
@@ -184,8 +180,8 @@ def _folds(space: _Space) -> Field:
 
 def _tumour(
     space: _Space, depth: Field, tissues: dict[str, Field]
-) -> tuple[dict[str, Field], NDArray[np.bool_]]:
-    """The tumour's tissues in the order of painting, and the whole tumour."""
+) -> tuple[dict[str, Field], dict[str, NDArray[np.bool_]]]:
+    """The tumour's tissues in the order of painting, and its regions."""
     side = float(space.random.choice((-1, 1)))
     up, back = space.random.uniform((10, -32), (22, 32)).tolist()
     lobes, ragged = space.noise(34), space.noise(12)
@@ -195,8 +191,10 @@ def _tumour(
     oedema = space.ellipsoid((up, 0.9 * back, 33 * side), (25, 33, 22), paired=False)
     oedema += 2.5 * lobes + 0.7 * ragged - 11 * tissues["grey"] - 22 * tissues["fluid"]
     oedema = np.minimum(np.maximum(oedema, core + 1.5), depth - 2)
+    necrosis = core - 4 + 1.5 * ragged
+    regions = {WHOLE: oedema > 0, CORE: core > 0, ENHANCING: (core > 0) & (necrosis <= 0)}
     return {
         "oedema": _share(oedema, 4) * np.clip(0.7 + 0.025 * oedema + 0.07 * ragged, 0, 1),
         "rim": _share(core, 1.5) * np.clip(0.88 + 0.12 * ragged, 0, 1),
-        "necrosis": _share(core - 4 + 1.5 * ragged, 2) * (0.9 + 0.04 * ragged),
-    }, oedema > 0
+        "necrosis": _share(necrosis, 2) * (0.9 + 0.04 * ragged),
+    }, regions

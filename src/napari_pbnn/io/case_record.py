@@ -7,20 +7,28 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from napari_pbnn.data.case import SEQUENCES, Case, CaseWarning
+from napari_pbnn.data.case import SEQUENCES, Case, CaseWarning, Footprint
 from napari_pbnn.data.geometry import Geometry
 from napari_pbnn.data.grid import nonzero_box
 from napari_pbnn.data.origin import Origin
+from napari_pbnn.data.regions import SCHEMES, LabelScheme
 from napari_pbnn.errors import PbnnError, refuse_newer
 
-VERSION = 1
+VERSION = 2
 _PLACING = "truth_by_"
 
 
 def case_to_record(case: Case) -> tuple[dict[str, Any], dict[str, NDArray[Any]]]:
-    """Everything but `display_id`, with each array cropped to its non-zero box."""
+    """Everything but `display_id`, with each array cropped to its non-zero box.
+
+    To keep the images out of a record, give ``case.without_images()``.
+    """
     whole = {**case.sequences, "truth": case.truth, "truth_labels": case.truth_labels}
     whole |= {_PLACING + name: mask for name, mask in case.truth_placings.items()}
+    footprint = None
+    if case.footprint:
+        whole |= {"brain": case.brain, "uncovered": ~case.covered}
+        footprint = {"sequences": case.footprint.sequences, "fingerprint": case.fingerprint}
     arrays, corners = {}, {}
     for name, array in whole.items():
         if array is not None:
@@ -36,6 +44,8 @@ def case_to_record(case: Case) -> tuple[dict[str, Any], dict[str, NDArray[Any]]]
         "synthetic": case.synthetic,
         "origins": {name: origin.to_json() for name, origin in case.origins.items()},
         "prepared": case.prepared,
+        "truth_scheme": case.truth_scheme and dict(case.truth_scheme.regions),
+        "footprint": footprint,
     }
     return record, arrays
 
@@ -51,12 +61,16 @@ def case_from_record(record: Mapping[str, Any], arrays: Mapping[str, NDArray[Any
             box = tuple(slice(at, at + size) for at, size in zip(corner, part.shape, strict=True))
             whole[name] = np.zeros(geometry.shape, part.dtype)
             whole[name][box] = part
+        if footprint := record.get("footprint"):
+            names, fingerprint = tuple(footprint["sequences"]), footprint["fingerprint"]
+            footprint = Footprint(names, fingerprint, whole["brain"], ~whole["uncovered"])
         return Case(
             record["name"],
             {name: whole[name] for name in SEQUENCES if name in whole},
             geometry,
             whole.get("truth"),
             truth_labels=whole.get("truth_labels"),
+            truth_scheme=_scheme_of(record, whole),
             truth_placings={
                 name.removeprefix(_PLACING): mask
                 for name, mask in whole.items()
@@ -66,8 +80,17 @@ def case_from_record(record: Mapping[str, Any], arrays: Mapping[str, NDArray[Any
             synthetic=record["synthetic"],
             origins={name: Origin.from_json(each) for name, each in record["origins"].items()},
             prepared=record["prepared"],
+            footprint=footprint,
         )
     except (KeyError, TypeError, ValueError, AttributeError) as error:
         raise PbnnError(
             f"The saved case is damaged ({error!r}). Open the original scans instead."
         ) from error
+
+
+def _scheme_of(record: Mapping[str, Any], arrays: Mapping[str, NDArray[Any]]) -> LabelScheme | None:
+    """The truth's scheme. Version 1 kept none, so it is worked out from the labels."""
+    if record["version"] > 1 or "truth_labels" not in arrays or "truth" not in arrays:
+        return LabelScheme(regions) if (regions := record.get("truth_scheme")) else None
+    counted = np.unique(arrays["truth_labels"][arrays["truth"]]).tolist()
+    return SCHEMES["brats2021"].only(counted) if 4 in counted else LabelScheme.plain(counted)

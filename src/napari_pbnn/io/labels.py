@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from napari_pbnn.data.case import CaseWarning
 from napari_pbnn.data.limits import MAX_LABELS
+from napari_pbnn.data.regions import SCHEMES, LabelScheme
 from napari_pbnn.data.volume import Volume
 from napari_pbnn.errors import PbnnError
 from napari_pbnn.io import dataset_json
@@ -91,3 +92,14 @@ def _meaning(
     if described:
         return dataset_json.tumour_labels(described), dataset_json.other_labels(described)
     return None, ()
+
+
+def scheme_of(tumour: Sequence[int], file_name: str, chosen: str) -> LabelScheme:
+    """The regions that the tumour's labels form."""
+    if chosen in SCHEMES:
+        return SCHEMES[chosen]
+    if re.search(r"brats(20\d\d)?.[a-z]{3}.\d{5}.\d{3}", file_name, re.IGNORECASE):
+        return SCHEMES["brats2023"].only(tumour)
+    if 4 in tumour or re.search(r"brats(20)?(1[789]|2[01])_", file_name, re.IGNORECASE):
+        return SCHEMES["brats2021"].only(tumour)
+    return LabelScheme.plain(tumour)

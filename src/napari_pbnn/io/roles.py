@@ -50,6 +50,8 @@ class Assignment:
 
 def assign(source: CaseSource) -> Assignment:
     """Give the scans their roles, or raise what a person must settle."""
+    if source.problem:
+        raise PbnnError(source.problem)
     if source.dicom:
         from napari_pbnn.io.dicom.roles import assign_series
 

@@ -26,6 +26,8 @@ class CaseSource:
         DICOM patient ID and study date, for the screen only.
     options
         Those of the search; they apply when the case is read without options of its own.
+    problem
+        Why the case cannot be read at all, if the search could tell. Reading it raises this.
     """
 
     name: str
@@ -36,3 +38,4 @@ class CaseSource:
     description: Path | None = None
     display_id: str = field(default="", repr=False)
     options: ReadOptions = field(default_factory=ReadOptions, repr=False)
+    problem: str = ""

@@ -10,7 +10,7 @@ from napari_pbnn.data.grid import Grid
 from napari_pbnn.data.resampling import resample, same_voxels
 from napari_pbnn.data.volume import Volume
 from napari_pbnn.errors import PbnnError
-from napari_pbnn.io.labels import Labels, as_integers, tumour_labels
+from napari_pbnn.io.labels import Labels, as_integers, scheme_of, tumour_labels
 from napari_pbnn.io.options import ReadOptions
 
 _SETTLED = "settled"
@@ -44,7 +44,14 @@ def with_truth(
             "images. Check that it belongs to them before believing any metric."
         )
         warnings.append(CaseWarning("truth-outside-brain", message))
-    return replace(case, truth=mask, truth_labels=placed, warnings=(*case.warnings, *warnings))
+    scheme = scheme_of(tumour, truth.label, options.labels)
+    return replace(
+        case,
+        truth=mask,
+        truth_labels=placed,
+        truth_scheme=scheme,
+        warnings=(*case.warnings, *warnings),
+    )
 
 
 def _placings(case: Case, truth: Volume, labels: Labels, trust: str | None) -> dict[str, Labels]:
