@@ -9,6 +9,7 @@ from pydantic import Field, ValidationError, field_validator, model_validator
 from safetensors import SafetensorError, safe_open
 
 from napari_pbnn.data.case import SEQUENCES
+from napari_pbnn.data.regions import REGIONS
 from napari_pbnn.errors import PbnnError, refuse_newer
 from napari_pbnn.models.imported import MonaiArchitecture, Scaling, WeightsOrigin
 from napari_pbnn.models.provenance import Posterior, Record, Training
@@ -41,6 +42,34 @@ class Architecture(Record):
         return ("encoder_1a",)
 
 
+class Architecture3D(Record):
+    """The arguments of `UNet3D`. It has one output for each of `regions`, in their order."""
+
+    kind: Literal["unet3d"] = "unet3d"
+    widths: tuple[Annotated[int, Field(ge=1, le=512)], ...] = Field(
+        default=(16, 32, 64, 96), min_length=2, max_length=6
+    )
+    head_width: int = Field(default=32, ge=1, le=512)
+    regions: tuple[str, ...] = REGIONS
+
+    @property
+    def dropout(self) -> float:
+        return 0.0
+
+    @property
+    def spatial_dims(self) -> int:
+        return 3
+
+    @property
+    def window(self) -> None:
+        """It sees the whole brain at once."""
+
+    @property
+    def input_layers(self) -> tuple[str, ...]:
+        """The layers that read the images."""
+        return ("input_layer", "hidden_layer")
+
+
 class Preprocessing(Record):
     """The input: for each of `sequences` in turn, the axial slices at `slice_offsets`."""
 
@@ -70,9 +99,9 @@ class Card(Record):
     """Everything about a model but its weights. `docs/formats.md` describes the fields."""
 
     format_version: int = FORMAT_VERSION
-    architecture: Annotated[Architecture | MonaiArchitecture, Field(discriminator="kind")] = (
-        Architecture()
-    )
+    architecture: Annotated[
+        Architecture | Architecture3D | MonaiArchitecture, Field(discriminator="kind")
+    ] = Architecture()
     preprocessing: Preprocessing = Preprocessing()
     members: int = Field(default=1, ge=1, le=64)
     origin: WeightsOrigin | None = None
@@ -85,7 +114,7 @@ class Card(Record):
     @model_validator(mode="after")
     def _inputs_fit(self) -> Self:
         shape, inputs = self.architecture, self.preprocessing
-        if isinstance(shape, Architecture):
+        if not isinstance(shape, MonaiArchitecture):
             if len(inputs.sequences) < len(SEQUENCES) or inputs.normalisation != "brain-z-score":
                 raise ValueError("our U-Net takes all four sequences, as z-scores in the brain")
         elif inputs.slice_offsets != (0,) or shape.network.in_channels != inputs.channels:

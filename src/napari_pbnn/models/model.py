@@ -13,11 +13,12 @@ from torch import nn
 from napari_pbnn.atomic import atomic_file
 from napari_pbnn.bayes.flipout import bayesian_layers, bayesian_version, replace_layer
 from napari_pbnn.errors import PbnnError
-from napari_pbnn.models.card import METADATA_KEY, Architecture, Card, read_card
+from napari_pbnn.models.card import METADATA_KEY, Architecture, Architecture3D, Card, read_card
 from napari_pbnn.models.fingerprint import fingerprint_of
 from napari_pbnn.models.imported import WeightsOrigin
 from napari_pbnn.models.shipped import find_model
 from napari_pbnn.models.unet import UNet
+from napari_pbnn.models.unet3d import UNet3D
 
 UNBUILDABLE = (AssertionError, LookupError, RuntimeError, TypeError, ValueError)
 """What MONAI and torch raise for arguments that do not go together."""
@@ -38,6 +39,9 @@ def build_network(card: Card, *, normalised: bool = False) -> nn.Module:
             dropout=shape.dropout,
             normalised=normalised,
         )
+    elif isinstance(shape, Architecture3D):
+        channels = card.preprocessing.channels
+        network = UNet3D(channels, len(shape.regions), shape.widths, shape.head_width)
     else:
         from napari_pbnn.models.monai_networks import monai_network  # MONAI takes seconds to load.
 
@@ -87,7 +91,7 @@ class Model:
     def _stored(self) -> dict[str, torch.Tensor]:
         members = nn.ModuleList(self.members)
         precise = tuple(f"{name}." for name in bayesian_layers(members))
-        own, state = isinstance(self.card.architecture, Architecture), members.state_dict()
+        own, state = self.card.architecture.kind != "monai", members.state_dict()
         tensors = {}
         for name in dict.fromkeys(weight_names(members).values()):
             tensor = state[name]

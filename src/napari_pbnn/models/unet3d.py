@@ -1,0 +1,112 @@
+"""A small 3-D U-Net that gives several tumour regions, and is cheap enough for a CPU.
+
+The network works on cells of 2 x 2 x 2 voxels. Inside it, channels are the last axis.
+"""
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor, nn
+
+CELL = 2
+"""The side of a cell, in voxels."""
+
+
+def fold(x: Tensor) -> Tensor:
+    """Turn a cell's voxels into channels: (batch, C, D, H, W) to (batch, D/2, H/2, W/2, 8C)."""
+    x = x.movedim(1, -1).contiguous()
+    batch, depth, rows, columns, _ = x.shape
+    x = x.view(batch, depth // CELL, CELL, rows // CELL, CELL, columns // CELL, -1)
+    return x.permute(0, 1, 3, 5, 2, 4, 6).flatten(4)
+
+
+def unfold(x: Tensor) -> Tensor:
+    """The inverse of `fold`."""
+    batch, *cells, _ = x.shape
+    x = x.unflatten(4, (CELL, CELL, -1)).permute(0, 1, 4, 2, 5, 3, 6)
+    return x.reshape(batch, *(CELL * count for count in cells), -1).movedim(-1, 1)
+
+
+class UNet3D(nn.Module):
+    """A residual U-Net on cells, with a head that decides each of a cell's voxels.
+
+    The trunk (`features`) sees the anatomy round a cell, and takes nearly all of the time. The
+    `head` sees only one cell's features and its own voxels, so it can be run on any choice of
+    cells. There are no normalisation layers: the output does not depend on the batch, and a model
+    file holds all that further training needs.
+
+    Parameters
+    ----------
+    channels, regions
+        The number of input sequences, and of logits for each voxel.
+    widths
+        Channels at each level, from the finest down.
+    head_width
+        Channels of the head's hidden layer.
+
+    Attributes
+    ----------
+    stride
+        The sides of an input are multiples of it.
+    """
+
+    def __init__(self, channels: int, regions: int, widths: Sequence[int], head_width: int) -> None:
+        super().__init__()
+        self._levels, self.stride = len(widths), CELL ** len(widths)
+        self._add("input_layer", nn.Linear(CELL**3 * channels, widths[0]))
+        for level, width in enumerate(widths, 1):
+            if level > 1:
+                self._add(f"down_{level}", nn.Conv3d(widths[level - 2], width, 2, stride=2))
+            self._add_block(f"encoder_{level}", width, level)
+        for level in range(len(widths) - 1, 0, -1):
+            self._add(f"up_{level}", nn.Linear(widths[level], widths[level - 1]))
+            self._add_block(f"decoder_{level}", widths[level - 1], level)
+        self._add("hidden_layer", nn.Linear(widths[0] + CELL**3 * channels, head_width))
+        self._add("output_layer", nn.Linear(head_width, CELL**3 * regions), scale=0.1)
+
+    def _add(self, name: str, layer: nn.Linear | nn.Conv3d, scale: float = 1) -> None:
+        nn.init.normal_(layer.weight, std=scale / layer.weight[0].numel() ** 0.5)
+        nn.init.zeros_(layer.get_parameter("bias"))
+        self.add_module(name, layer)
+
+    def _add_block(self, name: str, width: int, level: int) -> None:
+        self._add(f"{name}a", nn.Conv3d(width, width, 3, padding=1))
+        # At the finest level, second convolutions would make the whole pass a third dearer.
+        second = nn.Linear(width, width) if level == 1 else nn.Conv3d(width, width, 3, padding=1)
+        self._add(f"{name}b", second, scale=0.3)
+
+    def _linear(self, name: str, x: Tensor) -> Tensor:
+        return self.get_submodule(name)(x)
+
+    def _convolve(self, name: str, x: Tensor) -> Tensor:
+        return self.get_submodule(name)(x.movedim(-1, 1)).movedim(1, -1)
+
+    def _block(self, part: str, level: int, x: Tensor) -> Tensor:
+        second = self._linear if level == 1 else self._convolve
+        return x + second(f"{part}_{level}b", self._convolve(f"{part}_{level}a", x).relu())
+
+    def features(self, x: Tensor) -> Tensor:
+        """Map images (batch, channels, D, H, W) to each cell's features (batch, d, h, w, F)."""
+        cells = fold(x)
+        skips = [self._block("encoder", 1, self._linear("input_layer", cells))]
+        for level in range(2, self._levels + 1):
+            skips.append(self._block("encoder", level, self._convolve(f"down_{level}", skips[-1])))
+        x = skips.pop()
+        for level in range(self._levels - 1, 0, -1):
+            x = _add_coarse(skips.pop(), self._linear(f"up_{level}", x.relu()))
+            x = self._block("decoder", level, x)
+        return torch.cat([x, cells], dim=-1)
+
+    def head(self, features: Tensor) -> Tensor:
+        """Map cells' features (..., F) to their logits (..., 8 x regions), ordered as by `fold`."""
+        return self._linear("output_layer", self._linear("hidden_layer", features).relu())
+
+    def forward(self, x: Tensor) -> Tensor:
+        """Map images (batch, channels, D, H, W) to logits (batch, regions, D, H, W)."""
+        return unfold(self.head(self.features(x)))
+
+
+def _add_coarse(fine: Tensor, coarse: Tensor) -> Tensor:
+    """Add each of `coarse`'s cells to the eight cells of `fine` that it covers."""
+    coarse = nn.functional.interpolate(coarse.movedim(-1, 1), scale_factor=2.0)
+    return fine + coarse.movedim(1, -1)
