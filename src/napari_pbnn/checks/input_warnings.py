@@ -25,6 +25,17 @@ LEAST_LESION_ML = 1.0  # Smaller foci are mostly no tumour, so they are not call
 # The grid cuts the foot of 22 of the 36 training brains, in a section of up to 25 cm².
 _MAX_STEM_CM2 = 30
 
+# The warnings whose cause was measured to harm the result. docs/inputs.md gives the figures.
+_HARMFUL = {
+    *("skull", "misaligned", "swapped", "duplicate", "constant", "partial-coverage"),
+    *("missing-sequence", "small-brain", "tumour-at-edge", "post-treatment"),
+}
+
+
+def withholds(warning: CaseWarning) -> bool:
+    """Whether a warning withholds the calibrated read-outs. Any other is only shown."""
+    return warning.code in _HARMFUL
+
 
 def input_warnings(case: Case) -> list[CaseWarning]:
     """Everything in the sequences that makes a result less trustworthy. No file is named."""

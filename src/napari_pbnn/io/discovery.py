@@ -1,8 +1,8 @@
 """From paths to the cases that they hold, without reading a voxel."""
 
 import os
-from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from itertools import islice
@@ -13,7 +13,8 @@ from napari_pbnn.errors import PbnnError
 from napari_pbnn.io import file_names, layouts
 from napari_pbnn.io.ambiguous_input import SeveralCases
 from napari_pbnn.io.case_names import name_uniquely
-from napari_pbnn.io.folders import looks_like_dicom, walk
+from napari_pbnn.io.folders import DICOM_SUFFIXES, Listing, looks_like_dicom, walk
+from napari_pbnn.io.formats import count_channels
 from napari_pbnn.io.options import DEFAULT_OPTIONS, ReadOptions, choices_of, is_wanted
 from napari_pbnn.io.scan import Scan
 from napari_pbnn.io.source import CaseSource
@@ -24,12 +25,13 @@ Paths = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
 def find_cases(paths: Paths, options: ReadOptions = DEFAULT_OPTIONS) -> list[CaseSource]:
     """List the cases in a case's folder, in loose files, or in a cohort of any layout.
 
-    A faulty case is listed like the others, and fails when it is read.
+    A faulty case is listed like the others, and fails when it is read. So is a dead link or an
+    unreadable folder that may have been a case: its `problem` gives the cause.
     """
     given = _as_paths(paths)
     for path in given:
-        if not path.exists():
-            raise PbnnError(f"{path} does not exist.")
+        if not os.path.lexists(path):
+            raise PbnnError(f"{path.name} does not exist: check its path.")
     fixed = _fixed_files(options)
     sources = _search(given)
     sequences = [fixed[role] for role in SEQUENCES if role in fixed]
@@ -38,7 +40,7 @@ def find_cases(paths: Paths, options: ReadOptions = DEFAULT_OPTIONS) -> list[Cas
         sources = _holding(sources, sequences)[:1] or [CaseSource(folder.name, folder)]
     if not sources:
         raise PbnnError(
-            f"No scans were found in {given[0] if given else 'the input'}. Give a folder with "
+            f"No scans were found in {given[0].name if given else 'the input'}. Give a folder with "
             "NIfTI, MetaImage, NRRD or DICOM files; unpack an archive first."
         )
     sources = name_uniquely(sources)
@@ -64,9 +66,10 @@ def find_one(paths: Paths | CaseSource, options: ReadOptions) -> CaseSource:
     given = _as_paths(paths)
     sources = find_cases(given, options)
     direct = [s for s in sources if s.folder in given and not s.dicom and len(s.files) >= 3]
-    if len(sources) > 1 and len(direct) != 1:
+    meant = direct or [source for source in sources if not source.problem] or sources
+    if len(meant) > 1:
         raise several_cases(sources)
-    return (direct or sources)[0]
+    return meant[0]
 
 
 def several_cases(sources: Sequence[CaseSource]) -> SeveralCases:
@@ -115,29 +118,84 @@ def _holding(sources: Sequence[CaseSource], files: Sequence[Path]) -> list[CaseS
 
 
 def _search(given: Sequence[Path]) -> list[CaseSource]:
-    images: dict[Path, list[Path]] = {}
-    others: dict[Path, list[Path]] = defaultdict(list)
+    listings: list[Listing] = []
     loose = []
     for path in given:
-        if path.is_dir() or (len(given) == 1 and looks_like_dicom(path)):
-            for listing in walk(path if path.is_dir() else path.parent):
-                images[listing.folder], others[listing.folder] = listing.images, listing.others
-        elif path.name.startswith("._"):
+        if path.name.startswith("._"):
             continue
+        if not os.path.isfile(path) and (os.path.isdir(path) or not file_names.stem(path.name)):  # noqa: PTH112, PTH113 (Path's can raise)
+            listings += walk(path)
+        elif len(given) == 1 and looks_like_dicom(path):
+            listings += walk(path.parent)
         elif file_names.stem(path.name) is not None:
             loose.append(path)
         else:
-            others[path.parent].append(path)
-    images = {folder: files for folder, files in images.items() if files}
+            listings.append(Listing(path.parent, others=[path]))
+    images = {each.folder: each.images for each in listings if each.images}
+    others: dict[Path, dict[Path, None]] = defaultdict(dict)
+    for each in listings:
+        others[each.folder] |= dict.fromkeys(each.others)
+    by_folder = [list(files) for files in others.values()]
     sources = layouts.group_folders(images) + _group_loose(loose)
-    if any(looks_like_dicom(f) for files in others.values() for f in (*files[:5], *files[-5:])):
+    if any(looks_like_dicom(f) for files in by_folder for f in (*files[:5], *files[-5:])):
         from napari_pbnn.io.dicom.studies import find_studies
 
-        sources += find_studies(list(others.values()))
-    if not sources and images:  # too little for a case: reading will say what is lacking
+        sources += find_studies(by_folder)
+    if not sources and images:  # This is too little for a case, and reading says what is lacking.
         folder, files = next(iter(images.items()))
-        return [CaseSource(folder.name, folder, tuple(files))]
-    return sorted(dict.fromkeys(sources), key=lambda source: (source.folder, source.name))
+        sources = [CaseSource(folder.name, folder, tuple(files))]
+    sources += _unreadable_cases(given, listings, sources)
+    return sorted(dict.fromkeys(sources), key=lambda source: source.folder / source.name)
+
+
+def _unreadable_cases(
+    given: Sequence[Path], listings: Sequence[Listing], sources: Sequence[CaseSource]
+) -> list[CaseSource]:
+    """Stand-ins for what cannot be read and may have been a case."""
+    claimed = {file for source in sources for file in (*source.files, source.label_file)}
+    cases_under = Counter(at for s in sources for at in (s.folder, *s.folder.parents))
+    case_folders = {s.folder for s in sources if cases_under[s.folder] == 1}
+    known = {*cases_under, *(path.parent for path in given), *(given if len(given) == 1 else ())}
+    problems = {}
+    for listing in listings:
+        # Whatever lies inside the folder of a single case is not a case of its own.
+        inside = case_folders & {listing.folder, *listing.folder.parents}
+        if not inside or (listing.folder in given and listing.folder in listing.unreadable):
+            problems |= dict(_problems(listing, claimed, listing.folder in known))
+    unreadable = []
+    for path, problem in problems.items():
+        folder = next(parent for parent in path.parents if parent in known)
+        parts = path.relative_to(folder).parts
+        name = "_".join(file_names.stem(part) or part for part in parts[: 1 if parts[3:] else 3])
+        unreadable.append(CaseSource(name, folder, problem=f"{name} cannot be read. {problem}"))
+    return unreadable
+
+
+def _problems(listing: Listing, claimed: set[Path | None], top: bool) -> Iterator[tuple[Path, str]]:
+    """What in a folder belongs to no case and cannot be read, each with a sentence on why.
+
+    `top` says that the folder is a cohort's, so that a file in it stands for itself.
+    """
+    folder = listing.folder
+    for path, reason in listing.unreadable.items():
+        if path not in claimed and path.suffix.lower() not in DICOM_SUFFIXES:
+            yield path, f"{reason[0].upper()}{reason[1:]}."
+    if file_names.is_derived(folder.name):
+        return
+    strays = [f for f in listing.images if f not in claimed and not file_names.is_derived(f.name)]
+    alone = not top and len(strays) == 1 and claimed.isdisjoint(listing.images)
+    for file in strays:
+        try:
+            count_channels(file)
+        except PbnnError as error:
+            yield folder if alone else file, str(error)
+    if claimed.isdisjoint(listing.others):
+        slices = [f for f in listing.others if f.suffix.lower() in DICOM_SUFFIXES]
+        if slices := slices or [f for f in listing.others[:5] if looks_like_dicom(f)]:
+            from napari_pbnn.io.dicom.studies import read_studies
+
+            if read_studies([slices[len(slices) // 2]])[1]:
+                yield folder, "Its DICOM files are damaged, or are dead links. Export them again."
 
 
 def _group_loose(files: Sequence[Path]) -> list[CaseSource]:

@@ -1,5 +1,6 @@
 """What we need of a DICOM header. Names and birth dates are never taken."""
 
+import os
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -9,15 +10,22 @@ from typing import Any
 
 import pydicom
 from pydicom.multival import MultiValue
+from pydicom.uid import (
+    EnhancedMRImageStorage,
+    LegacyConvertedEnhancedMRImageStorage,
+    MRImageStorage,
+)
 
-from napari_pbnn.io.folders import looks_like_dicom
+from napari_pbnn.io.folders import DICOM_SUFFIXES, looks_like_dicom
 
-_MR_IMAGES = ("1.2.840.10008.5.1.4.1.1.4", "1.2.840.10008.5.1.4.1.1.4.1")
+_MR_IMAGES = (MRImageStorage, EnhancedMRImageStorage, LegacyConvertedEnhancedMRImageStorage)
 _NO_AGENT = {"", "none", "no", "n", "0", "non", "nil", "keine", "n/a"}
 
 
 class DamagedFile(Exception):
     """A file begins as DICOM, but its header cannot be used."""
+
+    series_uid = ""  # It stays empty if the header does not say.
 
 
 @dataclass(frozen=True)
@@ -81,18 +89,31 @@ def quietly() -> Iterator[None]:
 
 def read_frames(file: Path) -> list[Frame]:
     """The MR slices in a file: none in a report, a screenshot or anything that is not DICOM."""
+    damage = DamagedFile()
     if not looks_like_dicom(file):
+        if file.suffix.lower() in DICOM_SUFFIXES or not os.access(file, os.R_OK):
+            raise damage
         return []
+    sop_class = ""
     try:
         with quietly():
-            return _frames_of(file, pydicom.dcmread(file, stop_before_pixels=True, force=True))
-    except Exception as error:  # pydicom raises many kinds on a damaged file
-        raise DamagedFile from error
+            dataset = pydicom.dcmread(file, stop_before_pixels=True, force=True)
+            declared = dataset.file_meta.get("MediaStorageSOPClassUID")
+            sop_class = str(declared or dataset.get("SOPClassUID", ""))
+            if "Rows" in dataset:  # Otherwise the file may end in the middle of the UID.
+                damage.series_uid = str(dataset.get("SeriesInstanceUID", ""))
+            return _frames_of(file, dataset, is_mr=sop_class in _MR_IMAGES)
+    except Exception as error:  # pydicom raises many kinds on a damaged file.
+        # Screenshots and spectra are marked as MR too, and need not have a position.
+        if not any(uid.startswith(sop_class) for uid in _MR_IMAGES):
+            return []
+        raise damage from error
 
 
-def _frames_of(file: Path, dataset: pydicom.Dataset) -> list[Frame]:
+def _frames_of(file: Path, dataset: pydicom.Dataset, is_mr: bool) -> list[Frame]:
     """The MR slices that a header describes."""
-    is_mr = dataset.file_meta.get("MediaStorageSOPClassUID") in _MR_IMAGES
+    if not dataset:
+        raise ValueError("the file ends within its header")
     if dataset.get("Modality", "MR" if is_mr else "") != "MR":
         return []
     per_frame = dataset.get("PerFrameFunctionalGroupsSequence")

@@ -63,15 +63,15 @@ def _common_folder(files: Sequence[Path]) -> Path:
         return files[0].parent
 
 
-def read_studies(files: Iterable[Path]) -> tuple[dict[Study, list[Frame]], list[Path]]:
-    """Every MR slice by study, and the files that are damaged."""
-    studies, damaged = defaultdict(list), []
+def read_studies(files: Iterable[Path]) -> tuple[dict[Study, list[Frame]], dict[Path, str]]:
+    """Every MR slice by study, and the damaged files, each with its series UID if it has one."""
+    studies, damaged = defaultdict(list), {}
     for file in files:
         try:
             for frame in read_frames(file):
                 studies[frame.study].append(frame)
-        except DamagedFile:
-            damaged.append(file)
+        except DamagedFile as damage:
+            damaged[file] = damage.series_uid
     return studies, damaged
 
 
