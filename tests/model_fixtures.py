@@ -54,6 +54,33 @@ def small_result(small_case, default_model):
     return predict(small_case, default_model, samples=12, device="cpu")
 
 
+def three_region_result(case, samples=12, seed=0):
+    """A finished result of three regions, made of the case's truth and noise without a network.
+
+    Each region is predicted a little too large and one row off, so it has both kinds of error.
+    """
+    from scipy import ndimage, special
+
+    from napari_pbnn.data.regions import REGIONS
+    from napari_pbnn.runs.result import Result
+    from napari_pbnn.runs.settings import ModelRecord, Settings
+    from napari_pbnn.uncertainty.push_forward import PushForward
+
+    random, statistics = np.random.default_rng(seed), {}
+    for name in REGIONS:
+        near = ndimage.gaussian_filter(np.roll(case.truth_of(name), 1, axis=1).astype("f4"), 0.7)
+        logits = 20 * (near - 0.4) + random.normal(0, 1.5, (samples, 1, 1, 1))
+        statistics[name] = PushForward.of_samples(case.brain, special.expit(logits).astype("f4"))
+    settings = Settings(samples=samples, seed=seed, exact=True, method="posterior")
+    return Result(case, statistics, ModelRecord("three-regions", "3" * 64), settings, "cpu")
+
+
+@pytest.fixture(scope="session")
+def regions_result(small_case):
+    """An uncalibrated `three_region_result` of the small phantom. It needs no torch."""
+    return three_region_result(small_case)
+
+
 TINY_NETWORKS = {
     "UNet": {"channels": (4, 8, 8), "strides": (2, 2), "num_res_units": 1},
     "SegResNet": {"blocks_down": (1, 1), "blocks_up": (1,), "dropout_prob": 0.2},

@@ -1,14 +1,11 @@
 """How far a run's numbers still depend on its number of samples."""
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 import numpy as np
 
-from napari_pbnn.uncertainty.push_forward import WHOLE_BRAIN_DRAWS
-
-if TYPE_CHECKING:
-    from napari_pbnn.runs.result import Result
+from napari_pbnn.runs.settings import IMPORTED, ModelRecord, Settings
+from napari_pbnn.uncertainty.push_forward import WHOLE_BRAIN_DRAWS, PushForward
 
 _WORTH_MORE = 0.02
 
@@ -38,22 +35,31 @@ class Convergence:
     advice: str
 
 
-def convergence(result: "Result") -> Convergence:
-    stats, settings = result.push_forward, result.settings
-    box = stats.box
+def convergence(
+    stats: PushForward,
+    settings: Settings,
+    model: ModelRecord,
+    device: str,
+    *,
+    threshold: float,
+    voxel_ml: float,
+) -> Convergence:
+    """Judge one region of a run."""
+    box, finished = stats.box, stats.finished(settings.samples)
+    imported = settings.method == IMPORTED
     counts = stats.count[box][stats.brain[box]]
     least, share = int(counts.min()), float(np.mean(counts == settings.samples))
     error = stats.deviation[box] / np.float32(np.sqrt(settings.samples))
-    close = np.abs(stats.mean[box] - result.threshold) < 2 * error
+    close = np.abs(stats.mean[box] - threshold) < 2 * error
     close &= stats.count[box] == settings.samples
-    close_ml = int(np.count_nonzero(close)) * result.case.geometry.voxel_ml
+    close_ml = int(np.count_nonzero(close)) * voxel_ml
 
-    if not result.finished:
+    if not finished:
         approximation = "Unfinished: parts of the brain still lack samples."
-    elif result.imported:
-        kind = "mask" if result.model.masks_only else "probability map"
+    elif imported:
+        kind = "mask" if model.masks_only else "probability map"
         approximation = (
-            f"Read from {settings.samples} {kind}{'s' * result.has_spread}, not sampled."
+            f"Read from {settings.samples} {kind}{'s' * (settings.samples > 1)}, not sampled."
         )
     elif least == settings.samples:
         approximation = f"Every brain voxel had all {settings.samples} samples."
@@ -62,17 +68,17 @@ def convergence(result: "Result") -> Convergence:
             f"The {share:.0%} of the brain that varies most had all {settings.samples} samples; "
             f"the rest had settled after at least {least}."
         )
-    if result.device.startswith("cuda") and not settings.exact:
+    if device.startswith("cuda") and not settings.exact:
         approximation += " The network ran in half precision."
 
-    if result.imported:
+    if imported:
         helps, advice = False, "Imported predictions have no more samples to give."
     elif settings.method in ("deterministic", "ensemble"):
         helps, advice = False, "This method has no more samples to give."
-    elif not result.finished or settings.samples < WHOLE_BRAIN_DRAWS:
+    elif not finished or settings.samples < WHOLE_BRAIN_DRAWS:
         helps, advice = True, "More samples would help: there are too few to judge by."
     else:
-        helps = close_ml > _WORTH_MORE * result.volume_ml
-        verdict = "More samples would help" if helps else "More samples would change little"
-        advice = f"{verdict}: {close_ml:.1f} mL could still cross the threshold."
+        helps = bool(close.sum() > _WORTH_MORE * np.count_nonzero(stats.mean[box] > threshold))
+        outlook = "More samples would help" if helps else "More samples would change little"
+        advice = f"{outlook}: {close_ml:.1f} mL could still cross the threshold."
     return Convergence(least, round(share, 4), round(close_ml, 3), helps, approximation, advice)

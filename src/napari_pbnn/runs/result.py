@@ -1,17 +1,21 @@
 """A sampled case, and everything that is read off it."""
 
+import math
+from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from napari_pbnn.checks.input_warnings import edge_warnings, missing_warnings
 from napari_pbnn.data.case import Case, CaseWarning
+from napari_pbnn.data.regions import REGIONS, WHOLE, to_labels
+from napari_pbnn.errors import PbnnError
 from napari_pbnn.metrics.overlap import Overlap, discrepancy, overlap
 from napari_pbnn.runs import notices
-from napari_pbnn.runs.assessment import Assessment, assess
+from napari_pbnn.runs.assessment import Assessment, read_out, unfit_reasons
 from napari_pbnn.runs.convergence import Convergence, convergence
 from napari_pbnn.runs.settings import (
     DEFAULT_THRESHOLD,
@@ -22,67 +26,125 @@ from napari_pbnn.runs.settings import (
     Settings,
     check_thresholds,
 )
-from napari_pbnn.uncertainty.calibration import calibrated_on
+from napari_pbnn.uncertainty import novelty
+from napari_pbnn.uncertainty.calibration import Calibration, calibrated_on
 from napari_pbnn.uncertainty.push_forward import PushForward
 
 FORMAT_VERSION = 1
 
 
+class Thresholds(NamedTuple):
+    """The two thresholds of one region."""
+
+    threshold: float = DEFAULT_THRESHOLD
+    uncertainty_threshold: float = DEFAULT_UNCERTAINTY_THRESHOLD
+
+
 @dataclass(frozen=True, eq=False)
 class Result:
-    """A case with the statistics of its samples, seen at two thresholds.
+    """A case with the statistics of its samples, seen for one region at two thresholds.
 
     Maps are (slice, row, column) on the case's working grid: 1 mm, with axes running superior,
     posterior and left. `save` writes them on the grid of the input.
 
     Attributes
     ----------
+    statistics
+        The statistics of each region, by name, with the whole tumour first.
     threshold
-        Voxels whose mean probability is above it are predicted as tumour.
+        Voxels of `region` whose mean probability is above it are predicted.
     uncertainty_threshold
-        Voxels whose standard deviation is above it are undecided.
+        Voxels of `region` whose standard deviation is above it are undecided.
     folds
-        The samples of imported predictions, (sample, slice, row, column) in the brain's box. They
-        are not saved. Our own samples are replayed instead.
+        By region, the samples of imported predictions as (sample, slice, row, column) in the
+        brain's box. They are not saved. Our own samples are replayed instead.
+    region
+        The region that the maps and figures describe. `for_region` gives another.
+    other_thresholds
+        The thresholds of the other regions, where they are not the defaults.
+    stored_descriptors
+        The `descriptors` that were saved, for a case that is opened without its images.
     """
 
     case: Case
-    push_forward: PushForward = field(repr=False)
+    statistics: Mapping[str, PushForward] = field(repr=False)
     model: ModelRecord = field(repr=False)
     settings: Settings
     device: str
     threshold: float = DEFAULT_THRESHOLD
     uncertainty_threshold: float = DEFAULT_UNCERTAINTY_THRESHOLD
     sampler_version: int = SAMPLER_VERSION
-    folds: NDArray[np.float32] | None = field(default=None, repr=False)
-    _assessed: dict[Any, tuple[ModelRecord, Assessment]] = field(default_factory=dict, repr=False)
+    folds: Mapping[str, NDArray[np.float32]] | None = field(default=None, repr=False)
+    region: str = WHOLE
+    other_thresholds: Mapping[str, Thresholds] = field(default_factory=dict, repr=False)
+    stored_descriptors: Mapping[str, float] | None = field(default=None, repr=False)
+    # The latest read-outs of each region, and what they were made of. All views share them.
+    _assessed: dict[str, tuple[tuple, Assessment]] = field(default_factory=dict, repr=False)
 
     def __post_init__(self) -> None:
+        if isinstance(self.statistics, PushForward):  # TEMPORARY
+            object.__setattr__(self, "statistics", {WHOLE: self.statistics})
         check_thresholds(self.threshold, self.uncertainty_threshold)
+        if self.regions[:1] != (WHOLE,):
+            raise ValueError(f"the first region of a result is {WHOLE!r}")
+        if self.region not in self.regions:
+            raise PbnnError(
+                f"{self.model.name} gives no region {self.region!r}, only "
+                f"{', '.join(self.regions)}."
+            )
+
+    @property
+    def regions(self) -> tuple[str, ...]:
+        """The names of the regions that the model gives, with the whole tumour first."""
+        return tuple(self.statistics)
+
+    @property
+    def thresholds(self) -> dict[str, Thresholds]:
+        """The thresholds of every region."""
+        own = Thresholds(self.threshold, self.uncertainty_threshold)
+        known = {**self.other_thresholds, self.region: own}
+        return {name: known.get(name, Thresholds()) for name in self.regions}
+
+    def for_region(self, region: str) -> "Result":
+        """The same run, with the maps and figures of another region. Nothing is copied."""
+        if region == self.region:
+            return self
+        every = self.thresholds
+        own = every.get(region, Thresholds())._asdict()
+        return replace(self, region=region, other_thresholds=every, **own)
 
     def at(
         self, threshold: float | None = None, uncertainty_threshold: float | None = None
     ) -> "Result":
-        """The same samples at other thresholds. The network does not run."""
-        return replace(
-            self,
-            threshold=self.threshold if threshold is None else float(threshold),
-            uncertainty_threshold=(
-                self.uncertainty_threshold
-                if uncertainty_threshold is None
-                else float(uncertainty_threshold)
-            ),
-        )
+        """The same samples with other thresholds for this region. The network does not run."""
+        given = {"threshold": threshold, "uncertainty_threshold": uncertainty_threshold}
+        changes: dict[str, Any] = {name: float(v) for name, v in given.items() if v is not None}
+        return replace(self, **changes)
+
+    def with_thresholds(self, thresholds: Mapping[str, tuple[float, float]]) -> "Result":
+        """The same samples with these `thresholds`, for those of the regions that it has."""
+        result = self
+        for name in thresholds.keys() & self.regions:
+            result = result.for_region(name).at(*thresholds[name])
+        return result.for_region(self.region)
 
     def copy(self) -> "Result":
         """A result with statistics of its own, which further sampling of this one leaves alone."""
-        stats = PushForward.from_record(self.push_forward.brain, *self.push_forward.to_record())
-        return replace(self, push_forward=stats, _assessed={})
+        statistics = {
+            name: PushForward.from_record(stats.brain, *stats.to_record())
+            for name, stats in self.statistics.items()
+        }
+        return replace(self, statistics=statistics, _assessed={})
+
+    @property
+    def push_forward(self) -> PushForward:
+        """The statistics of this region."""
+        return self.statistics[self.region]
 
     @property
     def finished(self) -> bool:
         """Whether every slice has had all the samples that it needs."""
-        return self.push_forward.finished(self.settings.samples)
+        return all(stats.finished(self.settings.samples) for stats in self.statistics.values())
 
     @property
     def imported(self) -> bool:
@@ -95,47 +157,75 @@ class Result:
         return self.settings.samples > 1
 
     @property
-    def has_doubt(self) -> bool:
-        """False for a plain mask, of which not even the probability means anything."""
+    def has_probability(self) -> bool:
+        """Whether `probability` means anything, which it does not for a plain mask."""
         return self.has_spread or not self.model.masks_only
 
     @property
-    def doubt(self) -> NDArray[np.float32] | None:
-        """The deviation; without samples, the distance from 0 or 1; for a plain mask, None."""
+    def uncertainty_score(self) -> NDArray[np.float32] | None:
+        """The best measure of uncertainty that there is, or None for a plain mask.
+
+        That is the standard deviation or, without samples, the probability's distance from 0 or 1.
+        """
         if self.has_spread:
             return self.uncertainty
-        return np.minimum(self.probability, 1 - self.probability) if self.has_doubt else None
+        return np.minimum(self.probability, 1 - self.probability) if self.has_probability else None
 
     @property
-    def doubt_name(self) -> str:
-        """What `doubt` is."""
+    def uncertainty_score_name(self) -> str:
+        """What `uncertainty_score` is."""
         if self.has_spread:
             return "standard deviation"
-        return "distance from 0 or 1" if self.has_doubt else ""
+        return "distance from 0 or 1" if self.has_probability else ""
 
     @property
-    def doubt_note(self) -> str:
-        """Why `uncertainty` means nothing, if it does."""
+    def uncertainty_note(self) -> str:
+        """Why `uncertainty` means nothing, or an empty string if it has a meaning."""
         if self.has_spread:
             return ""
         if self.imported:
-            return notices.ONE_MAP if self.has_doubt else notices.PLAIN_MASK
+            return notices.ONE_MAP if self.has_probability else notices.PLAIN_MASK
         return notices.ONE_SAMPLE
+
+    has_doubt, doubt = has_probability, uncertainty_score  # TEMPORARY
+    doubt_name, doubt_note = uncertainty_score_name, uncertainty_note  # TEMPORARY
 
     @property
     def probability(self) -> NDArray[np.float32]:
-        """The samples' mean."""
+        """The mean of the samples."""
         return self.push_forward.mean
 
     @property
     def uncertainty(self) -> NDArray[np.float32]:
-        """The samples' standard deviation."""
+        """The standard deviation of the samples."""
         return self.push_forward.deviation
 
     @property
     def prediction(self) -> NDArray[np.bool_]:
-        """Whole tumour, with oedema."""
-        return self.probability > self.threshold
+        """The region's mask: over its threshold, and within the regions that enclose it."""
+        return self.prediction_in(...)
+
+    def prediction_in(self, index: Any) -> NDArray[np.bool_]:
+        """`prediction[index]`, without computing the rest."""
+        thresholds = self.thresholds
+        mask, *outer = (
+            self.statistics[name].mean[index] > thresholds[name].threshold
+            for name in self._deciding_regions
+        )
+        for each in outer:
+            mask &= each
+        return mask
+
+    @property
+    def _deciding_regions(self) -> list[str]:
+        """This region, and those that enclose it."""
+        outer = REGIONS[: REGIONS.index(self.region)] if self.region in REGIONS else ()
+        return [self.region, *(name for name in outer if name in self.statistics)]
+
+    @property
+    def labels(self) -> NDArray[np.uint8]:
+        """The predictions of all regions as one label map, as `regions.to_labels` makes it."""
+        return to_labels({name: self.for_region(name).prediction for name in self.regions})
 
     @property
     def undecided(self) -> NDArray[np.bool_]:
@@ -143,31 +233,37 @@ class Result:
         return self.uncertainty > self.uncertainty_threshold
 
     @property
+    def truth(self) -> NDArray[np.bool_] | None:
+        """The region's true mask, or None if there is no truth or it does not tell this region."""
+        return self.case.truth_of(self.region)
+
+    @property
     def discrepancy(self) -> NDArray[np.int8] | None:
-        """Truth minus prediction: +1 missed, -1 over-called. None without truth."""
-        truth = self.case.truth
-        return None if truth is None else discrepancy(self.prediction, truth)
+        """Truth minus prediction: +1 is missed and -1 over-called. It is None without truth."""
+        return None if (truth := self.truth) is None else discrepancy(self.prediction, truth)
 
     @property
     def volume_ml(self) -> float:
-        return self._ml_above(self.probability, self.threshold)
+        return self._ml(self.prediction_in(self.push_forward.box))
 
     @property
     def undecided_ml(self) -> float:
-        return self._ml_above(self.uncertainty, self.uncertainty_threshold)
+        return self._ml(self.uncertainty[self.push_forward.box] > self.uncertainty_threshold)
+
+    def _ml(self, mask: NDArray[np.bool_]) -> float:
+        return int(np.count_nonzero(mask)) * self.case.geometry.voxel_ml
 
     @property
     def metrics(self) -> Overlap | None:
-        """Dice, and missed and over-called mL. None without truth."""
-        truth = self.case.truth
-        return (
-            None if truth is None else overlap(self.prediction, truth, self.case.geometry.voxel_ml)
-        )
+        """Dice, and the missed and over-called mL. It is None without truth."""
+        truth, voxel_ml = self.truth, self.case.geometry.voxel_ml
+        return None if truth is None else overlap(self.prediction, truth, voxel_ml)
 
     @property
     def warnings(self) -> tuple[CaseWarning, ...]:
-        """The input's warnings, then those about this run."""
-        found = [*self.case.warnings, *edge_warnings(self.case, self.prediction)]
+        """The input's warnings, then those about this run. They are the same for every region."""
+        whole = self.for_region(WHOLE)
+        found = [*self.case.warnings, *edge_warnings(self.case, whole.prediction)]
         found += missing_warnings(self.case)  # A case that was made by hand has had no checks.
         if self.case.synthetic:
             found.append(CaseWarning("synthetic", notices.SYNTHETIC))
@@ -176,56 +272,115 @@ class Result:
         elif calibrated_on(self.model.calibration, self.case.name):
             found.append(CaseWarning("calibration-case", notices.CALIBRATION_CASE))
         found += [CaseWarning(*note) for note in self.model.notes.items()]
-        if self.doubt_note:
-            code = "one-sample" if self.has_doubt else "plain-mask"
-            found.append(CaseWarning(code, self.doubt_note))
-        if self.finished and not self.volume_ml:
+        if self.uncertainty_note:
+            code = "one-sample" if self.has_probability else "plain-mask"
+            found.append(CaseWarning(code, self.uncertainty_note))
+        if self.finished and not whole.volume_ml:
             found.append(CaseWarning("empty", notices.EMPTY))
         return tuple(dict.fromkeys(found))
 
+    @property
+    def descriptors(self) -> Mapping[str, float] | None:
+        """The few dozen numbers by which the scan is compared with the training scans."""
+        if self.stored_descriptors is None and self.case.has_images:
+            return novelty.describe(self.case)
+        return self.stored_descriptors
+
     def convergence(self) -> Convergence:
         """What was approximated, and whether more samples would help."""
-        return convergence(self)
+        return convergence(
+            self.push_forward,
+            self.settings,
+            self.model,
+            self.device,
+            threshold=self.threshold,
+            voxel_ml=self.case.geometry.voxel_ml,
+        )
+
+    @property
+    def unfit_reasons(self) -> list[str]:
+        """Why no calibration at all could speak for this run, in any of its regions."""
+        if not self.finished:
+            return ["The run is unfinished."]
+        return unfit_reasons(self.case, self.for_region(WHOLE).prediction)
 
     def assessment(self) -> Assessment:
-        """The calibrated read-outs and the verdict, or why they are withheld. Takes a second."""
-        # Views made by `at` share this store. Only given read-outs are slow, so only they are kept.
-        state = (self.push_forward, int(self.push_forward.drawn.sum()), self.sampler_version)
-        key = (self.case, self.threshold, self.settings, *state)
-        model, known = self._assessed.get(key, (None, None))
-        if known is None or model is not self.model:
-            known = assess(self)
-            if not known.withheld:
-                self._assessed.clear()
-                self._assessed[key] = self.model, known
-        return known
+        """The region's calibrated read-outs and review flag, or why they are withheld.
+
+        The first call takes about a second.
+        """
+        thresholds = [self.thresholds[name].threshold for name in self._deciding_regions]
+        run = (self.push_forward, int(self.push_forward.drawn.sum()), self.sampler_version)
+        key = (self.case, self.model, self.settings, thresholds, run)
+        if (known := self._assessed.get(self.region)) and known[0] == key:
+            return known[1]
+        reasons = self.unfit_reasons
+        try:
+            calibration = self._calibration(thresholds)
+        except PbnnError as error:
+            reasons += error.args
+        if reasons:
+            return Assessment.withheld_for(reasons)
+        if (descriptors := self.descriptors) is None:
+            return Assessment.withheld_for(["The scans are not at hand to compare with others."])
+        voxel_ml = self.case.geometry.voxel_ml
+        found = read_out(
+            calibration, self.region, self.push_forward, self.prediction, descriptors, voxel_ml
+        )
+        self._assessed[self.region] = key, found
+        return found
+
+    def _calibration(self, thresholds: list[float]) -> Calibration:
+        """The model's calibration. If it does not apply, the error's arguments are the reasons."""
+        if self.imported:
+            raise PbnnError(notices.IMPORTED)
+        calibration = Calibration.of_card(self.model.calibration)
+        scope, settings = calibration.scope, self.settings
+        needs = {
+            "other weights": self.model.fingerprint == scope.model_fingerprint,
+            "other regions": self.region == WHOLE or self.region in calibration.regions,
+            "another version of the sampler": self.sampler_version == scope.sampler_version,
+            f"the {scope.method} method": settings.method == scope.method,
+            f"a threshold of {scope.threshold:g}": all(
+                math.isclose(each, scope.threshold) for each in thresholds
+            ),
+            f"{scope.least_samples} samples or more": settings.samples >= scope.least_samples,
+        }
+        if unmet := [what for what, met in needs.items() if not met]:
+            raise PbnnError(*(f"The model is calibrated for {what}." for what in unmet))
+        return calibration
 
     def summary(self) -> dict[str, Any]:
-        """The content of `summary.json`."""
-        metrics = self.metrics
+        """The content of `summary.json`. Outside `regions`, its figures are the whole tumour's."""
+        regions = {name: self.for_region(name)._figures() for name in self.regions}
         warnings = self.warnings
         return {
             "format_version": FORMAT_VERSION,
             "case": self.case.name,
             "case_fingerprint": self.case.fingerprint,
             "notice": notices.INTENDED_USE,
-            "volume_ml": round(self.volume_ml, 3),
             "volume_of": notices.VOLUME_OF,
-            "undecided_ml": round(self.undecided_ml, 3) if self.has_spread else None,
-            **self.assessment().summary(),
-            **(
-                {"metrics": {k: round(v, 6) for k, v in asdict(metrics).items()}} if metrics else {}
-            ),
+            **regions[WHOLE],
+            "regions": regions,
             "warnings": [warning.message for warning in warnings],
             "warning_codes": [warning.code for warning in warnings],
             "model": self.model.name,
             "model_fingerprint": self.model.fingerprint,
             **asdict(self.settings),
-            "threshold": self.threshold,
-            "uncertainty_threshold": self.uncertainty_threshold,
             "device": self.device,
-            "sampling": asdict(self.convergence()),
+            "sampling": asdict(self.for_region(WHOLE).convergence()),
         }
+
+    def _figures(self) -> dict[str, Any]:
+        figures = {
+            "volume_ml": round(self.volume_ml, 3),
+            "undecided_ml": round(self.undecided_ml, 3) if self.has_spread else None,
+            **self.assessment().summary(),
+            **self.thresholds[self.region]._asdict(),
+        }
+        if metrics := self.metrics:
+            figures["metrics"] = {name: round(value, 6) for name, value in asdict(metrics).items()}
+        return figures
 
     def save(self, folder: str | Path, *, overwrite: bool = False, pseudonym: bool = False) -> Path:
         """Write the maps, `summary.json` and the state into `folder`, whole or not at all.
@@ -239,10 +394,5 @@ class Result:
         """
         from napari_pbnn.runs.folder import save_result
 
-        return save_result(self, Path(folder), overwrite=overwrite, pseudonym=pseudonym)
-
-    def _ml_above(self, values: NDArray[np.float32], limit: float) -> float:
-        return (
-            int(np.count_nonzero(values[self.push_forward.box] > limit))
-            * self.case.geometry.voxel_ml
-        )
+        whole = self.for_region(WHOLE)
+        return save_result(whole, Path(folder), overwrite=overwrite, pseudonym=pseudonym)

@@ -12,7 +12,6 @@ from napari_pbnn.io.reader import CaseSource, read_case
 from napari_pbnn.metrics.overlap import overlap
 from napari_pbnn.models.model import Model
 from napari_pbnn.progress import Progress, Report, silent, to_the_end
-from napari_pbnn.runs.assessment import unfit_input
 from napari_pbnn.runs.folder import STATE_FILE, is_result, open_result, write_state
 from napari_pbnn.runs.result import Result
 from napari_pbnn.runs.settings import SAMPLER_VERSION, Settings
@@ -97,7 +96,7 @@ def calibrate(
     def usable(folders: Sequence[Path]) -> Iterator[Result]:
         # A result whose read-outs would be withheld is no example of one that gets them.
         for result in map(open_result, folders):
-            if not (reasons := unfit_input(result)):
+            if not (reasons := result.unfit_reasons):
                 yield result
             elif (line := f"{result.case.name}: {' '.join(reasons)}") not in left_out:
                 left_out.append(line)

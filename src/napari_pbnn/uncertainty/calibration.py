@@ -4,7 +4,10 @@ import hashlib
 from collections.abc import Mapping
 from typing import Any, Literal
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, ValidationError
+
+from napari_pbnn.data.regions import WHOLE
+from napari_pbnn.errors import PbnnError
 
 
 def case_key(name: str) -> str:
@@ -79,14 +82,43 @@ class DiceRegression(_Record):
     bias: float
 
 
-class Calibration(_Record):
-    """`held_out` holds the `case_key` of each case that `error_risk` and `expected_dice` saw."""
+class RegionCalibration(_Record):
+    """What is fitted for one region. A region that was nearly always small has no expected Dice."""
+
+    error_risk: Perceptron
+    margins: Margins
+    expected_dice: DiceRegression | None
+
+
+class Calibration(RegionCalibration):
+    """The whole tumour's calibration, with what all regions share.
+
+    Attributes
+    ----------
+    regions
+        The calibrations of the other regions, by name.
+    held_out
+        The `case_key` of each case that the error risk and the expected Dice were fitted on.
+    """
 
     format_version: Literal[1] = 1
     scope: Scope
-    error_risk: Perceptron
-    margins: Margins
     familiarity: Familiarity
-    expected_dice: DiceRegression
+    regions: dict[str, RegionCalibration] = {}
     held_out: tuple[str, ...]
     spoiled_by: tuple[str, ...]
+
+    @classmethod
+    def of_card(cls, fields: Mapping[str, Any] | None) -> "Calibration":
+        """Read the `calibration` of a model's card."""
+        if fields is None:
+            raise PbnnError("The model is not calibrated.")
+        try:
+            return cls.model_validate(fields)
+        except ValidationError as error:
+            raise PbnnError(
+                "The model's calibration is damaged, or from a newer napari-pbnn."
+            ) from error
+
+    def of_region(self, region: str) -> RegionCalibration:
+        return self if region == WHOLE else self.regions[region]

@@ -1,6 +1,6 @@
 """Running statistics of a network's sampled outputs: the posterior push-forward."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -70,6 +70,27 @@ class PushForward:
         packed = (brain.shape[1] * brain.shape[2] + 7) // 8
         self._masks = np.zeros((WHOLE_BRAIN_DRAWS, len(brain), packed), np.uint8)
         self._histograms = np.zeros((WHOLE_BRAIN_DRAWS, HISTOGRAM_BINS), np.int64)
+
+    @classmethod
+    def of_samples(
+        cls,
+        brain: NDArray[np.bool_],
+        samples: NDArray[np.float32],
+        corner: Sequence[int] = (0, 0, 0),
+    ) -> "PushForward":
+        """The statistics of a stack of probabilities, (sample, slice, row, column).
+
+        The stack must cover the brain. Its first voxel lies at `corner`.
+        """
+        stats, (first, top, left) = cls(brain), corner
+        box = Box(0, 0, *samples.shape[2:]).moved(top, left)
+        for index in stats.slices.tolist():
+            draws = samples[:, index - first]
+            squares = (draws - draws[0]).var(axis=0) * len(draws)
+            moments = Moments(box, draws.mean(axis=0), squares, binary_entropy(draws).mean(axis=0))
+            stats.add(index, range(len(draws)), [moments])
+            stats.keep_draws(index, 0, box, draws[:WHOLE_BRAIN_DRAWS])
+        return stats
 
     def add(self, index: int, draws: range, parts: list[Moments]) -> None:
         """Merge the next `draws` of slice `index` (Chan's update).
