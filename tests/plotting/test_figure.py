@@ -18,16 +18,18 @@ def panels(figure):
 
 def test_a_coronal_slice_has_the_head_up_and_the_right_maps():
     shown = panels(draw_figure(RESULT, 1, 12))
-    image = {name: axes.images[0].get_array() for name, axes in shown.items()}
-    assert np.array_equal(image["FLAIR"], RESULT.case.sequences["flair"][::-1, 12])
-    assert np.array_equal(image["Prediction"] == 2, RESULT.prediction[::-1, 12])
-    assert np.array_equal(image["Uncertainty"].filled(0), RESULT.uncertainty[::-1, 12])
+    image = {name: axes.images[-1].get_array() for name, axes in shown.items()}
+    assert not any(axes.yaxis_inverted() for axes in shown.values())
+    assert np.array_equal(image["FLAIR"], RESULT.case.sequences["flair"][:, 12])
+    assert np.array_equal(image["Prediction"].filled(0), RESULT.prediction[:, 12])
+    assert np.array_equal(image["Uncertainty"].filled(0), RESULT.uncertainty[:, 12])
     assert shown["Uncertainty"].images[0].get_clim() == (0, 0.5)
-    missed, _ = shown["Discrepancy"].get_legend().get_patches()
-    colours = shown["Discrepancy"].images[0].to_rgba(image["Discrepancy"])
-    assert missed.get_label() == "+1 missed"
-    drawn = np.isclose(colours, missed.get_facecolor()).all(axis=-1)
-    assert drawn.any() and np.array_equal(drawn, RESULT.discrepancy[::-1, 12] == 1)
+    keys = shown["Discrepancy"].get_legend().get_patches()
+    assert [key.get_label() for key in keys] == ["+1 missed", "-1 over-called"]
+    for key, layer, sign in zip(keys, shown["Discrepancy"].images[1:], (1, -1), strict=True):
+        drawn = np.isclose(layer.to_rgba(layer.get_array()), key.get_facecolor()).all(axis=-1)
+        assert np.array_equal(drawn, RESULT.discrepancy[:, 12] == sign)
+    assert RESULT.discrepancy[:, 12].any()
     assert [text.get_text() for text in shown["T2"].texts] == list("RLSI")
 
 
@@ -39,7 +41,7 @@ def test_what_is_absent_is_said_and_not_drawn():
     shown = panels(draw_figure(mask, 0, 4))
     for name, words in {
         "Truth": "No truth",
-        "Uncertainty": "no doubt",
+        "Uncertainty": "no uncertainty",
         "Discrepancy": "needs",
     }.items():
         assert not shown[name].images
@@ -61,6 +63,6 @@ def test_an_unfitted_posterior_is_named_in_the_figure():
     assert "no fitting" in draw_figure(replace(RESULT, model=model), 0, 4).get_supxlabel()
 
 
-def test_a_doubt_about_left_and_right_stands_under_the_letters():
+def test_a_warning_about_left_and_right_stands_under_the_letters():
     case = replace(RESULT.case, warnings=(CaseWarning("no-orientation", "Exchanged?"),))
     assert "Exchanged?" in draw_figure(replace(RESULT, case=case), 0, 4).get_supxlabel()

@@ -7,7 +7,6 @@ import numpy as np
 from numpy.typing import NDArray
 from qtpy.QtCore import Qt
 from qtpy.QtGui import QImage, QPixmap
-from scipy import ndimage
 
 from napari_pbnn.data.grid import Grid
 from napari_pbnn.data.resampling import resample
@@ -15,10 +14,10 @@ from napari_pbnn.data.volume import Volume
 from napari_pbnn.errors import PbnnError
 from napari_pbnn.io.formats import read_scans
 from napari_pbnn.io.scan import Scan
+from napari_pbnn.plotting import palette, slices
+from napari_pbnn.plotting.slices import Layer, Outline, View
 
 Picture = NDArray[np.uint8]  # (row, column, RGB)
-
-_OUTLINE = (255, 176, 0)
 
 
 def thumbnails(scans: Sequence[Scan]) -> Generator[tuple[Scan, Picture | str], None, None]:
@@ -33,15 +32,14 @@ def thumbnails(scans: Sequence[Scan]) -> Generator[tuple[Scan, Picture | str], N
             yield from ((group[key], grey(_middle_slice(v))) for key, v in volumes.items())
 
 
-def grey(plane: NDArray[np.float32], outlined: NDArray[np.bool_] | None = None) -> Picture:
-    """Window a slice, and draw a mask's outline on it."""
-    low = plane.min()
-    high = np.percentile(plane[plane > low], 99.5) if plane.max() > low else low + 1
-    levels = (np.clip((plane - low) / (high - low), 0, 1) * 255).astype(np.uint8)
-    picture = np.stack([levels] * 3, axis=-1)
-    if outlined is not None:
-        picture[outlined & ~ndimage.binary_erosion(outlined, iterations=2)] = _OUTLINE
-    return picture
+def grey(plane: NDArray[np.float32], truth: NDArray[np.bool_] | None = None) -> Picture:
+    """Draw an axial slice, with the outline of a truth on it."""
+    image = plane[None]
+    layers: list[Layer] = [slices.Scan.windowed(image, image > image.min())]
+    if truth is not None:
+        layers.append(Outline(truth[None], palette.TRUTH, width=1.2))
+    view = View.of_box(0, 0, [slice(0, size) for size in image.shape])
+    return slices.pixels(slices.picture(view, layers, scale_bar=False))
 
 
 def pixmap(picture: Picture, side: int) -> QPixmap:

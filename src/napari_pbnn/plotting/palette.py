@@ -1,0 +1,66 @@
+"""One name and one colour for each thing, in the window, the reports and the figures.
+
+Things that are drawn in one picture differ in lightness or along the blue-to-yellow axis, so that
+they stay apart for colour-blind readers. This module needs only numpy, so anything may use it.
+"""
+
+from collections.abc import Collection
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from napari_pbnn.data.regions import region_title
+
+
+class Swatch(NamedTuple):
+    """An entry of a legend: what a thing is called, and its colour as ``#rrggbb``."""
+
+    name: str
+    colour: str
+
+
+PREDICTION = Swatch("prediction", "#00d7ff")
+CORRECTED = Swatch("corrected outline", "#d61fff")
+TRUTH = Swatch("truth", "#f5e942")
+MISSED = Swatch("missed", "#ff7a00")
+OVERCALLED = Swatch("over-called", "#7d6bff")
+ADDED = Swatch("added", "#3dff8f")
+REMOVED = Swatch("removed", "#9a86ff")
+UNDECIDED = Swatch("undecided", "#ff9ec4")
+INNER = Swatch("inner contour", "#ffffff")
+OUTER = Swatch("outer contour", "#ffb000")
+FINDING = Swatch("finding", "#ffffff")
+RULER = Swatch("ruler", "#ffffff")
+BRAIN = Swatch("brain", "#ffb000")
+NOT_SAMPLED = Swatch("not sampled", "#303a55")
+
+REGION_COLOURS = {"whole": "#35e08a", "core": "#e8202a", "enhancing": "#2b59ff"}
+"""Green, red and blue, as ITK-SNAP shows the oedema, core and enhancing tumour of BraTS."""
+
+UNCERTAINTY_COLORMAP = "plasma"
+"""The colour map of every kind of uncertainty, by the name that matplotlib and napari give it."""
+
+PROBABILITY_COLORMAP = "viridis"
+
+SERIES = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000")
+"""Okabe and Ito's colours, for the lines of a plot on white paper."""
+
+# The lines of a plot in the window are mid-tones, which read on both of napari's backgrounds.
+BLUE, ORANGE, GREEN, GREY = "#1e9bd7", "#e08a00", "#14a57f", "#8a8f98"
+
+
+def prediction_of(region: str, regions: Collection[str]) -> Swatch:
+    """The outline of one of a model's regions. The only region of a model is its `PREDICTION`."""
+    if len(regions) == 1:
+        return PREDICTION
+    return Swatch(region_title(region).lower(), REGION_COLOURS.get(region, PREDICTION.colour))
+
+
+def fade_in(levels: ArrayLike) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+    """Give the place in the colour map, and the opacity, of a heat map's levels from 0 to 1.
+
+    Over a scan, a heat map is transparent at its low end and changes fastest just above that.
+    """
+    levels = np.clip(np.asarray(levels, np.float64), 0, 1)
+    return 0.25 + 0.75 * np.sqrt(levels), np.asarray(np.interp(levels, (0.02, 0.1), (0, 0.9)))
