@@ -1,6 +1,7 @@
 """Results as files that lie exactly on the input."""
 
 import gzip
+from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -12,6 +13,7 @@ from numpy.typing import NDArray
 from napari_pbnn.atomic import atomic_file
 from napari_pbnn.data.case import Case
 from napari_pbnn.data.geometry import Geometry
+from napari_pbnn.data.regions import REGIONS, WHOLE, nested, to_labels
 from napari_pbnn.data.resampling import resample
 from napari_pbnn.errors import PbnnError
 
@@ -55,32 +57,53 @@ def write_stored_nifti(file: Path, array: NDArray[Any], geometry: Geometry) -> N
         partial.write_bytes(content)
 
 
-def write_exports(
-    folder: Path, case: Case, prediction: NDArray[Any], threshold: float = 0.5
+def export_regions(
+    folder: Path, case: Case, regions: Mapping[str, tuple[NDArray[Any], float]]
 ) -> list[str]:
     """Write what the case's origin calls for beside the NIfTI results, and return the names.
 
-    DICOM input gets a DICOM SEG on its FLAIR series. A prepared case gets the mask on each of its
-    raw scans. `prediction` is on the working grid: a mask, or a probability, which is thresholded
-    on each scan's own grid.
+    DICOM input gets a DICOM SEG on its FLAIR series, with a segment for each region. A prepared
+    case gets the whole tumour on each of its raw scans, and the label map if there is more to it.
+
+    Parameters
+    ----------
+    regions
+        By name, a probability or a mask on the working grid, and its threshold, which is applied
+        on each scan's own grid.
     """
     names = []
     segmented = "flair" if "flair" in case.origins else next(iter(case.origins), None)
     for name, origin in case.origins.items():
-        as_seg = origin.series is not None and name == segmented
-        if not (as_seg or case.prepared):
+        series = origin.series if name == segmented else None
+        if not (series or case.prepared):
             continue
-        mask = resample(prediction, case.geometry.working, origin.placed) > threshold
+        masks = nested(
+            {
+                region: resample(values, case.geometry.working, origin.placed) > threshold
+                for region, (values, threshold) in regions.items()
+            }
+        )
         if case.prepared:
             names.append(f"prediction_on_{name}.nii.gz")
-            write_stored_nifti(Path(folder, names[-1]), mask, origin.geometry)
-        if as_seg and origin.series:
+            write_stored_nifti(Path(folder, names[-1]), masks[WHOLE], origin.geometry)
+            if masks.keys() & REGIONS[1:]:
+                names.append(f"labels_on_{name}.nii.gz")
+                write_stored_nifti(Path(folder, names[-1]), to_labels(masks), origin.geometry)
+        if series:
             from napari_pbnn.io.dicom.seg import write_seg
 
             names.append(SEG_FILE)
-            grid = origin.geometry.stored
-            write_seg(Path(folder, SEG_FILE), mask, grid, origin.series, pseudonym(case))
+            write_seg(
+                Path(folder, SEG_FILE), masks, origin.geometry.stored, series, pseudonym(case)
+            )
     return names
+
+
+def write_exports(
+    folder: Path, case: Case, prediction: NDArray[Any], threshold: float = 0.5
+) -> list[str]:
+    """Export the whole tumour alone."""
+    return export_regions(folder, case, {WHOLE: (prediction, threshold)})
 
 
 def pseudonym(case: Case) -> str:

@@ -3,21 +3,28 @@ import shutil
 import subprocess
 import sysconfig
 
+import highdicom as hd
 import numpy as np
 import pydicom
 import pytest
 import SimpleITK as sitk
 from dicom_files import enhanced, write_study
+from pydicom.dataelem import RawDataElement
 from scan_files import LPS, Scans, miniature, rigid, save
 
 from napari_pbnn.io.case_record import case_from_record, case_to_record
+from napari_pbnn.io.dicom.headers import quietly
 from napari_pbnn.io.reader import ReadOptions, read_case
-from napari_pbnn.io.writer import pseudonymised, write_exports
+from napari_pbnn.io.writer import export_regions, pseudonymised
 
 DCMQI = shutil.which("segimage2itkimage", path=sysconfig.get_path("scripts")) or shutil.which(
     "segimage2itkimage"
 )
 OBLIQUE = rigid((80, 10, -5)) @ LPS @ np.diag([1, 2, -3, 1])
+
+
+def export(folder, case, values, threshold=0.5):
+    return export_regions(folder, case, {"whole": (values, threshold)})
 
 
 def study(folder, affine=LPS, **how):
@@ -31,7 +38,7 @@ def study(folder, affine=LPS, **how):
 @pytest.mark.parametrize(("affine", "change"), [(LPS, None), (OBLIQUE, None), (OBLIQUE, enhanced)])
 def test_dcmqi_finds_the_mask_where_it_was(tmp_path, affine, change):
     case, _ = study(tmp_path, affine, change=change)
-    (name,) = write_exports(tmp_path, case, case.truth)
+    (name,) = export(tmp_path, case, case.truth)
     command = [DCMQI, "--inputDICOM", tmp_path / name, "--outputDirectory", tmp_path, "-t", "nrrd"]
     subprocess.run(command, check=True, capture_output=True)
     expected = sitk.ReadImage(tmp_path / "labels.nii") > 0
@@ -44,7 +51,7 @@ def test_dcmqi_finds_the_mask_where_it_was(tmp_path, affine, change):
 @pytest.mark.parametrize("change", [None, enhanced])
 def test_each_frame_refers_to_the_slice_that_it_lies_on(tmp_path, change):
     case, files = study(tmp_path, OBLIQUE, change=change)
-    seg = pydicom.dcmread(tmp_path / write_exports(tmp_path, case, case.truth)[0])
+    seg = pydicom.dcmread(tmp_path / export(tmp_path, case, case.truth)[0])
     sources = {each.SOPInstanceUID: each for each in map(pydicom.dcmread, files)}
     assert len(seg.PerFrameFunctionalGroupsSequence) == 12
     for frame in seg.PerFrameFunctionalGroupsSequence:
@@ -67,21 +74,90 @@ def test_each_frame_refers_to_the_slice_that_it_lies_on(tmp_path, change):
 def test_a_probability_gives_the_mask_that_the_nifti_has(tmp_path):
     case, _ = study(tmp_path, OBLIQUE)
     probability = np.random.default_rng(0).random(case.geometry.shape, np.float32)
-    seg = pydicom.dcmread(tmp_path / write_exports(tmp_path, case, probability, 0.7)[0])
+    seg = pydicom.dcmread(tmp_path / export(tmp_path, case, probability, 0.7)[0])
     assert seg.pixel_array.sum() == (case.geometry.to_stored(probability) > 0.7).sum()
 
 
 def test_a_pseudonymised_or_orphaned_case_names_no_patient(tmp_path):
-    case, _ = study(tmp_path)
+    case, _ = study(tmp_path, IssuerOfPatientID="St Elsewhere")
     hidden = pseudonymised(case)
-    write_exports(tmp_path / "hidden", hidden, case.truth)
+    export(tmp_path / "hidden", hidden, case.truth)
     record, arrays = case_to_record(case)
     shutil.rmtree(tmp_path / "dicom")
     reopened = case_from_record(json.loads(json.dumps(record)), arrays)
-    write_exports(tmp_path / "orphan", reopened, np.zeros_like(case.truth))
+    export(tmp_path / "orphan", reopened, np.zeros_like(case.truth))
     for folder, voxels in (("hidden", case.truth.sum()), ("orphan", 0)):
         file = tmp_path / folder / "prediction.seg.dcm"
         seg = pydicom.dcmread(file)
         assert (seg.PatientID, seg.pixel_array.sum()) == (hidden.name, voxels)
-        for secret in (b"ller^Zo", b"ID4711", b"19570312", b"20240131"):
+        for secret in (b"ller^Zo", b"ID4711", b"19570312", b"20240131", b"Elsewhere"):
             assert secret not in file.read_bytes()
+
+
+def test_each_region_is_a_segment_and_they_nest(tmp_path):
+    case, _ = study(tmp_path)
+    masks = {"whole": case.truth, "core": np.roll(case.truth, 2, 1), "enhancing": ~case.brain}
+    (name,) = export_regions(tmp_path, case, {r: (mask, 0.5) for r, mask in masks.items()})
+    seg = hd.seg.segread(tmp_path / name)
+    titles = [segment.SegmentLabel for segment in seg.SegmentSequence]
+    assert titles == ["Whole tumour with oedema", "Tumour core", "Enhancing tumour"]
+    core = masks["whole"] & masks["core"]
+    expected = [case.truth.sum(), core.sum(), (core & masks["enhancing"]).sum()]
+    assert seg.get_volume().array.sum(axis=(0, 1, 2)).tolist() == expected
+
+
+def with_bytes(**values):
+    """Put values into each slice as they are, past pydicom's checks."""
+
+    def change(datasets):
+        for dataset in datasets:
+            for keyword, value in values.items():
+                tag = pydicom.tag.Tag(keyword)
+                padded = value + b" " * (len(value) % 2)
+                kind = pydicom.datadict.dictionary_VR(tag)
+                dataset[tag] = RawDataElement(tag, kind, len(padded), padded, 0, False, True)
+            dataset["PixelData"].VR = "OW"
+            dataset.set_original_encoding(False, True, ["latin_1"])
+        return datasets
+
+    return change
+
+
+@pytest.mark.parametrize(
+    "attributes",
+    [
+        {
+            "PatientSex": (b"U", ""),
+            "PatientBirthDate": (b"00000000", ""),
+            "StudyDate": (b"20240230", ""),
+            "StudyTime": (b"noon", ""),
+            "PatientAge": (b"67", None),
+            "PatientWeight": (b"70,5", None),
+            "PatientName": (b"a^b^c^d^e^f=g=h=i", "a^b^c^d^e^f=g=h=i"),
+            "AccessionNumber": (b"A" * 30, "A" * 30),
+        },
+        {
+            "PatientSex": (b"f", "F"),
+            "PatientBirthDate": (b"1957-03-12", "19570312"),
+            "StudyTime": (b"10:15:00", "101500"),
+            "PatientAge": (b"067Y", "067Y"),
+            "PatientID": (b"47\\11", ["47", "11"]),
+            "IssuerOfPatientID": ("H\u00f4pital".encode("latin-1"), "H\u00f4pital"),
+            "ReferringPhysicianName": (b"Dr No", "Dr No"),
+        },
+    ],
+    ids=["left out", "mended or kept"],
+)
+def test_odd_attributes_cost_no_result(tmp_path, attributes):
+    issuer = pydicom.Dataset()
+    issuer.SpecificCharacterSet, issuer.LocalNamespaceEntityID = "ISO_IR 100", "Z\u00fcrich"
+    change = with_bytes(**{keyword: given for keyword, (given, _) in attributes.items()})
+    with quietly():
+        case, _ = study(tmp_path, change=change, IssuerOfAccessionNumberSequence=[issuer])
+    (name,) = export(tmp_path, case, case.truth)
+    with quietly():
+        seg = pydicom.dcmread(tmp_path / name)
+        found = {keyword: seg.get(keyword) for keyword in attributes}
+    assert found == {keyword: expected for keyword, (_, expected) in attributes.items()}
+    assert seg.IssuerOfAccessionNumberSequence[0].LocalNamespaceEntityID == "Z\u00fcrich"
+    assert seg.pixel_array.sum() == case.truth.sum()

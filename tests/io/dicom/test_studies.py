@@ -11,7 +11,7 @@ import pydicom
 import pytest
 import SimpleITK as sitk
 from dicom_files import TIMING, enhanced, export, slices, write_study
-from pydicom.uid import JPEGLosslessSV1, RLELossless
+from pydicom.uid import JPEGLosslessSV1, MRImageStorage, RLELossless, SecondaryCaptureImageStorage
 from scan_files import LPS, Scans, miniature, rigid
 
 from napari_pbnn.errors import PbnnError
@@ -226,6 +226,19 @@ def test_lost_and_damaged_slices(tmp_path, scans):
     files["t2"][3].unlink()
     with pytest.raises(PbnnError, match=r"series 4.*between 1 and 2 mm apart"):
         read_case(tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("sop_class", "number"),
+    [(SecondaryCaptureImageStorage, 99), (SecondaryCaptureImageStorage, 5), (MRImageStorage, 99)],
+)
+@pytest.mark.parametrize("lacking", ["PixelSpacing", "ImageOrientationPatient"])
+def test_a_screenshot_is_no_damaged_file(tmp_path, scans, sop_class, number, lacking):
+    write_study(tmp_path, scans)
+    (picture,) = slices(scans.arrays["t1"][:, :, :1], LPS, number, SOPClassUID=sop_class)
+    delattr(picture, lacking)
+    export(tmp_path, [picture])
+    scans.assert_read_as(read_case(tmp_path), truth=False)
 
 
 def test_a_disc_s_dicom_folder_takes_the_name_above_it(tmp_path, scans):

@@ -1,5 +1,7 @@
-"""A mask as a DICOM Segmentation that refers to its source series."""
+"""A tumour's regions as a DICOM Segmentation that refers to its source series."""
 
+import re
+from collections.abc import Mapping
 from contextlib import suppress
 from copy import deepcopy
 from importlib.metadata import version
@@ -9,47 +11,60 @@ import highdicom as hd
 import numpy as np
 import pydicom
 from numpy.typing import NDArray
+from pydicom.datadict import dictionary_VR
+from pydicom.filebase import DicomBytesIO
+from pydicom.filewriter import write_data_element
 from pydicom.sr.codedict import codes
-from pydicom.valuerep import DSfloat
+from pydicom.uid import MRImageStorage
+from pydicom.valuerep import DA, TM, DSfloat, validate_value
 
 from napari_pbnn.atomic import atomic_file
 from napari_pbnn.data.grid import LPS_TO_RAS, Grid
 from napari_pbnn.data.origin import SeriesReference
+from napari_pbnn.data.regions import WHOLE, region_title
 from napari_pbnn.io.dicom.headers import quietly
 
-_MR_IMAGE = "1.2.840.10008.5.1.4.1.1.4"
-_IDENTITY = (
+_UTF_8 = "ISO_IR 192"
+# highdicom needs these of a source image, and refuses values that archives often hold.
+_REQUIRED = (
     *("PatientID", "PatientName", "PatientBirthDate", "PatientSex"),
     *("AccessionNumber", "StudyID", "StudyDate", "StudyTime"),
 )
 
 
 def write_seg(
-    file: Path, mask: NDArray[np.bool_], grid: Grid, series: SeriesReference, pseudonym: str
+    file: Path,
+    masks: Mapping[str, NDArray[np.bool_]],
+    grid: Grid,
+    series: SeriesReference,
+    pseudonym: str,
 ) -> None:
-    """Write a (column, row, slice) mask on a series' own grid.
+    """Write one segment for each region's (column, row, slice) mask, on a series' own grid.
 
     An archive files the result by patient and study, so those are copied from the series. Where
     its files are out of reach, or the case is pseudonymised, `pseudonym` stands for the patient.
     """
     own_version = version("napari-pbnn")
-    segment = hd.seg.SegmentDescription(
-        segment_number=1,
-        segment_label="Whole tumour with oedema",
-        segmented_property_category=codes.SCT.MorphologicallyAbnormalStructure,
-        segmented_property_type=codes.SCT.Neoplasm,
-        algorithm_type=hd.seg.SegmentAlgorithmTypeValues.AUTOMATIC,
-        algorithm_identification=hd.AlgorithmIdentificationSequence(
-            "napari-pbnn", codes.DCM.ArtificialIntelligence, own_version
-        ),
-        anatomic_regions=[codes.SCT.Brain],
-    )
+    segments = [
+        hd.seg.SegmentDescription(
+            segment_number=number,
+            segment_label=region_title(region)[:64] + " with oedema" * (region == WHOLE),
+            segmented_property_category=codes.SCT.MorphologicallyAbnormalStructure,
+            segmented_property_type=codes.SCT.Neoplasm,
+            algorithm_type=hd.seg.SegmentAlgorithmTypeValues.AUTOMATIC,
+            algorithm_identification=hd.AlgorithmIdentificationSequence(
+                "napari-pbnn", codes.DCM.ArtificialIntelligence, own_version
+            ),
+            anatomic_regions=[codes.SCT.Brain],
+        )
+        for number, region in enumerate(masks, start=1)
+    ]
     with quietly():
         seg = hd.seg.Segmentation(
-            source_images=_source_slices(grid, series, _identity(series, pseudonym)),
-            pixel_array=np.ascontiguousarray(mask.T, np.uint8),
+            source_images=_source_slices(grid, series),
+            pixel_array=np.stack([mask.T for mask in masks.values()], -1, dtype=np.uint8),
             segmentation_type=hd.seg.SegmentationTypeValues.BINARY,
-            segment_descriptions=[segment],
+            segment_descriptions=segments,
             series_instance_uid=hd.UID(),
             series_number=9901,
             sop_instance_uid=hd.UID(),
@@ -60,25 +75,59 @@ def write_seg(
             device_serial_number="none",
             series_description="Predicted tumour: for research, not for diagnosis",
             omit_empty_frames=False,
-            specific_character_set="ISO_IR 192",
+            specific_character_set=_UTF_8,
         )
+        seg.copy_patient_and_study_information(_identity(series, pseudonym))
         _point_to_instances(seg, series)
         with atomic_file(file) as partial:
             seg.save_as(partial)
 
 
-def _identity(series: SeriesReference, pseudonym: str) -> dict[str, str]:
-    if series.file:
-        with suppress(Exception):  # moved or changed since: the pseudonym will do
-            source = pydicom.dcmread(series.file, stop_before_pixels=True, force=True)
-            if source.SeriesInstanceUID == series.series_uid:
-                return {keyword: str(source.get(keyword) or "") for keyword in _IDENTITY}
-    return dict.fromkeys(_IDENTITY, "") | {"PatientID": pseudonym, "PatientName": f"{pseudonym}^"}
+def _identity(series: SeriesReference, pseudonym: str) -> pydicom.Dataset:
+    """The header from which the patient and the study are copied."""
+    identity = pydicom.Dataset()
+    identity.PatientID, identity.PatientName = pseudonym, f"{pseudonym}^"
+    with suppress(Exception):  # The file may have been moved or changed since.
+        source = pydicom.dcmread(series.file, stop_before_pixels=True, force=True)
+        if source.SeriesInstanceUID == series.series_uid:
+            identity = _mended(source)
+    identity.pop("StudyInstanceUID", None)
+    identity.SOPClassUID, identity.SOPInstanceUID = MRImageStorage, hd.UID()
+    return identity
 
 
-def _source_slices(
-    grid: Grid, series: SeriesReference, identity: dict[str, str]
-) -> list[pydicom.Dataset]:
+def _mended(dataset: pydicom.Dataset) -> pydicom.Dataset:
+    """Copy the standard attributes of a header, leaving out any that could not be written.
+
+    Names and identifiers stay exactly as they are, since an archive matches on them. Dates and
+    times lose their separators. A malformed date, time, age, number or sex is left out.
+    """
+    mended = pydicom.Dataset()
+    for tag in list(dataset.keys()):
+        with suppress(Exception):  # pydicom raises many kinds on a malformed value.
+            kind, value = dictionary_VR(tag), dataset[tag].value
+            if kind == "SQ":
+                value = [_mended(item) for item in value]
+            elif kind == "PN":  # As text, it forgets the bytes of its old character set.
+                value = "\\".join(map(str, value)) if dataset[tag].VM > 1 else str(value)
+            elif kind == "DA":
+                value = DA(re.sub(r"[-./ ]", "", value))
+            elif kind == "TM":
+                value = TM(re.sub(r"[: ]", "", value))
+            elif kind in ("AS", "DS", "IS"):
+                validate_value(kind, str(value), pydicom.config.RAISE)
+            element = pydicom.DataElement(tag, kind, value)
+            if element.keyword == "PatientSex":
+                element.value = hd.PatientSexValues(value.upper()).value
+            trial = DicomBytesIO()
+            trial.is_little_endian, trial.is_implicit_VR = True, False
+            write_data_element(trial, element, _UTF_8)
+            mended.add(element)
+    mended.pop("SpecificCharacterSet", None)
+    return mended
+
+
+def _source_slices(grid: Grid, series: SeriesReference) -> list[pydicom.Dataset]:
     """Stand-ins for the source's headers, so that a saved result can be exported without them.
 
     Each has a made-up UID that ends in its index, which `_point_to_instances` replaces.
@@ -90,9 +139,9 @@ def _source_slices(
     affine = LPS_TO_RAS @ grid.affine
     directions = affine[:3, :2] / grid.spacing_mm[:2]
     step_mm = abs(np.cross(*directions.T) @ affine[:3, 2])
-    shared = identity | {
+    shared = dict.fromkeys(_REQUIRED, "") | {
         "Modality": "MR",
-        "SOPClassUID": _MR_IMAGE,
+        "SOPClassUID": MRImageStorage,
         "StudyInstanceUID": series.study_uid or hd.UID(),
         "SeriesInstanceUID": series.series_uid or hd.UID(),
         "FrameOfReferenceUID": series.frame_of_reference_uid or hd.UID(),
@@ -117,21 +166,23 @@ def _source_slices(
 def _point_to_instances(seg: pydicom.Dataset, series: SeriesReference) -> None:
     """Turn references to the stand-ins into references to the real instances and frames."""
 
-    def point(item: pydicom.Dataset, with_frame: bool) -> str:
+    def real(stand_in: pydicom.Dataset, with_frame: bool) -> pydicom.Dataset:
+        item = deepcopy(stand_in)  # Segments and lists share their items.
         uid, frame = series.instances[int(item.ReferencedSOPInstanceUID.rpartition(".")[2])]
         item.ReferencedSOPInstanceUID = uid
-        item.ReferencedSOPClassUID = series.sop_class_uid or _MR_IMAGE
+        item.ReferencedSOPClassUID = series.sop_class_uid or MRImageStorage
         if frame and with_frame:
             item.ReferencedFrameNumber = frame
-        return uid
+        return item
 
     for groups in seg.PerFrameFunctionalGroupsSequence:
-        point(groups.DerivationImageSequence[0].SourceImageSequence[0], with_frame=True)
+        derivation = deepcopy(groups.DerivationImageSequence[0])
+        derivation.SourceImageSequence = [real(derivation.SourceImageSequence[0], True)]
+        groups.add_new("DerivationImageSequence", "SQ", [derivation])
     for owner, keyword in (
         (seg.ReferencedSeriesSequence[0], "ReferencedInstanceSequence"),
         (seg, "SourceImageSequence"),
     ):
         if keyword in owner:
-            # The lists can share their items, and each item is to be changed once.
-            items = [deepcopy(item) for item in getattr(owner, keyword)]
-            setattr(owner, keyword, list({point(item, False): item for item in items}.values()))
+            items = [real(item, False) for item in getattr(owner, keyword)]
+            setattr(owner, keyword, list({i.ReferencedSOPInstanceUID: i for i in items}.values()))
