@@ -51,9 +51,9 @@ def prepare(
 def _prepare(source: "CaseSource", out: Path, *, overwrite: bool, pseudonyms: bool) -> None:
     from napari_pbnn.atomic import check_writable
     from napari_pbnn.io.writer import pseudonymised
+    from napari_pbnn.plotting.preview import draw_preview
     from napari_pbnn.preprocess import writer
     from napari_pbnn.preprocess.preparation import prepare_steps
-    from napari_pbnn.preprocess.preview import draw_preview
 
     if pseudonyms:  # the folder's name comes only with the voxels
         check_writable(out / source.name)
