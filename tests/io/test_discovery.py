@@ -128,7 +128,8 @@ def test_nnunet_takes_order_and_labels_from_its_description(tmp_path, scans):
     with pytest.raises(MissingSequence, match=r"no T1\..*--allow-missing"):
         read_case(lacking)
     case = read_case(lacking, ReadOptions(allow_missing=True))
-    assert (case.missing, [w.code for w in case.warnings]) == (("t1",), ["missing-sequence"])
+    assert case.missing == ("t1",)
+    assert [w.code for w in case.warnings] == ["missing-sequence", "truth-labels"]
     np.testing.assert_array_equal(case.sequences["t2"], scans.arrays["t2"].T)
     record["labels"]["resection cavity"] = float("inf")
     (tmp_path / "dataset.json").write_text(json.dumps(record))

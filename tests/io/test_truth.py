@@ -1,9 +1,13 @@
 import nibabel as nib
 import numpy as np
 import pytest
+import SimpleITK as sitk
 from scan_files import LPS, SEQUENCES, miniature, rigid, save
+from scipy import ndimage
 
+from napari_pbnn.data.regions import LabelScheme
 from napari_pbnn.errors import PbnnError
+from napari_pbnn.io.dataset_json import write_label_names
 from napari_pbnn.io.reader import ReadOptions, read_case
 
 
@@ -64,7 +68,7 @@ def test_a_resection_cavity_is_not_tumour(tmp_path, labels):
     assert codes(read_case(tmp_path)) == ["truth-labels"]
     for scheme in ("brats2024", "2, 3"):
         np.testing.assert_array_equal(read_case(tmp_path, ReadOptions(labels=scheme)).truth, tumour)
-    assert codes(read_case(tmp_path, ReadOptions(labels="9"))) == ["truth-labels"]
+    assert codes(read_case(tmp_path, ReadOptions(labels="9"))) == ["truth-labels", "truth-empty"]
     file = file.rename(tmp_path / "BraTS-GLI-02063-105-seg.nii")
     np.testing.assert_array_equal(read_case(tmp_path, ReadOptions(truth=file)).truth, tumour)
     with pytest.raises(PbnnError, match="brats2024"):
@@ -73,7 +77,9 @@ def test_a_resection_cavity_is_not_tumour(tmp_path, labels):
 
 def test_what_is_no_truth_of_this_case(tmp_path, labels):
     save(tmp_path / "seg.nii", np.roll(labels, 20, 2))
-    assert codes(read_case(tmp_path)) == ["truth-outside-brain"]
+    case = read_case(tmp_path)
+    assert (case.truth, codes(case)) == (None, ["truth-outside-brain"])
+    assert read_case(tmp_path, ReadOptions(trust_header="truth")).truth.any()
     with pytest.raises(PbnnError, match="too many different values"):
         read_case(tmp_path, ReadOptions(truth=save(tmp_path / "x.nii", miniature().arrays["t1"])))
 
@@ -84,6 +90,116 @@ def test_labels_of_another_scheme_are_not_dropped_in_silence(tmp_path, labels):
     (warning,) = read_case(tmp_path, ReadOptions(labels="brats2023")).warnings
     assert (warning.code, "(4) are not counted" in warning.message) == ("truth-labels", True)
     assert codes(read_case(tmp_path, ReadOptions(labels="1,2"))) == []
-    for last, expected in (('"enhancing": 3', ["truth-labels"]), ('"cavity": 4', [])):
+    for last, why in (('"enhancing": 3', "does not know"), ('"cavity": 4', "as other things")):
         (tmp_path / "dataset.json").write_text(f'{{"labels": {{"core": 1, "oedema": 2, {last}}}}}')
-        assert codes(read_case(tmp_path)) == expected
+        (warning,) = read_case(tmp_path).warnings
+        assert "(4) are not counted" in warning.message and why in warning.message
+
+
+def test_an_empty_truth_is_said(tmp_path, labels):
+    save(tmp_path / "seg.nii", 0 * labels)
+    case = read_case(tmp_path)
+    assert (case.truth.any(), codes(case)) == (False, ["truth-empty"])
+    assert codes(case.with_truth({"whole": labels.T > 0})) == []
+
+
+@pytest.mark.parametrize("kind", ["three tissues", "brain", "one tissue", "atlas"])
+def test_a_map_of_the_brain_is_no_truth_whatever_it_is_called(tmp_path, labels, kind):
+    t1 = miniature().arrays["t1"]
+    tissues = np.digitize(t1, [1, *np.percentile(t1[t1 > 0], [15, 55])])
+    maps = {"three tissues": tissues, "brain": t1 > 0, "one tissue": tissues == 1, "atlas": t1 % 99}
+    file = save(tmp_path / "seg.nii", maps[kind].astype(np.uint8))
+    case = read_case(tmp_path)
+    assert (case.truth, codes(case)) == (None, ["truth-not-tumour"])
+    with pytest.raises(PbnnError, match=r"seg\.nii cannot be the truth"):
+        read_case(tmp_path, ReadOptions(truth=file))
+
+
+def test_the_tumour_can_be_chosen_from_a_map_of_tissues(tmp_path, labels):
+    save(tmp_path / "seg.nii", np.where(labels, 7, miniature().arrays["t1"] > 0).astype(np.uint8))
+    miniature().assert_read_as(read_case(tmp_path, ReadOptions(labels="7")))
+
+
+@pytest.mark.parametrize("oedema", ["edema_mask", "Ödem", "mask_œdème", "ED_mask"])
+def test_masks_of_the_parts_are_joined(tmp_path, labels, oedema):
+    core = np.isin(labels, (1, 4))
+    save(tmp_path / "tumor_mask.nii", core.astype(np.uint8))
+    save(tmp_path / f"{oedema}.nii", (labels == 2).astype(np.uint8))
+    case = read_case(tmp_path)
+    assert (codes(case), case.truth_regions) == (["truth-joined"], ("whole", "core"))
+    np.testing.assert_array_equal(case.truth, labels.T > 0)
+    np.testing.assert_array_equal(case.truth_of("core"), core.T)
+    alone = read_case(tmp_path, ReadOptions(truth="tumor_mask.nii"))
+    np.testing.assert_array_equal(alone.truth, core.T)
+
+
+@pytest.mark.parametrize(
+    ("other", "shows", "used"),
+    [
+        ("obrzek_mask", (2,), False),
+        ("roi2_mask", (1, 2, 4), False),
+        ("necrosis_mask", (1,), True),
+        ("ventricle_mask", (2,), True),
+        ("edema_pred", (2,), True),
+    ],
+)
+def test_a_mask_of_unknown_meaning_that_adds_tumour_is_asked_about(
+    tmp_path, labels, other, shows, used
+):
+    save(tmp_path / "tumor_mask.nii", np.isin(labels, (1, 4)).astype(np.uint8))
+    save(tmp_path / f"{other}.nii", np.isin(labels, shows).astype(np.uint8))
+    case = read_case(tmp_path)
+    assert (case.truth is not None, codes(case)) == (used, [] if used else ["truth-ambiguous"])
+
+
+def write_segments(file, layers, segments):
+    """Write what 3D Slicer does. `segments` are (name, layer, label)."""
+    stack = np.stack([layer.T for layer in layers], axis=-1).astype(np.uint8)
+    image = sitk.GetImageFromArray(stack.squeeze(), isVector=len(layers) > 1)
+    image.SetOrigin((-30, -40, -20))
+    for number, fields in enumerate(segments):
+        for key, value in zip(("Name", "Layer", "LabelValue"), fields, strict=True):
+            image.SetMetaData(f"Segment{number}_{key}", str(value))
+    sitk.WriteImage(image, file)
+
+
+@pytest.mark.parametrize("other", ["background", "Hintergrund", "Normal brain", "not tumor"])
+def test_segments_count_by_their_names(tmp_path, labels, other):
+    drawn = np.where(labels, 2, ndimage.binary_dilation(labels, iterations=2))
+    write_segments(tmp_path / "Segmentation.seg.nrrd", [drawn], [(other, 0, 1), ("tumor", 0, 2)])
+    case = read_case(tmp_path)
+    np.testing.assert_array_equal(case.truth, labels.T > 0)
+    assert "(1) are not counted" in case.warnings[0].message
+
+
+def test_segments_that_overlap_give_regions(tmp_path, labels):
+    layers = [miniature().arrays["t1"] > 0, labels > 0, np.where(labels == 2, 0, labels)]
+    segments = [("Brain", 0, 1), ("Edema", 1, 1), ("Necrosis", 2, 1), ("Enhancing", 2, 4)]
+    write_segments(tmp_path / "Segmentation.seg.nrrd", layers, segments)
+    case = read_case(tmp_path)
+    for region, numbers in {"whole": (1, 2, 4), "core": (1, 4), "enhancing": (4,)}.items():
+        np.testing.assert_array_equal(case.truth_of(region), np.isin(labels.T, numbers))
+
+
+def test_a_segment_of_unknown_meaning_beside_the_tumour_is_asked_about(tmp_path, labels):
+    segments = [("tumor", 0, 1), ("Segment_2", 0, 2), ("tumor", 0, 4)]
+    write_segments(tmp_path / "Segmentation.seg.nrrd", [labels], segments)
+    case = read_case(tmp_path)
+    assert (case.truth, codes(case)) == (None, ["truth-ambiguous"])
+    miniature().assert_read_as(read_case(tmp_path, ReadOptions(labels="1,2,4")))
+
+
+@pytest.mark.parametrize("affine", [LPS, np.eye(4)], ids=["the scan's header", "no header"])
+def test_a_truth_with_reversed_axes_is_not_used(tmp_path, labels, affine):
+    save(tmp_path / "seg.nii", labels.T, affine)
+    case = read_case(tmp_path)
+    assert (case.truth, codes(case)) == (None, ["truth-misplaced"])
+    assert "axes are reversed" in case.warnings[0].message
+
+
+def test_a_description_of_regions_reads_back(tmp_path, labels):
+    save(tmp_path / "truth.nii", np.choose(labels, [0, 9, 5, 0, 6]).astype(np.uint8))
+    scheme = LabelScheme({"whole": (5, 6, 9), "core": (6, 9), "enhancing": (6,)})
+    write_label_names(tmp_path / "truth.json", scheme)
+    case = read_case(tmp_path)
+    assert (case.truth_scheme, case.warnings) == (scheme, ())

@@ -35,11 +35,15 @@ def codes(result):
     return {warning.code for warning in result.warnings}
 
 
-def test_a_mask_has_no_doubt_anywhere(tmp_path):
+def test_a_mask_has_no_uncertainty_anywhere(tmp_path):
     nifti(tmp_path / "made_0.nii.gz", MASK * np.uint8(255))
     for result in (read(tmp_path), open_result(read(tmp_path).save(tmp_path / "saved"))):
         assert np.array_equal(result.prediction, MASK)
-        assert (result.imported, result.has_doubt, result.doubt) == (True, False, None)
+        assert (result.imported, result.has_probability, result.uncertainty_score) == (
+            True,
+            False,
+            None,
+        )
         assert "plain-mask" in codes(result)
         summary = result.summary()
         assert summary["undecided_ml"] is summary["expected_dice"] is None
@@ -47,8 +51,19 @@ def test_a_mask_has_no_doubt_anywhere(tmp_path):
     assert not (tmp_path / "saved" / "uncertainty.nii.gz").exists()
     values = score_result(result).values
     assert values["dice"] == 2 * (MASK & CASE.truth).sum() / (MASK.sum() + CASE.truth.sum())
-    of_doubt = ("auc", "aup", "aur", "ece", "brier", "qu_", "agree", "entropy", "needs", "raw")
-    assert {values[name] for name in values if name.startswith(of_doubt)} == {None}
+    needing_more = (
+        "auc",
+        "aup",
+        "aur",
+        "ece",
+        "brier",
+        "qu_",
+        "agree",
+        "entropy",
+        "needs",
+        "raw",
+    )
+    assert {values[name] for name in values if name.startswith(needing_more)} == {None}
 
 
 @pytest.mark.parametrize(
@@ -60,8 +75,8 @@ def test_probabilities_of_every_kind_give_the_whole_tumour(tmp_path, stored):
     nifti(tmp_path / "made_0.nii", stored)
     result = read(tmp_path)
     assert np.allclose(result.probability, CHANCE, atol=0.002)
-    assert np.allclose(result.doubt, np.minimum(CHANCE, 1 - CHANCE), atol=0.002)
-    assert (result.has_spread, result.has_doubt) == (False, True)
+    assert np.allclose(result.uncertainty_score, np.minimum(CHANCE, 1 - CHANCE), atol=0.002)
+    assert (result.has_spread, result.has_probability) == (False, True)
 
 
 @pytest.mark.parametrize("stacked", [False, True])
@@ -81,7 +96,7 @@ def test_folds_are_samples(tmp_path, stacked):
 def test_copies_are_not_taken_for_folds_that_agree(tmp_path):
     for number in range(3):
         nifti(tmp_path / f"made_0_fold{number}.nii", MASK)
-    assert not read(tmp_path).has_doubt
+    assert not read(tmp_path).has_probability
 
 
 @pytest.mark.parametrize(
@@ -90,9 +105,8 @@ def test_copies_are_not_taken_for_folds_that_agree(tmp_path):
         ("probabilities", CLASSES, True),
         ("probabilities", CLASSES, False),
         ("probabilities", CLASSES[:, :, ::-1, ::-1], True),
-        ("softmax", CLASSES[:, 1:-1, 1:-1, 1:-1].astype(np.float16), True),
     ],
-    ids=["version 2", "alone", "turned to RAS", "version 1, cropped"],
+    ids=["beside its mask", "alone", "turned to RAS"],
 )
 def test_nnunets_arrays_land_on_the_scan(tmp_path, key, laid, with_mask):
     np.savez(tmp_path / "made_0.npz", **{key: laid})

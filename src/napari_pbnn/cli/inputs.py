@@ -30,6 +30,7 @@ _FLAGS = (
     _flag("trust_header", "images|truth", "Whose header is right where the two conflict."),
     _flag("brain_mask", "SCAN", "Keep only what is inside this mask."),
     _flag("only", "NAME", ONLY_HELP),
+    _flag("scans", "DIR", "Where a saved result's scans lie, if they have moved."),
     _flag("allow_missing", None, "Accept a case that lacks one sequence."),
     _flag("confirm_roles", None, "Accept the DICOM series' roles, and remember them."),
 )

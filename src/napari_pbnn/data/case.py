@@ -33,6 +33,14 @@ class CaseWarning:
     message: str
 
 
+EMPTY_TRUTH = CaseWarning(
+    "truth-empty",
+    "The truth holds no tumour. Dice is then 0 if any is predicted, however little, so judge this "
+    "case by the over-called volume.",
+)
+"""A case has this warning exactly when its truth is empty, however it was made."""
+
+
 @dataclass(frozen=True, eq=False)
 class Footprint:
     """What a case keeps of its images when they are left out. It shows no anatomy.
@@ -59,6 +67,8 @@ class Case:
         The whole tumour. `truth_of` gives the other regions.
     truth_labels, truth_scheme
         The integer labels that `truth` was made from, and what they mean.
+    label_choice
+        What ``--labels`` said when the case was read. It holds for imported predictions too.
     truth_placings
         While the truth's header conflicts: the whole tumour as it would lie if that of the
         "images" or of the "truth" were trusted.
@@ -79,6 +89,7 @@ class Case:
     _: KW_ONLY
     truth_labels: NDArray[np.integer] | None = field(default=None, repr=False)
     truth_scheme: LabelScheme | None = field(default=None, repr=False)
+    label_choice: str = field(default="auto", repr=False)
     truth_placings: Mapping[str, NDArray[np.bool_]] = field(default_factory=dict, repr=False)
     warnings: tuple[CaseWarning, ...] = ()
     synthetic: bool = False
@@ -101,7 +112,10 @@ class Case:
                 if not np.isfinite(image).all():
                     raise PbnnError(f"{SEQUENCE_LABELS[name]} holds NaN or infinite values.")
         object.__setattr__(self, "sequences", sequences)
-        object.__setattr__(self, "warnings", tuple(self.warnings))
+        warnings = [warning for warning in self.warnings if warning.code != EMPTY_TRUTH.code]
+        if self.truth is not None and not self.truth.any():
+            warnings.append(EMPTY_TRUTH)
+        object.__setattr__(self, "warnings", tuple(warnings))
         if self.truth is not None:
             self._check_shape("The truth", self.truth)
             if self.truth.dtype != bool:

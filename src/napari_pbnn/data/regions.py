@@ -48,9 +48,12 @@ class LabelScheme:
     regions
         The labels that form each region. `WHOLE` is always there. A region is absent if the
         labels do not tell it, and has no labels if they tell that it is empty.
+    other
+        The labels that are known to show something else, such as a resection cavity.
     """
 
     regions: Mapping[str, Collection[int]]
+    other: Collection[int] = ()
 
     def __post_init__(self) -> None:
         if WHOLE not in self.regions or not set(self.regions) <= set(REGIONS):
@@ -62,11 +65,12 @@ class LabelScheme:
                 raise PbnnError(f"The labels of {name!r} must be among those of larger regions.")
             regions[name] = tuple(sorted(labels))
         object.__setattr__(self, "regions", regions)
+        object.__setattr__(self, "other", tuple(sorted(self.other)))
 
     @classmethod
-    def plain(cls, labels: Iterable[int]) -> "LabelScheme":
+    def plain(cls, labels: Iterable[int], other: Collection[int] = ()) -> "LabelScheme":
         """The scheme in which these labels are tumour, and nothing is known of its parts."""
-        return cls({WHOLE: tuple(labels)})
+        return cls({WHOLE: tuple(labels)}, other)
 
     @classmethod
     def ours(cls, regions: Collection[str] = REGIONS) -> "LabelScheme":
@@ -83,6 +87,11 @@ class LabelScheme:
         """The labels of the whole tumour."""
         return self.regions[WHOLE]
 
+    @property
+    def known(self) -> frozenset[int]:
+        """Every label that has a meaning here."""
+        return frozenset((*self.tumour, *self.other))
+
     def masks(self, labels: NDArray[Any]) -> dict[str, Mask]:
         """A label map's regions, by name."""
         return {name: np.isin(labels, list(members)) for name, members in self.regions.items()}
@@ -92,9 +101,10 @@ class LabelScheme:
 
         The smaller regions are kept only if this scheme knows every one of the labels.
         """
-        if not set(labels).issubset(self.tumour):
-            return self.plain(labels)
-        return LabelScheme({name: set(labels) & set(each) for name, each in self.regions.items()})
+        counted, other = set(labels), self.known.difference(labels)
+        if not counted.issubset(self.tumour):
+            return self.plain(counted, other)
+        return LabelScheme({name: counted & set(own) for name, own in self.regions.items()}, other)
 
     def tissue(self, label: int) -> str | None:
         """What a label shows, such as "oedema", or None if the scheme does not tell."""
@@ -108,13 +118,11 @@ class LabelScheme:
 SCHEMES = {
     "brats2021": LabelScheme({WHOLE: (1, 2, 4), CORE: (1, 4), ENHANCING: (4,)}),
     "brats2023": LabelScheme({WHOLE: (1, 2, 3), CORE: (1, 3), ENHANCING: (3,)}),
-    "brats2024": LabelScheme({WHOLE: (1, 2, 3), CORE: (1, 3), ENHANCING: (3,)}),
+    # After treatment, 4 is the resection cavity.
+    "brats2024": LabelScheme({WHOLE: (1, 2, 3), CORE: (1, 3), ENHANCING: (3,)}, other=(4,)),
     "decathlon": LabelScheme({WHOLE: (1, 2, 3), CORE: (2, 3), ENHANCING: (3,)}),
 }
 """The published schemes, by the name that ``--labels`` takes."""
-
-NOT_TUMOUR = {"brats2024": {4: "resection cavity"}}
-"""The labels that a published scheme has for other things than tumour."""
 
 
 def nested(masks: Mapping[str, Mask]) -> dict[str, Mask]:

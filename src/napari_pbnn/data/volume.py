@@ -1,6 +1,7 @@
 """One image as its file holds it."""
 
-from dataclasses import dataclass
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field
 from math import prod
 from pathlib import Path
 
@@ -26,6 +27,10 @@ class Volume:
         Whether the header gives a position. If not, `geometry` assumes LPS order.
     forms_disagree
         Whether a NIfTI header's qform and sform contradict each other.
+    segments
+        The labels of each named segment, if the file is a drawing that names them.
+    file
+        Where it was read from, unless it is a DICOM series.
     """
 
     array: NDArray[np.float32]
@@ -34,6 +39,8 @@ class Volume:
     oriented: bool = True
     forms_disagree: bool = False
     series: SeriesReference | None = None
+    segments: Mapping[str, Collection[int]] = field(default_factory=dict)
+    file: Path | None = None
 
     @property
     def grid(self) -> Grid:

@@ -4,17 +4,17 @@ import csv
 import io
 import re
 import unicodedata
-from collections.abc import Collection, Iterator
+from collections.abc import Collection
 from pathlib import Path
-
-from charset_normalizer import from_bytes
 
 from napari_pbnn.errors import PbnnError
 from napari_pbnn.io.case_names import folded
+from napari_pbnn.io.tables import read_text
 
 FEW_NUMBERS = 5
 """Up to so many different numbers in a column are taken for categories."""
 
+_SEPARATORS = "\t;|,"  # A header that has several is split by the first of these.
 _BLANK = frozenset(("", "-", "?", "na", "n/a", "nan", "null"))
 _SPREADSHEET_ERROR = re.compile(r"#(n/a|[a-z/0]+[!?])")
 
@@ -27,44 +27,37 @@ def plain(text: str) -> str:
 
 
 def is_blank(text: str) -> bool:
+    """Whether a cell stands for no value."""
     return plain(text) in _BLANK or bool(_SPREADSHEET_ERROR.fullmatch(plain(text)))
 
 
 def read_column(file: Path, column: str, cases: Collection[str]) -> dict[str, str]:
     """A column's cells by case. The cases are looked up in whichever column names most of them."""
-    readings = list(_readings(file))
-    for rows in readings:
-        for at, (_, header) in enumerate(rows):
-            places = [i for i, cell in enumerate(header) if plain(cell) == plain(column)]
-            if places and sum(map(bool, header)) > 1:
-                if len(places) > 1:
-                    raise PbnnError(f"{file} has {len(places)} columns named {column!r}.")
-                return _look_up(file, rows[at + 1 :], places[0], cases)
-    widest = max((cells for rows in readings for _, cells in rows[:20]), key=len, default=[])
-    raise PbnnError(
-        f"{file} has no column {column!r} beside one of case names. "
-        f"Its columns are: {', '.join(widest)[:300] or 'none'}."
-    )
-
-
-def _readings(file: Path) -> Iterator[Rows]:
-    """The file's numbered rows under each usual separator."""
-    try:
-        content = file.read_bytes()
-    except OSError as error:
-        raise PbnnError(f"{file} cannot be read: {error.strerror}.") from error
-    # Left to itself, charset_normalizer takes some short UTF-8 tables for Cyrillic or Japanese.
-    matches = from_bytes(content, cp_isolation=["utf_8"], threshold=1) or from_bytes(content)
-    if (text := matches.best()) is None or content.startswith(b"PK\x03\x04"):
-        raise PbnnError(f"{file} is not a CSV file. Save it as CSV from your spreadsheet.")
-    for separator in ",;\t|":
-        stream = io.StringIO(str(text).replace("\0", ""), newline="")
-        reader = csv.reader(stream, delimiter=separator, skipinitialspace=True)
+    lines = io.StringIO(read_text(file).replace("\0", ""), newline="").readlines()
+    sniffer, widest = csv.Sniffer(), list[str]()
+    sniffer.preferred = list(_SEPARATORS)
+    for at, line in enumerate(lines):  # A title may stand above the header.
+        if set(line).isdisjoint(_SEPARATORS):
+            continue
         try:
-            rows = [(reader.line_num, [cell.strip() for cell in row]) for row in reader]
+            separator = sniffer.sniff(line, _SEPARATORS).delimiter
+            reader = csv.reader(lines[at:], delimiter=separator, skipinitialspace=True)
+            header = [cell.strip() for cell in next(reader)]
+            found = [index for index, cell in enumerate(header) if plain(cell) == plain(column)]
+            if len(found) > 1:
+                raise PbnnError(f"{file.name} has {len(found)} columns named {column!r}.")
+            if found and sum(map(bool, header)) > 1:
+                rows = [(at + reader.line_num, [cell.strip() for cell in row]) for row in reader]
+                return _look_up(file, rows, found[0], cases)
         except csv.Error as error:
-            raise PbnnError(f"{file}, line {reader.line_num}, is not CSV: {error}.") from error
-        yield rows
+            raise PbnnError(f"{file.name} is not CSV from line {at + 1} on: {error}.") from error
+        widest = max(widest, header, key=len)
+    listed = ", ".join(widest)[:300]
+    if not (listed and listed.isprintable()):
+        raise PbnnError(f"{file.name} has no column {column!r}. Save it as CSV, with a header.")
+    raise PbnnError(
+        f"{file.name} has no column {column!r} beside one of case names. Its columns are: {listed}."
+    )
 
 
 def _look_up(file: Path, rows: Rows, wanted: int, cases: Collection[str]) -> dict[str, str]:
@@ -89,19 +82,19 @@ def _look_up(file: Path, rows: Rows, wanted: int, cases: Collection[str]) -> dic
     )
     if not (columns and columns[0]):
         raise PbnnError(
-            f"No column of {file} names the cohort's cases, such as {next(iter(cases))}."
+            f"No column of {file.name} names the cohort's cases, such as {next(iter(cases))}."
         )
     values: dict[str, str] = {}
     for case, line, text in columns[0]:
         if plain(values.setdefault(case, text)) != plain(text):
             raise PbnnError(
-                f"{file}, line {line}, gives {case} the value {text!r}, but an earlier line gave "
-                f"it {values[case]!r}. Keep one row a case."
+                f"{file.name}, line {line}, gives {case} the value {text!r}, but an earlier line "
+                f"gave it {values[case]!r}. Keep one row a case."
             )
     for other in columns[1:]:  # Numbered cases also match a column of row numbers.
         rival = {case: text for case, _, text in other}
         if len(rival) == len(values) and rival != values:
-            raise PbnnError(f"Two columns of {file} could be the case names. Remove one.")
+            raise PbnnError(f"Two columns of {file.name} could be the case names. Remove one.")
     return values
 
 

@@ -11,8 +11,10 @@ from napari_pbnn.data.case import SEQUENCES, Case, CaseWarning, Footprint
 from napari_pbnn.data.geometry import Geometry
 from napari_pbnn.data.grid import nonzero_box
 from napari_pbnn.data.origin import Origin
-from napari_pbnn.data.regions import SCHEMES, LabelScheme
+from napari_pbnn.data.regions import LabelScheme
 from napari_pbnn.errors import PbnnError, refuse_newer
+from napari_pbnn.io.labels import LabelMap, labels_in, scheme_of
+from napari_pbnn.io.options import AUTO
 
 VERSION = 2
 _PLACING = "truth_by_"
@@ -44,7 +46,8 @@ def case_to_record(case: Case) -> tuple[dict[str, Any], dict[str, NDArray[Any]]]
         "synthetic": case.synthetic,
         "origins": {name: origin.to_json() for name, origin in case.origins.items()},
         "prepared": case.prepared,
-        "truth_scheme": case.truth_scheme and dict(case.truth_scheme.regions),
+        "truth_scheme": case.truth_scheme and asdict(case.truth_scheme),
+        "label_choice": case.label_choice,
         "footprint": footprint,
     }
     return record, arrays
@@ -71,6 +74,7 @@ def case_from_record(record: Mapping[str, Any], arrays: Mapping[str, NDArray[Any
             whole.get("truth"),
             truth_labels=whole.get("truth_labels"),
             truth_scheme=_scheme_of(record, whole),
+            label_choice=record.get("label_choice", AUTO),
             truth_placings={
                 name.removeprefix(_PLACING): mask
                 for name, mask in whole.items()
@@ -90,7 +94,10 @@ def case_from_record(record: Mapping[str, Any], arrays: Mapping[str, NDArray[Any
 
 def _scheme_of(record: Mapping[str, Any], arrays: Mapping[str, NDArray[Any]]) -> LabelScheme | None:
     """The truth's scheme. Version 1 kept none, so it is worked out from the labels."""
-    if record["version"] > 1 or "truth_labels" not in arrays or "truth" not in arrays:
-        return LabelScheme(regions) if (regions := record.get("truth_scheme")) else None
-    counted = np.unique(arrays["truth_labels"][arrays["truth"]]).tolist()
-    return SCHEMES["brats2021"].only(counted) if 4 in counted else LabelScheme.plain(counted)
+    if record["version"] > 1:
+        return record["truth_scheme"] and LabelScheme(**record["truth_scheme"])
+    if (labels := arrays.get("truth_labels")) is None or "truth" not in arrays:
+        return None
+    scheme = scheme_of(LabelMap(labels, labels_in(labels), record["name"]))
+    counted = labels_in(labels[arrays["truth"]])
+    return scheme if counted == labels_in(labels) & set(scheme.tumour) else scheme.only(counted)

@@ -2,17 +2,26 @@
 
 import json
 import re
+from collections import defaultdict
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from napari_pbnn.atomic import atomic_file
+from napari_pbnn.data.regions import LabelScheme
 from napari_pbnn.data.sequences import SEQUENCES
 from napari_pbnn.errors import PbnnError
-from napari_pbnn.io.file_names import role_of
+from napari_pbnn.io.file_names import role_of, stem
+from napari_pbnn.io.label_names import LabelNames
 from napari_pbnn.io.options import SKIP
+from napari_pbnn.io.tables import read_text
 
 FILE_NAME = "dataset.json"
 _WAY_OUT = "Mend it, or move it away; for scans, --order and --labels can say the same."
-_NOT_TUMOUR = re.compile(r"background|cavity|resect|ignore|^rc$", re.IGNORECASE)
+_LABEL_KEYS = ("labels", "label_names", "classes", "regions")
+_NAME_FIELDS = ("name", "label", "description")
+_NUMBER_FIELDS = ("value", "values", "labels", "label", "id", "index")
+_NUMBERS = re.compile(r"[\s(\['\"]*(\d+(\.0+)?(?![.\d])[\s,;+)\]'\"]*)+")
 
 
 def channel_order(file: Path) -> tuple[str, ...]:
@@ -33,42 +42,50 @@ def channel_order(file: Path) -> tuple[str, ...]:
     return tuple(role if role in SEQUENCES else SKIP for role in roles)
 
 
-def tumour_labels(file: Path) -> tuple[int, ...] | None:
-    """The labels whose names do not rule out tumour; None if the file names no labels."""
-    tumour, other = _labels(file)
-    return tuple(sorted(tumour - other)) or None
+def label_names(*files: Path | None) -> LabelNames:
+    """The labels' names, from the first of these descriptions that gives any."""
+    for file in filter(None, files):
+        record, names = _load(file), defaultdict(list)
+        for key in filter(record.get, _LABEL_KEYS):
+            for name, labels in _named_labels(file, key, record[key]):
+                names[name] += labels
+        if any(map(any, names.values())):
+            return dict(names)
+    return {}
 
 
-def other_labels(file: Path) -> set[int]:
-    """The labels whose names do."""
-    return _labels(file)[1]
+def description_beside(image: Path | None) -> Path | None:
+    """The description of one label file, such as ``truth.json`` beside ``truth.nii.gz``."""
+    file = image and image.with_name(f"{stem(image.name) or image.stem}.json")
+    return file if file and file.is_file() else None
 
 
-def _labels(file: Path) -> tuple[set[int], set[int]]:
-    labels = _load(file).get("labels")
-    tumour: set[int] = set()
-    other = {0}
-    if not isinstance(labels, dict):
-        return tumour, other
-    try:
-        for key, value in labels.items():
-            # The Decathlon maps numbers to names, nnU-Net names to one number or several.
-            name, numbers = (value, key) if key.strip().isdigit() else (key, value)
-            numbers = numbers if isinstance(numbers, list) else [numbers]
-            (other if _NOT_TUMOUR.search(str(name)) else tumour).update(map(int, numbers))
-    except (TypeError, ValueError, OverflowError) as error:
-        raise PbnnError(
-            f"In {file.name}, the label {key!r} has no whole number. {_WAY_OUT}"
-        ) from error
-    return tumour, other
+def write_label_names(file: Path, scheme: LabelScheme) -> None:
+    """Describe a label file, so that it reads back with the same regions."""
+    with atomic_file(file) as partial:
+        partial.write_text(json.dumps({"labels": dict(scheme.regions)}), encoding="ascii")
+
+
+def _named_labels(file: Path, key: str, listed: Any) -> Iterator[tuple[str, list[int]]]:
+    """The Decathlon maps numbers to names, and nnU-Net names to one number or a region's list."""
+    if not isinstance(listed, dict | list):
+        raise PbnnError(f"In {file.name}, {key!r} is no list of labels. {_WAY_OUT}")
+    for left, right in listed.items() if isinstance(listed, dict) else enumerate(listed):
+        name, numbers = (right, left) if _NUMBERS.fullmatch(str(left)) else (left, right)
+        if isinstance(right, dict):  # A record such as {"name": "oedema", "value": 2}.
+            entry = {field.lower(): value for field, value in right.items()}
+            name = next((entry[f] for f in _NAME_FIELDS if isinstance(entry.get(f), str)), name)
+            given = [entry[f] for f in _NUMBER_FIELDS if _NUMBERS.fullmatch(str(entry.get(f)))]
+            numbers = given[0] if given else numbers
+        if not isinstance(name, str):
+            raise PbnnError(f"In {file.name}, the label {left!r} has no name. {_WAY_OUT}")
+        if numbers != [] and not _NUMBERS.fullmatch(str(numbers)):
+            raise PbnnError(f"In {file.name}, the label {name!r} has no whole number. {_WAY_OUT}")
+        yield name, [int(number) for number in re.findall(r"(?<![.\d])\d+", str(numbers))]
 
 
 def _load(file: Path) -> dict[str, Any]:
     try:
-        content = file.read_bytes()
-        record = json.loads(content.decode(json.detect_encoding(content), "replace"))
-        return {key.lower(): value for key, value in record.items()}
-    except OSError as error:
-        raise PbnnError(f"{file.name} cannot be read: {error.strerror}.") from error
+        return {key.strip().lower(): value for key, value in json.loads(read_text(file)).items()}
     except (ValueError, AttributeError) as error:
         raise PbnnError(f"{file.name} is not a valid JSON object ({error}). {_WAY_OUT}") from error

@@ -32,7 +32,7 @@ _PREDICTED = _set(
 _MASKS = _PREDICTED | _set("mask masks brainmask")
 _DERIVED = _MASKS | _set("roi labelsts entropy risk inner outer")
 _NOT_IMAGE = _DERIVED | _set("warp field map star rho swi adc dwi subtraction")
-_NOT_TRUTH = _PREDICTED | _set(
+NOT_TRUTH = _PREDICTED | _set(
     "auto automated automatic output result model inference unet nnunet ai tissue parenchyma"
 )
 _TUMOUR = _set("tumor tumour lesion glioma wt")
@@ -117,7 +117,7 @@ def parse(words: tuple[str, ...], start: int = 0) -> Name:
     if role is None:
         return Name(None, words)
     if role == "truth":
-        if _NOT_TRUTH.intersection(words[start:]):
+        if NOT_TRUTH.intersection(words[start:]):
             return Name(None, words)
         if "brain" in words[max(at - 1, start) : at + 2] and not _TUMOUR.intersection(words):
             return Name(None, words)

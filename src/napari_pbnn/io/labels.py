@@ -1,105 +1,229 @@
-"""What the numbers in a label file mean."""
+"""The one rule that turns a label map into regions, for truths and imported predictions alike."""
 
 import re
-from collections.abc import Collection, Sequence
-from pathlib import Path
+from collections.abc import Collection
+from dataclasses import dataclass, field
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy import ndimage
 
-from napari_pbnn.data.case import CaseWarning
-from napari_pbnn.data.limits import MAX_LABELS
-from napari_pbnn.data.regions import SCHEMES, LabelScheme
-from napari_pbnn.data.volume import Volume
+from napari_pbnn.data.case import Case
+from napari_pbnn.data.grid import nonzero_box
+from napari_pbnn.data.regions import CORE, ENHANCING, SCHEMES, WHOLE, Labels, LabelScheme
 from napari_pbnn.errors import PbnnError
-from napari_pbnn.io import dataset_json
-from napari_pbnn.io.options import LABEL_SCHEMES
+from napari_pbnn.io.label_names import LabelNames, scheme_by_names
+from napari_pbnn.io.options import AUTO, NONZERO
 
 # BraTS numbers its scans after treatment from 100.
 AFTER_TREATMENT = re.compile(r"brats.gli.\d{5}.1\d\d", re.IGNORECASE)
-_CAVITY = 4
-
-Labels = NDArray[np.integer]
-
-
-def more_than_tumour(present: Collection[int]) -> bool:
-    """Whether the labels fit no scheme in which all are tumour: 1, 2 and either 3 or 4."""
-    return len(present) > 1 and ({3, 4}.issubset(present) or max(present) > 4)
+_PUBLISHED_NAMES = {
+    "brats2021": r"brats.?(20)?(1[789]|2[01])[\W_]",
+    "brats2023": r"brats(20\d\d)?.(gli|ssa|men|met|goat).\d{5}",
+    "decathlon": r"brats_\d{3}(?!\d)",
+}
+_MOST_OF_SURFACE = 0.65
 
 
-def as_integers(truth: Volume) -> tuple[Labels, list[CaseWarning]]:
-    """Round labels that scaling has left at values such as 0.9882."""
-    marked = truth.array > 0
-    marked &= np.isfinite(truth.array)
-    values = truth.array[marked]
-    rounded = np.rint(values)
-    if len(np.unique(rounded)) > MAX_LABELS or rounded.max(initial=0) >= 2**24:
-        raise PbnnError(
-            f"{truth.label or 'The truth'} holds too many different values to be a segmentation. "
-            "Name the right file with --truth, or give --truth none."
+@dataclass(frozen=True, eq=False)
+class LabelMap:
+    """A segmentation, with all that tells what its numbers mean.
+
+    Attributes
+    ----------
+    present
+        The labels above 0 that occur.
+    title
+        The names of its file and its case, by which a published data set is known.
+    names
+        What its file, or a description beside it, calls the labels.
+    segments
+        Whether `names` are a drawing's segments. Those can show anything, whereas a data set's
+        labels are there to be learnt.
+    """
+
+    array: Labels
+    present: frozenset[int]
+    title: str = ""
+    names: LabelNames = field(default_factory=dict)
+    segments: bool = False
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether this is a mask of 0 and one value, which says nothing of the tumour's parts."""
+        return self.present == {255} or (self.present <= {1} and not self.names)
+
+    @cached_property
+    def outer_label(self) -> int | None:
+        """The label that wraps the others, as oedema does, if one clearly does."""
+        labels = self.array[nonzero_box(self.array)]
+        surface = _surface(labels > 0)
+        outer = _commonest(labels[surface])
+        inner = _surface((labels > 0) & (labels != outer))
+        # Separate lesions that are numbered one by one do not wrap each other.
+        return outer if inner.any() and surface[inner].mean() < 0.75 else None
+
+
+def labels_in(labels: NDArray[np.integer]) -> frozenset[int]:
+    """The labels above 0 that occur in an array."""
+    return frozenset(np.unique(labels[labels > 0]).tolist())
+
+
+def scheme_of(labels: LabelMap, choice: str = AUTO, predicts: Case | None = None) -> LabelScheme:
+    """Decide which labels form which region.
+
+    Parameters
+    ----------
+    choice
+        What ``--labels`` says.
+    predicts
+        The case, if the map is a prediction. One that is numbered as the truth is read as the
+        truth was. In another numbering, the same tissues count.
+    """
+    truth_scheme = predicts.truth_scheme if predicts else None
+    if predicts and truth_scheme and _numbered_as_truth(labels, predicts, truth_scheme):
+        return truth_scheme
+    own = _own_scheme(labels, predicted=bool(predicts))
+    if choice == AUTO and labels.segments:
+        _check_segments(labels)
+    # A network with one output predicts whatever the user calls tumour.
+    if choice == AUTO or (predicts and (labels.is_plain or own.known | labels.present == {1})):
+        return own
+    if choice == NONZERO:
+        return own.only(labels.present)
+    chosen = SCHEMES.get(choice) or own.only([int(n) for n in re.findall(r"\d+", choice)])
+    if labels.is_plain and labels.present <= set(chosen.tumour):
+        return own
+    if not predicts:
+        return chosen
+    if choice in SCHEMES:
+        speaks_for_itself = scheme_by_names(labels.names)[0].tumour or (
+            len(own.regions) > 1 and not labels.present <= chosen.known
         )
-    labels = np.zeros_like(truth.array, np.min_scalar_type(int(rounded.max(initial=0))))
-    labels[marked] = rounded
-    warnings = []
-    if values.size and np.mean(np.abs(values - rounded) > 0.2) > 0.01:
-        message = (
-            "The truth holds fractions, as a probability map or an interpolated mask does. "
-            "They were rounded to whole labels."
-        )
-        warnings.append(CaseWarning("truth-fractional", message))
-    return labels, warnings
-
-
-def tumour_labels(
-    labels: Labels, file_name: str, scheme: str, described: Path | None
-) -> tuple[Sequence[int], list[CaseWarning]]:
-    """The labels that `--labels`, or else the file's name or its description, make tumour."""
-    present = np.unique(labels[labels > 0]).tolist()
-    listed = ", ".join(map(str, present))
-    tumour, explained = _meaning(present, file_name, scheme, described)
-    resected = present == [_CAVITY] and AFTER_TREATMENT.search(file_name)
-    if tumour is not None:
-        if present and not set(tumour).intersection(present) and not resected:
-            message = f"None of the truth's labels ({listed}) counts as tumour. Check --labels."
-        elif strays := [str(label) for label in present if label not in (*tumour, *explained)]:
-            message = (
-                f"Some of the truth's labels ({', '.join(strays)}) are not counted, since its "
-                "scheme or dataset.json does not know them. If they are tumour, give --labels."
+        return own if speaks_for_itself else chosen
+    if truth_scheme:
+        tissues = set(map(truth_scheme.tissue, truth_scheme.tumour))
+        if None not in tissues and CORE in own.regions and ENHANCING in own.regions:
+            return own.only([label for label in own.tumour if own.tissue(label) in tissues])
+        if labels.present.isdisjoint(chosen.tumour) and not labels.present <= truth_scheme.known:
+            raise PbnnError(
+                f"The prediction's labels ({_listed(labels.present)}) are not numbered as the "
+                f"truth's, so --labels {choice} cannot be applied. Name them in a dataset.json."
             )
-        else:
-            return tumour, []
-    elif more_than_tumour(present):
-        tumour = present
-        message = (
-            f"All the truth's labels ({listed}) are counted as tumour. If one is not, such as a "
-            "resection cavity, choose with --labels, for example --labels brats2024."
+    return chosen
+
+
+def left_out(labels: LabelMap, scheme: LabelScheme, choice: str, whose: str) -> str:
+    """A sentence on the labels that are not counted, unless the user asked for just that."""
+    left = labels.present.difference(scheme.tumour)
+    if choice in SCHEMES:
+        left = left.difference(scheme.other)
+    if choice != AUTO and left and left == labels.present:
+        return f"None of {whose} labels ({_listed(left)}) counts as tumour. Check --labels."
+    if not left or choice not in (AUTO, *SCHEMES):
+        return ""
+    reason = "names them as other things" if left <= set(scheme.other) else "does not know them"
+    return (
+        f"Some of {whose} labels ({_listed(left)}) are not counted, since its scheme or "
+        f"description {reason}. If they are tumour, give --labels."
+    )
+
+
+def assumed(labels: LabelMap, scheme: LabelScheme, choice: str, whose: str) -> str:
+    """A sentence on the labels that are counted although nothing says that they are tumour."""
+    counted = labels.present.intersection(scheme.tumour)
+    if choice != AUTO or len(labels.present) < 2 or len(scheme.regions) > 1:
+        return ""
+    if labels.names:
+        counted &= scheme_by_names(labels.names)[1]
+    elif any(counted <= set(each.tumour) for each in SCHEMES.values()):
+        return ""
+    if not counted:
+        return ""
+    return (
+        f"Nothing says what {whose} labels ({_listed(counted)}) show, and they are counted as "
+        "tumour. If one is not, such as a resection cavity, choose with --labels, for example "
+        "--labels brats2024."
+    )
+
+
+def _check_segments(labels: LabelMap) -> None:
+    """Refuse a drawing whose segments' names leave open what the tumour is."""
+    named, unknown = scheme_by_names(labels.names)
+    if named.tumour and (unknown := unknown & labels.present):
+        raise PbnnError(
+            f"The names of some segments (labels {_listed(unknown)}) do not say whether they are "
+            "tumour. Rename them, or list the tumour's labels with --labels."
         )
-    else:
-        return present, []
-    return tumour, [CaseWarning("truth-labels", message)]
+    if named.other and not (named.tumour or unknown):
+        raise PbnnError("No segment is named as tumour. List the tumour's labels with --labels.")
 
 
-def _meaning(
-    present: list[int], file_name: str, scheme: str, described: Path | None
-) -> tuple[Sequence[int] | None, Collection[int]]:
-    """The labels that are said to be tumour, if any are, and those that are said not to be."""
-    if scheme == "auto" and AFTER_TREATMENT.search(file_name):
-        scheme = "brats2024"
-    if scheme in LABEL_SCHEMES:
-        return LABEL_SCHEMES[scheme] or present, [_CAVITY] * (scheme == "brats2024")
-    if scheme != "auto":
-        return [int(number) for number in re.findall(r"\d+", scheme)], present
-    if described:
-        return dataset_json.tumour_labels(described), dataset_json.other_labels(described)
-    return None, ()
+def _own_scheme(labels: LabelMap, *, predicted: bool) -> LabelScheme:
+    """The scheme that a map's names give, or else its title and its numbers."""
+    if labels.is_plain:
+        return LabelScheme.plain(labels.present)
+    by_numbers = _scheme_by_numbers(labels, predicted)
+    if not labels.names:
+        return by_numbers
+    named, unknown = scheme_by_names(labels.names)
+    other = {*named.other, *unknown.intersection(by_numbers.other)}
+    unknown = (unknown - other) & labels.present
+    if not named.tumour:
+        return LabelScheme(by_numbers.only(unknown).regions, other)
+    if unknown:
+        return LabelScheme.plain({*named.tumour, *unknown}, other)
+    return LabelScheme(named.regions, other)
 
 
-def scheme_of(tumour: Sequence[int], file_name: str, chosen: str) -> LabelScheme:
-    """The regions that the tumour's labels form."""
-    if chosen in SCHEMES:
-        return SCHEMES[chosen]
-    if re.search(r"brats(20\d\d)?.[a-z]{3}.\d{5}.\d{3}", file_name, re.IGNORECASE):
-        return SCHEMES["brats2023"].only(tumour)
-    if 4 in tumour or re.search(r"brats(20)?(1[789]|2[01])_", file_name, re.IGNORECASE):
-        return SCHEMES["brats2021"].only(tumour)
-    return LabelScheme.plain(tumour)
+def _scheme_by_numbers(labels: LabelMap, predicted: bool) -> LabelScheme:
+    if AFTER_TREATMENT.search(labels.title):
+        return SCHEMES["brats2024"]
+    fitting = [name for name in _PUBLISHED_NAMES if labels.present <= set(SCHEMES[name].tumour)]
+    titled = [name for name in fitting if re.search(_PUBLISHED_NAMES[name], labels.title, re.I)]
+    if fitting == ["brats2021"] and len(labels.present) > 1:
+        return SCHEMES["brats2021"]
+    # A prediction is named after its case, whichever numbering its network learnt.
+    by_shape = fitting == ["brats2023", "decathlon"] and (predicted or not titled)
+    if by_shape and (scheme := _scheme_by_shape(labels, fitting, titled)):
+        return scheme
+    return SCHEMES[titled[0]] if titled else LabelScheme.plain(labels.present)
+
+
+def _scheme_by_shape(labels: LabelMap, fitting: list[str], titled: list[str]) -> LabelScheme | None:
+    """Of schemes that differ in the oedema's number, the one whose oedema lies outermost."""
+    for name in fitting:
+        scheme = SCHEMES[name]
+        if labels.outer_label in set(scheme.tumour).difference(scheme.regions[CORE]):
+            cropped = labels.array[nonzero_box(labels.array)]
+            rim = _commonest(cropped[_surface(scheme.masks(cropped)[CORE])])
+            if name in titled or rim in scheme.regions[ENHANCING]:
+                return scheme
+            return LabelScheme({region: scheme.regions[region] for region in (WHOLE, CORE)})
+    return None
+
+
+def _numbered_as_truth(labels: LabelMap, case: Case, scheme: LabelScheme) -> bool:
+    if case.truth_labels is None or scheme_by_names(labels.names)[0].known:
+        return False
+    truth = LabelMap(case.truth_labels, labels_in(case.truth_labels))
+    if labels.is_plain or truth.is_plain:
+        return labels.present == truth.present
+    # nnU-Net exchanges the numbers of oedema and necrosis when it converts BraTS.
+    exchanged = {labels.outer_label, truth.outer_label} == {1, 2}
+    return labels.present <= scheme.known | truth.present and not exchanged
+
+
+def _surface(mask: NDArray[np.bool_]) -> NDArray[np.bool_]:
+    return mask & ~ndimage.binary_erosion(mask) if mask.size else mask
+
+
+def _commonest(labels: Labels) -> int | None:
+    """The label that most of these voxels have, if one clearly does."""
+    values, counts = np.unique(labels, return_counts=True)
+    return next(iter(values[counts >= _MOST_OF_SURFACE * labels.size].tolist()), None)
+
+
+def _listed(labels: Collection[int]) -> str:
+    return ", ".join(map(str, sorted(labels)))

@@ -11,14 +11,9 @@ from napari_pbnn.errors import PbnnError
 from napari_pbnn.io.file_names import role_of
 from napari_pbnn.io.scan import Scan
 
-# Which labels are whole tumour; None stands for every label above 0.
-LABEL_SCHEMES: dict[str, tuple[int, ...] | None] = {
-    "nonzero": None,
-    "brats2021": (1, 2, 4),
-    "brats2023": (1, 2, 3),
-    "brats2024": (1, 2, 3),  # 4 is the resection cavity
-    "decathlon": (1, 2, 3),
-}
+AUTO, NONZERO = "auto", "nonzero"
+# These are the names in `regions.SCHEMES`, which --help cannot import since that loads NumPy.
+LABEL_SCHEMES = (NONZERO, "brats2021", "brats2023", "brats2024", "decathlon")
 SKIP = "skip"
 ABSENT = "none"
 
@@ -37,7 +32,7 @@ class ReadOptions:
     order
         What the volumes of a 4-D file, or numbered files, are: roles, with "skip" for a spare.
     labels
-        Which labels are tumour: a key of `LABEL_SCHEMES`, numbers such as "1,2,4", or "auto".
+        Which labels are tumour: one of `LABEL_SCHEMES`, numbers such as "1,2,4", or "auto".
     trust_header
         Where the truth's header conflicts with the images': "images" or "truth".
     allow_missing
@@ -48,6 +43,8 @@ class ReadOptions:
         Accept the roles proposed or given for DICOM series, and remember them for the protocol.
     only
         Of several cases or DICOM studies, those with this name or pattern.
+    scans
+        For a saved result, which holds no images: a folder in which to look for them.
     """
 
     t1: Choice = None
@@ -56,17 +53,18 @@ class ReadOptions:
     flair: Choice = None
     truth: Choice = None
     order: tuple[str, ...] | str = ()
-    labels: str = "auto"
+    labels: str = AUTO
     trust_header: str | None = None
     allow_missing: bool = False
     brain_mask: Choice = None
     confirm_roles: bool = False
     only: str | None = None
+    scans: Path | str | None = None
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "order", _parse_order(self.order))
         object.__setattr__(self, "labels", self.labels.strip().lower())
-        if self.labels not in ("auto", *LABEL_SCHEMES) and not re.fullmatch(
+        if self.labels not in (AUTO, *LABEL_SCHEMES) and not re.fullmatch(
             r"[1-9]\d*([, ]+[1-9]\d*)*", self.labels
         ):
             raise PbnnError(

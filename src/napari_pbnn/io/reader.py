@@ -38,7 +38,7 @@ def read_case(source: Paths | CaseSource, options: ReadOptions = DEFAULT_OPTIONS
     Raises
     ------
     PbnnError
-        If the case cannot be read without a guess. The subclasses in `questions` carry what is
+        If the case cannot be read without a guess. The subclasses in `source` carry what is
         needed to ask the user.
     """
     found = find_one(source, options)
@@ -57,7 +57,9 @@ def read_assigned(source: CaseSource, assignment: Assignment) -> Case:
         described=source.description,
         raw_origins=origins,
     )
-    return replace(case, display_id=assignment.display_id) if assignment.display_id else case
+    if assignment.display_id or source.options.labels != case.label_choice:
+        return replace(case, display_id=assignment.display_id, label_choice=source.options.labels)
+    return case
 
 
 def case_from_arrays(

@@ -4,10 +4,9 @@ import os
 import re
 from collections import defaultdict
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
-from pathlib import Path
+from pathlib import Path, PureWindowsPath
 from typing import Any
 
 from napari_pbnn.data.case import CaseWarning
@@ -20,6 +19,7 @@ from napari_pbnn.io.formats import count_channels
 from napari_pbnn.io.options import ABSENT, SKIP, choices_of
 from napari_pbnn.io.scan import Scan
 from napari_pbnn.io.source import CaseSource
+from napari_pbnn.io.truth_files import find_truth
 
 _NUMBERED = re.compile(r"(.*?)(\d+)")
 
@@ -53,9 +53,12 @@ def assign(source: CaseSource) -> Assignment:
     if source.problem:
         raise PbnnError(source.problem)
     if source.dicom:
-        from napari_pbnn.io.dicom.roles import assign_series
+        from napari_pbnn.io.dicom.roles import StudySeries
 
-        assignment = assign_series(source)
+        study = StudySeries(source)
+        roles = study.roles(chosen_scans(source, study.scans))
+        warnings = study.warnings(roles)
+        assignment = Assignment(study.scans, roles, warnings, study.display_id, study.protocol)
     else:
         assignment = _assign_files(source)
     missing = [name for name in SEQUENCES if name not in assignment.roles]
@@ -111,7 +114,8 @@ def _find_choice(
     if len(found) != 1:
         labels = "; ".join(scan.label for scan in (found or scans)[:12])
         problem = f"matches {len(found)} scans" if found else "is no file, and matches no scan"
-        raise PbnnError(f"--{flag} {choice} {problem} of {source.name}. It has: {labels}.")
+        shown = PureWindowsPath(str(choice)).name  # A stored message must hold no path.
+        raise PbnnError(f"--{flag} {shown} {problem} of {source.name}. It has: {labels}.")
     return found[0]
 
 
@@ -142,25 +146,27 @@ def _assign_files(source: CaseSource) -> Assignment:
             roles[role] = scan
     # Of rivals for a role, take the one named like the files that have no rival.
     usual = {parsed[offered[role][0]].rest for role in SEQUENCES if len(offered[role]) == 1}
-    doubts = []
+    contested = []
     for role in open_roles:
         rivals = offered[role]
         best = [f for f in rivals if parsed[f].rest in usual and len(usual) == 1] or rivals
         if len(best) == 1:
             roles.setdefault(role, plain[best[0]])
         elif best:
-            doubts.append(f"{' or '.join(plain[f].label for f in best[:4])} is {ROLE_LABELS[role]}")
+            contested.append(
+                f"{' or '.join(plain[f].label for f in best[:4])} is {ROLE_LABELS[role]}"
+            )
     roles.update(chosen)
     if "truth" not in roles and source.options.truth is None:
-        _find_truth(source, assignment, {plain[f]: parsed[f] for f in offered["truth"]}, parsed)
+        _find_truth(source, assignment, parsed)
 
     missing = [role for role in open_roles if role not in roles]
     spare = [
         f for f in offered[None] if not file_names.is_derived(file_names.title(f, source.folder))
     ]
     flags = " ".join(f"--{role}" for role in missing)
-    if doubts:
-        message = f"either {'; either '.join(doubts)}. Choose with {flags}"
+    if contested:
+        message = f"either {'; either '.join(contested)}. Choose with {flags}"
     elif numbered and not by_order and missing:
         message = (
             f"nothing says which sequences its {len(numbered)} volumes are. Give their order, "
@@ -217,37 +223,18 @@ def _by_order(source: CaseSource, numbered: dict[int, Scan]) -> dict[str, Scan]:
 
 
 def _find_truth(
-    source: CaseSource,
-    assignment: Assignment,
-    offered: dict[Scan, file_names.Name],
-    parsed: dict[Path, file_names.Name],
+    source: CaseSource, assignment: Assignment, parsed: dict[Path, file_names.Name]
 ) -> None:
-    """Take a segmentation as the truth only if its name gives no reason for doubt."""
     if source.label_file:
-        assignment.roles["truth"] = _scan(source.label_file, source)
-        assignment.scans.append(assignment.roles["truth"])
-        return
-    expected = (
-        set(file_names.words_of(f"{source.name} {source.folder.name}")) | file_names.TRUTH_WORDS
-    )
-    for scan in assignment.roles.values():
-        with suppress(KeyError):
-            expected.update(parsed[scan.files[0]].rest)
-    certain = [
-        s for s in offered if file_names.CERTAIN_TRUTH.intersection(file_names.words_of(s.label))
-    ]
-    best = [
-        scan
-        for scan, name in offered.items()
-        if expected.issuperset(name.rest)
-        or file_names.role_of(scan.label.rpartition("/")[0]) == "truth"
-    ]
-    best = [scan for scan in best if scan in certain] or best
-    if len(best) == 1:
-        assignment.roles["truth"] = best[0]
-    elif offered:
-        message = (
-            "A segmentation lies beside the scans, but the names do not settle that it, or which "
-            "one, is the truth, so none is used. Name it with --truth."
-        )
-        assignment.warnings.append(CaseWarning("truth-ambiguous", message))
+        truth: Scan | None = _scan(source.label_file, source)
+    else:
+        used = {scan.files[0] for scan in assignment.roles.values()}
+        case_words = set(file_names.words_of(f"{source.name} {source.folder.name}"))
+        case_words.update(word for file in used & parsed.keys() for word in parsed[file].rest)
+        spare = {_scan(file, source): name for file, name in parsed.items() if file not in used}
+        truth, warnings = find_truth(spare, case_words)
+        assignment.warnings += warnings
+    if truth:
+        assignment.roles["truth"] = truth
+        if truth not in assignment.scans:
+            assignment.scans.append(truth)

@@ -16,12 +16,15 @@ class Scan:
         The volume's index in a 4-D file.
     frames
         For DICOM, the frame to take of each of `files` (0 in a single-frame file).
+    parts
+        For a truth that is kept as several masks, what each of `files` shows.
     """
 
     files: tuple[Path, ...]
     label: str = field(compare=False)
     channel: int | None = None
     frames: tuple[int, ...] = ()
+    parts: tuple[str, ...] = ()
 
     @classmethod
     def of_file(cls, file: Path, channel: int | None = None) -> "Scan":

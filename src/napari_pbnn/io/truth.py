@@ -1,4 +1,4 @@
-"""Where on the working grid the true tumour lies."""
+"""From a label file to a case's truth: what in it is tumour, and where that lies."""
 
 from dataclasses import replace
 from pathlib import Path
@@ -7,51 +7,126 @@ import numpy as np
 
 from napari_pbnn.data.case import Case, CaseWarning
 from napari_pbnn.data.grid import Grid
+from napari_pbnn.data.limits import MAX_LABELS
+from napari_pbnn.data.regions import Labels, Mask
 from napari_pbnn.data.resampling import resample, same_voxels
 from napari_pbnn.data.volume import Volume
 from napari_pbnn.errors import PbnnError
-from napari_pbnn.io.labels import Labels, as_integers, scheme_of, tumour_labels
-from napari_pbnn.io.options import ReadOptions
+from napari_pbnn.io import dataset_json, mask_checks
+from napari_pbnn.io.labels import LabelMap, assumed, labels_in, left_out, scheme_of
+from napari_pbnn.io.options import AUTO, ReadOptions
 
 _SETTLED = "settled"
-_MAX_OUTSIDE = 0.25
+_NOTABLY_OUTSIDE = 0.25
 _CLEARLY_BRIGHTER = 0.25  # standard deviations of the brain's signal
+
+
+class _Unusable(PbnnError):
+    """The file cannot be this case's truth. `code` is that of the warning that says so."""
+
+    def __init__(self, code: str, message: str) -> None:
+        super().__init__(message)
+        self.code = code
 
 
 def with_truth(
     case: Case, truth: Volume, options: ReadOptions, described: Path | None = None
 ) -> Case:
-    """Add the truth to a case; or only a warning, if it is not clear where the truth lies."""
-    labels, warnings = as_integers(truth)
-    tumour, doubts = tumour_labels(labels, truth.label, options.labels, described)
-    warnings += doubts
-    placings = _placings(case, truth, labels, options.trust_header)
-    if (placed := placings.get(_SETTLED)) is None:
-        message = (
+    """Add the truth to a case, or else a warning that says why the file cannot be its truth.
+
+    `described` is the data set's ``dataset.json``. A file that the user named with ``--truth``
+    raises `PbnnError` where another would only be left out.
+    """
+    try:
+        return _with_truth(case, truth, options, described)
+    except _Unusable as error:
+        if options.truth is not None:
+            raise PbnnError(f"{truth.label} cannot be the truth. {error}") from None
+        warning = CaseWarning(error.code, f"The label file is not used as the truth. {error}")
+        return replace(case, warnings=(*case.warnings, warning))
+
+
+def _with_truth(case: Case, truth: Volume, options: ReadOptions, described: Path | None) -> Case:
+    array, found = _as_integers(truth)
+    names = truth.segments or dataset_json.label_names(
+        dataset_json.description_beside(truth.file), described
+    )
+    title = f"{truth.label} {case.name}"
+    labels = LabelMap(array, labels_in(array), title, names, bool(truth.segments))
+    try:
+        scheme = scheme_of(labels, options.labels)
+    except PbnnError as error:
+        raise _Unusable("truth-ambiguous", str(error)) from None
+    remarks = [each(labels, scheme, options.labels, "the truth's") for each in (left_out, assumed)]
+    found["truth-labels"] = " ".join(filter(None, remarks))
+    if array.any() and (cause := mask_checks.permuted_axes(truth, case)):
+        raise _Unusable("truth-misplaced", cause)
+    placings = _placings(case, truth, array, options.trust_header)
+    masks = {header: np.isin(each, list(scheme.tumour)) for header, each in placings.items()}
+    if _SETTLED in placings:
+        drawn_ml = np.isin(array[array > 0], list(scheme.tumour)).sum() * truth.grid.voxel_ml
+        found |= _check(case, masks[_SETTLED], drawn_ml, truth.grid.voxel_ml, options)
+        case = replace(
+            case, truth=masks[_SETTLED], truth_labels=placings[_SETTLED], truth_scheme=scheme
+        )
+    else:
+        case = replace(case, truth_placings=masks)
+        found["truth-conflict"] = (
             "The truth's header puts it elsewhere than the images' header does, so no metrics are "
             "given. Choose with --trust-header: 'images' if the arrays line up as stored, 'truth' "
             "if its own header is right."
         )
-        conflict = CaseWarning("truth-conflict", message)
-        masks = {header: np.isin(each, tumour) for header, each in placings.items()}
-        return replace(case, truth_placings=masks, warnings=(*case.warnings, *warnings, conflict))
-    mask = np.isin(placed, tumour)
-    expected_ml = np.isin(labels, tumour).sum() * truth.grid.voxel_ml
-    inside_ml = case.brain[mask].sum() * case.geometry.voxel_ml
-    if inside_ml < (1 - _MAX_OUTSIDE) * expected_ml - truth.grid.voxel_ml:
-        message = (
-            f"{1 - inside_ml / expected_ml:.0%} of the truth lies outside the brain in these "
-            "images. Check that it belongs to them before believing any metric."
+    warnings = [CaseWarning(code, message) for code, message in found.items() if message]
+    return replace(case, warnings=(*case.warnings, *warnings))
+
+
+def _as_integers(truth: Volume) -> tuple[Labels, dict[str, str]]:
+    """Round labels that scaling has left at values such as 0.9882. Also give any warning."""
+    marked = (truth.array > 0) & np.isfinite(truth.array)
+    values = truth.array[marked]
+    rounded = np.rint(values)
+    if len(np.unique(rounded)) > MAX_LABELS or rounded.max(initial=0) >= 2**24:
+        raise _Unusable(
+            "truth-not-tumour",
+            "It holds too many different values to be a tumour's segmentation. Name the right "
+            "file with --truth, or give --truth none.",
         )
-        warnings.append(CaseWarning("truth-outside-brain", message))
-    scheme = scheme_of(tumour, truth.label, options.labels)
-    return replace(
-        case,
-        truth=mask,
-        truth_labels=placed,
-        truth_scheme=scheme,
-        warnings=(*case.warnings, *warnings),
-    )
+    labels = np.zeros_like(truth.array, np.min_scalar_type(int(rounded.max(initial=0))))
+    labels[marked] = rounded
+    if values.size and np.mean(np.abs(values - rounded) > 0.2) > 0.01:
+        return labels, {
+            "truth-fractional": "The truth holds fractions, as a probability map or an "
+            "interpolated mask does. They were rounded to whole labels."
+        }
+    return labels, {}
+
+
+def _check(
+    case: Case, mask: Mask, drawn_ml: float, voxel_ml: float, options: ReadOptions
+) -> dict[str, str]:
+    """Refuse a placed truth that cannot be right, and give the warnings on one that may be."""
+    if not drawn_ml:
+        return {}
+    if cause := mask_checks.unlike_tumour(mask, case, chosen=options.labels != AUTO):
+        raise _Unusable(
+            "truth-not-tumour",
+            f"{cause} Name the right file with --truth, or the tumour's labels with --labels.",
+        )
+    outside = 1 - (case.brain[mask].sum() * case.geometry.voxel_ml + voxel_ml) / drawn_ml
+    if cause := mask_checks.turned(mask, case):
+        code = "truth-misplaced"
+    elif outside > _NOTABLY_OUTSIDE:
+        code = "truth-outside-brain"
+        cause = (
+            f"{outside:.0%} of the truth lies outside the brain in these images. Check that it "
+            "belongs to them before believing any metric."
+        )
+    else:
+        return {}
+    plainly = code == "truth-misplaced" or outside > mask_checks.MOSTLY_OUTSIDE
+    if plainly and not options.trust_header:
+        raise _Unusable(code, f"{cause} To use it as it is, give --trust-header truth.")
+    return {code: cause}
 
 
 def _placings(case: Case, truth: Volume, labels: Labels, trust: str | None) -> dict[str, Labels]:

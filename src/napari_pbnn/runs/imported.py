@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from napari_pbnn.data.case import Case
 from napari_pbnn.data.grid import nonzero_box
+from napari_pbnn.data.regions import REGIONS, WHOLE
 from napari_pbnn.errors import PbnnError
 from napari_pbnn.io.file_names import words_of
 from napari_pbnn.io.options import ReadOptions
@@ -19,12 +20,8 @@ from napari_pbnn.runs.digests import file_digest
 from napari_pbnn.runs.inputs import Member, find_members
 from napari_pbnn.runs.result import Result
 from napari_pbnn.runs.settings import IMPORTED, ModelRecord, Settings
-from napari_pbnn.uncertainty.boxes import Box
 from napari_pbnn.uncertainty.push_forward import (
-    WHOLE_BRAIN_DRAWS,
-    Moments,
     PushForward,
-    binary_entropy,
 )
 
 _NOTABLE = 0.01
@@ -56,76 +53,59 @@ class Predictions(PredictionFiles):
 
     def fingerprint(self, case: str) -> str:
         """SHA-256 of the bytes of a case's files, and of those that say how they are read."""
-        return _fingerprint(self.files_for(case), self.folder)
+        files = self.files_for(case)
+        read = (*files, *(other for each in files for other in companions(each, self.folder)))
+        return hashlib.sha256(bytes.fromhex("".join(map(file_digest, read)))).hexdigest()
 
     def result(self, case: Case) -> Result:
-        """The case's prediction as a finished result, with a sample for each fold."""
-        return _result(case, self.files_for(case.name), self.folder, self.name)
+        """The case's prediction as a finished result, with a sample for each fold.
 
-
-def _fingerprint(files: Sequence[Path], root: Path) -> str:
-    read = (*files, *(other for each in files for other in companions(each, root)))
-    return hashlib.sha256(bytes.fromhex("".join(map(file_digest, read)))).hexdigest()
-
-
-def _result(case: Case, files: Sequence[Path], root: Path, name: str) -> Result:
-    """Read `files`, which lie under `root`, as samples of a model called `name`."""
-    reader, box = PredictionReader(case, root), nonzero_box(case.brain)
-    samples, beyond = [], []
-    for file in files:
-        for sample in reader.read(file):
-            called = sample > 0.5
-            beyond.append(np.count_nonzero(called) - np.count_nonzero(called[box]))
-            samples.append(sample[box].copy())
-    stack, notes = np.stack(samples), reader.notes
-    if lost_ml := float(np.mean(beyond)) * case.geometry.voxel_ml:
-        notes["imported-beyond"] = (
-            f"{lost_ml:.3f} mL of the prediction lies beyond the box round the brain, and is in no "
-            "map or figure."
+        It has the regions that every fold gives.
+        """
+        reader, box = PredictionReader(case, self.folder), nonzero_box(case.brain)
+        samples, beyond = [], []
+        for file in self.files_for(case.name):
+            for sample in reader.read(file):
+                called = sample[WHOLE] > 0.5
+                beyond.append(np.count_nonzero(called) - np.count_nonzero(called[box]))
+                samples.append({region: each[box].copy() for region, each in sample.items()})
+        notes = reader.notes
+        if lost_ml := float(np.mean(beyond)) * case.geometry.voxel_ml:
+            notes["imported-beyond"] = (
+                f"{lost_ml:.3f} mL of the prediction lies beyond the box round the brain, and is "
+                "in no map or figure."
+            )
+        regions = [region for region in REGIONS if all(region in each for each in samples)]
+        folds = {region: np.stack([each[region] for each in samples]) for region in regions}
+        if len(samples) > 1 and all((stack == stack[0]).all() for stack in folds.values()):
+            folds = {region: stack[:1] for region, stack in folds.items()}
+            notes["imported-copies"] = "The folds are copies of one another, and count as one."
+        # What they call tumour outside our brain mask is their error, and must count as that.
+        where, corner = case.brain.copy(), [axis.start for axis in box]
+        where[box] |= folds[WHOLE].max(axis=0) > _NOTABLE
+        statistics = {r: PushForward.of_samples(where, stack, corner) for r, stack in folds.items()}
+        called = statistics[WHOLE].mean > 0.5
+        if case.truth is not None and called.any() and np.array_equal(called, case.truth):
+            notes["imported-truth"] = "The prediction equals the truth: is it the truth's own file?"
+        record = ModelRecord(
+            # A pseudonymised result must not keep the case's name as its model's.
+            "predictions" if set(words_of(case.name)) <= set(words_of(self.name)) else self.name,
+            self.fingerprint(case.name),
+            masks_only=reader.only_masks,
+            notes=notes,
         )
-    stats = _statistics(case, box, stack)
-    if case.truth is not None and case.truth.any() and np.array_equal(stats.mean > 0.5, case.truth):
-        notes["imported-truth"] = "The prediction equals the truth: is it the truth's own file?"
-    if len(stack) > 1 and not stats.deviation.any():
-        stack = stack[:1]
-        stats = _statistics(case, box, stack)
-        notes["imported-copies"] = "The folds are copies of one another, and count as one."
-    record = ModelRecord(
-        # A pseudonymised result must not keep the case's name as its model's.
-        "predictions" if set(words_of(case.name)) <= set(words_of(name)) else name,
-        _fingerprint(files, root),
-        masks_only=reader.only_masks,
-        notes=notes,
-    )
-    settings = Settings(samples=len(stack), exact=True, method=IMPORTED)
-    return Result(case, stats, record, settings, "cpu", folds=stack)
-
-
-def _statistics(
-    case: Case, box: tuple[slice, slice, slice], stack: NDArray[np.float32]
-) -> PushForward:
-    """Of (sample, slice, row, column) in the brain's box."""
-    # What they call tumour outside our brain mask is their error, and must count as that.
-    where = case.brain.copy()
-    where[box] |= stack.max(axis=0) > _NOTABLE
-    stats, count = PushForward(where), len(stack)
-    frame = Box(box[1].start, box[2].start, box[1].stop, box[2].stop)
-    for index in stats.slices.tolist():
-        draws = stack[:, index - box[0].start]
-        squares = (draws - draws[0]).var(axis=0) * count
-        entropy = binary_entropy(draws).mean(axis=0)
-        stats.add(index, range(count), [Moments(frame, draws.mean(axis=0), squares, entropy)])
-        stats.keep_draws(index, 0, frame, draws[:WHOLE_BRAIN_DRAWS])
-    return stats
+        settings = Settings(samples=len(folds[WHOLE]), exact=True, method=IMPORTED)
+        return Result(case, statistics, record, settings, "cpu", folds=folds)
 
 
 def folds_on(result: Result, index: int) -> NDArray[np.float32]:
-    """Imported samples on an axial slice that holds brain, as (sample, row, column)."""
+    """The region's imported samples on an axial slice with brain, as (sample, row, column)."""
     if result.folds is None and result.has_spread:
         raise PbnnError("A saved result keeps no folds. Open the predictions themselves again.")
     if result.folds is None:
         return result.probability[index][None]
     slices, rows, columns = nonzero_box(result.case.brain)
-    samples = np.zeros((len(result.folds), *result.case.brain.shape[1:]), np.float32)
-    samples[:, rows, columns] = result.folds[:, index - slices.start]
+    folds = result.folds[result.region]
+    samples = np.zeros((len(folds), *result.case.brain.shape[1:]), np.float32)
+    samples[:, rows, columns] = folds[:, index - slices.start]
     return samples

@@ -27,6 +27,11 @@ def folder_of(root, names):
         ("case_1.nii.gz", "postprocessed/case_1.nii.gz gt_segmentations/case_1.nii.gz"),
         ("fold_2/case_1.nii fold_10/case_1.npz", "fold_10/case_1.nii ensemble/case_1.nii"),
         ("case_1_fold0.nii case_1_fold1.nii", "case_1.nii case_2_fold0.nii"),
+        ("case_1.nii.gz", "case_1_run2.nii.gz"),
+        ("case_1.nii", "case_1_run1.nii case_1_run2_prob.nii model_2/case_1.nii"),
+        ("case_1.nii", "case_1_seed2.nii case_1_seed3.nii"),
+        ("case_1.nii", "fold_0/case_1.nii"),
+        ("case_1_run1.nii case_1_run2.nii", ""),
         ("fold_3/validation/case_1.nii", "crossval_results_folds_0_1_2_3_4/case_1.nii"),
     ],
 )
@@ -45,6 +50,7 @@ def test_a_case_gets_its_own_files_and_no_others(tmp_path, wanted, others):
         ("case_1_post.nii case_2_post.nii", "No file"),
         ("case_1_tp2_seg.nii case_2_tp2_seg.nii", "No file"),
         ("case_1_0000.nii case_1_0001_seg.nii", "No file"),
+        ("case_1_tumor_mask.nii case_1_edema_mask.nii", "parts of one tumour"),
         ("notes.txt", "holds no predictions"),
     ],
 )
@@ -60,6 +66,11 @@ def test_the_unmatched_are_listed_both_ways(tmp_path):
         "Predictions without a case (1): fold_0/stray.nii.",
     ]
     assert files.unmatched(["a", "stray"]) == []
+
+
+def test_a_second_run_that_is_left_out_is_named(tmp_path):
+    (sentence,) = folder_of(tmp_path, "a.nii a_run2.nii").unmatched(["a"])
+    assert sentence.endswith("(1): a_run2.nii.")
 
 
 def test_a_follow_up_does_not_stand_in_for_the_first_scan(tmp_path):

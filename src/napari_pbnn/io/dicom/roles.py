@@ -11,7 +11,6 @@ from napari_pbnn.io.dicom.protocols import protocol_of
 from napari_pbnn.io.dicom.role_evidence import propose
 from napari_pbnn.io.dicom.series import stack
 from napari_pbnn.io.dicom.studies import check_count, read_studies, sources_of
-from napari_pbnn.io.roles import Assignment, chosen_scans
 from napari_pbnn.io.scan import Scan
 from napari_pbnn.io.source import CaseSource
 
@@ -78,10 +77,3 @@ class StudySeries:
             "its first or last slices. Export the study again."
         )
         return [CaseWarning("damaged-files", message)] if count else []
-
-
-def assign_series(source: CaseSource) -> Assignment:
-    """Give a study's series their roles."""
-    study = StudySeries(source)
-    roles = study.roles(chosen_scans(source, study.scans))
-    return Assignment(study.scans, roles, study.warnings(roles), study.display_id, study.protocol)

@@ -9,7 +9,9 @@ from types import ModuleType
 
 from napari_pbnn.data.volume import Volume
 from napari_pbnn.errors import PbnnError
+from napari_pbnn.io.folders import cause
 from napari_pbnn.io.formats import itk, nifti
+from napari_pbnn.io.label_names import join_masks
 from napari_pbnn.io.scan import Scan
 
 
@@ -29,6 +31,9 @@ def read_scans(scans: Mapping[str, Scan]) -> dict[str, Volume]:
 
             volumes[role] = read_series(scan)
             continue
+        if scan.parts:
+            volumes[role] = _joined(scan)
+            continue
         file = scan.files[0]
         if file not in by_file:
             with _opened(file) as reader:
@@ -39,13 +44,26 @@ def read_scans(scans: Mapping[str, Scan]) -> dict[str, Volume]:
                 f"{file.name} holds {count} volumes where one is needed. "
                 "Open a 4-D file as the case itself, and say what it holds with --order."
             )
-        volumes[role] = replace(by_file[file][scan.channel or 0], label=scan.label)
+        volumes[role] = replace(by_file[file][scan.channel or 0], label=scan.label, file=file)
     if len({volume.series.study_uid for volume in volumes.values() if volume.series}) > 1:
         raise PbnnError(
             "The chosen series belong to different DICOM studies. Choose series of one study; "
             "to combine two on purpose, convert the series to NIfTI first."
         )
     return volumes
+
+
+def read_file(file: Path) -> Volume:
+    """Read a file that holds one volume."""
+    return read_scans({"": Scan.of_file(file)})[""]
+
+
+def _joined(scan: Scan) -> Volume:
+    """One label map of several masks that share a grid."""
+    volumes = list(map(read_file, scan.files))
+    masks = [(part, volume.array > 0.5) for part, volume in zip(scan.parts, volumes, strict=True)]
+    array, names = join_masks(masks)
+    return replace(volumes[0], array=array, segments=names, label=scan.label, file=None)
 
 
 @contextmanager
@@ -59,5 +77,5 @@ def _opened(file: Path) -> Iterator[ModuleType]:
         raise PbnnError(f"There is not enough memory to read {file.name}.") from error
     except (OSError, EOFError, ValueError, OverflowError, RuntimeError, zlib.error) as error:
         if isinstance(error, OSError) and error.strerror:
-            raise PbnnError(f"{file.name} cannot be read: {error.strerror}.") from error
+            raise PbnnError(f"{file.name} cannot be read: {cause(file, error)}.") from error
         raise PbnnError(f"{file.name} is truncated or damaged. Copy or export it again.") from error

@@ -14,8 +14,10 @@ import numpy as np
 
 from napari_pbnn.data.geometry import Geometry
 from napari_pbnn.data.grid import LPS_TO_RAS
+from napari_pbnn.data.limits import MAX_LABELS
 from napari_pbnn.data.volume import Volume, check_length, check_shape, checked_grid
 from napari_pbnn.errors import PbnnError
+from napari_pbnn.io.label_names import join_masks
 
 _DETACHED = (".mhd", ".nhdr")
 SUFFIXES = (".mha", ".nrrd", *_DETACHED)
@@ -25,7 +27,8 @@ _DATA_FILE = re.compile(rb"^(ElementDataFile *=|data ?file:) *([^\r\n]*\S)", re.
 def count_channels(file: Path) -> int:
     """How many volumes the header declares."""
     with plainly_named(file) as plain:
-        return prod(_header(plain)[1][3:])
+        reader, shape = _header(plain)
+    return 1 if _segments(reader) else prod(shape[3:])
 
 
 def read(file: Path) -> list[Volume]:
@@ -92,7 +95,29 @@ def _read(file: Path, reader: Any, shape: tuple[int, ...]) -> list[Volume]:
         or file.suffix.lower() in (".mha", ".mhd")
         or (affine != np.diag(np.diag(affine))).any()
     )
-    return [Volume(channel.T, geometry, oriented=oriented) for channel in channels]
+    if not (segments := _segments(reader)):
+        return [Volume(channel.T, geometry, oriented=oriented) for channel in channels]
+    if len(segments) > MAX_LABELS:
+        raise PbnnError(f"{file.name} has more than {MAX_LABELS} segments. Export the tumour's.")
+    if any(not 0 <= layer < len(channels) for _, layer, _ in segments):
+        raise ValueError("a segment lies in no layer")
+    if len(channels) > 1:  # Slicer gives segments that overlap a layer each.
+        array, names = join_masks([(name, channels[at] == label) for name, at, label in segments])
+    else:
+        array = channels[0]
+        names = {name: [n for other, _, n in segments if other == name] for name, _, _ in segments}
+    return [Volume(array.T, geometry, oriented=oriented, segments=names)]
+
+
+def _segments(reader: Any) -> list[tuple[str, int, int]]:
+    """The name, layer and label of each segment in a 3D Slicer segmentation."""
+    fields = {key: reader.GetMetaData(key) for key in reader.GetMetaDataKeys()}
+    # Before version 4.11, Slicer wrote each segment as 1 in a layer of its own.
+    return [
+        (name, int(fields.get(f"{m[1]}Layer", m[2])), int(fields.get(f"{m[1]}LabelValue", 1)))
+        for key, name in fields.items()
+        if (m := re.fullmatch(r"(Segment(\d+)_)Name", key))
+    ]
 
 
 def _header(file: Path) -> tuple[Any, tuple[int, ...]]:

@@ -15,10 +15,12 @@ from napari_pbnn.data.limits import MAX_FILES
 from napari_pbnn.data.sequences import SEQUENCES
 from napari_pbnn.errors import PbnnError
 from napari_pbnn.io.file_names import CERTAIN_TRUTH, role_of, stem, words_of
+from napari_pbnn.io.label_names import OEDEMA, kind_of
 
 ARRAY_SUFFIXES = (".npz", ".npy")
 
 _FOLD = re.compile(r"\b(?:fold|f|seed|run|sample|member|model|draw) ?(\d+)\b")
+_RERUN = re.compile(r"\b(run|model) ?\d+\b")
 _SOFT = re.compile(r"probs?|proba|probability|probabilities|softmax|sigmoid|soft")
 _STACKED = re.compile(r"folds|samples|members|draws")
 _FILLER = re.compile(
@@ -43,12 +45,16 @@ Words = tuple[str, ...]
 
 @dataclass(frozen=True)
 class _Candidate:
-    """A file as one case's prediction. `family` is its folder with the fold's number left out."""
+    """A file as one case's prediction. `family` is its folder with the fold's number left out.
+
+    `rerun` says that its number is a run's or a model's, which may stand beside the first try.
+    """
 
     file: Path
     fold: tuple[int, ...]
     family: tuple[str, ...]
     soft: bool
+    rerun: bool
 
 
 class PredictionFiles:
@@ -96,8 +102,8 @@ class PredictionFiles:
         found = self._by_name.get(words_of(case))
         if not found:
             raise PbnnError(f"No file in {self.folder} is named after {case}.")
-        # Folds say more than their average, and nnU-Net keeps further copies in subfolders.
-        found = [each for each in found if each.fold] or found
+        found = _folds_or_plain(found)
+        # nnU-Net keeps further copies in subfolders.
         depth = min(len(each.family) for each in found)
         found = [each for each in found if len(each.family) == depth]
         if len({each.family for each in found}) > 1:
@@ -111,6 +117,7 @@ class PredictionFiles:
             if len(own) > 1:
                 raise self._ambiguity(case, own)
             files.append(own[0].file)
+            self._refuse_part(own[0].file)
         return tuple(files)
 
     def unmatched(self, cases: Sequence[str], others: Sequence[str] = ()) -> list[str]:
@@ -120,9 +127,16 @@ class PredictionFiles:
         """
         known = (*cases, *others)
         used = {each.file for case in known for each in self._by_name.get(words_of(case), ())}
+        passed_over = [
+            each.file
+            for found in filter(None, (self._by_name.get(words_of(case)) for case in cases))
+            for each in found
+            if each.fold and each not in _folds_or_plain(found)
+        ]
         lists = {
             "Cases without a prediction": [c for c in cases if words_of(c) not in self._by_name],
             "Predictions without a case": [self._shown(f) for f in self._files if f not in used],
+            "Runs left out for the file with the case's own name": [*map(self._shown, passed_over)],
         }
         return [
             f"{what} ({len(names)}): {', '.join(names[:_MOST_LISTED])}"
@@ -143,7 +157,8 @@ class PredictionFiles:
                 fold = tuple(int(n) for text in (*above, last) for n in _FOLD.findall(text))
                 family = tuple(_FOLD.sub("", text) for text in above)
                 soft = is_array(file) or any(map(_SOFT.fullmatch, " ".join((*above, last)).split()))
-                yield name, _Candidate(file, fold, family, soft)
+                rerun = any(map(_RERUN.search, (*above, last)))
+                yield name, _Candidate(file, fold, family, soft, rerun)
 
     def _splits(self, words: Words) -> Iterator[tuple[Words, Words]]:
         starts = [at for at in range(len(words)) if self._says_nothing(words[:at])]
@@ -163,6 +178,20 @@ class PredictionFiles:
         left = _FOLD.sub("", " ".join(words)).split()
         return all(word in self._shared or _FILLER.fullmatch(word) for word in left)
 
+    def _refuse_part(self, file: Path) -> None:
+        """Refuse ``case_tumor`` beside ``case_edema``: the first may be only the core."""
+        words = words_of(name_of(file))
+        for at in (at for at, word in enumerate(words) if word in ("tumor", "tumour")):
+            for other in (each for each in self._files if each.parent == file.parent):
+                theirs = list(words_of(name_of(other)))
+                if len(theirs) == len(words) and kind_of(theirs[at]) == OEDEMA:
+                    theirs[at] = words[at]
+                    if tuple(theirs) == words:
+                        raise PbnnError(
+                            f"{self._shown(file)} and {self._shown(other)} are parts of one "
+                            "tumour. Join them in one label file."
+                        )
+
     def _ambiguity(self, case: str, found: Sequence[_Candidate]) -> PbnnError:
         first = found[0]
         other = next((each for each in found if each.family != first.family), found[-1])
@@ -173,6 +202,22 @@ class PredictionFiles:
 
     def _shown(self, file: Path) -> str:
         return file.relative_to(self.folder).as_posix()
+
+
+def _folds_or_plain(found: list[_Candidate]) -> list[_Candidate]:
+    """Choose between numbered files and those that have just the case's name.
+
+    A whole set of folds says more than its average. Other numbered files are second tries.
+    """
+    numbered = [each for each in found if each.fold]
+    plain = [each for each in found if not each.fold]
+    folds = {each.fold for each in numbered if not each.rerun}
+    if not plain or (len(folds) > 1 and min(folds) <= (1,) * len(min(folds))):
+        return numbered
+    # A fold's own folder holds the original, of which the plain file in another is a copy.
+    in_subfolders = all(each.family for each in plain) and all(each.family for each in numbered)
+    own_folders = {each.family[:1] for each in plain}.isdisjoint(e.family[:1] for e in numbered)
+    return numbered if folds and in_subfolders and own_folders else plain
 
 
 def is_array(file: Path) -> bool:

@@ -1,97 +1,147 @@
 """What a prediction's values mean: labels, probabilities, classes, regions or samples."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
 
+from napari_pbnn.data.case import Case
 from napari_pbnn.data.limits import MAX_LABELS
+from napari_pbnn.data.regions import REGIONS, WHOLE, LabelScheme, to_labels
 from napari_pbnn.errors import PbnnError
-from napari_pbnn.io.labels import more_than_tumour
+from napari_pbnn.io.label_names import LabelNames, kind_of
+from napari_pbnn.io.labels import LabelMap, assumed, labels_in, left_out, scheme_of
 from napari_pbnn.io.predictions.files import holds_samples
 
+Sample = dict[str, NDArray]
+"""By region, a boolean mask or a float32 probability."""
+
 _ROUNDING = 0.02
-_REGIONS = 3  # whole tumour, core and enhancing tumour, in whichever order
 _LEAST_FILLED = 0.15  # More than any tumour fills, so one class is the background.
 _LEAST_SUMMING = 0.9  # Resampling blends the edge of a crop with the zeros beyond it.
+_LEAST_NESTED = 0.8
 
 
 @dataclass
 class Values:
-    """Interprets files, adding what it assumes to `notes`.
+    """Interprets one file's values, and adds what it assumes to `notes`.
 
     Attributes
     ----------
+    names, segments
+        As in `LabelMap`.
     only_masks
-        Whether every file so far held labels and no probabilities.
+        Whether the file held labels and no probabilities.
     """
 
+    file: Path
+    case: Case
+    names: LabelNames
+    segments: bool
     notes: dict[str, str]
     only_masks: bool = True
 
-    def chances(
-        self, file: Path, channels: list[NDArray], tumour: tuple[int, ...] | None
-    ) -> list[NDArray]:
-        """Each sample's chance of whole tumour. `tumour` is its labels, if they are described."""
+    def samples(self, channels: list[NDArray]) -> list[Sample]:
+        """The samples that the file's volumes stand for, which is usually one."""
+        name = self.file.name
         if not all(np.isfinite(channel).all() for channel in channels):
-            raise PbnnError(f"{file.name} holds NaN or infinite values. Predict that case again.")
-        if len(channels) == 1 or holds_samples(file):
-            return [self._chance(file, channel, tumour) for channel in channels]
-        maps = [self._chance(file, channel, None) for channel in channels]
-        total = sum(each.astype(np.float32, copy=False) for each in maps)
-        filled = np.asarray(total > 0)  # Early nnU-Net 2 leaves all classes at 0 outside its crop.
+            raise PbnnError(f"{name} holds NaN or infinite values. Predict that case again.")
+        if len(channels) == 1 or holds_samples(self.file):
+            return [self._of_volume(channel) for channel in channels]
+        maps = [self._probability(channel) for channel in channels]
+        total = np.sum(maps, axis=0)
+        filled = total > 0  # Early nnU-Net 2 leaves all classes at 0 outside its crop.
         summing = np.abs(total - 1) < _ROUNDING
-        if filled.mean() > _LEAST_FILLED and summing[filled].mean() > _LEAST_SUMMING:
-            if np.argmax([each.mean() for each in maps]):
-                raise PbnnError(
-                    f"The first class in {file.name} is not its largest. Put the background first."
-                )
-            if not tumour or max(tumour) >= len(maps):  # Labels 1, 2 and 4 number no channels.
-                tumour = tuple(range(1, len(maps)))
-                self._note_all_counted(tumour)
-            chance = sum(each for label, each in enumerate(maps) if label in tumour)
-            return [np.clip(chance, 0, 1).astype(np.float32)]
-        if len(maps) != _REGIONS:
+        if filled.mean() <= _LEAST_FILLED or summing[filled].mean() <= _LEAST_SUMMING:
+            return [self._of_regions(maps)]
+        if np.argmax([each.mean() for each in maps]):
             raise PbnnError(
-                f"{file.name} holds {len(maps)} volumes that are neither classes, which sum to 1, "
-                "nor three tumour regions. If they are samples, end its name with _samples."
+                f"The first class in {name} is not its largest. Put the background first."
             )
-        self.notes["imported-regions"] = (
-            "The prediction's three volumes were read as tumour regions, whose union is the whole "
-            "tumour. If they are samples, end the file's name with _samples."
-        )
-        return [np.maximum.reduce(maps)]
+        # Names of the labels 1, 2 and 4 say nothing of channels, which are numbered without gaps.
+        fitting = all(label < len(maps) for labels in self.names.values() for label in labels)
+        present = frozenset(label for label, each in enumerate(maps) if label and each.any())
+        likeliest = np.argmax(maps, axis=0).astype(np.uint8)
+        scheme = self._scheme(LabelMap(likeliest, present, names=self.names if fitting else {}))
+        return [_summed(dict(enumerate(maps)), scheme)]
 
-    def _chance(self, file: Path, values: NDArray, tumour: tuple[int, ...] | None) -> NDArray:
-        """A boolean mask for labels, and float32 for probabilities."""
-        levels = np.unique(values[values != 0]).astype(np.float64)
-        low, high = levels.min(initial=0), levels.max(initial=0)
-        whole = bool((np.abs(levels - np.rint(levels)) <= _ROUNDING * levels).all())
-        if whole and low >= 0 and levels.size <= MAX_LABELS:
-            present = set(np.rint(levels).astype(int).tolist())
-            if tumour and present != {255}:
-                if left := sorted(present.difference(tumour, [0])):
-                    self.notes["imported-left-out"] = (
-                        f"Some of the prediction's labels ({', '.join(map(str, left))}) are not "
-                        "counted, since the dataset.json beside it does not list them as tumour."
-                    )
-                return np.isin(np.rint(values), tumour)
-            self._note_all_counted(sorted(present))
-            return values != 0
+    def _of_volume(self, values: NDArray) -> Sample:
+        if not _are_labels(values):
+            return {WHOLE: self._probability(values)}
+        labels = np.rint(values).astype(np.min_scalar_type(round(float(values.max()))))
+        described = LabelMap(labels, labels_in(labels), names=self.names, segments=self.segments)
+        return self._scheme(described).masks(labels)
+
+    def _of_regions(self, maps: list[NDArray]) -> Sample:
+        """Read volumes that overlap. Programs order regions differently, but sizes tell them."""
+        named = [kind_of(name) for name, labels in self.names.items() if any(labels)]
+        regions = [region for region in REGIONS if region in named]
+        if not (len(regions) == len(named) == len(maps) and WHOLE in regions):
+            regions = list(REGIONS)
+            self.notes["imported-regions"] = (
+                "The prediction's three volumes were read as tumour regions, whose union is the "
+                "whole tumour. If they are samples, end the file's name with _samples."
+            )
+        if len(maps) != len(regions):
+            raise PbnnError(
+                f"{self.file.name} holds {len(maps)} volumes that are neither classes, which sum "
+                "to 1, nor three tumour regions. If they are samples, end its name with _samples."
+            )
+        maps = sorted(maps, key=lambda each: (np.count_nonzero(each > 0.5), each.sum()))
+        sample = dict(zip(regions, np.maximum.accumulate(maps)[::-1], strict=True))
+        for inner, outer in pairwise(maps):
+            if np.sum(outer[inner > 0.5] > 0.5) < _LEAST_NESTED * np.sum(inner > 0.5):
+                return {WHOLE: sample[WHOLE]}  # These are tissues, in an order that is not known.
+        # As a label map, the regions go by the same rule as any other.
+        ours = LabelScheme.ours(regions)
+        labels = to_labels({region: each > 0.5 for region, each in sample.items()})
+        scheme = self._scheme(LabelMap(labels, frozenset(ours.tumour), names=ours.regions))
+        if scheme == ours:
+            return sample
+        parts = [each - inner for each, inner in pairwise([*sample.values(), 0])]
+        own = [set(each) - set(inner) for each, inner in pairwise([*ours.regions.values(), ()])]
+        return _summed({label: part for (label,), part in zip(own, parts, strict=True)}, scheme)
+
+    def _scheme(self, labels: LabelMap) -> LabelScheme:
+        labels = replace(labels, title=f"{self.file.name} {self.case.name}")
+        choice = self.case.label_choice
+        scheme = scheme_of(labels, choice, self.case)
+        for code, remark in (("imported-left-out", left_out), ("imported-labels", assumed)):
+            if sentence := remark(labels, scheme, choice, "the prediction's"):
+                self.notes[code] = sentence
+        return scheme
+
+    def _probability(self, values: NDArray) -> NDArray[np.float32]:
+        """Scale a volume to run from 0 to 1."""
+        if _are_labels(values):
+            return (values != 0).astype(np.float32)
         self.only_masks = False
-        top = high if whole and high in (100, 255) else 1
+        low, high = float(values.min()), float(values.max())
+        top = high if high in (100, 255) and _are_whole(values[values != 0]) else 1
         if low < -_ROUNDING or high > top + _ROUNDING:
             raise PbnnError(
-                f"{file.name} holds values from {low:.3g} to {high:.3g}, which are neither labels "
-                "nor probabilities. If they are logits, save their sigmoid or softmax."
+                f"{self.file.name} holds values from {low:.3g} to {high:.3g}, which are neither "
+                "labels nor probabilities. If they are logits, save their sigmoid or softmax."
             )
         return np.clip(values.astype(np.float32) / np.float32(top), 0, 1)
 
-    def _note_all_counted(self, labels: Sequence[int]) -> None:
-        if more_than_tumour(labels):
-            self.notes["imported-labels"] = (
-                f"All the prediction's labels ({', '.join(map(str, labels))}) are counted as "
-                "tumour. A dataset.json beside it can say otherwise."
-            )
+
+def _summed(classes: dict[int, NDArray], scheme: LabelScheme) -> Sample:
+    """Each region's probability, from that of each label."""
+    nothing = np.zeros_like(next(iter(classes.values())))
+    return {
+        region: np.clip(sum((classes.get(label, 0) for label in labels), nothing), 0, 1)
+        for region, labels in scheme.regions.items()
+    }
+
+
+def _are_labels(values: NDArray) -> bool:
+    marked = values[values != 0]
+    return _are_whole(marked) and len(np.unique(marked)) <= MAX_LABELS
+
+
+def _are_whole(marked: NDArray) -> bool:
+    """Whether all are whole numbers above 0, but for what scaling has left."""
+    return bool((np.abs(marked - np.rint(marked)) <= _ROUNDING * marked).all())

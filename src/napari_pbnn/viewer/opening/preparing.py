@@ -150,8 +150,8 @@ def _prepare(
     paths: Sequence[Path] | CaseSource, options: ReadOptions
 ) -> Generator[Step, None, _Outcome]:
     yield "Finding the scans", 0.0
+    from napari_pbnn.plotting.preview import draw_preview
     from napari_pbnn.preprocess.preparation import prepare_steps
-    from napari_pbnn.preprocess.preview import draw_preview
 
     source = find_one(paths, options)
     preparation = yield from prepare_steps(source)

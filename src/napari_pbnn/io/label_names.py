@@ -1,0 +1,93 @@
+"""What the name of a label, a segment or a mask's file says that it shows."""
+
+import re
+from collections import defaultdict
+from collections.abc import Collection, Mapping
+
+import numpy as np
+from numpy.typing import NDArray
+
+from napari_pbnn.data.regions import CORE, ENHANCING, WHOLE, LabelScheme
+from napari_pbnn.io.file_names import words_of
+
+LabelNames = Mapping[str, Collection[int]]
+"""The labels that each name stands for. A region's name stands for several."""
+
+OEDEMA, NECROTIC, TUMOUR, OTHER = "oedema", "necrotic", "tumour", "other"
+
+# The first match wins, so "non-enhancing tumour" is necrotic and "tumour cavity" is no tumour.
+# Names are compared in lower case and without accents.
+_KINDS = (
+    (
+        OTHER,
+        r"\b(non|not|no|kein\w*|nicht|pas de) ?(tumo|lesion|neoplas)|backgr|\bbg\b|hintergrund"
+        r"|\b(s?fondo?|fundo|фон)\b|arriere|achtergrond|背景|ignor|unlabel|vessel|whole ?brain"
+        r"|healthy|gesund|\bnormal|\bsain|\bsano",
+    ),
+    (WHOLE, r"whole|\bwt\b|complete|entire|gesamt"),
+    (OEDEMA, r"[eœ]dee?m|odem|snfh|flair|\bed\b|peritum|infiltr|swelling|水肿|浮腫|отек"),
+    (
+        NECROTIC,
+        r"ne[ck]ro|\b(non|nicht|not?|un) ?(contrast |gd )?(enh|anreich|kontrast|rehauss|real[cz])"
+        r"|\b(ncr|netc?|nec?|nce)\b|[cz]yst|坏死|壊死|非增强|非强化|некро",
+    ),
+    (
+        ENHANCING,
+        r"enhanc|anreich|[ck]ontrast|rehauss|real[cz]|\b(enh|ce)\b|\bet( mask)?$|增强|强化",
+    ),
+    (CORE, r"core\b|kern|noyau|nucleo|\btc\b"),
+    (OTHER, r"cavi[td]|hohle|holte|rese[ck][tc]ion$|\b(rc|bed)\b|腔|полост"),
+    (
+        TUMOUR,
+        r"tumo|les[ia]o|lasion|glio|gbm|neoplas|metast|gtv|cancer|residu|abnormal|\bmass\b"
+        r"|肿瘤|腫瘍|опухол",
+    ),
+    (
+        OTHER,
+        r"brain|hirn|cerveau|cereb|matter|substan|liquor|ventri[ck]|cort[ei]|skull|schadel|bone"
+        r"|scalp|tissue|gewebe|parenchym|rese[ck]|outside|\b(wm|gm|csf|bet|head|air|other|rest)\b",
+    ),
+)
+_QUALIFIER = re.compile(r" (with|without|excl\w*|except|minus|incl\w*|after|ohne|sans|sin) .*")
+
+
+def kind_of(name: str) -> str | None:
+    """A region, `OEDEMA`, `NECROTIC`, `TUMOUR` of no given kind, or `OTHER`; None if unknown."""
+    text = _QUALIFIER.sub("", " ".join(words_of(name)))
+    return next((kind for kind, pattern in _KINDS if re.search(pattern, text)), None)
+
+
+def scheme_by_names(names: LabelNames) -> tuple[LabelScheme, set[int]]:
+    """The scheme of the labels whose names are understood, and the labels whose names are not."""
+    by_kind: dict[str | None, set[int]] = defaultdict(set)
+    for name, labels in names.items():
+        by_kind[kind_of(name)].update(set(labels) - {0})
+    named = set(by_kind)
+    other, unknown = by_kind.pop(OTHER, set()), by_kind.pop(None, set())
+    regions = {WHOLE: set().union(*by_kind.values())}
+    core = by_kind[CORE] | by_kind[NECROTIC] | by_kind[ENHANCING]
+    outer, oedema = by_kind[WHOLE] | by_kind[TUMOUR], by_kind[OEDEMA]
+    if oedema:
+        # "Tumour" may hold the oedema or lie within it. Either way the rest of it is the core.
+        if core := core | (outer - oedema if oedema <= outer else by_kind[TUMOUR]):
+            regions[CORE] = core
+    elif outer and CORE in named:
+        regions[CORE] = core
+    if ENHANCING in named:
+        regions[ENHANCING] = by_kind[ENHANCING]
+    other -= regions[WHOLE]
+    return LabelScheme(regions, other), unknown - regions[WHOLE] - other
+
+
+def join_masks(
+    masks: Collection[tuple[str, NDArray[np.bool_]]],
+) -> tuple[NDArray[np.float32], LabelNames]:
+    """Make one label map of named masks, with a label for each way in which they overlap."""
+    marked = np.logical_or.reduce([mask for _, mask in masks])
+    codes = sum(mask[marked].astype(np.uint64) << bit for bit, (_, mask) in enumerate(masks))
+    labels = np.zeros(marked.shape, np.float32)
+    labels[marked] = np.unique(codes, return_inverse=True)[1] + 1
+    names: dict[str, set[int]] = defaultdict(set)
+    for name, mask in masks:
+        names[name].update(np.unique(labels[mask]).astype(int).tolist())
+    return labels, dict(names)
