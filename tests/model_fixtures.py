@@ -1,6 +1,7 @@
 """Small cases and models that make tests quick."""
 
 import copy
+from dataclasses import replace
 
 import nibabel as nib
 import numpy as np
@@ -126,16 +127,58 @@ def imported_3d():
     return imported_model()
 
 
-def with_bayesian_input(model):
-    """A copy of an imported model whose input layers have a wide, unfitted posterior."""
+def with_bayesian(model, names, delta=0.5):
+    """A copy of a model in which these layers have an unfitted posterior."""
     from napari_pbnn.bayes.priors import make_bayesian
     from napari_pbnn.models.card import read_card
     from napari_pbnn.models.model import Model
     from napari_pbnn.models.shipped import find_model
 
-    network, names = copy.deepcopy(model.network), model.card.architecture.input_layers
-    make_bayesian(network, names, delta=0.5)
+    network = copy.deepcopy(model.network)
+    make_bayesian(network, names, delta=delta)
     record = read_card(find_model("default")).posterior
     layers = tuple(record.layers[0].model_copy(update={"name": name}) for name in names)
     posterior = record.model_copy(update={"layers": layers})
     return Model(model.card.model_copy(update={"posterior": posterior}), (network,), model.name)
+
+
+def with_bayesian_input(model):
+    """A copy of a model whose input layers have a wide, unfitted posterior."""
+    return with_bayesian(model, model.card.architecture.input_layers)
+
+
+def three_region_model(members=2, bayesian=("hidden_layer", "output_layer"), **sizes):
+    """Tiny 3-D pBNNs that are not trained, but set by hand to find a phantom's three regions.
+
+    Bright FLAIR is tumour; bright T1ce or dark T1 in it is core; and bright T1ce is enhancing.
+    The members differ in their random trunks, which shift every outline a little.
+    """
+    import torch
+
+    from napari_pbnn.models.card import Architecture3D, Card
+    from napari_pbnn.models.model import Model, build_network, ensemble_of
+
+    card = Card(architecture=Architecture3D(**{"widths": (2, 2), "head_width": 32} | sizes))
+    width, models = card.architecture.widths[0], []
+    # From the z-scores of T1, T1ce, T2 and FLAIR to signs of bright FLAIR, bright T1ce and dark T1.
+    signs = torch.tensor([[0, 0, 0, 1.0], [0, 1, 0, 0], [-1, 0, 0, 0]])
+    regions = torch.tensor([[10, 0, 0.0], [1, 8, 8], [0, 10, 0]])
+    for seed in range(members):
+        with torch.random.fork_rng(devices=[]), torch.no_grad():
+            torch.manual_seed(seed)
+            network = build_network(card)
+            hidden, output = network.hidden_layer, network.output_layer
+            hidden.weight[:, :width] *= 0.1
+            hidden.weight[:24, width:] = torch.block_diag(*[signs] * 8)
+            hidden.bias[:24] = torch.tensor([-0.8, -1.2, -0.6]).repeat(8)
+            output.weight.zero_()[:, :24] = torch.block_diag(*[regions] * 8)
+            output.bias[:] = -8
+        model = Model(card, (network,))
+        models.append(with_bayesian(model, bayesian, delta=0.05) if bayesian else model)
+    return replace(ensemble_of(models) if members > 1 else models[0], name="three-regions")
+
+
+@pytest.fixture(scope="session")
+def regions_model():
+    """A `three_region_model` of two members. Tests must not change it."""
+    return three_region_model()

@@ -1,4 +1,18 @@
-"""The one exception that users are meant to read."""
+"""The one exception that users are meant to read, and how to recognise a lack of memory."""
+
+import re
+import sys
+
+# Only a GPU's caching allocator raises `torch.OutOfMemoryError`. These raise a `RuntimeError`.
+_OUT_OF_MEMORY = (
+    "DefaultCPUAllocator: (can't allocate|not enough) memory",
+    "std::bad_alloc",
+    "(CUDA|HIP) ((driver )?error: )?out of memory",
+    "CU(BLAS|DNN)_STATUS_ALLOC_FAILED",
+    "CUDNN_STATUS_INTERNAL_ERROR_(HOST|DEVICE)_ALLOCATION_FAILED",  # cuDNN 9
+    "MPS backend out of memory",
+    "Invalid buffer size",  # One tensor is larger than Metal allows.
+)
 
 
 class PbnnError(Exception):
@@ -18,6 +32,10 @@ def refuse_newer(what: object, version: int, known: int) -> None:
 
 
 def is_out_of_memory(error: BaseException) -> bool:
-    """torch's CPU and MPS allocators raise a plain `RuntimeError`, so the text must tell."""
-    signs = ("out of memory", "allocate memory", "not enough memory", "alloc_failed")
-    return isinstance(error, MemoryError) or any(sign in str(error).lower() for sign in signs)
+    """Whether Python, torch or one of its libraries could not get memory."""
+    torch = sys.modules.get("torch")  # An error cannot be torch's unless torch has been loaded.
+    if isinstance(error, (MemoryError, getattr(torch, "OutOfMemoryError", MemoryError))):
+        return True
+    return isinstance(error, RuntimeError) and any(
+        re.search(sign, str(error)) for sign in _OUT_OF_MEMORY
+    )

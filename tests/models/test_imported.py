@@ -41,6 +41,7 @@ def test_the_fingerprint_covers_all_that_changes_the_output(imported_3d):
         "axes": "RAS",
         "activation": "softmax",
         "tumour": (0, 1),
+        "other_regions": {"core": (0,)},
         "roi": (32, 32, 16),
         "overlap": 0.5,
         "blend": "gaussian",

@@ -5,6 +5,7 @@ import sys
 import pytest
 import safetensors.torch
 import torch
+from model_fixtures import with_bayesian_input
 
 from napari_pbnn import Model, PbnnError, load_model
 from napari_pbnn.models.card import METADATA_KEY, Architecture, Card, read_card
@@ -39,11 +40,11 @@ def test_an_ensemble_keeps_each_member(tmp_path):
         )
 
 
-def test_models_that_make_no_ensemble_are_refused(default_model):
+def test_models_that_make_no_ensemble_are_refused():
     for models, cause in (
         ([untrained(0), untrained(0)], "different models"),
         ([untrained(0), untrained(1, width=3)], "architecture"),
-        ([default_model, untrained(0)], "is Bayesian"),
+        ([with_bayesian_input(untrained(1)), untrained(0)], "Bayesian layers"),
     ):
         with pytest.raises(PbnnError, match=cause):
             ensemble_of(models)

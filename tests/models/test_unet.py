@@ -4,8 +4,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from napari_pbnn.bayes.sensitivity import layer_weights
-from napari_pbnn.models.unet import UNet
-from napari_pbnn.uncertainty.boxes import Box
+from napari_pbnn.models.unet import Box, UNet
 
 
 def test_the_default_is_the_papers_network():

@@ -72,7 +72,7 @@ def emptied(result):
         (lambda r: replace(r, model=replace(r.model, fingerprint="x")), "other weights"),
         (lambda r: replace(r, model=replace(r.model, calibration=None)), "not calibrated"),
         (lambda r: replace(r, model=replace(r.model, calibration={"format_version": 2})), "newer"),
-        (lambda r: with_case(r, warnings=(CaseWarning("skull", "A skull."),)), "warning (skull)"),
+        (lambda r: with_case(r, warnings=(CaseWarning("skull", "A skull."),)), "A skull."),
         (
             lambda r: with_case(r, sequences=dict(list(r.case.sequences.items())[1:])),
             "T1 is missing",
@@ -96,7 +96,7 @@ def test_a_tiny_prediction_needs_review(sampled):
     assert sampled.summary()["expected_dice"] is None
 
 
-def test_a_doubt_about_the_truth_withholds_nothing(in_scope):
+def test_a_warning_about_the_truth_withholds_nothing(in_scope):
     conflict = CaseWarning("truth-conflict", "The truth's header differs.")
     assert not with_case(in_scope, warnings=(conflict,)).assessment().withheld
 

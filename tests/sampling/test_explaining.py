@@ -12,10 +12,9 @@ from napari_pbnn.api import predict
 from napari_pbnn.bayes.flipout import FlipoutConv2d
 from napari_pbnn.data.case import SEQUENCES
 from napari_pbnn.errors import PbnnError
-from napari_pbnn.models.card import Architecture, Card, Preprocessing
+from napari_pbnn.models.card import UNFITTED, Architecture, Card, Preprocessing
 from napari_pbnn.models.model import Model, build_network
 from napari_pbnn.progress import to_the_end
-from napari_pbnn.runs.notices import UNFITTED
 from napari_pbnn.sampling.explaining import explain
 from napari_pbnn.sampling.replay import Replay, model_of
 

@@ -8,8 +8,7 @@ from scipy import ndimage
 
 from napari_pbnn.runs.settings import Settings
 from napari_pbnn.sampling.devices import available_devices
-from napari_pbnn.sampling.predictor import Predictor
-from napari_pbnn.sampling.sampler import Sampler
+from napari_pbnn.sampling.sampler import Sampler, predictor_for
 
 GPU = available_devices()[0]
 needs_gpu = pytest.mark.skipif(GPU == "cpu", reason="there is no GPU")
@@ -27,7 +26,7 @@ def compared(request, real_case, default_model):
     return everywhere, everywhere.within(near)
 
 
-def test_the_default_errs_little_more_than_exact_and_loses_no_doubt(compared):
+def test_the_default_errs_little_more_than_exact_and_loses_no_uncertainty(compared):
     for found in compared:
         assert np.sum(found.reference[1] > 0.05) > 10
         assert (found.error_ratios() <= 1.25).all()
@@ -38,7 +37,9 @@ def test_half_precision_adds_far_less_than_the_sampling_error(small_case, defaul
     """The arithmetic that CUDA uses by default, run here on the CPU."""
     settings = Settings(samples=10, method="posterior")
     full, half = (Sampler(small_case, default_model, settings, device="cpu") for _ in range(2))
-    half._schedule.predictor = Predictor(default_model, settings, torch.device("cpu"), half=True)
+    half.predictor = predictor_for(
+        small_case, default_model, settings, torch.device("cpu"), half=True
+    )
     full, half = finish_slices(full, [12]), finish_slices(half, [12])
     varying = full.uncertainty > 0.02
     sampling_error = np.sqrt(np.mean(full.uncertainty[varying] ** 2) / 100)

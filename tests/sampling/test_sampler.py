@@ -11,9 +11,8 @@ from napari_pbnn import Model, PbnnError, predict
 from napari_pbnn.models.card import Architecture, Card
 from napari_pbnn.models.model import build_network, ensemble_of
 from napari_pbnn.runs.settings import Settings
-from napari_pbnn.sampling import settling
-from napari_pbnn.sampling.predictor import Predictor
 from napari_pbnn.sampling.sampler import Sampler
+from napari_pbnn.sampling.unets import BoxPredictor
 
 TOLERANCE = 1e-4  # As docs/performance.md states.
 
@@ -58,8 +57,12 @@ def test_exact_is_a_plain_loop_over_whole_volume_weight_draws(small_case, defaul
     network = copy.deepcopy(default_model.network)
     bayesian = default_model.network.encoder_1a
     for index in np.argsort(small_case.truth.sum(axis=(1, 2)))[-2:]:
-        box = settling.brain_box(small_case.brain[index], 16).moved(16, 16)
-        x = torch.from_numpy(padded[:, [index - 2, index, index + 2]][..., *box.slices])
+        box = []  # The brain and two pixels round it, centred in sides that are multiples of 16.
+        for at in np.nonzero(small_case.brain[index]):
+            side = 16 * int(np.ceil((np.ptp(at) + 5) / 16))
+            start = 16 + (at.min() + at.max() + 1 - side) // 2
+            box.append(slice(start, start + side))
+        x = torch.from_numpy(padded[:, [index - 2, index, index + 2]][..., *box])
         stack = np.zeros((10, *padded.shape[2:]))
         for k in range(10):
             rng = np.random.default_rng([5, 0, k])
@@ -69,7 +72,7 @@ def test_exact_is_a_plain_loop_over_whole_volume_weight_draws(small_case, defaul
                 getattr(network.encoder_1a, f"mu_{part}").copy_(
                     mu + functional.softplus(rho) * noise
                 )
-            stack[k][box.slices] = network(x.flatten(0, 1)[None]).sigmoid()[0, 0].numpy()
+            stack[k][*box] = network(x.flatten(0, 1)[None]).sigmoid()[0, 0].numpy()
         stack = stack[:, 16:-16, 16:-16] * small_case.brain[index]
         assert stack.std(0).max() > 0.02
         np.testing.assert_allclose(result.probability[index], stack.mean(0), atol=TOLERANCE)
@@ -93,8 +96,8 @@ def test_raising_the_count_adds_only_the_missing_draws(
 ):
     few = predict(small_case, default_model, samples=5, device="cpu")
     some = predict(small_case, default_model, samples=20, device="cpu", earlier=few)
-    drawn, logits = set(), Predictor.logits
-    monkeypatch.setattr(Predictor, "logits", lambda *a, **k: drawn.update(a[2]) or logits(*a, **k))
+    drawn, batches = set(), BoxPredictor.batches
+    monkeypatch.setattr(BoxPredictor, "batches", lambda *a: drawn.update(a[3]) or batches(*a))
     assert_same(
         predict(small_case, default_model, samples=40, device="cpu", earlier=some), reference
     )
@@ -145,14 +148,14 @@ def test_a_voxel_has_had_exactly_the_first_draws_of_an_exact_run(
 
 
 def test_running_out_of_memory_halves_the_batch(small_case, default_model, reference, monkeypatch):
-    logits, most = Predictor.logits, 3
+    by_member, most = BoxPredictor._by_member, 3
 
-    def limited(self, block, draws, boxes):
+    def limited(self, draws, run):
         if len(draws) > most:
             raise torch.OutOfMemoryError("CUDA out of memory.")
-        return logits(self, block, draws, boxes)
+        return by_member(self, draws, run)
 
-    monkeypatch.setattr(Predictor, "logits", limited)
+    monkeypatch.setattr(BoxPredictor, "_by_member", limited)
     assert_same(finished(sampler(small_case, default_model, batch=16)), reference)
     most = 0
     with pytest.raises(PbnnError, match="ran out of memory"):

@@ -6,18 +6,16 @@ import torch
 from scipy import special, stats
 from scipy.spatial import distance
 
-from napari_pbnn.sampling.statistics import RunningMoments
-from napari_pbnn.uncertainty.boxes import Box
+from napari_pbnn.sampling.sampler import RunningMoments
 from napari_pbnn.uncertainty.push_forward import PushForward
 
-WHOLE = Box(0, 0, 9, 7)
 
-
-def moments(logits, box=WHOLE):
-    running = RunningMoments()
-    for batch in torch.from_numpy(logits[:, *box.slices]).split(3):
-        running.add(batch)
-    return running.of(box)
+def add(running, index, logits, start, stop):
+    """Give a slice these draws of (draw, slice, row, column), in batches as the sampler does."""
+    moments = RunningMoments(keep=True)
+    for batch in torch.from_numpy(logits[start:stop, index][:, running.open[index]]).split(3):
+        moments.add(batch)
+    running.add_moments(index, range(start, stop), *np.split(moments.table(), [3]))
 
 
 @pytest.fixture
@@ -35,7 +33,7 @@ def test_running_statistics_match_the_stored_stack(stack, cuts):
     running = PushForward(brain)
     for index in range(2):
         for start, stop in pairwise(cuts):
-            running.add(index, range(start, stop), [moments(logits[start:stop, index])])
+            add(running, index, logits, start, stop)
     samples = special.expit(logits.astype(float))
 
     def bits(p):
@@ -52,14 +50,17 @@ def test_running_statistics_match_the_stored_stack(stack, cuts):
         np.testing.assert_allclose(found, expected * brain, atol=1e-5)
 
 
-def test_overlapping_boxes_count_once_and_what_settled_stays_so(stack):
+def test_what_has_settled_stays_so_and_a_record_goes_on_alike(stack):
     logits, brain = stack
-    running = PushForward(np.ones_like(brain))
-    running.add(0, range(8), [moments(logits[:8, 0])])
-    running.add(
-        0, range(8, 20), [moments(logits[8:20, 0], b) for b in (Box(0, 0, 4, 4), Box(2, 2, 6, 6))]
-    )
-    running.add(0, range(20, 50), [moments(logits[20:, 0], Box(3, 3, 9, 7))])
+    running, first, second = PushForward(np.ones_like(brain)), *np.zeros((2, 9, 7), bool)
+    first[:6, :6] = second[3:, 3:] = True
+    add(running, 0, logits, 0, 8)
+    running.settle(0, first)
+    add(running, 0, logits, 8, 20)
+    running.settle(0, second)
+    running = PushForward.from_record(running.brain, *running.to_record())
+    add(running, 0, logits, 20, 50)
+    assert running.settles
     assert [running.count[0, i, i] for i in (0, 2, 3, 6)] == [20, 20, 50, 8]
     for (row, column), count in np.ndenumerate(running.count[0]):
         samples = special.expit(logits[:count, 0, row, column].astype(float))
@@ -69,7 +70,7 @@ def test_overlapping_boxes_count_once_and_what_settled_stays_so(stack):
 def test_draws_cannot_be_skipped_or_repeated(stack):
     logits, brain = stack
     with pytest.raises(ValueError, match="has had 0 draws"):
-        PushForward(brain).add(0, range(3, 5), [moments(logits[3:5, 0])])
+        add(PushForward(brain), 0, logits, 3, 5)
 
 
 def test_whole_brain_draws_give_volumes_and_agreement(stack):
@@ -78,8 +79,8 @@ def test_whole_brain_draws_give_volumes_and_agreement(stack):
     samples = special.expit(logits[:8])
     assert running.agreement() is None
     for index in range(2):
-        running.add(index, range(8), [moments(logits[:8, index])])
-        running.keep_draws(index, 0, WHOLE, samples[:, index])
+        add(running, index, logits, 0, 5)
+        running.add_samples(index, special.expit(logits[5:11, index][:, brain[index]]))
     for threshold in (0.2, 0.5):
         expected = (samples[:, brain] > threshold).sum(axis=1)
         np.testing.assert_array_equal(running.draw_voxels(threshold), expected)

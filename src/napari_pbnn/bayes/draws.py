@@ -26,9 +26,11 @@ class _Drawn(nn.Module):
     def __init__(self, seed: int, position: int) -> None:
         super().__init__()
         self.draws: Sequence[int] | None = None
+        self.has_run = False
         self._key = (seed, position)
 
     def generator(self, draw: int) -> np.random.Generator:
+        self.has_run = True
         return np.random.default_rng([*self._key, draw])
 
 
@@ -66,8 +68,12 @@ class _DrawnLayer(_Drawn):
         count = len(self.draws)
         if count == 1:
             return layer.under(self.weights(self.draws[0]), x, *args, **options)
+        if type(layer.operation) is nn.Linear and x.ndim == 3:
+            matrices, *shifts = map(torch.stack, zip(*map(self.weights, self.draws), strict=True))
+            out = torch.bmm(x.expand(count, -1, -1), matrices.mT)
+            return out.add_(shifts[0][:, None]) if shifts else out
         if type(layer.operation) is not nn.Conv2d or layer.padding_mode != "zeros":
-            raise ValueError("Only a zero-padded Conv2d takes several draws at once.")
+            raise ValueError("Only a Linear or a zero-padded Conv2d takes several draws at once.")
         # One launch for all draws: their filters side by side, over one shared input or, where
         # an earlier layer was random too, over one group of channels each.
         kernel, *bias = map(torch.cat, zip(*map(self.weights, self.draws), strict=True))
@@ -100,6 +106,21 @@ class _DrawnDropout(_Drawn):
         return x * scale.reshape(*kept.shape, *[1] * (x.ndim - 2))
 
 
+class _Upstream(nn.Module):
+    """A layer that keeps its first output if none of the `random` layers has run before it."""
+
+    def __init__(self, layer: nn.Module, random: list[_Drawn]) -> None:
+        super().__init__()
+        self.layer, self._random = layer, random
+        self._output: Tensor | None = None
+
+    def forward(self, x: Tensor) -> Tensor:
+        if self._output is None and not any(each.has_run for each in self._random):
+            self._output = self.layer(x)
+        # The copy protects the kept output from operations that work in place.
+        return self.layer(x) if self._output is None else self._output.clone()
+
+
 class DrawnNetwork(nn.Module):
     """A private copy of a network whose randomness is numbered.
 
@@ -109,16 +130,22 @@ class DrawnNetwork(nn.Module):
         Draw the Bayesian layers' weights; otherwise they stay at their means.
     dropout
         Draw the spatial dropout's masks (MC dropout); otherwise it is off.
+
+    Attributes
+    ----------
+    random_layers
+        The names of the layers that are drawn.
     """
 
     def __init__(self, network: nn.Module, seed: int, *, posterior: bool, dropout: bool) -> None:
         super().__init__()
         self.network = copy.deepcopy(network).eval().requires_grad_(False)
-        modules = list(self.network.modules())
+        modules = dict(self.network.named_modules())
         layers = bayesian_layers(self.network).values()
         draw_bytes = sum(part.mu.nbytes for layer in layers for part in layer.gaussians())
         self._random: list[_Drawn] = []
-        for module in modules:
+        self.random_layers: set[str] = set()
+        for name, module in modules.items():
             position = len(self._random)
             if posterior and isinstance(module, BayesianLayer):
                 self._random.append(_DrawnLayer(module, seed, position, _CACHE_BYTES // draw_bytes))
@@ -127,6 +154,22 @@ class DrawnNetwork(nn.Module):
             else:
                 continue
             replace_layer(self.network, module, self._random[-1])
+            self.random_layers.add(name)
+
+    def keep_upstream(self, kind: type[nn.Module]) -> None:
+        """Run only once each child of this kind that comes before the first random layer.
+
+        From now on the network must always be given the same input.
+        """
+        for name, child in list(self.network.named_children()):
+            if isinstance(child, kind):
+                setattr(self.network, name, _Upstream(child, self._random))
+
+    def under(self, draws: Sequence[int] | None) -> Any:
+        """The network, set to these draws, for calling one of its own methods."""
+        for module in self._random:
+            module.draws = draws
+        return self.network
 
     def forward(self, x: Tensor, draws: Sequence[int] | None = None, **options: Any) -> Tensor:
         """Run `x` under each of `draws`, or once under the mean weights.
@@ -134,9 +177,7 @@ class DrawnNetwork(nn.Module):
         One draw suits any network and any batch. Several need one input (1, ...) and a network
         that broadcasts it, and then what lies upstream of the first random layer runs once.
         """
-        for module in self._random:
-            module.draws = draws
-        out = self.network(x, **options)
+        out = self.under(draws)(x, **options)
         return out if draws is None or len(draws) == 1 else out.expand(len(draws), *out.shape[1:])
 
 

@@ -31,6 +31,7 @@ _FLAGS = (
     _flag("per_slice", None, "A 2-D network's slices were normalised one by one."),
     _flag("activation", "sigmoid|softmax", "Whether the outputs are regions or classes."),
     _flag("tumour", "LIST", "The outputs, from 0, that make up the whole tumour with its oedema."),
+    _flag("regions", "LIST", "Further regions and their outputs: core=1,3,enhancing=3; or none."),
     _flag("axes", "NAME", "Where the network's axes point, such as RAS; else LPS, as in BraTS."),
     _flag("window", "LIST", "The sliding window's roi_size, such as 96,96,96; or whole."),
     _flag("overlap", "X", "Of the windows; else 0.25.", float),

@@ -1,45 +1,58 @@
 """A model's card: what the weights are, how they were made, and what they are good for."""
 
 import json
-from dataclasses import replace
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import Field, ValidationError, field_validator, model_validator
 from safetensors import SafetensorError, safe_open
 
 from napari_pbnn.data.case import SEQUENCES
-from napari_pbnn.data.regions import REGIONS
+from napari_pbnn.data.regions import REGIONS, WHOLE
 from napari_pbnn.errors import PbnnError, refuse_newer
-from napari_pbnn.models.imported import MonaiArchitecture, Scaling, WeightsOrigin
+from napari_pbnn.models.imported import MonaiArchitecture, RegionName, Scaling, WeightsOrigin
 from napari_pbnn.models.provenance import Posterior, Record, Training
-from napari_pbnn.runs import notices
-from napari_pbnn.runs.settings import Settings
 
 FORMAT_VERSION = 1
 METADATA_KEY = "napari_pbnn_card"
 
+UNFITTED = (
+    "The model's posterior is MOPED's start, with no fitting: the size of its uncertainty was "
+    "set by hand, not learnt from data."
+)
+
 
 class Architecture(Record):
-    """The arguments of `UNet`."""
+    """The arguments of `UNet`.
+
+    Every architecture also declares the following, which is all that the sampler knows of it.
+
+    Attributes
+    ----------
+    regions
+        The names of its outputs, with the whole tumour first.
+    block
+        The least that it can predict by itself: a "box" of a slice, a "cell" or a "window".
+    context
+        What a voxel's prediction depends on: its axial "slice" (with those at `slice_offsets`),
+        or the "volume".
+    window
+        The (slices, rows, columns) that a 3-D network sees at once, or None for all of its context.
+    input_layers
+        The first layers, each of whose weights reads one sequence.
+    """
 
     kind: Literal["unet"] = "unet"
     width: int = Field(default=32, ge=1, le=256)
     growth: float = Field(default=2.0, ge=1, le=2)
     dropout: float = Field(default=0.2, ge=0, lt=1)
 
-    @property
-    def spatial_dims(self) -> int:
-        return 2
-
-    @property
-    def window(self) -> None:
-        """Only a 3-D network has one."""
-
-    @property
-    def input_layers(self) -> tuple[str, ...]:
-        """The convolutions that read the images."""
-        return ("encoder_1a",)
+    regions: ClassVar[tuple[str, ...]] = (WHOLE,)
+    block: ClassVar = "box"
+    context: ClassVar = "slice"
+    spatial_dims: ClassVar = 2
+    window: ClassVar[None] = None
+    input_layers: ClassVar = ("encoder_1a",)
 
 
 class Architecture3D(Record):
@@ -50,24 +63,14 @@ class Architecture3D(Record):
         default=(16, 32, 64, 96), min_length=2, max_length=6
     )
     head_width: int = Field(default=32, ge=1, le=512)
-    regions: tuple[str, ...] = REGIONS
+    regions: tuple[RegionName, ...] = REGIONS
 
-    @property
-    def dropout(self) -> float:
-        return 0.0
-
-    @property
-    def spatial_dims(self) -> int:
-        return 3
-
-    @property
-    def window(self) -> None:
-        """It sees the whole brain at once."""
-
-    @property
-    def input_layers(self) -> tuple[str, ...]:
-        """The layers that read the images."""
-        return ("input_layer", "hidden_layer")
+    block: ClassVar = "cell"
+    context: ClassVar = "volume"
+    spatial_dims: ClassVar = 3
+    window: ClassVar[None] = None
+    input_layers: ClassVar = ("input_layer",)
+    dropout: ClassVar = 0.0
 
 
 class Preprocessing(Record):
@@ -114,6 +117,10 @@ class Card(Record):
     @model_validator(mode="after")
     def _inputs_fit(self) -> Self:
         shape, inputs = self.architecture, self.preprocessing
+        if self.regions[:1] != (WHOLE,) or len(set(self.regions)) < len(self.regions):
+            raise ValueError(f"the regions must differ, and the first must be {WHOLE}")
+        if shape.context == "volume" and inputs.slice_offsets != (0,):
+            raise ValueError("a 3-D network takes no neighbouring slices as channels")
         if not isinstance(shape, MonaiArchitecture):
             if len(inputs.sequences) < len(SEQUENCES) or inputs.normalisation != "brain-z-score":
                 raise ValueError("our U-Net takes all four sequences, as z-scores in the brain")
@@ -123,6 +130,11 @@ class Card(Record):
                 f"{inputs.channels} are named"
             )
         return self
+
+    @property
+    def regions(self) -> tuple[str, ...]:
+        """The names of the regions that the model gives, with the whole tumour first."""
+        return self.architecture.regions
 
     @property
     def methods(self) -> tuple[str, ...]:
@@ -137,20 +149,14 @@ class Card(Record):
         }
         return tuple(method for method, applies in possible.items() if applies)
 
-    def resolve(self, settings: Settings, name: str) -> Settings:
-        """Name the method, and give methods with a fixed number of passes that number."""
-        method = self.methods[0] if settings.method == "auto" else settings.method
-        if method not in self.methods:
-            possible = " or ".join(self.methods)
-            raise PbnnError(f"The model {name} cannot be sampled by {method}, only by {possible}.")
-        passes = {"deterministic": 1, "ensemble": self.members}
-        return replace(settings, method=method, samples=passes.get(method, settings.samples))
+    def resolve(self, settings: Any, name: str) -> Any:  # TEMPORARY
+        return settings.for_model(self, name)
 
     @property
     def notes(self) -> dict[str, str]:
         """By warning code, what every result of this model must say."""
         unfitted = self.posterior is not None and not self.posterior.fitted
-        return {"unfitted-posterior": notices.UNFITTED} if unfitted else {}
+        return {"unfitted-posterior": UNFITTED} if unfitted else {}
 
     @property
     def fitted_on(self) -> frozenset[str]:

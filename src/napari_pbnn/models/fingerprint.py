@@ -9,6 +9,7 @@ from pathlib import Path
 from numpy.typing import NDArray
 from safetensors.numpy import load_file
 
+from napari_pbnn.data.regions import WHOLE
 from napari_pbnn.errors import PbnnError
 from napari_pbnn.models.card import Card, read_card
 from napari_pbnn.models.imported import MonaiArchitecture
@@ -22,6 +23,8 @@ def fingerprint_of(card: Card, weights: Mapping[str, NDArray]) -> str:
         # Without defaults, so that a field added later leaves older fingerprints as they are.
         parts = [part.model_dump(exclude_defaults=True) for part in (card.architecture, inputs)]
         digest.update(json.dumps(parts, sort_keys=True).encode())
+    elif card.regions != (WHOLE,):
+        digest.update(repr(card.regions).encode())
     for name in sorted(weights):
         digest.update(name.encode() + weights[name].tobytes())
     return digest.hexdigest()

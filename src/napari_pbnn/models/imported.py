@@ -1,10 +1,11 @@
 """The parts of a card that describe someone else's network, and how it was meant to be run."""
 
 from collections.abc import Sequence
-from typing import Annotated, Literal, Self, TypeVar
+from typing import Annotated, ClassVar, Literal, Self, TypeVar
 
 from pydantic import Field, FiniteFloat, model_validator
 
+from napari_pbnn.data.regions import WHOLE
 from napari_pbnn.models.monai_arguments import Arguments, SegResNetArguments
 from napari_pbnn.models.provenance import Record
 
@@ -17,6 +18,9 @@ OPPOSITE = dict(zip("LRAPSI", "RLPAIS", strict=True))
 _NOMINAL_SIDE = 128
 
 Side = Annotated[int, Field(ge=1, le=1024)]
+Outputs = Annotated[tuple[Annotated[int, Field(ge=0)], ...], Field(min_length=1)]
+RegionName = Annotated[str, Field(pattern=r"^[a-z][a-z0-9_]{0,31}$")]
+"""A region's name becomes part of the names of files and columns."""
 
 
 class Scaling(Record):
@@ -68,6 +72,8 @@ class MonaiArchitecture(Record):
         are "LPS". A 2-D network has two, and sees axial slices.
     activation, tumour
         Tumour is the likeliest of these sigmoid outputs, or the sum of these softmax classes.
+    other_regions
+        The outputs that make up each further region in the same way, by its name.
     roi, overlap, blend, sigma_scale
         As for MONAI's `SlidingWindowInferer`, on the network's axes. A side of None is the image's.
     crop_margin, crop_inside, pad_multiple
@@ -79,7 +85,8 @@ class MonaiArchitecture(Record):
     network: Arguments
     axes: str
     activation: Literal["sigmoid", "softmax"]
-    tumour: tuple[Annotated[int, Field(ge=0)], ...] = Field(min_length=1)
+    tumour: Outputs
+    other_regions: dict[RegionName, Outputs] = Field(default={})
     roi: tuple[Side | None, ...]
     overlap: float = Field(default=0.25, ge=0, le=0.9)
     blend: Literal["constant", "gaussian"] = "constant"
@@ -87,6 +94,8 @@ class MonaiArchitecture(Record):
     crop_margin: int | None = Field(default=None, ge=0, le=1024)
     crop_inside: bool = False
     pad_multiple: Side = 1
+
+    block: ClassVar = "window"
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
@@ -97,11 +106,27 @@ class MonaiArchitecture(Record):
             raise ValueError(f"the axes of a {dims}-D network are {wanted}, not {self.axes}")
         if len(self.roi) != dims or len(self.network.reduction) != dims:
             raise ValueError(f"the window of a {dims}-D network has {dims} sides")
-        if max(self.tumour) >= outputs or len(set(self.tumour)) < len(self.tumour):
-            raise ValueError(f"the tumour's outputs must be different, and from 0 to {outputs - 1}")
-        if self.activation == "softmax" and len(self.tumour) == outputs:
-            raise ValueError("a softmax needs a class that is not tumour")
+        for chosen in self.outputs:
+            if max(chosen) >= outputs or len(set(chosen)) < len(chosen):
+                raise ValueError(
+                    f"a region's outputs must be different, and from 0 to {outputs - 1}"
+                )
+            if self.activation == "softmax" and len(chosen) == outputs:
+                raise ValueError("a softmax needs a class that is not tumour")
         return self
+
+    @property
+    def regions(self) -> tuple[str, ...]:
+        return (WHOLE, *self.other_regions)
+
+    @property
+    def outputs(self) -> tuple[tuple[int, ...], ...]:
+        """The network's outputs that make up each of `regions`."""
+        return (self.tumour, *self.other_regions.values())
+
+    @property
+    def context(self) -> str:
+        return "volume" if self.spatial_dims == 3 else "slice"
 
     @property
     def spatial_dims(self) -> int:

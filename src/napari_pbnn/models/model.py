@@ -101,36 +101,54 @@ class Model:
 
 
 def ensemble_of(models: Sequence[Model]) -> Model:
-    """Join separately trained deterministic models of one architecture into a deep ensemble."""
+    """Join separately trained models of one architecture into a deep ensemble.
+
+    Either none is Bayesian, or all are and in the same layers. The card keeps the first model's
+    account of its fitting, with the cases of all.
+    """
     first = models[0]
     for model in models:
-        if model.card.posterior:
-            raise PbnnError(f"{model.name} is Bayesian; an ensemble takes deterministic models.")
-        for part in ("architecture", "preprocessing"):
-            if getattr(model.card, part) != getattr(first.card, part):
+        for part, value in _design(model.card).items():
+            if value != _design(first.card)[part]:
                 raise PbnnError(f"{model.name} and {first.name} differ in their {part}.")
     if len({model.fingerprint for model in models}) < max(len(models), 2):
         raise PbnnError(
             "An ensemble needs two or more different models: train with several --seed."
         )
     members = tuple(member for model in models for member in model.members)
-    origin, training = first.card.origin, first.card.training
-    seen = frozenset().union(*(model.card.fitted_on for model in models))
+    cards = [model.card for model in models]
+    origin, training, posterior = first.card.origin, first.card.training, first.card.posterior
+    seen = tuple(sorted(frozenset().union(*(card.fitted_on for card in cards))))
     if origin:
-        sources = ", ".join(model.card.origin.source for model in models if model.card.origin)
-        origin = WeightsOrigin(source=sources, cases=tuple(sorted(seen)))
+        sources = ", ".join(card.origin.source for card in cards if card.origin)
+        origin = WeightsOrigin(source=sources, cases=seen)
     if training:
         held_out = tuple(name for name in training.held_out if name not in seen)
-        training = training.model_copy(update={"cases": tuple(sorted(seen)), "held_out": held_out})
+        training = training.model_copy(update={"cases": seen, "held_out": held_out})
+    if posterior:
+        fitted = all(card.posterior and card.posterior.fitted for card in cards)
+        posterior = posterior.model_copy(update={"cases": seen, "fitted": fitted})
     card = Card(
         architecture=first.card.architecture,
         preprocessing=first.card.preprocessing,
         members=len(members),
         origin=origin,
         training=training,
+        posterior=posterior,
         terms=first.card.terms,
     )
     return Model(card, members)
+
+
+def _design(card: Card) -> dict[str, object]:
+    """What the members of an ensemble must have in common."""
+    return {
+        "architecture": card.architecture,
+        "preprocessing": card.preprocessing,
+        "Bayesian layers": {layer.name for layer in card.posterior.layers}
+        if card.posterior
+        else {},
+    }
 
 
 def load_model(model: str | Path = "default") -> Model:

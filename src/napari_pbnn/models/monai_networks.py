@@ -1,4 +1,4 @@
-"""MONAI's networks, made to take the working grid's axes and to give one tumour logit.
+"""MONAI's networks, made to take the working grid's axes and to give one logit a region.
 
 They are subclasses, so that layers and weights keep the names that their owner knows.
 """
@@ -17,14 +17,17 @@ with warnings.catch_warnings():
     from monai.networks import nets
 
 
-def tumour_logit(outputs: Tensor, architecture: MonaiArchitecture) -> Tensor:
-    """Join (batch, output, ...) into (batch, 1, ...)."""
-    tumour = outputs[:, list(architecture.tumour)]
-    if architecture.activation == "sigmoid":
-        # At any threshold, this is the union of the regions.
-        return tumour.amax(1, keepdim=True)
-    rest = [index for index in range(outputs.shape[1]) if index not in architecture.tumour]
-    return tumour.logsumexp(1, keepdim=True) - outputs[:, rest].logsumexp(1, keepdim=True)
+def region_logits(outputs: Tensor, architecture: MonaiArchitecture) -> Tensor:
+    """Join (batch, output, ...) into (batch, region, ...)."""
+    logits = []
+    for chosen in architecture.outputs:
+        own = torch.stack([outputs[:, index] for index in chosen])
+        if architecture.activation == "sigmoid":
+            logits.append(own.amax(0))  # At any threshold, this is the union of the outputs.
+        else:
+            rest = [each for index, each in enumerate(outputs.unbind(1)) if index not in chosen]
+            logits.append(own.logsumexp(0) - torch.stack(rest).logsumexp(0))
+    return torch.stack(logits, dim=1)
 
 
 class _OnWorkingAxes(nn.Module):
@@ -32,7 +35,7 @@ class _OnWorkingAxes(nn.Module):
     takes_any_size = False
 
     def forward(self, x: Tensor, *, joined: bool = True) -> Tensor:
-        """Map (batch, channel, [slice,] row, column), of any size, to (batch, 1, ...).
+        """Map (batch, channel, [slice,] row, column), of any size, to (batch, region, ...).
 
         Without `joined`, give all the network's outputs.
         """
@@ -46,7 +49,7 @@ class _OnWorkingAxes(nn.Module):
         for axis, (before, _) in enumerate(margins, 2):
             outputs = outputs.narrow(axis, before, x.shape[axis])
         outputs = outputs.flip(flipped).movedim(list(range(x.ndim)), order)
-        return tumour_logit(outputs, shape) if joined else outputs
+        return region_logits(outputs, shape) if joined else outputs
 
     def _margins(self, size: torch.Size) -> list[tuple[int, int]]:
         """The zeros to add before and after each axis, shared out as MONAI's pads do."""

@@ -23,6 +23,11 @@ def standardise(
     (sequence, slice, row, column). Zero throughout a sequence that is missing. By default also
     zero outside the brain, and clipped to `Z_LIMIT`.
     """
+    if not case.has_images:
+        raise PbnnError(
+            f"The scans of {case.name} were not found, and a saved result holds no images. Say "
+            "where they are with --scans."
+        )
     brain = case.brain
     volume = np.zeros((len(order), *brain.shape), np.float32)
     present = [place for place, name in enumerate(order) if name in case.sequences]

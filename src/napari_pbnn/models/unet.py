@@ -1,17 +1,59 @@
 """The U-Net of Prabhudesai et al. (2023), under that paper's layer names."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 from torch.nn.utils.fusion import fuse_conv_bn_weights
 
-from napari_pbnn.uncertainty.boxes import Box
-
 LEVELS = 5
 STRIDE = 2 ** (LEVELS - 1)
 _DROPOUT_AFTER = ("encoder_3a", "encoder_4a")
+
+
+class Box(NamedTuple):
+    """Rows `top` to `bottom` and columns `left` to `right`, ends excluded."""
+
+    top: int
+    left: int
+    bottom: int
+    right: int
+
+    @property
+    def slices(self) -> tuple[slice, slice]:
+        return slice(self.top, self.bottom), slice(self.left, self.right)
+
+    @property
+    def area(self) -> int:
+        return max(self.bottom - self.top, 0) * max(self.right - self.left, 0)
+
+    def moved(self, rows: int, columns: int) -> "Box":
+        return Box(self.top + rows, self.left + columns, self.bottom + rows, self.right + columns)
+
+    def within(self, outer: "Box") -> "Box":
+        """This box as seen from the corner of `outer`."""
+        return self.moved(-outer.top, -outer.left)
+
+    def grown(self, margin: int) -> "Box":
+        return Box(self.top - margin, self.left - margin, self.bottom + margin, self.right + margin)
+
+    def coarser(self, factor: int) -> "Box":
+        """The box that covers this one on a grid of pixels `factor` times as wide."""
+        top, left, bottom, right = self
+        return Box(top // factor, left // factor, -(-bottom // factor), -(-right // factor))
+
+    def finer(self, factor: int) -> "Box":
+        return Box(*(edge * factor for edge in self))
+
+    def overlap(self, other: "Box") -> "Box":
+        top, left, bottom, right = zip(self, other, strict=True)
+        return Box(max(top), max(left), min(bottom), min(right))
+
+    def union(self, other: "Box") -> "Box":
+        top, left, bottom, right = zip(self, other, strict=True)
+        return Box(min(top), min(left), max(bottom), max(right))
 
 
 def level_widths(width: int, growth: float) -> list[int]:

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from napari_pbnn.checks.input_warnings import edge_warnings
-from napari_pbnn.data.case import SEQUENCE_LABELS, Case
+from napari_pbnn.checks.input_warnings import edge_warnings, missing_warnings, withholds
+from napari_pbnn.data.case import Case
 from napari_pbnn.data.regions import WHOLE, region_title
 from napari_pbnn.uncertainty import conformal, error_risk, novelty
 from napari_pbnn.uncertainty.calibration import Calibration
@@ -86,11 +86,8 @@ def unfit_reasons(case: Case, whole_tumour: NDArray[np.bool_]) -> list[str]:
         )
     if case.synthetic:
         reasons.append("The case is synthetic.")
-    reasons += [f"{SEQUENCE_LABELS[name]} is missing." for name in case.missing]
-    codes = {w.code for w in (*case.warnings, *edge_warnings(case, whole_tumour))}
-    if harmful := sorted(c for c in codes - {"missing-sequence"} if not c.startswith("truth-")):
-        reasons.append(f"The input has a warning ({', '.join(harmful)}).")
-    return reasons
+    warnings = (*case.warnings, *missing_warnings(case), *edge_warnings(case, whole_tumour))
+    return reasons + list(dict.fromkeys(each.message for each in warnings if withholds(each)))
 
 
 def has_expected_dice(region: str, volume_ml: float) -> bool:

@@ -12,6 +12,7 @@ from scipy import ndimage
 from napari_pbnn.atomic import atomic_folder, check_writable, is_vacant
 from napari_pbnn.data.case import Case
 from napari_pbnn.data.grid import nonzero_box
+from napari_pbnn.data.regions import WHOLE
 from napari_pbnn.errors import PbnnError
 from napari_pbnn.io.writer import write_nifti
 from napari_pbnn.runs.notices import INTENDED_USE
@@ -41,6 +42,8 @@ class Explanation:
         When every Bayesian weight is drawn.
     share_error
         The jackknife's standard error, over draws, of each `uncertainty_share`.
+    tumour_region
+        The name of the model's output that is explained.
     """
 
     case: Case
@@ -54,6 +57,7 @@ class Explanation:
     variance: dict[str, Values] = field(default_factory=dict, repr=False)
     total_variance: Values | None = field(default=None, repr=False)
     share_error: dict[str, float] | None = None
+    tumour_region: str = WHOLE
 
     @property
     def uncertainty_share(self) -> dict[str, float] | None:
@@ -112,6 +116,7 @@ class Explanation:
             "samples": self.samples,
             "seed": self.seed,
             "threshold": self.threshold,
+            "tumour_region": self.tumour_region,
             "region_ml": ml(self.region),
             "predicted_ml": ml(self.probability > self.threshold),
             "uncertainty_share": self.uncertainty_share,

@@ -1,10 +1,13 @@
 """What decides a result: the model, the settings of its run, and two thresholds."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from numbers import Integral
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from napari_pbnn.errors import PbnnError
+
+if TYPE_CHECKING:
+    from napari_pbnn.models.card import Card
 
 MAX_SAMPLES = 10_000
 MAX_SEED = 2**32 - 1
@@ -16,7 +19,7 @@ SAMPLER_VERSION = 1
 samples, and older calibrations no longer apply."""
 
 METHODS = {
-    "posterior": "Draw the Bayesian layers' weights: a pBNN, or mean-field VI if all are Bayesian",
+    "posterior": "Draw the Bayesian layers' weights, in each member of an ensemble in turn",
     "deterministic": "One pass with the mean weights, which says nothing of uncertainty",
     "dropout": "MC dropout, for a model trained with dropout",
     "ensemble": "One pass of each member of an ensemble",
@@ -68,6 +71,15 @@ class Settings:
                 f"There is no method {self.method!r}. Choose from {', '.join(METHODS)}."
             )
 
+    def for_model(self, card: "Card", name: str) -> "Settings":
+        """Name the method, and give a method with a fixed number of passes that number."""
+        method = card.methods[0] if self.method == "auto" else self.method
+        if method not in card.methods:
+            possible = " or ".join(card.methods)
+            raise PbnnError(f"The model {name} cannot be sampled by {method}, only by {possible}.")
+        passes = {"deterministic": 1, "ensemble": card.members}
+        return replace(self, method=method, samples=passes.get(method, self.samples))
+
 
 @dataclass(frozen=True)
 class ModelRecord:
@@ -91,3 +103,20 @@ class ModelRecord:
     calibration: dict[str, Any] | None = None
     masks_only: bool = False
     notes: dict[str, str] = field(default_factory=dict)
+
+    @classmethod
+    def of(
+        cls,
+        name: str,
+        fingerprint: str,
+        card: "Card",
+        case_name: str,
+        earlier: "ModelRecord | None" = None,
+    ) -> "ModelRecord":
+        """The record of a model for a case. `earlier` is from another run of the same two."""
+        trained, notes = case_name in card.fitted_on, card.notes
+        if earlier is not None:
+            # Under a pseudonym, only the earlier run knows that the model has seen the case.
+            trained |= earlier.fitted_on_case
+            notes |= {c: note for c, note in earlier.notes.items() if c == "calibration-case"}
+        return cls(name, fingerprint, trained, card.calibration, notes=notes)

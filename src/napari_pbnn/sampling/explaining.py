@@ -1,4 +1,4 @@
-"""Why? Each sequence's part in a region's uncertainty, and in its prediction.
+"""Each sequence's part in the uncertainty of an area, and in its prediction.
 
 In a Bayesian first layer each weight reads one sequence, so drawing only one sequence's weights
 gives the variance that enters through it. Taking a sequence away shows what the prediction owes it.
@@ -6,8 +6,9 @@ gives the variance that enters through it. Taking a sequence away shows what the
 
 import copy
 import math
-from collections.abc import Generator
+from collections.abc import Callable, Generator
 from itertools import pairwise
+from typing import TypeVar
 
 import numpy as np
 import torch
@@ -15,6 +16,7 @@ from numpy.typing import NDArray
 
 from napari_pbnn.bayes.flipout import bayesian_layers
 from napari_pbnn.data.case import SEQUENCES, Case
+from napari_pbnn.data.regions import WHOLE
 from napari_pbnn.errors import PbnnError
 from napari_pbnn.models.model import Model
 from napari_pbnn.models.preprocessing import standardise
@@ -22,13 +24,19 @@ from napari_pbnn.progress import part_of
 from napari_pbnn.runs.explanation import Explanation
 from napari_pbnn.runs.settings import ModelRecord, Settings
 from napari_pbnn.sampling.devices import choose_device
-from napari_pbnn.sampling.probes import probe
+from napari_pbnn.sampling.predictor import Mask, Predictor, Values
+from napari_pbnn.sampling.sampler import predictor_for
 
-Mask = NDArray[np.bool_]
+T = TypeVar("T")
 
 LEAST_SAMPLES = 2
 
 _ALL = "all"
+_MEAN_WEIGHTS = Settings(method="ensemble")
+_FIRST_MEMBER = (
+    "The shares of uncertainty are those of the ensemble's first member. They leave out how the "
+    "members differ."
+)
 
 
 def explain(
@@ -40,46 +48,50 @@ def explain(
     seed: int = 0,
     threshold: float = 0.5,
     device: str = "auto",
+    tumour_region: str = WHOLE,
 ) -> Generator[float, None, Explanation]:
-    """Explain the brain voxels of `region`, yielding the share of the work that is done."""
-    drawing = Settings(samples=samples, seed=seed, method="posterior")
+    """Explain the prediction of `tumour_region` in the brain voxels of the mask `region`.
+
+    It yields the share of the work that is done.
+    """
+    drawing, card = Settings(samples=samples, seed=seed, method="posterior"), model.card
     if samples < LEAST_SAMPLES:
         raise PbnnError(f"A variance needs {LEAST_SAMPLES} samples or more.")
     if not (region := region & case.brain).any():
         raise PbnnError("The region holds no brain. Draw or choose one that does.")
-    chosen, inputs = choose_device(device), model.card.preprocessing
+    if tumour_region not in card.regions:
+        raise PbnnError(f"{model.name} gives no {tumour_region!r}, only {', '.join(card.regions)}.")
+    chosen, inputs = choose_device(device), card.preprocessing
     volume = standardise(case, inputs.sequences, inputs.normalisation)
-    mean = probe(case, volume, model, _mean_settings(model), chosen)
-    drawn = {}
-    if bayesian_layers(model.network).keys() & model.card.architecture.input_layers:
-        models = {**{name: _varying_in(model, name) for name in SEQUENCES}, _ALL: model}
-        drawn = {name: probe(case, volume, each, drawing, chosen) for name, each in models.items()}
-
-    means: dict[str, list[NDArray]] = {name: [] for name in (_ALL, *SEQUENCES)}
-    variances: dict[str, list[NDArray]] = {name: [] for name in drawn}
-    by_draw = {name: np.zeros(samples) for name in drawn}
-    groups, members = mean.groups(region), len(model.members)
-    passes = np.cumsum([0, *([members] * len(means) + [samples] * len(drawn)) * len(groups)])
+    names = (_ALL, *SEQUENCES)
+    drawn = names if bayesian_layers(model.network).keys() & card.architecture.input_layers else ()
+    passes = np.cumsum([0, *[len(model.members)] * len(names), *[samples] * len(drawn)])
     stretches = pairwise((passes / passes[-1]).tolist())
-    for group in groups:
-        for name, found in means.items():
-            # Zeros are what the network gets for a sequence that is missing.
-            steps = mean.values(group, members, region, _channels(model, name))
-            found.append((yield from part_of(steps, *next(stretches))).mean(axis=0))
-        for name, each in drawn.items():
-            draws = yield from part_of(each.values(group, samples, region), *next(stretches))
-            values = draws.astype(np.float64)
-            squares = (values - values.mean(axis=0)) ** 2
-            variances[name].append((squares.sum(axis=0) / (samples - 1)).astype(np.float32))
-            by_draw[name] += squares.sum(axis=1)
 
-    without, variance = (
-        {name: np.concatenate(parts) for name, parts in found.items()}
-        for found in (means, variances)
-    )
+    without: dict[str, Values] = {}
+    for name in names:
+        # Zeros are what the network gets for a sequence that is missing.
+        kept = np.array([each != name for each in inputs.sequences]).reshape(-1, 1, 1, 1)
+        predictor = predictor_for(case, model, _MEAN_WEIGHTS, chosen, volume=volume * kept)
+        without[name] = yield from part_of(
+            _mean(predictor, region, tumour_region), *next(stretches)
+        )
+
+    def spread(draws: Values) -> tuple[NDArray, NDArray]:
+        squares = (draws - draws.mean(axis=0, dtype=np.float64)) ** 2
+        return (squares.sum(axis=0) / (samples - 1)).astype(np.float32), squares.sum(axis=1)
+
+    variance, by_draw = {}, {}
+    for name in drawn:
+        predictor = predictor_for(case, _varying_in(model, name), drawing, chosen, volume=volume)
+        steps = _reduced(predictor, region, samples, tumour_region, spread)
+        by_voxel, sums = zip(*(yield from part_of(steps, *next(stretches))), strict=True)
+        variance[name], by_draw[name] = np.concatenate(by_voxel), np.sum(sums, axis=0)
+
+    notes = card.notes | ({"first-member": _FIRST_MEMBER} if drawn and card.members > 1 else {})
     return Explanation(
         case,
-        ModelRecord(model.name, model.fingerprint, notes=model.card.notes),
+        ModelRecord(model.name, model.fingerprint, notes=notes),
         samples,
         seed,
         threshold,
@@ -89,23 +101,36 @@ def explain(
         total_variance=variance.pop(_ALL, None),
         variance=variance,
         share_error=_share_errors(by_draw) if drawn else None,
+        tumour_region=tumour_region,
     )
 
 
 def mean_probability(
     case: Case, model: Model, device: str = "auto"
-) -> Generator[float, None, NDArray[np.float32]]:
-    """One pass with the mean weights over the whole brain."""
-    inputs = model.card.preprocessing
-    volume = standardise(case, inputs.sequences, inputs.normalisation)
-    mean = probe(case, volume, model, _mean_settings(model), choose_device(device))
-    groups, parts = mean.groups(case.brain), []
-    for number, group in enumerate(groups):
-        stretch = number / len(groups), (number + 1) / len(groups)
-        parts.append((yield from part_of(mean.values(group, len(model.members)), *stretch)))
+) -> Generator[float, None, Values]:
+    """The whole tumour's probability from one pass of each member, with its mean weights."""
+    predictor = predictor_for(case, model, _MEAN_WEIGHTS, choose_device(device))
     probability = np.zeros(case.brain.shape, np.float32)
-    probability[case.brain] = np.concatenate([part.mean(axis=0) for part in parts])
+    probability[case.brain] = yield from _mean(predictor, case.brain, WHOLE)
     return probability
+
+
+def _mean(predictor: Predictor, mask: Mask, region: str) -> Generator[float, None, Values]:
+    count = len(predictor.members)
+    parts = yield from _reduced(predictor, mask, count, region, lambda draws: draws.mean(axis=0))
+    return np.concatenate(parts)
+
+
+def _reduced(
+    predictor: Predictor, mask: Mask, count: int, region: str, reduce: Callable[[Values], T]
+) -> Generator[float, None, list[T]]:
+    """Reduce the samples of each group of slices in turn, so that few are held at once."""
+    groups, parts = predictor.groups(mask), []
+    for number, group in enumerate(groups):
+        steps = predictor.samples(group, mask, count, region)
+        draws = yield from part_of(steps, number / len(groups), (number + 1) / len(groups))
+        parts.append(reduce(draws))
+    return parts
 
 
 def thinned(region: Mask, step: int) -> Mask:
@@ -116,35 +141,27 @@ def thinned(region: Mask, step: int) -> Mask:
     return kept
 
 
-def _mean_settings(model: Model) -> Settings:
-    return Settings(method="ensemble" if len(model.members) > 1 else "deterministic")
-
-
-def _channels(model: Model, sequence: str) -> slice:
-    """A sequence's input channels: one for each slice that the network sees at once."""
-    inputs = model.card.preprocessing
-    if sequence not in inputs.sequences:
-        return slice(0)
-    first = inputs.sequences.index(sequence) * len(inputs.slice_offsets)
-    return slice(first, first + len(inputs.slice_offsets))
-
-
 @torch.no_grad()
 def _varying_in(model: Model, sequence: str) -> Model:
-    """A copy with no spread but in the first layer's weights on `sequence`.
+    """The first member alone, with no spread but in its first layer's weights on `sequence`.
 
     Those get the same noise in draw k as they do in the model itself. A residual block has two
-    first layers.
+    first layers. With `_ALL`, every weight keeps its spread.
     """
-    network, own = copy.deepcopy(model.network), _channels(model, sequence)
-    for name, layer in bayesian_layers(network).items():
-        kernel = next(layer.gaussians()).rho
-        spread = kernel[:, own].clone() if name in model.card.architecture.input_layers else None
-        for part in layer.gaussians():
-            part.rho.fill_(-math.inf)
-        if spread is not None:
-            kernel[:, own] = spread
-    return Model(model.card, (network,), model.name)
+    network, card = copy.deepcopy(model.network), model.card
+    inputs = card.preprocessing
+    own = torch.tensor([name == sequence for name in inputs.sequences])
+    own = own.repeat_interleave(len(inputs.slice_offsets))
+    for name, layer in bayesian_layers(network).items() if sequence != _ALL else ():
+        kernel, *others = (part.rho for part in layer.gaussians())
+        if name in card.architecture.input_layers:
+            # A layer that reads a whole cell has the channels of each of its voxels in turn.
+            kernel[:, ~own.repeat(kernel.shape[1] // len(own))] = -math.inf
+        else:
+            others.append(kernel)
+        for rho in others:
+            rho.fill_(-math.inf)
+    return Model(card, (network,), model.name)
 
 
 def _share_errors(by_draw: dict[str, NDArray[np.float64]]) -> dict[str, float] | None:

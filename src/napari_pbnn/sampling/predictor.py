@@ -1,8 +1,11 @@
-"""Our own U-Net on a case: a box of a slice under draws k."""
+"""A model on a case: the logits of chosen voxels under chosen draws.
 
-from collections.abc import Sequence
-from contextlib import AbstractContextManager, nullcontext
-from dataclasses import dataclass
+The sampler, the replay and the explanation all go through `Predictor`. Its subclasses differ only
+in the block that the model declares, which is the least that it can predict by itself.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Generator, Iterator, Sequence
 
 import numpy as np
 import torch
@@ -10,87 +13,151 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from napari_pbnn.bayes.draws import DrawnNetwork
-from napari_pbnn.models.card import Architecture
+from napari_pbnn.data.case import Case
+from napari_pbnn.errors import PbnnError
 from napari_pbnn.models.model import Model
-from napari_pbnn.models.preprocessing import slices_around
-from napari_pbnn.models.unet import STRIDE
 from napari_pbnn.runs.settings import Settings
-from napari_pbnn.uncertainty.boxes import Box
+from napari_pbnn.sampling.devices import Batcher, exclusive, on_device
+from napari_pbnn.sampling.devices import true_float32 as true_float32  # TEMPORARY
 
-# Floats alive at once per pixel and top-level channel, at the widest concatenation.
+Mask = NDArray[np.bool_]
+Values = NDArray[np.float32]
+Batches = Iterator[tuple[float, Tensor | None]]
+
 LIVE_MAPS = 8
+"""The floats that are alive at once in a U-Net, for each pixel and top-level channel."""
 
 
-def drawn_members(model: Model, settings: Settings) -> list[DrawnNetwork]:
-    """The networks that a method runs. Of M of them, draw k is taken by number k mod M."""
-    method = settings.method
-    members = model.members if method.startswith("ensemble") else model.members[:1]
-    posterior, dropout = method == "posterior", method.endswith("dropout")
-    return [
-        DrawnNetwork(member, settings.seed, posterior=posterior, dropout=dropout)
-        for member in members
-    ]
+class Predictor(ABC):
+    """A model on a device, under one method and seed. Of M members, draw k takes number k mod M.
 
-
-def true_float32(device: torch.device) -> AbstractContextManager:
-    """cuDNN would otherwise compute "float32" with the 10-bit mantissa of TF32."""
-    cuda = device.type == "cuda"
-    return torch.backends.cudnn.flags(enabled=True, allow_tf32=False) if cuda else nullcontext()
-
-
-@dataclass(frozen=True)
-class Block:
-    """The network's input (1, channel, row, column) over `context`, to predict `box` within it."""
-
-    box: Box
-    context: Box
-    inputs: Tensor
-
-
-class Predictor:
-    """A model on a device, under one method and seed.
+    Parameters
+    ----------
+    volume
+        The case as `standardise` gives it for this model.
+    half
+        Compute in half precision.
+    batch
+        The draws, or windows, of one launch, in place of a number that suits the device.
 
     Attributes
     ----------
-    stride
-        A context's sides are multiples of it.
+    flat
+        Whether the context is an axial slice, so that no slice needs the pass of another.
+    together
+        How many axial slices are best predicted at once.
+    fixed_share
+        The share of a draw's cost that is paid however few voxels are wanted.
     """
 
-    stride = STRIDE
+    together = 1
+    fixed_share = 1.0
 
     def __init__(
-        self, model: Model, settings: Settings, device: torch.device, *, half: bool
+        self,
+        case: Case,
+        volume: Values,
+        model: Model,
+        settings: Settings,
+        device: torch.device,
+        *,
+        half: bool = False,
+        batch: int | None = None,
     ) -> None:
-        shape = model.card.architecture
-        assert isinstance(shape, Architecture)
-        self._dtype = torch.float16 if half else torch.float32
-        self._members = [each.to(device, self._dtype) for each in drawn_members(model, settings)]
-        self._offsets = np.array(model.card.preprocessing.slice_offsets)
-        self.device = device
-        self.bytes_per_pixel = LIVE_MAPS * shape.width * self._dtype.itemsize
+        self.case, self.brain, self.volume = case, case.brain, volume
+        self.card, self.device = model.card, device
+        self.flat, self._half = model.card.architecture.context == "slice", half
+        self._batcher = Batcher(device, batch)
+        method = settings.method
+        members = model.members[:1] if method in ("deterministic", "dropout") else model.members
+        random = {"posterior": method == "posterior", "dropout": method.endswith("dropout")}
+        with exclusive(device):
+            self.members = [DrawnNetwork(m, settings.seed, **random).to(device) for m in members]
+            self._set_up()
 
-    @torch.inference_mode()
-    def block(self, volume: NDArray[np.float32], index: int, context: Box) -> Block:
-        """Take `context`, which may reach beyond the image, from (sequence, slice, row, column)."""
-        box = context.overlap(Box(0, 0, *volume.shape[2:]))
-        planes = slices_around(volume[..., *box.slices], index + self._offsets)
-        inputs = torch.zeros(*planes.shape[:2], *context.within(context)[2:])
-        inputs[..., *box.within(context).slices] = torch.from_numpy(planes)
-        inputs = inputs.flatten(0, 1)[None].to(self.device, self._dtype)
-        return Block(box, context, inputs.contiguous(memory_format=torch.channels_last))
+    @abstractmethod
+    def _set_up(self) -> None:
+        """Prepare what all draws share."""
 
-    @torch.inference_mode()
-    def logits(self, block: Block, draws: range, boxes: Sequence[Box] | None = None) -> Tensor:
-        """(draw, row, column) over the block's box, in float32.
+    @abstractmethod
+    def batches(self, indices: Sequence[int], wanted: Mask, draws: range) -> Batches:
+        """Predict the brain voxels `wanted`, a mask of the sorted axial slices `indices`.
 
-        With `boxes`, only those parts are predicted, and the rest means nothing.
+        Run it within `on_device`.
+
+        Yields
+        ------
+        The share of the work that is done, and the float32 logits (draw, voxel, region) of the
+        next draws, or None if no draw has been completed since the last yield.
         """
-        whole, count = block.box.within(block.context), len(self._members)
-        windows = [box.within(block.context) for box in boxes] if boxes else None
-        out = torch.empty(len(draws), *whole.within(whole)[2:], device=self.device)
-        with true_float32(self.device):
-            for first, draw in enumerate(draws[:count]):
-                network = self._members[draw % count]
-                logits = network(block.inputs, draws[first::count], windows=windows)
-                out[first::count] = logits[:, 0, *whole.slices]
+
+    def turn_length(self, index: int, start: int) -> int:
+        """How many draws from `start` to make of a slice before its statistics are shown."""
+        return 1
+
+    def block_around(self, varying: Mask) -> Mask:
+        """The pixels of a slice that go on being sampled for the sake of those `varying`."""
+        return varying
+
+    def inputs(self, index: int) -> Values:
+        """What the network gets of a slice, as (channel, row, column) on the working axes."""
+        return self.volume[:, index]
+
+    def groups(self, mask: Mask) -> list[list[int]]:
+        """The axial slices of a mask, in the groups that are best predicted at once."""
+        indices, step = np.flatnonzero(mask.any(axis=(1, 2))).tolist(), self.together
+        return [indices[first : first + step] for first in range(0, len(indices), step)]
+
+    def samples(
+        self, indices: list[int], mask: Mask, count: int, region: str
+    ) -> Generator[float, None, Values]:
+        """Draws 0 to `count` - 1 of a region, as (draw, voxel of `mask` on the slices `indices`).
+
+        It yields the share of the work that is done.
+        """
+
+        def steps() -> Generator[float, None, Values]:
+            parts, place = [], self.card.regions.index(region)
+            for share, logits in self.batches(indices, mask[indices], range(count)):
+                if logits is not None:
+                    parts.append(to_host(logits[..., place].sigmoid()))
+                yield share
+            return np.concatenate(parts)
+
+        return on_device(self.device, steps())
+
+    def _by_member(self, draws: range, run: Callable[[int, range], Tensor]) -> Tensor:
+        """Call `run` with each member's number and its draws, and put the outputs in order."""
+        count = len(self.members)
+        parts = [run(draw % count, draws[at::count]) for at, draw in enumerate(draws[:count])]
+        out = torch.empty(len(draws), *parts[0].shape[1:], device=self.device)
+        for at, part in enumerate(parts):
+            out[at::count] = part
         return out
+
+    def _on_device(self, array: NDArray) -> Tensor:
+        return torch.from_numpy(array).to(self.device)
+
+
+def cut_out(volume: NDArray, frame: Sequence[range]) -> NDArray:
+    """Copy the part `frame` of an array's last axes, with zeros where it passes their ends."""
+    out = np.zeros((*volume.shape[: -len(frame)], *map(len, frame)), volume.dtype)
+    source, target = [], []
+    for kept, size in zip(frame, volume.shape[-len(frame) :], strict=True):
+        start = max(kept.start, 0)
+        stop = max(min(kept.stop, size), start)
+        source.append(slice(start, stop))
+        target.append(slice(start - kept.start, stop - kept.start))
+    out[..., *target] = volume[..., *source]
+    return out
+
+
+def to_host(values: Tensor) -> Values:
+    """Refuse NaN, which compares as below any threshold and would be shown as surely healthy."""
+    array = values.cpu().numpy()
+    if not np.isfinite(array).all():
+        raise PbnnError(
+            "The network gave values that are not finite. On a GPU, --exact avoids half "
+            "precision; otherwise the model is damaged."
+        )
+    return array

@@ -7,26 +7,25 @@ from numpy.typing import NDArray
 
 from napari_pbnn.errors import PbnnError
 from napari_pbnn.models.model import Model, load_model
-from napari_pbnn.models.preprocessing import standardise
 from napari_pbnn.runs.result import Result
 from napari_pbnn.runs.settings import SAMPLER_VERSION
 from napari_pbnn.sampling.devices import choose_device
-from napari_pbnn.sampling.probes import probe
+from napari_pbnn.sampling.sampler import predictor_for
 
-# A 3-D network's pass serves every slice, so its draws are kept: 6 MB each for a brain.
+# Where each draw needs a pass over the whole brain, so many are kept, at 6 MB each.
 MOST_KEPT = 16
 
 
-def model_of(result: Result, places: Iterable[str] = ()) -> Model:
-    """The model that made a result: one of `places`, or the shipped one of its name."""
+def model_of(result: Result, candidates: Iterable[str] = ()) -> Model:
+    """The model that made a result: one of `candidates`, or the shipped one of its name."""
     if result.imported:
         raise PbnnError(
             f"These predictions are from {result.model.name}, whose network is not here. Ours "
             "cannot speak for it."
         )
-    for place in dict.fromkeys((*places, result.model.name)):
+    for candidate in dict.fromkeys((*candidates, result.model.name)):
         try:
-            model = load_model(place)
+            model = load_model(candidate)
         except PbnnError:
             continue
         if model.fingerprint == result.model.fingerprint:
@@ -38,7 +37,7 @@ def model_of(result: Result, places: Iterable[str] = ()) -> Model:
 
 
 class Replay:
-    """Draws a result's samples on any axial slice."""
+    """Draws the samples of a result's region again, on any axial slice."""
 
     def __init__(self, result: Result, model: Model, device: str = "auto") -> None:
         if result.sampler_version != SAMPLER_VERSION:
@@ -46,24 +45,22 @@ class Replay:
                 "This result is from another version of the sampler, whose draws cannot be "
                 "replayed. Sample the case afresh."
             )
-        self.preprocessing = inputs = model.card.preprocessing
-        volume = standardise(result.case, inputs.sequences, inputs.normalisation)
-        self._probe = probe(result.case, volume, model, result.settings, choose_device(device))
-        self._brain, self._flat = result.case.brain, model.card.architecture.spatial_dims == 2
+        self.preprocessing, self.region = model.card.preprocessing, result.region
+        self._predictor = predictor_for(result.case, model, result.settings, choose_device(device))
         self._kept = np.empty((0, 0), np.float32)
 
     def samples(self, index: int, count: int) -> Generator[float, None, NDArray[np.float32]]:
         """The first `count` samples of a slice that holds brain, as (sample, row, column).
 
-        Of a 3-D network, at most `MOST_KEPT`.
+        It gives at most `MOST_KEPT` if each needs a pass over the whole brain.
         """
-        brain = self._brain
-        if self._flat:
-            values = yield from self._probe.values([index], count)
+        predictor, brain = self._predictor, self._predictor.brain
+        if predictor.flat or predictor.fixed_share < 1:
+            values = yield from predictor.samples([index], brain, count, self.region)
         else:
             if len(self._kept) < (count := min(count, MOST_KEPT)):
-                (everything,) = self._probe.groups(brain)
-                self._kept = yield from self._probe.values(everything, count)
+                (everything,) = predictor.groups(brain)
+                self._kept = yield from predictor.samples(everything, brain, count, self.region)
             first = np.count_nonzero(brain[:index])
             values = self._kept[:count, first : first + np.count_nonzero(brain[index])]
         samples = np.zeros((count, *brain.shape[1:]), np.float32)
@@ -72,5 +69,5 @@ class Replay:
 
     def inputs(self, index: int) -> NDArray[np.float32]:
         """What the network gets of a slice, as (sequence, slice offset, row, column)."""
-        inputs = self._probe.inputs(index)
+        inputs = self._predictor.inputs(index)
         return inputs.reshape(len(self.preprocessing.sequences), -1, *inputs.shape[1:])

@@ -1,37 +1,78 @@
-"""The sampler: a plain generator that fills a result, the slice on screen first."""
+"""The sampler: a plain generator that fills a result for any model, the slice on screen first."""
 
+import math
 from collections.abc import Callable, Generator
-from dataclasses import replace
+from dataclasses import dataclass, replace
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn import functional
 
 from napari_pbnn.data.case import Case
 from napari_pbnn.errors import PbnnError, is_out_of_memory
-from napari_pbnn.models.card import Architecture
 from napari_pbnn.models.model import Model
 from napari_pbnn.models.preprocessing import standardise
 from napari_pbnn.runs.result import Result
 from napari_pbnn.runs.settings import SAMPLER_VERSION, ModelRecord, Settings
 from napari_pbnn.sampling import devices
-from napari_pbnn.sampling.by_slice import SliceSchedule
-from napari_pbnn.sampling.by_window import WindowSchedule
-from napari_pbnn.sampling.predictor import Predictor
-from napari_pbnn.sampling.step import Step
+from napari_pbnn.sampling.predictor import Predictor, Values, to_host
+from napari_pbnn.sampling.unets import BoxPredictor, CellPredictor
 from napari_pbnn.sampling.windows import WindowPredictor
-from napari_pbnn.uncertainty.push_forward import PushForward
+from napari_pbnn.uncertainty.push_forward import WHOLE_BRAIN_DRAWS, PushForward
+
+PREDICTORS: dict[str, type[Predictor]] = {
+    "box": BoxPredictor,
+    "cell": CellPredictor,
+    "window": WindowPredictor,
+}
+"""The predictor for each kind of block that an architecture may declare."""
+
+SETTLED_BELOW = {WHOLE_BRAIN_DRAWS: 0.004, 16: 0.01, 32: 0.025, 64: 0.1}
+"""By number of draws, the deviation under which a voxel has settled and asks for no more.
+
+The first are low because a voxel that flips in one draw of fifty looks almost still in eight. The
+rule sees only one slice's statistics at these fixed counts, so neither the view nor the number of
+samples can change it. A change here needs a new `SAMPLER_VERSION`.
+"""
+
+# For the progress: the share of a slice that is expected to go on varying, until that is known,
+# and the network's share of a turn.
+_TYPICAL_OPEN_SHARE = 0.1
+_NETWORK_SHARE = 0.95
+
+
+@dataclass(frozen=True)
+class Step:
+    """What the sampler reports after each batch.
+
+    Attributes
+    ----------
+    changed
+        The axial slice whose statistics have just changed, if any.
+    done
+        The estimated share of this run's work that is done. It never falls, and is 1 only at the
+        end.
+    """
+
+    changed: int | None
+    done: float
 
 
 class Sampler:
     """Samples one case with one model into `result`.
 
     A finished result depends on the case, the model and the settings alone, since draw k depends
-    only on (seed, k).
+    only on (seed, k). All regions of a draw come from one pass, so a voxel has had the same draws
+    in each.
 
     Parameters
     ----------
     earlier
-        A result to go on from. If only its sample count is lower, or it is unfinished, its
-        push-forward is filled further, in place; otherwise sampling starts afresh.
+        A result to go on from. If only its number of samples is lower, or it is unfinished, its
+        statistics are filled further, in place. Otherwise sampling starts afresh.
     batch
-        Draws, or windows, a launch, in place of a number that suits the device.
+        The draws, or windows, of one launch, in place of a number that suits the device.
     """
 
     def __init__(
@@ -44,35 +85,20 @@ class Sampler:
         earlier: Result | None = None,
         batch: int | None = None,
     ) -> None:
-        settings = model.card.resolve(settings, model.name)
-        chosen = devices.choose_device(device)
-        record = ModelRecord(
-            model.name,
-            model.fingerprint,
-            case.name in model.card.fitted_on,
-            model.card.calibration,
-            notes=model.card.notes,
-        )
-        stats = None
-        if earlier is not None and _is_of(earlier, case, model):
-            # Under a pseudonym, only the earlier result knows that the model has seen the case.
-            trained = record.fitted_on_case or earlier.model.fitted_on_case
-            seen = {c: note for c, note in earlier.model.notes.items() if c == "calibration-case"}
-            record = replace(record, fitted_on_case=trained, notes=record.notes | seen)
-            stats = earlier.push_forward if _extends(earlier, settings) else None
-        stats = stats or PushForward(case.brain)
-        self.result = Result(case, stats, record, settings, devices.describe(chosen))
-        if earlier is not None:
-            self.result = self.result.at(earlier.threshold, earlier.uncertainty_threshold)
-        half, inputs = chosen.type == "cuda" and not settings.exact, model.card.preprocessing
-        volume = standardise(case, inputs.sequences, inputs.normalisation)
-        self._schedule: SliceSchedule | WindowSchedule
-        if isinstance(model.card.architecture, Architecture):
-            predictor = Predictor(model, settings, chosen, half=half)
-            self._schedule = SliceSchedule(predictor, volume, stats, settings, batch)
-        else:
-            windows = WindowPredictor(case, volume, model, settings, chosen, half=half, batch=batch)
-            self._schedule = WindowSchedule(windows, stats, settings.samples)
+        settings, chosen = settings.for_model(model.card, model.name), devices.choose_device(device)
+        half = chosen.type == "cuda" and not settings.exact
+        self.predictor = predictor_for(case, model, settings, chosen, half=half, batch=batch)
+        self.result = _starting_result(case, model, settings, devices.describe(chosen), earlier)
+        self._samples, self._regions = settings.samples, list(self.result.statistics.values())
+        stats = self._stats = self._regions[0]
+        # A GPU gets every voxel with many draws a launch, since parts would cost it many small
+        # launches of new shapes. A continued run goes on as it began, wherever that was.
+        settles = chosen.type == "cpu" and self.predictor.fixed_share < 1 and not settings.exact
+        if stats.drawn.max() >= WHOLE_BRAIN_DRAWS:
+            settles = stats.settles
+        # No voxel settles before every member has been heard.
+        self._checks = [n for n in SETTLED_BELOW if settles and n >= len(self.predictor.members)]
+        self._areas = np.count_nonzero(case.brain, axis=(1, 2))
 
     def run(self, focus: Callable[[], int | None] = lambda: None) -> Generator[Step, None, None]:
         """Yield after every batch. Stopping at any yield leaves a result that can be continued.
@@ -83,23 +109,152 @@ class Sampler:
             Gives the axial slice on screen, which is served first.
         """
         try:
-            yield from self._schedule.steps(focus)
+            yield from devices.on_device(self.predictor.device, self._steps(focus))
         except (RuntimeError, MemoryError) as error:
             cause = "ran out of memory" if is_out_of_memory(error) else "failed"
             raise PbnnError(f"Sampling on {self.result.device} {cause}: {error}") from error
         finally:
-            devices.release_memory(self._schedule.predictor.device)
+            devices.release_memory(self.predictor.device)
+
+    def _steps(self, focus: Callable[[], int | None]) -> Generator[Step, None, None]:
+        """A turn runs some draws of some slices, and only then changes their statistics."""
+        spent, done, stats = 0.0, 0.0, self._stats
+        left = np.array([self._work_left(index) for index in range(len(self._areas))])
+        while left.any():
+            order = self._next_slices(np.flatnonzero(left).tolist(), focus())
+            indices, draws = sorted(order), self._next_draws(order[0])
+            wanted = stats.open[indices]
+            costs = {index: len(draws) * self._draw_cost(index) for index in indices}
+            moments = RunningMoments(keep=draws.start < WHOLE_BRAIN_DRAWS)
+            for share, logits in self.predictor.batches(indices, wanted, draws):
+                if logits is not None:
+                    moments.add(logits)
+                within = _NETWORK_SHARE * share * sum(costs.values())
+                yield Step(None, done := max(done, (spent + within) / (spent + left.sum())))
+            ends = np.count_nonzero(wanted, axis=(1, 2)).cumsum()[:-1]
+            parts = dict(zip(indices, np.split(moments.table(), ends, axis=1), strict=True))
+            for index in order:
+                self._commit(index, draws, parts[index])
+                spent, left[index] = spent + costs[index], self._work_left(index)
+                yield Step(index, done := max(done, float(spent / (spent + left.sum()))))
+
+    def _next_slices(self, waiting: list[int], focus: int | None) -> list[int]:
+        """Slices that lack the same draw, with the nearest to `focus` first.
+
+        A 2-D network gives the slice in focus all its draws, then every slice its first eight, and
+        then the rest. A 3-D network's pass serves every slice, so the least sampled go first.
+        """
+        drawn = self._stats.drawn
+        if self.predictor.flat and focus in waiting:
+            return [focus]
+        waiting.sort(key=lambda index: abs(index - (focus or 0)))
+        stage = drawn >= WHOLE_BRAIN_DRAWS if self.predictor.flat else drawn
+        first = min(waiting, key=stage.__getitem__)
+        same = [index for index in waiting if drawn[index] == drawn[first]]
+        return same[: self.predictor.together]
+
+    def _next_draws(self, index: int) -> range:
+        """A slice's next draws, which never pass a count at which voxels settle."""
+        start = int(self._stats.drawn[index])
+        stops = [count for count in (WHOLE_BRAIN_DRAWS, *self._checks) if count > start]
+        length = self.predictor.turn_length(index, start)
+        return range(start, min(self._samples, start + length, *stops))
+
+    def _commit(self, index: int, draws: range, table: Values) -> None:
+        for place, stats in enumerate(self._regions):
+            stats.add_moments(index, draws, table[:3, :, place], table[3:, :, place])
+        if draws.stop in self._checks:
+            deviation = np.max([stats.deviation[index] for stats in self._regions], axis=0)
+            varying = self._stats.open[index] & (deviation > SETTLED_BELOW[draws.stop])
+            block = self.predictor.block_around(varying)
+            for stats in self._regions:
+                stats.settle(index, block)
+
+    def _draw_cost(self, index: int, open_voxels: float | None = None) -> float:
+        """What one more draw of a slice costs, in voxels of a draw that covers it whole."""
+        if open_voxels is None:
+            open_voxels = np.count_nonzero(self._stats.open[index])
+        fixed = self.predictor.fixed_share
+        return float(fixed * self._areas[index] + (1 - fixed) * open_voxels)
+
+    def _work_left(self, index: int) -> float:
+        missing, drawn = self._stats.missing(index, self._samples), self._stats.drawn[index]
+        if not self._checks or drawn >= self._checks[0]:
+            return missing * self._draw_cost(index)
+        whole = min(missing, self._checks[0] - drawn)
+        later = self._draw_cost(index, _TYPICAL_OPEN_SHARE * self._areas[index])
+        return whole * self._draw_cost(index) + (missing - whole) * later
 
 
-def _is_of(earlier: Result, case: Case, model: Model) -> bool:
-    return earlier.model.fingerprint == model.fingerprint and (
-        earlier.case is case or earlier.case.fingerprint == case.fingerprint
-    )
+class RunningMoments:
+    """The moments of a turn's draws, which stay on the device until it ends.
+
+    Sums are taken about the first draw, which lies near enough to the mean for float32.
+    """
+
+    def __init__(self, *, keep: bool = False) -> None:
+        self._count, self._keep = 0, keep
+        self._kept: list[Tensor] = []
+
+    def add(self, logits: Tensor) -> None:
+        """Take logits whose first axis is the draw."""
+        probability = logits.sigmoid()
+        if not self._count:
+            self._origin, self._sums = probability[0], logits.new_zeros(3, *logits.shape[1:])
+        offset = probability - self._origin
+        entropy = functional.softplus(logits) - probability * logits
+        for total, part in zip(self._sums, (offset, offset.square(), entropy), strict=True):
+            total += part.sum(0)
+        self._count += len(logits)
+        if self._keep:
+            self._kept.append(probability)
+
+    def table(self) -> Values:
+        """The three moments that `PushForward.add_moments` takes, then with `keep` each draw."""
+        (offset, squares, entropy), count = self._sums, self._count
+        squares = (squares - offset.square() / count).clamp(min=0)
+        moments = [self._origin + offset / count, squares, entropy / (count * math.log(2))]
+        return to_host(torch.cat([torch.stack(moments), *self._kept]))
 
 
-def _extends(earlier: Result, settings: Settings) -> bool:
-    return (
-        earlier.sampler_version == SAMPLER_VERSION
-        and replace(earlier.settings, samples=settings.samples) == settings
-        and earlier.push_forward.drawn.max() <= settings.samples
-    )
+def predictor_for(
+    case: Case,
+    model: Model,
+    settings: Settings,
+    device: torch.device,
+    *,
+    volume: Values | None = None,
+    half: bool = False,
+    batch: int | None = None,
+) -> Predictor:
+    """The predictor of a model. `volume` stands in for the case as `standardise` gives it."""
+    if volume is None:
+        inputs = model.card.preprocessing
+        volume = standardise(case, inputs.sequences, inputs.normalisation)
+    kind = PREDICTORS[model.card.architecture.block]
+    return kind(case, volume, model, settings, device, half=half, batch=batch)
+
+
+def _starting_result(
+    case: Case, model: Model, settings: Settings, device: str, earlier: Result | None
+) -> Result:
+    """An empty result, or one with the statistics of `earlier` if they are of the same run."""
+    statistics, known = None, None
+    if (
+        earlier is not None
+        and earlier.model.fingerprint == model.fingerprint
+        and (earlier.case is case or earlier.case.fingerprint == case.fingerprint)
+    ):
+        known = earlier.model
+        if (
+            earlier.sampler_version == SAMPLER_VERSION
+            and replace(earlier.settings, samples=settings.samples) == settings
+            and earlier.push_forward.drawn.max() <= settings.samples
+        ):
+            statistics = earlier.statistics
+    statistics = statistics or {name: PushForward(case.brain) for name in model.card.regions}
+    record = ModelRecord.of(model.name, model.fingerprint, model.card, case.name, known)
+    result = Result(case, statistics, record, settings, device)
+    if earlier is not None and earlier.region in statistics:
+        result = result.for_region(earlier.region)
+    return result if earlier is None else result.with_thresholds(earlier.thresholds)

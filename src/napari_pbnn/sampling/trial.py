@@ -17,7 +17,7 @@ from napari_pbnn.models.imported import OPPOSITE, MonaiArchitecture
 from napari_pbnn.models.model import Model
 from napari_pbnn.models.preprocessing import standardise
 from napari_pbnn.progress import part_of
-from napari_pbnn.sampling.devices import choose_device
+from napari_pbnn.sampling.devices import choose_device, exclusive, on_device
 from napari_pbnn.sampling.explaining import mean_probability
 
 T = TypeVar("T")
@@ -60,19 +60,21 @@ def try_on(case: Case, model: Model, device: str = "auto") -> Generator[float, N
     block = _block(case.truth, shape.spatial_dims)
     truth, brain = case.truth[block], case.brain[block]
     images = torch.from_numpy(standardise(case, inputs.sequences, inputs.normalisation)[:, *block])
-    network = copy.deepcopy(model.network).to(chosen)
+    with exclusive(chosen):
+        network = copy.deepcopy(model.network).to(chosen)
 
     @cache
-    @torch.no_grad()
     def score(order: tuple[str, ...], axes: str) -> float:
         vars(network)["architecture"] = shape.model_copy(update={"axes": axes})
         x = images[[inputs.sequences.index(name) for name in order]].to(chosen)
         logits = network(x[None] if shape.spatial_dims == 3 else x.transpose(0, 1))
-        return overlap((logits.reshape(truth.shape) > 0).cpu().numpy() & brain, truth, 1).dice
+        return overlap((logits[:, 0].reshape(truth.shape) > 0).cpu().numpy() & brain, truth, 1).dice
 
     orders = list(permutations(inputs.sequences))
-    order = yield from part_of(_best(orders, lambda each: score(each, shape.axes)), 0.3, 0.8)
-    axes = yield from part_of(_best(_usual_axes(shape.axes), partial(score, order)), 0.8, 1)
+    steps = _best(orders, lambda each: score(each, shape.axes))
+    order = yield from part_of(on_device(chosen, steps), 0.3, 0.8)
+    turns = _best(_usual_axes(shape.axes), partial(score, order))
+    axes = yield from part_of(on_device(chosen, turns), 0.8, 1)
     if score(order, axes) < _FINDS_TUMOUR:
         order, axes = inputs.sequences, shape.axes
     return Trial(
@@ -94,13 +96,13 @@ def _best(choices: Sequence[T], score: Callable[[T], float]) -> Generator[float,
 
 def _block(truth: np.ndarray, dims: int) -> tuple[slice, ...]:
     """A cube about the tumour's centre; for a 2-D network, a few whole slices through it."""
-    places = np.nonzero(truth)
+    points = np.nonzero(truth)
     if dims == 2:
-        first, last = (int(at) for at in np.quantile(places[0], [0.25, 0.75]))
+        first, last = (int(at) for at in np.quantile(points[0], [0.25, 0.75]))
         return (slice(first, last + 1, max((last - first) // (_FLAT_SLICES - 1), 1)),)
     starts = [
         max(min(int(np.median(at)) - _SIDE // 2, size - _SIDE), 0)
-        for at, size in zip(places, truth.shape, strict=True)
+        for at, size in zip(points, truth.shape, strict=True)
     ]
     return tuple(slice(start, start + _SIDE) for start in starts)
 

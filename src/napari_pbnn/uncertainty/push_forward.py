@@ -1,7 +1,7 @@
 """Running statistics of a network's sampled outputs: the posterior push-forward."""
 
+from collections import namedtuple
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -9,7 +9,6 @@ from numpy.typing import NDArray
 from scipy import special
 
 from napari_pbnn.data.grid import nonzero_box
-from napari_pbnn.uncertainty.boxes import Box
 
 WHOLE_BRAIN_DRAWS = 8
 """The first draws always cover the whole brain, and each leaves its own mask and histogram."""
@@ -17,19 +16,7 @@ WHOLE_BRAIN_DRAWS = 8
 HISTOGRAM_BINS = 100
 
 
-@dataclass(frozen=True)
-class Moments:
-    """What a run of draws gave in one box: per pixel, the probability's mean, its summed squared
-    difference from that mean, and its mean entropy in bits."""
-
-    box: Box
-    mean: NDArray[np.float32]
-    squares: NDArray[np.float32]
-    entropy: NDArray[np.float32]
-
-    def part(self, box: Box) -> "Moments":
-        at = box.within(self.box).slices
-        return Moments(box, self.mean[at], self.squares[at], self.entropy[at])
+Moments = namedtuple("Moments", "box mean squares entropy")  # TEMPORARY
 
 
 def binary_entropy(probability: NDArray[np.float32]) -> NDArray[np.float32]:
@@ -50,9 +37,10 @@ class PushForward:
         Draws that each voxel has had. A voxel with count n has had exactly draws 0 to n - 1.
     drawn
         Per slice, the draws that its most sampled voxels have had.
-    regions
-        For slices of which parts have settled, the boxes that still take draws; an empty list
-        where none does. Other slices take every draw whole.
+    open
+        The voxels that still take draws. The rest of the brain has settled.
+    settles
+        Whether this run lets voxels settle. That is known once a slice has had its first draws.
     box
         The brain's bounding box, as an index.
     """
@@ -65,7 +53,7 @@ class PushForward:
         self.deviation = np.zeros(brain.shape, np.float32)
         self.count = np.zeros(brain.shape, np.uint16)
         self.drawn = np.zeros(len(brain), np.int64)
-        self.regions: dict[int, list[Box]] = {}
+        self.open, self.settles = brain.copy(), False
         self._entropy = np.zeros(brain.shape, np.float32)
         packed = (brain.shape[1] * brain.shape[2] + 7) // 8
         self._masks = np.zeros((WHOLE_BRAIN_DRAWS, len(brain), packed), np.uint8)
@@ -83,50 +71,72 @@ class PushForward:
         The stack must cover the brain. Its first voxel lies at `corner`.
         """
         stats, (first, top, left) = cls(brain), corner
-        box = Box(0, 0, *samples.shape[2:]).moved(top, left)
         for index in stats.slices.tolist():
-            draws = samples[:, index - first]
-            squares = (draws - draws[0]).var(axis=0) * len(draws)
-            moments = Moments(box, draws.mean(axis=0), squares, binary_entropy(draws).mean(axis=0))
-            stats.add(index, range(len(draws)), [moments])
-            stats.keep_draws(index, 0, box, draws[:WHOLE_BRAIN_DRAWS])
+            rows, columns = np.nonzero(brain[index])
+            stats.add_samples(index, samples[:, index - first, rows - top, columns - left])
         return stats
 
-    def add(self, index: int, draws: range, parts: list[Moments]) -> None:
-        """Merge the next `draws` of slice `index` (Chan's update).
+    def add_samples(self, index: int, samples: NDArray[np.float32]) -> None:
+        """Merge the next draws of a slice, given as probabilities (draw, voxel of `open`)."""
+        draws = range(start := int(self.drawn[index]), start + len(samples))
+        squares = (samples - samples[0]).var(axis=0) * len(samples)
+        moments = np.stack([samples.mean(axis=0), squares, binary_entropy(samples).mean(axis=0)])
+        self.add_moments(index, draws, moments, samples)
 
-        Only voxels that have had every earlier draw take them, so boxes may overlap, and a voxel
-        that has settled stays settled.
+    def add_moments(
+        self, index: int, draws: range, moments: NDArray[np.float32], samples: NDArray[np.float32]
+    ) -> None:
+        """Merge the next `draws` of a slice's `open` voxels, by Chan's update.
+
+        Parameters
+        ----------
+        moments
+            (3, voxel): the draws' mean probability, their summed squared difference from it, and
+            their mean entropy in bits.
+        samples
+            The draws themselves, (draw, voxel), as far as they are among `WHOLE_BRAIN_DRAWS`.
         """
         if draws.start != self.drawn[index]:
             raise ValueError(f"slice {index} has had {self.drawn[index]} draws, not {draws.start}")
         old, new, total = draws.start, len(draws), draws.stop
-        for part in parts:
-            at = (index, *part.box.slices)
-            due = self.brain[at] & (self.count[at] == old)
-            shift = part.mean - self.mean[at]
-            squares = self.deviation[at] ** 2 * max(old - 1, 0) + part.squares
-            squares += shift**2 * (old * new / total)
-            entropy = (self._entropy[at] * old + part.entropy * new) / total
-            np.copyto(self.mean[at], (self.mean[at] + shift * (new / total)).clip(0, 1), where=due)
-            np.copyto(self.deviation[at], np.sqrt(squares / max(total - 1, 1)), where=due)
-            np.copyto(self._entropy[at], entropy, where=due)
-            self.count[at][due] = total
-        self.drawn[index] = total
+        at = np.flatnonzero(self.open[index])
+        mean, deviation, entropy, count = (
+            array[index].ravel() for array in (self.mean, self.deviation, self._entropy, self.count)
+        )
+        shift = moments[0] - mean[at]
+        squares = deviation[at] ** 2 * max(old - 1, 0) + moments[1] + shift**2 * (old * new / total)
+        mean[at] = (mean[at] + shift * (new / total)).clip(0, 1)
+        deviation[at] = np.sqrt(squares / max(total - 1, 1))
+        entropy[at] = (entropy[at] * old + moments[2] * new) / total
+        for draw, sample in zip(range(old, WHOLE_BRAIN_DRAWS), samples, strict=False):
+            mask = np.zeros(len(mean), bool)
+            mask[at[sample > 0.5]] = True
+            self._masks[draw, index] = np.packbits(mask)
+            bins = np.minimum((sample * HISTOGRAM_BINS).astype(np.intp), HISTOGRAM_BINS - 1)
+            self._histograms[draw] += np.bincount(bins, minlength=HISTOGRAM_BINS)
+        # The counts change last, so that a reader in another thread never finds them too high.
+        count[at] = self.drawn[index] = total
 
-    def keep_draws(self, index: int, first: int, box: Box, samples: NDArray[np.float32]) -> None:
-        """Record masks and histograms of whole-brain draws (draw, row, column), from `first` on."""
+    def settle(self, index: int, still_open: NDArray[np.bool_]) -> None:
+        """Give no more draws to a slice's voxels outside a mask. Once settled, they stay so."""
+        self.open[index] &= still_open
+        self.settles = True
+
+    def add(self, index: int, draws: range, parts: Any) -> None:  # TEMPORARY
+        moments = np.stack(parts[0][1:])[:, self.open[index][parts[0].box.slices]]
+        self.add_moments(index, draws, moments, moments[:0])
+
+    def keep_draws(self, index: int, first: int, box: Any, samples: Any) -> None:  # TEMPORARY
         for draw, sample in enumerate(samples, first):
             mask = np.zeros(self.brain.shape[1:], bool)
             mask[box.slices] = sample > 0.5
             self._masks[draw, index] = np.packbits(mask & self.brain[index])
             bins = (sample[self.brain[index][box.slices]] * HISTOGRAM_BINS).astype(np.intp)
-            bins = np.minimum(bins, HISTOGRAM_BINS - 1)
-            self._histograms[draw] += np.bincount(bins, minlength=HISTOGRAM_BINS)
+            self._histograms[draw] += np.bincount(bins.clip(max=99), minlength=HISTOGRAM_BINS)
 
     def missing(self, index: int, samples: int) -> int:
         """How many more draws slice `index` needs for a run of `samples`."""
-        if self.regions.get(index) == [] or not self.brain[index].any():
+        if not self.open[index].any():
             return 0
         return max(samples - int(self.drawn[index]), 0)
 
@@ -176,7 +186,7 @@ class PushForward:
 
     def to_record(self) -> tuple[dict[str, Any], dict[str, NDArray]]:
         """Everything needed to go on sampling, as JSON fields and arrays."""
-        return {"regions": {str(i): r for i, r in self.regions.items()}}, self._stored()
+        return {"settles": self.settles}, self._stored() | {"open": self.open[self.box]}
 
     @classmethod
     def from_record(
@@ -185,6 +195,12 @@ class PushForward:
         restored = cls(brain)
         for name, array in restored._stored().items():
             array[...] = arrays[name]
-        for index, regions in fields["regions"].items():
-            restored.regions[int(index)] = [Box(*box) for box in regions]
+        if "open" in arrays:
+            restored.open[restored.box], restored.settles = arrays["open"], bool(fields["settles"])
+        # Results of format 1 list instead the boxes that are still open on each slice.
+        for key, boxes in fields.get("regions", {}).items():
+            index, inside = int(key), np.zeros(brain.shape[1:], bool)
+            for top, left, bottom, right in boxes:
+                inside[top:bottom, left:right] = True
+            restored.settle(index, inside & (restored.count[index] == restored.drawn[index]))
         return restored

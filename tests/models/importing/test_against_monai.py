@@ -173,11 +173,14 @@ def test_slices_normalised_one_by_one_with_regions_joined(stored, tmp_path):
         per_slice=True,
         activation="sigmoid",
         tumour="0,2",
+        regions="cavity=1, Core=0,2,enhancing=2",
     )
-    found = predict(case, import_model(tmp_path / "net.pt", given)[0], device="cpu").probability
+    found = predict(case, import_model(tmp_path / "net.pt", given)[0], device="cpu")
+    assert found.regions == ("whole", "core", "enhancing", "cavity")
     images = np.stack([nib.load(folder / f"case_{n}.nii").get_fdata() for n in ("flair", "t1ce")])
     x = NormalizeIntensity(nonzero=True, channel_wise=True)(images[..., 12]).as_tensor()
     with torch.no_grad():  # 61 x 67 goes to 64 x 68.
         outputs = network(torch.nn.functional.pad(x, (0, 1, 1, 2))[None])[0, :, 1:-2, :-1].sigmoid()
-    expected = torch.maximum(outputs[0], outputs[2]).numpy().T
-    np.testing.assert_allclose(found[12], expected * case.brain[12], atol=1e-4)
+    for region, own in zip(found.regions, ([0, 2], [0, 2], [2], [1]), strict=True):
+        expected = outputs[own].amax(0).numpy().T * case.brain[12]
+        np.testing.assert_allclose(found.for_region(region).probability[12], expected, atol=1e-4)

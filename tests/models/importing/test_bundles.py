@@ -4,7 +4,7 @@ import pytest
 from bundle_files import Z_SCORE, bundle_config, network_entry, plain_network, write_bundle
 
 from napari_pbnn.errors import PbnnError
-from napari_pbnn.models.importing.channels import tumour_named
+from napari_pbnn.models.importing.channels import regions_named, tumour_named
 from napari_pbnn.models.importing.configs import Config, Unknown
 from napari_pbnn.models.importing.wrapping import Given, import_model
 
@@ -55,6 +55,7 @@ def test_a_bundle_needs_no_flags_however_it_is_written(imported, tmp_path):
     shape = plain.card.architecture
     assert plain.card.preprocessing.sequences == ("t1ce", "t1", "t2", "flair")
     assert (shape.axes, shape.roi, shape.tumour) == ("LPS", (32, 48, 16), (1,))
+    assert (shape.regions, shape.outputs) == (("whole", "core", "enhancing"), ((1,), (0,), (2,)))
     assert (plain.card.terms, plain.card.origin.source) == ("For tests.", "b")
     assert [note.split()[0] for note in notes] == ["Assumed"]
 
@@ -161,3 +162,20 @@ def test_a_bundle_without_its_weights_says_so(network, tmp_path):
 )
 def test_the_whole_tumour_is_found_by_name_or_not_at_all(names, activation, expected):
     assert tumour_named(names.split(","), activation) == expected
+
+
+@pytest.mark.parametrize(
+    ("names", "activation", "core", "enhancing"),
+    [
+        ("WT,TC,ET", "sigmoid", (1,), (2,)),
+        ("oedema,non-enhancing tumor core,enhancing tumour", "sigmoid", (1, 2), (2,)),
+        ("background,NCR/NET,ED,GD-enhancing tumor", "softmax", (1, 3), (3,)),
+        ("background,NETC,non-enhancing FLAIR hyperintensity,ET,cavity", "softmax", (1, 3), (3,)),
+        ("background,edema,enhancing", "softmax", None, (2,)),
+        ("whole tumour,necrotic core", "sigmoid", None, None),
+        ("background,tumour,enhancing", "softmax", None, None),
+    ],
+)
+def test_the_other_regions_are_found_by_name_or_not_at_all(names, activation, core, enhancing):
+    found = regions_named(names.split(","), activation)
+    assert (found.get("core"), found.get("enhancing")) == (core, enhancing)

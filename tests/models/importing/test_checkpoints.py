@@ -57,9 +57,6 @@ def torchscript(network, file):
 SAVERS = {
     "plain": lambda n, f: torch.save(n.state_dict(), f),
     "parameters": lambda n, f: torch.save(n.state_dict(keep_vars=True), f),
-    "before torch 1.6": lambda n, f: torch.save(
-        n.state_dict(), f, _use_new_zipfile_serialization=False
-    ),
     "DDP": lambda n, f: torch.save({"model_state_dict": prefixed(n, "module."), "epoch": 3}, f),
     "compiled under DDP": lambda n, f: torch.save(prefixed(n, "module._orig_mod."), f),
     "ignite": lambda n, f: torch.save({"model": n.state_dict(), "trainer": {"iteration": 9}}, f),

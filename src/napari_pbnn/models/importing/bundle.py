@@ -7,7 +7,7 @@ from typing import Any
 
 from napari_pbnn.errors import PbnnError
 from napari_pbnn.models.imported import Scaling
-from napari_pbnn.models.importing.channels import sequences_named, tumour_named
+from napari_pbnn.models.importing.channels import regions_named, sequences_named, tumour_named
 from napari_pbnn.models.importing.configs import SUFFIXES, Config, class_of, needed, read_data
 from napari_pbnn.models.importing.transforms import BY_FLAGS, Pipeline, steps_of
 
@@ -177,6 +177,11 @@ class Bundle:
                 "from 0, as in --tumour 1,2,3."
             )
         return found
+
+    def regions(self, outputs: int, activation: str) -> dict[str, tuple[int, ...]]:
+        """The outputs of each region within the whole tumour that the metadata names."""
+        names = self._channels("outputs", "pred")
+        return regions_named(names, activation) if len(names) == outputs else {}
 
     def terms(self) -> str:
         parts = (self._metadata.get(name) for name in ("copyright", "intended_use"))

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from napari_pbnn.data.regions import CORE, ENHANCING
 from napari_pbnn.data.sequences import SEQUENCES
 from napari_pbnn.io.file_names import role_of, words_of
 
@@ -10,7 +11,9 @@ _KINDS = {
     "healthy": "background bg healthy normal no cavity resection rc",
     "whole": "whole complete wt",
     "oedema": "edema oedema edematous oedematous ed snfh hyperintensity",
-    "part": "core tc enhancing nonenhancing et necrotic necrosis ncr net netc",
+    "not enhancing": "nonenhancing unenhancing necrotic necrosis ncr net netc",
+    "enhancing": "enhancing et",
+    "core": "core tc",
 }
 _UNQUALIFIED = {"tumor", "tumour", "glioma", "lesion", "foreground", "brain"}
 
@@ -31,7 +34,24 @@ def tumour_named(names: Sequence[str], activation: str) -> tuple[int, ...] | Non
     return tuple(index for index, kind in enumerate(kinds) if kind != "healthy")
 
 
+def regions_named(names: Sequence[str], activation: str) -> dict[str, tuple[int, ...]]:
+    """The outputs that make up the core and the enhancing tumour, as far as the names tell."""
+    kinds = [_kind(name) for name in names]
+    core, enhancing, rest = (
+        tuple(index for index, each in enumerate(kinds) if each == kind)
+        for kind in ("core", "enhancing", "not enhancing")
+    )
+    if activation == "softmax" and (None in kinds or "whole" in kinds):
+        return {}  # A class that is only "tumour" may hold some of either region.
+    if activation == "softmax" or not core:
+        # These outputs are tissues, and enhancing tumour is only one of those in the core.
+        core = tuple(sorted(core + enhancing + rest)) if core or (enhancing and rest) else ()
+    return {name: own for name, own in ((CORE, core), (ENHANCING, enhancing)) if own}
+
+
 def _kind(name: str) -> str | None:
     words = set(words_of(name))
+    if "enhancing" in words and "non" in words:
+        words = words - {"enhancing", "non"} | {"nonenhancing"}
     kind = next((kind for kind, known in _KINDS.items() if words & set(known.split())), None)
     return kind or ("whole" if words - {"brain"} and words <= _UNQUALIFIED else None)

@@ -47,15 +47,11 @@ def read_checkpoint(file: Path) -> dict[str, Stored]:
     """Every tensor, by the keys that lead to it, joined with dots."""
     try:
         with file.open("rb") as stream:
-            start = stream.read(64)
+            start = stream.read(32)
         if start.startswith(b"version https://git-lfs"):
             raise PbnnError(f"{file} only points to the weights. Fetch them with `git lfs pull`.")
-        if start.startswith(b"PK"):
-            content = _unpickle(file)
-        elif start[8:9] == b"{":
-            content = safetensors.torch.load(file.read_bytes())
-        else:  # The format of torch before 1.6.
-            content = torch.load(file, map_location="cpu", weights_only=True)
+        zipped = start.startswith(b"PK")
+        content = _unpickle(file) if zipped else safetensors.torch.load(file.read_bytes())
         tensors = dict(_tensors(content, (), set()))
     except (PbnnError, MemoryError):
         raise
@@ -64,7 +60,8 @@ def read_checkpoint(file: Path) -> dict[str, Stored]:
     except Exception as error:  # A damaged pickle may raise anything.
         raise PbnnError(
             f"{file} is no PyTorch or safetensors checkpoint, or is cut short. If it is a zipped "
-            "bundle, unpack it; else save it again with torch.save(network.state_dict(), FILE)."
+            "bundle, unpack it; otherwise save it again with torch 1.6 or later, as "
+            "torch.save(network.state_dict(), FILE)."
         ) from error
     if not tensors:
         raise PbnnError(f"{file} holds no weights.")

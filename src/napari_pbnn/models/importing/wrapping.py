@@ -1,5 +1,6 @@
 """A bundle or a checkpoint, with what its owner says of it, as a `Model`."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -8,6 +9,7 @@ from typing import Any
 import torch
 from pydantic import ValidationError
 
+from napari_pbnn.data.regions import REGIONS, WHOLE
 from napari_pbnn.data.sequences import SEQUENCE_LABELS
 from napari_pbnn.errors import PbnnError
 from napari_pbnn.models.card import Card, Preprocessing, fault_of, read_card
@@ -28,6 +30,7 @@ NORMALISATIONS = {
 }
 
 _NETWORK_EXAMPLE = "SegResNet(in_channels=4, out_channels=3, init_filters=16)"
+_REGIONS_EXAMPLE = "core=1,3,enhancing=3"
 _ALIASES = {"Unet": "UNet", "DynUnet": "DynUNet", "Dynunet": "DynUNet", "BasicUnet": "BasicUNet"}
 _FOR_TRAINING = ("deep_supervision", "deep_supr_num", "deep_supr_output")
 
@@ -44,6 +47,7 @@ class Given:
     per_slice: bool = False
     activation: str | None = None
     tumour: str | None = None
+    regions: str | None = None
     axes: str | None = None
     window: str | None = None
     overlap: float | None = None
@@ -96,7 +100,9 @@ def describe(card: Card) -> dict[str, str]:
     shape, inputs = card.architecture, card.preprocessing
     assert isinstance(shape, MonaiArchitecture) and isinstance(inputs.normalisation, Scaling)
     joined = "the likeliest of outputs" if shape.activation == "sigmoid" else "the sum of classes"
-    tumour = f"{joined if shape.tumour[1:] else 'output'} {', '.join(map(str, shape.tumour))}"
+    tumour, *others = (
+        f"{joined if own[1:] else 'output'} {', '.join(map(str, own))}" for own in shape.outputs
+    )
     window = "the whole image" if shape.spatial_dims == 3 else "whole slices"
     if any(shape.roi):
         sides = " x ".join(str(side or "all") for side in shape.roi)
@@ -108,6 +114,7 @@ def describe(card: Card) -> dict[str, str]:
         "Axes": f"{shape.axes}, at 1 mm",
         "Windows": window + ", cropped to the head" * (shape.crop_margin is not None),
         "Tumour": f"{tumour} of {shape.network.out_channels} (from 0), by {shape.activation}",
+        **{name.capitalize(): text for name, text in zip(shape.other_regions, others, strict=True)},
     }
 
 
@@ -178,6 +185,7 @@ def _card(bundle: Bundle | None, given: Given) -> tuple[Card, list[str]]:
         axes=(given.axes or axes).upper(),
         activation=activation,  # type: ignore[arg-type]
         tumour=tumour,
+        other_regions=_regions(bundle, given, outputs, activation),
         **_windows(bundle, given, dims),
         **pipeline.frame,
     )
@@ -195,8 +203,6 @@ def _arguments(entry: str | dict[str, Any]) -> dict[str, Any]:
             "can be imported. For another, see napari_pbnn.bayes, and --predictions."
         )
     kept = {k: v for k, v in entry.items() if not k.startswith("_") and k not in _FOR_TRAINING}
-    if "dimensions" in kept:  # MONAI's name before 0.6
-        kept["spatial_dims"] = kept.pop("dimensions")
     return {**kept, "name": name}
 
 
@@ -226,6 +232,25 @@ def _outputs(bundle: Bundle | None, given: Given, outputs: int) -> tuple[str, tu
     if given.tumour:
         return activation, _numbers(given.tumour, "--tumour", "1,2,3")
     return activation, bundle.tumour(outputs, activation) if bundle and outputs > 1 else (0,)
+
+
+def _regions(
+    bundle: Bundle | None, given: Given, outputs: int, activation: str
+) -> dict[str, tuple[int, ...]]:
+    """The regions besides the whole tumour, with those that nest first and from the outside in."""
+    if not given.regions:
+        return bundle.regions(outputs, activation) if bundle else {}
+    text = given.regions.strip().lower()
+    entries = [] if text == "none" else re.split(r"[,;\s]+(?=[a-z][^,=]*=)", text)
+    pairs = [entry.partition("=") for entry in entries]
+    regions = {name.strip(): own for name, _, own in pairs}
+    if len(regions) < len(pairs) or WHOLE in regions or not all(regions.values()):
+        raise PbnnError(
+            f"--regions takes each name once with its outputs, such as {_REGIONS_EXAMPLE}; not "
+            f"{given.regions}. The whole tumour is given by --tumour."
+        )
+    order = dict.fromkeys([*filter(regions.__contains__, REGIONS), *regions])
+    return {name: _numbers(regions[name], "--regions", _REGIONS_EXAMPLE) for name in order}
 
 
 def _windows(bundle: Bundle | None, given: Given, dims: int) -> dict[str, Any]:
