@@ -75,7 +75,7 @@ def begin(kind: str, folder: Path, scratch: Path, seed: int, *, small: bool) -> 
 
 
 def faults_in(rows: "Sequence[Held]", kind: str) -> list[str]:
-    """Growth is judged on the second half: until then layouts still add layers, which are kept."""
+    """Growth is judged on the second half: until then napari's caches are still filling."""
     middle, last = rows[(len(rows) - 1) // 2], rows[-1]
     faults = {
         "Cases that were closed are still held.": any(r.cases > _MOST_CASES[kind] for r in rows),

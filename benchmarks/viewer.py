@@ -154,7 +154,7 @@ def main(case: Path) -> None:
     def listeners(_: float) -> float:
         began = time.perf_counter()
         dock.canvas.follow_slice()
-        dock.layers.scale_doubt()
+        dock.layers.scale_uncertainty()
         dock.values.move_to(viewer.cursor.position)
         return time.perf_counter() - began
 

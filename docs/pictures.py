@@ -52,18 +52,18 @@ def draw_viewer(results: Path, images: Path, scratch: Path) -> None:
     finish(dock)
     dock.canvas.go_to_tumour()
     index = viewer.dims.current_step[0]
-    doubt = state.maps.arrays["uncertainty"][index]
-    viewer.cursor.position = (index, *divmod(int(doubt.argmax()), doubt.shape[1]))
+    uncertainty = state.maps.arrays["uncertainty"][index]
+    viewer.cursor.position = (index, *divmod(int(uncertainty.argmax()), uncertainty.shape[1]))
     shoot(viewer, images / "viewer.png")
 
     viewer.theme = "light"
-    controller.set_doubt("error risk")
+    controller.set_uncertainty_map("error risk")
     viewer.dims.order = (1, 0, 2)
     viewer.dims.set_point(1, int(state.result.prediction.sum(axis=(0, 2)).argmax()))
     shoot(viewer, images / "coronal.png")
 
     viewer.theme = "dark"
-    controller.set_doubt("uncertainty")
+    controller.set_uncertainty_map("uncertainty")
     controller.open_phantom()
     finish(dock)
     controller.sample()
@@ -196,7 +196,7 @@ def draw_making(results: Path, images: Path, scratch: Path) -> None:
             sys.exit(trouble)
 
     with chdir(scratch):  # So that the picture shows short paths.
-        dock.maker.choose(model=Path(PARENT), cases=Path("cases to fit"))
+        dock.controller.choose(model=Path(PARENT), cases=Path("cases to fit"))
         dock.forms.steps.value = 60
         press(dock.measure)
         press(dock.fit)

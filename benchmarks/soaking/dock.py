@@ -10,7 +10,7 @@ from napari_pbnn.io.options import ReadOptions
 from napari_pbnn.plotting.planes import PLANES
 from napari_pbnn.runs.diagnosis import split_of
 from napari_pbnn.viewer.errors.dock import ErrorDock
-from napari_pbnn.viewer.overlays import DOUBTS, OVERLAYS
+from napari_pbnn.viewer.overlays import OVERLAYS, UNCERTAINTY_MAPS
 from soaking.steps import Soak, same
 
 _READ = ReadOptions(allow_missing=True)
@@ -72,7 +72,9 @@ class DockSoak(Soak):
 
     def change_overlays(self) -> None:
         self.random.choice(list(self.dock.display.ticks.values())).click()
-        self.dock.display.doubt.setCurrentIndex(self.random.randrange(len(DOUBTS)))
+        self.dock.display.uncertainty_map.setCurrentIndex(
+            self.random.randrange(len(UNCERTAINTY_MAPS))
+        )
         self.dock.display.per_image.setChecked(self.random.random() < 0.3)
 
     def change_layout(self) -> None:
@@ -132,7 +134,7 @@ class DockSoak(Soak):
             volume = int(np.count_nonzero(state.result.probability > state.threshold)) / 1000
             assert said in (f"{volume:.1f} mL", "under 0.1 mL" * (volume < 0.1)), (said, volume)
         else:
-            assert "mL" not in said + self.dock.verdict.metrics.text()
+            assert "mL" not in said + self.dock.readouts.metrics.text()
 
     def _compare_with_the_run(self, name: str, data: NDArray) -> None:
         state, result, brain = self.state, self.state.result, self.state.case.brain
@@ -159,7 +161,7 @@ class DockSoak(Soak):
             "error risk": lambda: state.assessment.error_risk,
         }
         if name == "uncertainty":
-            name = state.doubt_shown
+            name = state.uncertainty_shown
         assert np.allclose(data[done], maps[name]()[done], atol=1e-6), f"{name} is stale"
 
     def _compare_with_the_analysis(self, name: str, data: NDArray) -> None:

@@ -17,7 +17,7 @@ import psutil
 from napari import Viewer
 from napari.layers import Layer
 from numpy.typing import NDArray
-from qtpy.QtCore import QEvent, QThreadPool
+from qtpy.QtCore import QEvent
 from qtpy.QtWidgets import QApplication
 
 from napari_pbnn.data.case import SEQUENCE_LABELS
@@ -95,7 +95,6 @@ class Soak:
             for layer in self._own_layers():
                 self.viewer.layers.remove(layer)
             self._take(self.rest)
-        QThreadPool.globalInstance().waitForDone()  # This also ends its idle threads.
         QApplication.sendPostedEvents(None, QEvent.Type.DeferredDelete)
         gc.collect()
         self.viewer.screenshot(flash=False)  # vispy frees OpenGL's objects at the next frame.
@@ -143,7 +142,6 @@ class Soak:
             assert self.viewer.dims.nsteps == case.brain.shape, "the sliders span another case"
         for layer in seen:
             name = self.layers.content_of(layer)
-            assert name, f"the idle layer {layer.name} shows"
             assert layer.data.shape == case.brain.shape, f"{layer.name} is another case's"
             assert _ROLES.get(layer.name, name) == name, f"{layer.name} holds {name}"
             if name in SEQUENCE_LABELS:

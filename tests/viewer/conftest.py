@@ -6,7 +6,21 @@ from functools import cache
 from types import SimpleNamespace
 
 import pytest
+from leaks import LeakCheck
 from model_fixtures import write_case
+
+
+@pytest.fixture(scope="module", autouse=True)
+def no_leaks_in_module(qapp):
+    """The windows and docks that a module's tests share must have gone after the last of them."""
+    with LeakCheck():
+        yield
+
+
+@pytest.fixture(autouse=True)
+def no_leaks(qapp):
+    with LeakCheck():
+        yield
 
 
 @pytest.fixture(scope="session")
@@ -30,6 +44,7 @@ def window(qapp, quick_napari):
     qapp.processEvents()
     # Without a GPU, frames that nobody looks at are a third of the cost. A screenshot draws one.
     dock.window().centralWidget().findChild(QOpenGLWidget).setUpdatesEnabled(False)
+    LeakCheck.allow_what_is_there()
     yield viewer, dock
     viewer.close()
     qapp.processEvents()
@@ -52,7 +67,14 @@ def reset(window):
     from napari_pbnn.runs.settings import Settings
     from napari_pbnn.viewer.state import Request, State
 
-    kept = ("threshold", "uncertainty_threshold", "shown", "doubt", "per_image_scale")
+    kept = (
+        "threshold",
+        "uncertainty_threshold",
+        "other_thresholds",
+        "shown",
+        "uncertainty_map",
+        "per_image_scale",
+    )
     first = {name: getattr(State(), name) for name in kept}
     request = Request(settings=Settings(samples=4))
     return lambda: window[1].state.update(**first, error="", device="cpu", request=request)
@@ -139,6 +161,7 @@ def pixels(look):
     from napari.utils.color import ColorValue
 
     def find(colour, tolerance=40):
+        colour = getattr(colour, "colour", colour)  # A swatch of the palette will do.
         near = np.abs(look() - 255 * ColorValue(colour)[:3]).max(axis=-1) <= tolerance
         return np.argwhere(near) / near.shape
 

@@ -13,8 +13,8 @@ from qtpy.QtWidgets import QFileDialog, QMessageBox
 from napari_pbnn.api import predict
 from napari_pbnn.data.phantom import phantom
 from napari_pbnn.models.shipped import find_model
+from napari_pbnn.plotting.palette import PREDICTION
 from napari_pbnn.sampling.sampler import Sampler
-from napari_pbnn.viewer.overlays import PREDICTED
 
 LONG = 300_000
 
@@ -33,8 +33,8 @@ def test_the_viewer_gives_the_numbers_of_the_api(dock, viewer, settle, small_cas
     np.testing.assert_allclose(viewer.layers["probability"].data, expected.probability, atol=1e-5)
     np.testing.assert_allclose(viewer.layers["uncertainty"].data, expected.uncertainty, atol=1e-5)
     assert dock.run.status.text().endswith("seed 7, exact")
-    assert dock.details.text.text().startswith(expected.convergence().approximation)
-    assert dock.verdict.advice.text() == expected.convergence().advice
+    assert dock.readouts.promises.text().startswith(expected.convergence().approximation)
+    assert dock.readouts.advice.text() == expected.convergence().advice
 
 
 def test_the_slice_on_screen_comes_first_and_the_others_say_so(dock, viewer, gate, qtbot, settle):
@@ -69,8 +69,8 @@ def test_a_cancelled_run_is_marked_and_can_be_continued(dock, gate, qtbot, settl
     dock.run.cancel.click()
     settle()
     assert dock.thresholds.volume.text() == "Unfinished"
-    assert dock.verdict.metrics.text() == ""
-    assert "unfinished" in dock.verdict.verdict.text()
+    assert dock.readouts.metrics.text() == ""
+    assert "unfinished" in dock.readouts.flag.text()
     assert not dock.saving.save.isEnabled()
     assert dock.run.start.text() == "Continue"
     gate.slices = None
@@ -128,7 +128,7 @@ def test_switching_case_in_mid_run_leaves_no_overlay_and_holds_no_memory(
     settle()
     assert dock.state.result is None
     assert not viewer.layers["probability"].data.any()
-    assert len(pixels(PREDICTED)) == 0
+    assert len(pixels(PREDICTION)) == 0
     gc.collect()
     assert [each() is None for each in held] == [True] * 3
 

@@ -1,22 +1,25 @@
 """What the dock and the canvas show of a result."""
 
+import gc
+import weakref
 from dataclasses import replace
 
 import numpy as np
 import pytest
-from qtpy.QtCore import Qt
-from qtpy.QtWidgets import QAbstractButton, QComboBox, QSlider, QSpinBox
+from qtpy.QtCore import QEvent, Qt
+from qtpy.QtWidgets import QAbstractButton, QApplication, QComboBox, QSlider, QSpinBox
 from scipy import ndimage, stats
 
 from napari_pbnn.data.case import CaseWarning
 from napari_pbnn.io.reader import case_from_arrays
+from napari_pbnn.plotting.palette import OUTER, PREDICTION
 from napari_pbnn.runs import notices
 from napari_pbnn.runs.assessment import Assessment
 from napari_pbnn.runs.result import Result
 from napari_pbnn.sampling.sampler import Sampler
 from napari_pbnn.uncertainty.push_forward import PushForward
-from napari_pbnn.viewer.overlays import OUTER, PREDICTED
-from napari_pbnn.viewer.widgets.progress import time_left
+from napari_pbnn.viewer.overlays import FOUR_PANES, Layout, Pane
+from napari_pbnn.viewer.widgets.work import time_left
 
 
 @pytest.fixture
@@ -51,7 +54,7 @@ def test_thresholds_act_at_once_without_the_network(sampled, viewer, pixels, mon
             viewer.layers["discrepancy"].data, result.case.truth.astype(int) - expected
         )
         assert panel.volume.text() == f"{expected.sum() / 1000:.1f} mL"
-        outlines.append(len(pixels(PREDICTED)))
+        outlines.append(len(pixels(PREDICTION)))
     assert outlines[0] != outlines[1]
     for hundredths in (50, 1, 5):
         panel.uncertainty.setValue(hundredths)
@@ -75,12 +78,12 @@ def test_the_scale_is_fixed_unless_the_paper_s_is_asked_for(sampled, viewer):
     assert list(layer.contrast_limits) == [0, 0.5]
 
 
-def test_each_map_of_doubt_shows_under_its_own_name(sampled, viewer):
+def test_each_uncertainty_map_shows_under_its_own_name(sampled, viewer):
     result = sampled.state.result
-    sampled.display.doubt.setCurrentText("Predictive entropy")
+    sampled.display.uncertainty_map.setCurrentText("Predictive entropy")
     bits = stats.entropy([result.probability, 1 - result.probability], base=2)
     np.testing.assert_allclose(viewer.layers["predictive entropy"].data, bits, atol=1e-5)
-    sampled.display.doubt.setCurrentText("Mutual information")
+    sampled.display.uncertainty_map.setCurrentText("Mutual information")
     np.testing.assert_array_equal(
         viewer.layers["mutual information"].data, result.push_forward.mutual_information()
     )
@@ -89,13 +92,13 @@ def test_each_map_of_doubt_shows_under_its_own_name(sampled, viewer):
 def test_calibrated_read_outs_show_and_go_as_the_threshold_moves(
     calibrated, sampled, viewer, settle, pixels
 ):
-    panel = sampled.verdict
-    sampled.display.doubt.setCurrentText("Error risk")
+    panel = sampled.readouts
+    sampled.display.uncertainty_map.setCurrentText("Error risk")
     assert viewer.layers["error risk"].data.max() == 0.25
     assert panel.interval.text() == "90% volume interval: 1.0 to 2.5 mL"
     assert panel.expected_dice.text() == "Expected Dice: 0.61"
-    assert panel.verdict.text() == "Needs review. The expected Dice is low."
-    assert "Holds nine in ten." in sampled.details.text.text()
+    assert panel.flag.text() == "Needs review. The expected Dice is low."
+    assert "Holds nine in ten." in sampled.readouts.promises.text()
     assert (pixels(OUTER, 10) < 0.5)[:, 0].sum() > 50
 
     sampled.thresholds.prediction.setValue(40)
@@ -105,7 +108,7 @@ def test_calibrated_read_outs_show_and_go_as_the_threshold_moves(
         viewer.layers["uncertainty"].data, sampled.state.result.uncertainty
     )
     settle()
-    assert "Calibrated for 0.5 only." in panel.verdict.text()
+    assert "Calibrated for 0.5 only." in panel.flag.text()
     assert panel.withheld.text().startswith("Withheld: volume interval, expected Dice, contours")
     assert sampled.display.stand_in.isVisible()
     assert (pixels(OUTER, 10) < 0.5)[:, 0].sum() == 0
@@ -118,22 +121,22 @@ def test_calibrated_read_outs_show_and_go_as_the_threshold_moves(
 def test_an_empty_result_does_not_exclude_tumour(dock, settle, small_result):
     nothing = PushForward(small_result.case.brain)
     nothing.drawn[:] = nothing.count[nothing.brain] = small_result.settings.samples
-    dock.controller.open_made(lambda: replace(small_result, push_forward=nothing))
+    dock.controller.open_made(lambda: replace(small_result, statistics={"whole": nothing}))
     settle()
     assert dock.thresholds.volume.text() == "0.0 mL"
-    assert "does not exclude tumour" in dock.verdict.verdict.text()
+    assert "does not exclude tumour" in dock.readouts.flag.text()
 
 
 def test_the_values_under_the_cursor(sampled, viewer):
     result = sampled.state.result
     voxel = np.unravel_index(result.probability.argmax(), result.probability.shape)
     viewer.cursor.position = tuple(place + 0.3 for place in voxel)
-    text = sampled.values.text.text()
+    text = sampled.values.text()
     assert f"Patient's {'left' if voxel[2] >= 28 else 'right'}: tumour" in text
     assert f"probability {result.probability[voxel]:.3f}" in text
     assert f"uncertainty {result.uncertainty[voxel]:.3f}" in text
     viewer.cursor.position = (-3, 0, 900)
-    assert "probability" not in sampled.values.text.text()
+    assert "probability" not in sampled.values.text()
 
 
 @pytest.mark.parametrize("order", [(0, 1, 2), (1, 0, 2), (2, 0, 1)])
@@ -144,7 +147,7 @@ def test_the_letters_are_true_in_every_plane(dock, viewer, pixels, order):
     viewer.dims.order = order
     viewer.dims.point = (20, 12, 46)
     dock.layers.showing("prediction")[0].refresh()
-    down, across = (pixels(PREDICTED) % 0.5).mean(axis=0)
+    down, across = (pixels(PREDICTION) % 0.5).mean(axis=0)
     assert down < 0.25
     assert dock.canvas.text("right" if across > 0.25 else "left") == ("A" if order[0] == 2 else "L")
     assert dock.canvas.text("left") == ("A" if order[0] == 2 else "R")
@@ -152,19 +155,51 @@ def test_the_letters_are_true_in_every_plane(dock, viewer, pixels, order):
 
 def test_a_tick_and_napari_s_eye_agree(sampled, viewer, pixels):
     sampled.display.ticks["prediction"].click()
-    assert len(pixels(PREDICTED)) == 0
+    assert len(pixels(PREDICTION)) == 0
     sampled.display.ticks["prediction"].click()
-    assert len(pixels(PREDICTED)) > 0
+    assert len(pixels(PREDICTION)) > 0
     viewer.layers["probability"].visible = True
     assert sampled.display.ticks["probability"].isChecked()
 
 
+def panes_of(viewer):
+    grid, layers = viewer.canvas.grid, viewer.layers
+    return {each.name: grid.position(n, layers) for n, each in enumerate(layers) if each.visible}
+
+
 def test_a_user_s_own_layers_do_not_shift_the_panes(dock, viewer, settle):
-    before = list(viewer.layers)
-    own = viewer.add_labels(np.zeros((24, 64, 56), np.uint8), units=("mm",) * 3)
-    viewer.layers.move(len(before), 0)
+    own = viewer.add_labels(np.zeros((24, 64, 56), np.uint8), name="own", units=("mm",) * 3)
+    before = panes_of(viewer)
+    assert [name for name, pane in before.items() if pane == before["own"]] == ["own"]
+    viewer.layers.move(viewer.layers.index(own), 0)
     settle()
-    assert list(viewer.layers) == [*before, own]
+    assert panes_of(viewer) == before
+
+
+def test_the_list_holds_only_the_layout_s_layers_and_no_picture_of_the_last_case(
+    sampled, viewer, settle, small_case
+):
+    names = [layer.name for layer in viewer.layers if layer.name not in ("truth", "discrepancy")]
+    for shown in (True, False):
+        sampled.controller.show_overlay("probability", shown)
+    assert viewer.layers["probability"].thumbnail[..., :3].any()
+    sampled.controller.open_made(small_case.without_truth)
+    settle()
+    assert not viewer.layers["probability"].thumbnail[..., :3].any()
+    assert [layer.name for layer in viewer.layers] == names
+
+    removed = weakref.ref(viewer.layers["undecided"].data)
+    sampled.state.update(layout=Layout((Pane("t2", ("prediction",)), Pane("t1", ())), rows=1))
+    assert panes_of(viewer) == {"T2": (0, 0), "prediction": (0, 0), "T1": (0, 1)}
+    assert len(viewer.layers) == 3
+    sampled.state.update(layout=FOUR_PANES)
+    assert [layer.name for layer in viewer.layers] == names
+    sampled.controller.open_made(lambda: small_case)
+    settle()
+    QApplication.sendPostedEvents(None, QEvent.Type.DeferredDelete)
+    viewer.screenshot(flash=False)
+    gc.collect()
+    assert removed() is None
 
 
 def test_the_slider_spans_the_open_case_though_hidden_layers_held_another(

@@ -2,10 +2,8 @@ import threading
 
 import pytest
 from napari.qt.threading import GeneratorWorker
-from qtpy.QtCore import QThreadPool
 
-from napari_pbnn.viewer import jobs
-from napari_pbnn.viewer.jobs import JobRunner
+from napari_pbnn.viewer.jobs import JobRunner, once
 
 
 def failing():
@@ -22,32 +20,24 @@ def test_napari_s_own_generator_worker_swallows_a_runtime_error(qapp):
     assert heard == []
 
 
-def test_a_lane_reports_it(qtbot):
-    lane, heard = JobRunner(), []
-    lane.start(failing(), step=heard.append, done=heard.append, failed=heard.append)
-    qtbot.waitUntil(lambda: not lane.busy, timeout=60_000)
+def test_our_runner_reports_it(qtbot):
+    runner, heard = JobRunner(), []
+    runner.start(failing(), step=heard.append, done=heard.append, failed=heard.append)
+    qtbot.waitUntil(lambda: not runner.busy, timeout=60_000)
     assert [str(each) for each in heard] == ["1", "Unexpected RuntimeError: shapes differ"]
 
 
-@pytest.mark.parametrize("cured", [False, True])
-def test_a_pool_s_thread_keeps_its_python_state_from_job_to_job(qtbot, monkeypatch, cured):
-    if not cured:
-        monkeypatch.setattr(jobs, "_keep_thread_state", lambda: None)
-    QThreadPool.globalInstance().waitForDone()  # This ends the threads of earlier tests.
-    lane, own, seen = JobRunner(), threading.local(), []
-
-    def count(_):
-        own.jobs = getattr(own, "jobs", 0) + 1
-        return threading.get_native_id(), own.jobs
-
-    while len(dict(seen)) == len(seen):  # until one thread has had two jobs
-        lane.start(count, done=seen.append, failed=pytest.fail)
-        qtbot.waitUntil(lambda: not lane.busy, timeout=60_000)
-    assert seen[-1][1] == 1 + cured
+def test_each_job_has_a_thread_of_its_own_which_ends_with_it(qtbot):
+    runner, threads = JobRunner(), []
+    for _ in range(2):
+        runner.start(once(threading.current_thread), done=threads.append, failed=pytest.fail)
+        qtbot.waitUntil(lambda: not runner.busy, timeout=60_000)
+    assert len({*threads, threading.main_thread()}) == 3
+    assert not any(thread.is_alive() for thread in threads)
 
 
 def test_a_replaced_job_is_closed_before_the_next_starts_and_is_not_heard_again(qtbot):
-    lane, order, heard, begun = JobRunner(), [], [], threading.Event()
+    runner, order, heard, begun = JobRunner(), [], [], threading.Event()
 
     def endless():
         try:
@@ -67,16 +57,16 @@ def test_a_replaced_job_is_closed_before_the_next_starts_and_is_not_heard_again(
         assert threading.current_thread() is threading.main_thread()
         heard.append(value)
 
-    lane.start(endless(), step=hear, done=hear, failed=hear)
+    runner.start(endless(), step=hear, done=hear, failed=hear)
     assert begun.wait(60)  # A yield is now on its way, and has not been delivered.
-    lane.start(second(), step=hear, done=hear, failed=hear)
-    qtbot.waitUntil(lambda: not lane.busy, timeout=60_000)
+    runner.start(second(), step=hear, done=hear, failed=hear)
+    qtbot.waitUntil(lambda: not runner.busy, timeout=60_000)
     assert order == ["first closed", "second begun"]
     assert heard == [False, "fresh"]
 
 
 def test_a_function_that_reports_is_unwound_by_a_cancel_and_its_end_is_heard(qtbot):
-    lane, heard, begun = JobRunner(), [], threading.Event()
+    runner, heard, begun = JobRunner(), [], threading.Event()
 
     def training(report):
         try:
@@ -86,9 +76,9 @@ def test_a_function_that_reports_is_unwound_by_a_cancel_and_its_end_is_heard(qtb
         finally:
             heard.append("checkpoint saved")
 
-    lane.ended.connect(lambda: heard.append("ended"))
-    lane.start(training, done=heard.append, failed=heard.append)
+    runner.ended.connect(lambda: heard.append("ended"))
+    runner.start(training, done=heard.append, failed=heard.append)
     assert begun.wait(60)
-    lane.cancel()
-    qtbot.waitUntil(lambda: not lane.busy, timeout=60_000)
+    runner.cancel()
+    qtbot.waitUntil(lambda: not runner.busy, timeout=60_000)
     assert heard == ["checkpoint saved", "ended"]

@@ -92,12 +92,12 @@ def test_settling_the_truth_s_header_keeps_the_samples(dock, settle, small_folde
     settle()
     samples = dock.state.result.push_forward
     assert dock.case.settle_truth.isVisible()
-    assert dock.verdict.metrics.text() == ""
+    assert dock.readouts.metrics.text() == ""
     monkeypatch.setattr(dialogs.TruthDialog, "ask", lambda _: "images")
     dock.case.settle_truth.click()
     settle()
     assert not dock.case.settle_truth.isVisible()
-    assert dock.verdict.metrics.text().startswith("Dice")
+    assert dock.readouts.metrics.text().startswith("Dice")
     assert dock.state.result.push_forward is samples
 
 
@@ -190,7 +190,7 @@ def test_the_sample_is_the_phantom_until_the_button_is_pressed(
 
 
 def test_napari_s_sample_menu_calls_the_phantom_synthetic(small_case, monkeypatch):
-    monkeypatch.setattr("napari_pbnn.data.phantom.phantom", lambda: small_case)
+    monkeypatch.setattr(plugin, "phantom", lambda: small_case)
     layers = ViewerModel().open_sample(PLUGIN, "phantom")
     assert [layer.name.endswith("(synthetic)") for layer in layers] == [True] * 5
 
@@ -202,10 +202,6 @@ def test_the_writer_lands_on_the_input_and_replaces_nothing(
     for file in small_folder.iterdir():
         nib.save(nib.load(file, mmap=False).as_reoriented(turn), file)
     flair, truth = (nib.load(small_folder / f"small_{role}.nii.gz") for role in ("flair", "seg"))
-    # Layers that this layout leaves idle must not pass the last case's geometry on.
-    layout = dock.state.layout
-    dock.state.update(layout=replace(layout, panes=layout.panes * 2))
-    dock.state.update(layout=layout)
     dock.controller.open([small_folder])
     settle()
 

@@ -3,7 +3,7 @@
 import nibabel as nib
 import numpy as np
 
-from napari_pbnn.viewer.overlays import MISSED, OVERCALLED, PREDICTED, UNDECIDED
+from napari_pbnn.plotting.palette import MISSED, OVERCALLED, PREDICTION, UNDECIDED
 
 
 def test_open_sample_and_look(dock, viewer, settle, pixels, real_data):
@@ -19,7 +19,7 @@ def test_open_sample_and_look(dock, viewer, settle, pixels, real_data):
         np.testing.assert_array_equal(viewer.layers[name].data, stored(name.lower()))
         assert str(viewer.layers[name].units[0]) == "millimeter"
     assert truth[viewer.dims.current_step[0]].any(), "it opens on the tumour"
-    assert len(pixels(PREDICTED)) == 0
+    assert len(pixels(PREDICTION)) == 0
     assert dock.canvas.text("status") == "NOT SAMPLED YET"
 
     dock.run.samples.setValue(2)
@@ -39,14 +39,14 @@ def test_open_sample_and_look(dock, viewer, settle, pixels, real_data):
     dice = 2 * prediction[truth].sum() / (prediction.sum() + truth.sum())
     assert dice > 0.8
     assert dock.thresholds.volume.text() == f"{prediction.sum() / 1000:.1f} mL"
-    assert dock.verdict.metrics.text() == (
+    assert dock.readouts.metrics.text() == (
         f"Dice {dice:.3f}: {(discrepancy > 0).sum() / 1000:.1f} mL missed, "
         f"{(discrepancy < 0).sum() / 1000:.1f} mL over-called"
     )
 
     # This tumour is left frontal: in every pane it belongs at the top, on the side marked L.
     assert (dock.canvas.text("left"), dock.canvas.text("right")) == ("R", "L")
-    panes, within = np.divmod(pixels(PREDICTED), 0.5)
+    panes, within = np.divmod(pixels(PREDICTION), 0.5)
     for pane in np.ndindex(2, 2):
         down, across = within[(panes == pane).all(axis=1)].mean(axis=0)
         assert down < 0.25 < across
@@ -56,11 +56,11 @@ def test_open_sample_and_look(dock, viewer, settle, pixels, real_data):
 
     dock.thresholds.uncertainty.setValue(2)
     assert len(pixels(UNDECIDED, 45)) > 50
-    with_doubt = viewer.screenshot(flash=False)
+    with_uncertainty = viewer.screenshot(flash=False)
     viewer.layers["uncertainty"].opacity = 0
-    changed = (viewer.screenshot(flash=False) != with_doubt).any(axis=-1)
+    changed = (viewer.screenshot(flash=False) != with_uncertainty).any(axis=-1)
     viewer.layers["uncertainty"].opacity = 1
     rows, columns = changed.shape
     flair = changed[rows // 2 :, columns // 2 :]
     assert changed.sum() == flair.sum() > 50
-    assert flair.mean() < 0.15, "anatomy shows where doubt is low"
+    assert flair.mean() < 0.15, "anatomy shows where uncertainty is low"

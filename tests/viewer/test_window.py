@@ -3,7 +3,6 @@
 import os
 import subprocess
 import sys
-from importlib.util import find_spec
 
 import numpy as np
 import pytest
@@ -20,7 +19,7 @@ from napari_pbnn.viewer import screen
 def start_and_watch(start=screen.start_virtual_screen):
     start()
     import napari
-    from qtpy.QtCore import QThreadPool, QTimer
+    from qtpy.QtCore import QTimer
     from napari_pbnn.viewer import window
     from napari_pbnn.viewer.controller import Controller
 
@@ -45,7 +44,7 @@ def start_and_watch(start=screen.start_virtual_screen):
         samples = weakref.ref(state.result.push_forward)
         QTimer.singleShot(0, dock.window().close)
         napari.run()
-        assert QThreadPool.globalInstance().waitForDone(120_000)
+        window.wait_until(lambda: not controller.busy)
         gc.collect()
         assert state.result is None and samples() is None
         print("ended in order")
@@ -69,15 +68,6 @@ def endless():
 application = QCoreApplication([])
 JobRunner().start(endless(), done=print, failed=print)
 time.sleep(0.1)
-"""
-
-UNGUARDED = """
-from qtpy.QtWidgets import QApplication, QOpenGLWidget
-application = QApplication([])
-canvas = QOpenGLWidget()
-canvas.show()
-canvas.grabFramebuffer()
-import triton
 """
 
 
@@ -108,14 +98,6 @@ def test_view_opens_without_torch_or_display_survives_triton_and_closes_in_mid_r
 def test_a_script_that_ends_in_mid_run_ends_quietly():
     ran = python("-c", ABANDONED)
     assert (ran.returncode, ran.stderr) == (0, "")
-
-
-@pytest.mark.skipif(not find_spec("triton"), reason="this build of torch has no triton")
-def test_triton_does_crash_a_viewer_without_the_guard(tmp_path):
-    ran = python("-c", UNGUARDED, cwd=tmp_path)
-    if ran.returncode == 0:
-        pytest.skip("this OpenGL driver does not clash with triton")
-    assert ran.returncode < 0, ran.stderr
 
 
 @pytest.mark.parametrize(

@@ -1,4 +1,4 @@
-"""What is written on the canvas."""
+"""The text on the main window's canvas, and the ring round a chosen voxel."""
 
 from collections.abc import Sequence
 from contextlib import suppress
@@ -14,9 +14,7 @@ from napari_pbnn.viewer.camera import Camera
 from napari_pbnn.viewer.canvas_overlay import CanvasOverlay, View, pen
 from napari_pbnn.viewer.controller import Controller
 from napari_pbnn.viewer.layers import Layers
-from napari_pbnn.viewer.old_grids import release_old_grids
 from napari_pbnn.viewer.overlays import AMBER
-from napari_pbnn.viewer.own_context import keep_to_own_context
 from napari_pbnn.viewer.state import State
 
 _LONGEST_NAME = 24
@@ -34,7 +32,7 @@ class Canvas(Camera):
         super().__init__(viewer, controller)
         self._texts: dict[str, TextOverlay] = {}
         self._before: tuple[Any, bool] | None = None
-        self._glass: CanvasOverlay | None = None
+        self._overlay: CanvasOverlay | None = None
         self._ringed: tuple[int, ...] | None = None
         turned = (self._dims.events.order, self._dims.events.ndisplay)
         self._connect(self.follow_slice, self._dims.events.point, *turned)
@@ -52,22 +50,20 @@ class Canvas(Camera):
         """Go to a voxel, and ring it."""
         super().go_to(voxel, into_view=into_view)
         self._ringed = self.point
-        if self._glass is not None:
-            self._glass.update()
+        if self._overlay is not None:
+            self._overlay.update()
 
     def cover(self, window: QWidget, layers: Layers) -> None:
-        """Lay the sheet that the ring is drawn on, once the window is known."""
-        if self._glass is None:
-            self._glass = CanvasOverlay(self._viewer, window, self, layers, self._ring)
-            release_old_grids(self._glass.canvas)
-            keep_to_own_context(self._glass.canvas)
+        """Make the widget that the ring is drawn on, once the window is known."""
+        if self._overlay is None:
+            self._overlay = CanvasOverlay(self._viewer, window, self, layers, self._ring)
 
     def detach(self) -> None:
         super().detach()
         self._ringed = None
-        if self._glass is not None:
+        if self._overlay is not None:
             with suppress(RuntimeError):  # It has gone with the window.
-                self._glass.deleteLater()
+                self._overlay.deleteLater()
 
     def _ring(self, painter: QPainter, views: list[View]) -> None:
         for view in views:

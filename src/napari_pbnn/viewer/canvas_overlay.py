@@ -1,4 +1,4 @@
-"""A clear sheet over the canvas, for lines that stay thin at any zoom."""
+"""A transparent widget over the canvas, for lines that stay thin at any zoom."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -12,6 +12,7 @@ from qtpy.QtGui import QColor, QPainter, QPen
 from qtpy.QtWidgets import QOpenGLWidget, QWidget
 
 from napari_pbnn.viewer.camera import Camera
+from napari_pbnn.viewer.compat import patch_canvas
 from napari_pbnn.viewer.layers import Layers
 
 
@@ -70,6 +71,7 @@ class CanvasOverlay(QWidget):
     ) -> None:
         self.canvas = window.centralWidget().findChild(QOpenGLWidget)
         super().__init__(self.canvas)
+        patch_canvas(self.canvas)
         self._viewer, self._camera, self._layers, self._draw = viewer, camera, layers, draw
         self.setAttribute(Qt.WidgetAttribute.WA_TransparentForMouseEvents)
         self.setStyleSheet("background: transparent;")
@@ -82,7 +84,7 @@ class CanvasOverlay(QWidget):
         viewer, camera = self._viewer, self._camera
         if not camera.plane:
             return []
-        grid, places = viewer.canvas.grid, self._layers.places()
+        grid, panes = viewer.canvas.grid, self._layers.places()
         rows, columns = grid.actual_shape(viewer.layers)
         gap = grid.spacing if grid.spacing >= 1 else 0
         width, height = (self.width() + gap) / columns, (self.height() + gap) / rows
@@ -90,7 +92,7 @@ class CanvasOverlay(QWidget):
         steps = np.multiply(camera.signs, viewer.scene.camera.zoom)
         return [
             View(
-                places.get((row, column)),
+                panes.get((row, column)),
                 QRectF(column * width, row * height, width - gap, height - gap),
                 camera.plane,
                 camera.point,

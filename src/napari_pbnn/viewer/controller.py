@@ -1,9 +1,8 @@
-"""What the user can do. It changes the state, and knows neither widgets nor layers."""
+"""What the user can do. The controller changes the state, and knows neither widgets nor layers."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
-from itertools import chain
 from pathlib import Path
 from threading import Event
 from typing import TYPE_CHECKING, Any
@@ -11,16 +10,17 @@ from typing import TYPE_CHECKING, Any
 from numpy.typing import NDArray
 
 from napari_pbnn.data.case import Case
+from napari_pbnn.data.regions import WHOLE
 from napari_pbnn.errors import PbnnError
-from napari_pbnn.io.options import ReadOptions
+from napari_pbnn.io.options import DEFAULT_OPTIONS, ReadOptions
 from napari_pbnn.models.shipped import shipped_models
 from napari_pbnn.runs.folder import ResultExists
-from napari_pbnn.runs.result import Result
+from napari_pbnn.runs.result import Result, Thresholds
 from napari_pbnn.viewer import tasks
+from napari_pbnn.viewer.compat import guard_triton
 from napari_pbnn.viewer.jobs import JobRunner, Progress, once
 from napari_pbnn.viewer.overlays import Overlay
 from napari_pbnn.viewer.state import Readouts, Request, Source, State, is_model_of
-from napari_pbnn.viewer.triton_guard import guard_triton
 
 if TYPE_CHECKING:
     from napari_pbnn.sampling.sampler import Sampler
@@ -32,7 +32,7 @@ class Questions:
     """What the controller asks of a person. With nobody to ask, every answer is no."""
 
     def settle_reading(self, error: PbnnError, source: Source) -> Source | None:
-        """How to read a case that was refused."""
+        """Ask how to read a case that was refused."""
         return None
 
     def may_replace(self, error: ResultExists) -> bool:
@@ -53,37 +53,37 @@ class Controller:
         self.state = state
         self.questions = Questions()
         self.focus: int | None = None
-        self._lanes = self._opening, self._sampling, self._reading_out, self._saving = [
-            JobRunner() for _ in range(4)
-        ]
+        self._runners = [JobRunner() for _ in range(4)]
+        self._opening, self._sampling, self._reading_out, self._saving = self._runners
         self._stop: Event | None = None
 
     @property
     def busy(self) -> bool:
-        return any(lane.busy for lane in self._lanes)
+        return any(runner.busy for runner in self._runners)
+
+    def show_error(self, error: PbnnError) -> None:
+        self.state.update(error=str(error))
 
     # Opening
 
     def open(
         self,
         paths: Sequence[str | Path],
-        options: ReadOptions | None = None,
+        options: ReadOptions = DEFAULT_OPTIONS,
         *,
         then: Then = None,
     ) -> None:
-        """Open a case's folder or files, or a saved result; once it shows, call `then`."""
-        source = Source(tuple(map(Path, paths)), options or ReadOptions())
-        self.open_source(source, then=then)
+        """Open a case's folder or files, or a saved result. Once it shows, call `then`."""
+        self.open_source(Source(tuple(map(Path, paths)), options), then=then)
 
     def open_source(self, source: Source, *, then: Then = None, keep_samples: bool = False) -> None:
         """With `keep_samples`, a finished result carries over if the sequences are the same."""
 
         def refused(error: PbnnError) -> None:
-            self.state.update(opening=None)
             if settled := self.questions.settle_reading(error, source):
-                self.open_source(settled, then=then)
+                self.open_source(settled, then=then, keep_samples=keep_samples)
             else:
-                self.state.update(error=str(error))
+                self.show_error(error)
 
         earlier = self.state.result if keep_samples and self.state.final else None
         self._open(tasks.open_source(source, earlier), then, refused)
@@ -91,7 +91,7 @@ class Controller:
     def open_made(
         self, make: Callable[[], Case | Result], source: Source | None = None, *, then: Then = None
     ) -> None:
-        """Open what `make` returns; it is called in a worker."""
+        """Open what `make` returns. It is called in a worker."""
         self._open(tasks.open_made(make, "Opening…", source), then)
 
     def open_phantom(self) -> None:
@@ -100,45 +100,48 @@ class Controller:
     def open_sample(self, *, download: bool = False, then: Then = None) -> None:
         self._open(tasks.open_sample(download=download), then)
 
+    def attach_scans(self, folder: Path) -> None:
+        """Give a saved result that was opened without its scans the ones in this folder."""
+        if (result := self.state.result) is not None:
+            self.open_made(partial(tasks.with_scans, result, folder), self.state.source)
+
     def close(self) -> None:
         """Stop work on the case, and let go of it."""
         self._opening.cancel()
-        self._leave_case(maps=None, source=None, result=None, result_request=None)
+        self._leave_case(maps=None, source=None, result_request=None, **self._showing(None))
 
     def _open(
         self,
         steps: tasks.Opening,
         then: Then = None,
-        failed: Callable[[PbnnError], None] | None = None,
+        refused: Callable[[PbnnError], None] | None = None,
     ) -> None:
+        def failed(error: PbnnError) -> None:
+            self.state.update(opening=None)
+            (refused or self.show_error)(error)
+
         self.state.update(opening=Progress("Opening…"), error="")
         self._opening.start(
             steps,
             step=lambda progress: self.state.update(opening=progress),
             done=partial(self._show, then=then),
-            failed=failed or (lambda error: self.state.update(opening=None, error=str(error))),
+            failed=failed,
         )
 
     def _show(self, opened: tasks.Opened, *, then: Then) -> None:
-        result, state = opened.result, self.state
-        restored: dict[str, Any] = {"result_request": None}
+        result = opened.result
+        change = {"result_request": None, **self._showing(result)}
         if result is not None:
-            restored["threshold"], restored["doubt"] = result.threshold, "uncertainty"
-            restored["uncertainty_threshold"] = result.uncertainty_threshold
+            change["uncertainty_map"] = "uncertainty"
         if result is not None and not result.imported:
             # Its own weights if they are to hand, else their namesake, else the model in use.
-            models = (state.request.model, *shipped_models())
-            model = next(
-                chain(
-                    (each for each in models if is_model_of(result, each)),
-                    (each for each in models if Path(each).stem == result.model.name),
-                    models,
-                )
+            model = max(
+                (self.state.request.model, *shipped_models()),
+                key=lambda each: (is_model_of(result, each), Path(each).stem == result.model.name),
             )
-            restored["request"] = restored["result_request"] = Request(model, result.settings)
-        self._leave_case(maps=opened.maps, source=opened.source, result=result, **restored)
-        if result is not None:
-            self._read_out()
+            change["request"] = change["result_request"] = Request(model, result.settings)
+        self._leave_case(maps=opened.maps, source=opened.source, **change)
+        self._read_out()
         if then is not None:
             then()
 
@@ -147,6 +150,13 @@ class Controller:
         self._reading_out.cancel()
         self._stop = None
         self.state.update(opening=None, sampling=None, readouts=None, saved_to=None, **next_case)
+
+    def _showing(self, result: Result | None) -> dict[str, Any]:
+        """Return the fields of the state that go with a result's region and thresholds."""
+        every = self.state.region_thresholds | (result.thresholds if result else {})
+        region = result.region if result else WHOLE
+        own = every.get(region, Thresholds())._asdict()
+        return {"result": result, "region": region, "other_thresholds": every, **own}
 
     # Sampling
 
@@ -160,7 +170,7 @@ class Controller:
         )
 
     def sample(self) -> None:
-        """Sample the case. Samples that are there already are kept, where they apply."""
+        """Sample the case. Samples that are on screen or in the store are not drawn again."""
         state = self.state
         if state.case is None or state.sampling or state.saving:
             return
@@ -185,29 +195,37 @@ class Controller:
     def _run(self, request: Request, sampler: "Sampler") -> None:
         state, self._stop = self.state, Event()
         assert state.maps is not None
+        result = sampler.result.with_thresholds(state.region_thresholds)
+        result = result.for_region(state.region if state.region in result.regions else WHOLE)
+        if state.result is None or state.result.statistics != result.statistics:
+            state.maps.clear()
         self._sampling.start(
             tasks.run_sampler(sampler, lambda: self.focus, self._stop),
-            step=self._take,
+            step=self._take_update,
             done=self._end_run,
             failed=self._fail_run,
         )
-        result = sampler.result.at(*state.thresholds)
-        withdrawn = self._withdraw_readouts(result)
-        if state.result is None or state.result.push_forward is not result.push_forward:
-            state.maps.clear()
-        state.maps.take_target(result)
-        self._redraw(result=result, result_request=request, **withdrawn)
+        self._take_result(result, result_request=request)
 
-    def _take(self, update: tasks.Update) -> None:
+    def _take_result(self, result: Result, **change: Any) -> None:
+        """Show another run, or another region of this one."""
+        state = self.state
+        assert state.maps is not None
+        change |= self._withdraw_readouts(result) | self._showing(result)
+        state.maps.take_result(result, replace(state, readouts=None).uncertainty_shown)
+        self._redraw(overlay_revision=state.overlay_revision + 1, **change)
+
+    def _take_update(self, update: tasks.Update) -> None:
         state = self.state
         assert state.maps is not None and state.result is not None
-        state.maps.take_slices(state.result, update.slices, state.doubt_shown)
+        state.maps.take_slices(state.result, update.slices, state.uncertainty_shown)
         self._redraw(update.slices, sampling=update.progress)
 
     def _fail_run(self, error: PbnnError) -> None:
         assert self.state.result is not None
         # Slices that changed since the last report went unreported.
-        self._take(tasks.Update(frozenset(self.state.result.push_forward.slices), Progress("")))
+        slices = frozenset(self.state.result.push_forward.slices)
+        self._take_update(tasks.Update(slices, Progress("")))
         self._end_run(error)
 
     def _end_run(self, error: PbnnError | None = None) -> None:
@@ -216,9 +234,16 @@ class Controller:
         if self.state.readouts is None:
             self._read_out()
 
-    # Navigation
+    # Choosing what shows
+
+    def set_region(self, region: str) -> None:
+        """Show the maps, thresholds and read-outs of another of the result's regions."""
+        if (result := self.state.result) is not None and region != result.region:
+            self._take_result(result.for_region(region))
+            self._read_out()
 
     def set_threshold(self, threshold: float) -> None:
+        """Set the prediction threshold of the chosen region."""
         state = self.state
         if state.maps is None or state.result is None or threshold == state.threshold:
             state.update(threshold=threshold)
@@ -226,10 +251,10 @@ class Controller:
         result = state.result.at(threshold)
         state.maps.take_threshold(result)
         self._redraw(result=result, threshold=threshold, **self._withdraw_readouts(result))
-        if self._stop is None:
-            self._read_out()
+        self._read_out()
 
     def set_uncertainty_threshold(self, threshold: float) -> None:
+        """Set the uncertainty threshold of the chosen region."""
         state = self.state
         if state.maps is None or state.result is None:
             state.update(uncertainty_threshold=threshold)
@@ -238,8 +263,8 @@ class Controller:
         state.maps.take_uncertainty_threshold(result)
         self._redraw(result=result, uncertainty_threshold=threshold, saved_to=None)
 
-    def set_doubt(self, doubt: str) -> None:
-        self._change_doubt(doubt=doubt)
+    def set_uncertainty_map(self, name: str) -> None:
+        self._change_uncertainty(uncertainty_map=name)
 
     def show_overlay(self, name: str, shown: bool) -> None:
         self.state.update(shown=self.state.shown | {name} if shown else self.state.shown - {name})
@@ -264,32 +289,30 @@ class Controller:
             self.state.update(overlay_revision=self.state.overlay_revision + 1)
 
     def _read_out(self) -> None:
-        if self.state.result is not None:
-            self._reading_out.start(
-                tasks.read_out(self.state.result),
-                done=self._take_readouts,
-                failed=lambda error: self.state.update(error=str(error)),
-            )
+        """Work out the read-outs, unless a run is still changing the result."""
+        if self.state.result is not None and self._stop is None:
+            steps = tasks.read_out(self.state.result)
+            self._reading_out.start(steps, done=self._take_readouts, failed=self.show_error)
 
     def _take_readouts(self, readouts: Readouts) -> None:
         assert self.state.maps is not None
         self.state.maps.take_contours(readouts.assessment)
-        self._change_doubt(readouts=readouts)
+        self._change_uncertainty(readouts=readouts)
 
-    def _withdraw_readouts(self, result: Result) -> dict[str, None]:
-        """Take what was calibrated off the maps; return the change of state that goes with it."""
+    def _withdraw_readouts(self, result: Result) -> dict[str, Any]:
+        """Take what was calibrated off the maps, and return the change of state for that."""
         state = self.state
         assert state.maps is not None
         self._reading_out.cancel()
         state.maps.take_contours(None)
-        if state.doubt_shown == "error risk":
-            state.maps.take_doubt(result, "uncertainty", None)
+        if state.uncertainty_shown == "error risk":
+            state.maps.take_uncertainty(result, "uncertainty", None)
         return {"readouts": None, "saved_to": None}
 
-    def _change_doubt(self, **change: Any) -> None:
+    def _change_uncertainty(self, **change: Any) -> None:
         state, coming = self.state, replace(self.state, **change)
-        if state.maps and state.result and coming.doubt_shown != state.doubt_shown:
-            state.maps.take_doubt(state.result, coming.doubt_shown, coming.assessment)
+        if state.maps and state.result and coming.uncertainty_shown != state.uncertainty_shown:
+            state.maps.take_uncertainty(state.result, coming.uncertainty_shown, coming.assessment)
         self._redraw(**change)
 
     def _redraw(self, slices: frozenset[int] | None = None, /, **change: Any) -> None:

@@ -44,12 +44,16 @@ class Dialogs(Questions):
             self._opened_in = str(Path(files[0]).parent)
             self._controller.open(files)
 
+    def locate_scans(self) -> None:
+        if folder := self._ask_folder("Choose the folder of this result's scans"):
+            self._controller.attach_scans(Path(folder))
+
     def choose_layers(self) -> None:
         layers = [layer for layer in self._viewer.layers if not self._layers.owns(layer)]
         try:
             choice = LayerChoice(layers, self._parent)
         except PbnnError as error:
-            self._state.update(error=str(error))
+            self._controller.show_error(error)
             return
         if open_with := choice.ask():
             open_with(self._controller)
@@ -60,19 +64,17 @@ class Dialogs(Questions):
         from napari_pbnn.viewer.review.panels.reader import ReaderDialog
         from napari_pbnn.viewer.review.window import ReviewWindow
 
-        def failed(error: PbnnError) -> None:
-            self._state.update(error=str(error))
-
         def listed(review: Review) -> None:
             try:
                 if chosen := ReaderDialog(review, self._parent).ask():
                     ReviewWindow(chosen, device=self._state.device)
             except PbnnError as error:
-                failed(error)
+                self._controller.show_error(error)
 
         if folder := self._ask_folder("Choose the folder of cases to review"):
             self._state.update(error="")
-            self.listing.start(once(lambda: Review.open(folder)), done=listed, failed=failed)
+            job = once(lambda: Review.open(folder))
+            self.listing.start(job, done=listed, failed=self._controller.show_error)
 
     def open_dock(self, name: str) -> None:
         """Open another of the plugin's docks, or bring it to the front."""
@@ -87,7 +89,7 @@ class Dialogs(Questions):
         try:
             read_card(Path(file))
         except PbnnError as error:
-            self._state.update(error=str(error))
+            self._controller.show_error(error)
         else:
             self._state.update(error="")
             self._controller.configure(model=file)

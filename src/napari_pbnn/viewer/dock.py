@@ -1,4 +1,4 @@
-"""The dock: it makes the state, the controller, the layers and the panels, and joins them."""
+"""The main dock, which makes the state, the controller and the views, and joins them."""
 
 from contextlib import ExitStack
 from typing import Any
@@ -13,24 +13,19 @@ from napari_pbnn.viewer.controller import Controller
 from napari_pbnn.viewer.dialogs import Dialogs
 from napari_pbnn.viewer.external_cases import ExternalCases
 from napari_pbnn.viewer.layers import Layers
-from napari_pbnn.viewer.panels.advanced import AdvancedPanel
-from napari_pbnn.viewer.panels.case import CasePanel
-from napari_pbnn.viewer.panels.cursor import CursorPanel
-from napari_pbnn.viewer.panels.display import DisplayPanel
-from napari_pbnn.viewer.panels.run import RunPanel
-from napari_pbnn.viewer.panels.save import SavePanel
-from napari_pbnn.viewer.panels.thresholds import ThresholdPanel
-from napari_pbnn.viewer.panels.verdict import DetailsPanel, VerdictPanel
+from napari_pbnn.viewer.panels.case import CasePanel, SavePanel
+from napari_pbnn.viewer.panels.display import CursorValues, DisplayPanel
+from napari_pbnn.viewer.panels.result import ReadoutPanel, ThresholdPanel
+from napari_pbnn.viewer.panels.run import AdvancedPanel, RunPanel
 from napari_pbnn.viewer.state import State
-from napari_pbnn.viewer.widgets.ending import end_with
-from napari_pbnn.viewer.widgets.parts import Column, Text, column, fold, scroller
+from napari_pbnn.viewer.widgets.parts import Column, Text, clean_up_with, column, fold, scroller
 
 NAME = "Tumour and uncertainty"
 _WIDTH = 350
 
 
 class Dock(QWidget):
-    """Read top to bottom: case, run, result, verdict, overlays."""
+    """It reads from top to bottom: the case, the run, the result, its read-outs, the overlays."""
 
     def __init__(self, napari_viewer: Viewer) -> None:
         super().__init__()
@@ -39,22 +34,21 @@ class Dock(QWidget):
         self.controller = controller = Controller(state)
         self.layers = Layers(viewer, controller)
         self.canvas = Canvas(viewer, controller)
-        self.arrivals = ExternalCases(viewer, controller, self)
+        self.drops = ExternalCases(viewer, controller, self)
         self.dialogs = controller.questions = Dialogs(viewer, controller, self.layers, self)
 
         self.error = Text("error")
         self.case = CasePanel(controller, self.dialogs)
         self.run = RunPanel(controller)
         self.thresholds = ThresholdPanel(controller)
-        self.verdict = VerdictPanel(controller)
+        self.readouts = ReadoutPanel(state)
         self.display = DisplayPanel(controller)
         self.saving = SavePanel(controller, self.dialogs, self.canvas.go_to_tumour)
-        self.details = DetailsPanel(controller)
         self.advanced = AdvancedPanel(controller, self.dialogs)
-        self.values = CursorPanel(controller)
+        self.values = CursorValues(state)
         self.notice = Text("small", notices.INTENDED_USE)
         self.folds = (
-            fold("What the figures promise", "And what the run approximated.", self.details),
+            fold("What the figures promise", "And what was approximated.", self.readouts.promises),
             fold("Advanced", "Model, method, seed, device and exact sampling.", self.advanced),
         )
         self._lay_out()
@@ -66,18 +60,18 @@ class Dock(QWidget):
         state.watch(self._show_sections, "maps")
         moved = viewer.cursor.events.position
         moved.connect(follow_cursor)
-        ending = self._ending = ExitStack()  # Last in, first out.
-        ending.callback(moved.disconnect, follow_cursor)
-        for part in (self.arrivals, self.canvas, self.layers):
-            ending.callback(part.detach)
+        cleanup = self._cleanup = ExitStack()  # Last in, first out.
+        cleanup.callback(moved.disconnect, follow_cursor)
+        for part in (self.drops, self.canvas, self.layers):
+            cleanup.callback(part.detach)
         for step in (self.dialogs.listing.cancel, controller.close, state.forget_watchers):
-            ending.callback(step)
-        end_with(self, ending)
+            cleanup.callback(step)
+        clean_up_with(self, cleanup)
 
     @property
     def busy(self) -> bool:
         """Whether anything that was set going has yet to reach the screen."""
-        parts = (self.controller, self.layers, self.arrivals, self.dialogs.listing)
+        parts = (self.controller, self.layers, self.drops, self.dialogs.listing)
         return any(part.busy for part in parts)
 
     def sizeHint(self) -> QSize:
@@ -86,19 +80,19 @@ class Dock(QWidget):
     def event(self, event: QEvent | None) -> bool:
         kind = event.type() if event else None
         if kind == QEvent.Type.Show:
-            self.arrivals.watch_window()
+            self.drops.watch_window()
             if isinstance(window := self.window(), QMainWindow):
                 self.canvas.cover(window, self.layers)
         elif kind == QEvent.Type.ParentChange and self.parent() is None:
             # napari removes a dock by letting go of it, and does not delete it.
             self.controller.close()
-            self._ending.close()
+            self._cleanup.close()
         return super().event(event)
 
     def _lay_out(self) -> None:
         page = Column(spacing=7)
         page.column.setContentsMargins(0, 0, 2, 0)
-        self._of_a_case = (self.thresholds, self.verdict, self.display, self.saving, self.folds[0])
+        self._of_a_case = (self.thresholds, self.readouts, self.display, self.saving, self.folds[0])
         page.add(self.case, self.run, *self._of_a_case, self.folds[1])
         page.column.addStretch()
         self.scroller = scroller(page)

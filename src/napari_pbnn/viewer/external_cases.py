@@ -1,5 +1,6 @@
 """Cases that reach the window by other ways than the dock's buttons."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -8,10 +9,15 @@ from qtpy.QtCore import QEvent, QObject
 from qtpy.QtGui import QDropEvent
 from qtpy.QtWidgets import QAbstractItemView, QLineEdit, QWidget
 
+from napari_pbnn.data.case import Case
+from napari_pbnn.runs.result import Result
 from napari_pbnn.viewer.controller import Controller
 from napari_pbnn.viewer.jobs import soon
 from napari_pbnn.viewer.plugin import OPENED, is_ours
 from napari_pbnn.viewer.state import Source
+
+# napari reads several paths one by one, and handles events in between. This waits for the last.
+_WAIT_MS = 50
 
 
 class ExternalCases(QObject):
@@ -25,8 +31,8 @@ class ExternalCases(QObject):
         # `dock` is a QWidget, but qtpy's types do not know that as a QObject.
         super().__init__(dock)
         self._list, self._controller, self._dock = viewer.layers, controller, dock
-        self._watched: list[QWidget] = []
-        self._soon = soon(self._adopt, self)
+        self._drop_targets: list[QWidget] = []
+        self._soon = soon(self._adopt, self, _WAIT_MS)
         self._list.events.inserted.connect(self._on_inserted)
         self._soon.start()
         dock.setAcceptDrops(True)
@@ -38,17 +44,17 @@ class ExternalCases(QObject):
     def watch_window(self) -> None:
         for widget in self._dock.window().findChildren(QWidget):
             ours = not isinstance(widget, QLineEdit | QAbstractItemView)
-            if widget.acceptDrops() and ours and widget not in self._watched:
+            if widget.acceptDrops() and ours and widget not in self._drop_targets:
                 widget.installEventFilter(self)
-                self._watched.append(widget)
+                self._drop_targets.append(widget)
 
     def detach(self) -> None:
         """Stop following the viewer."""
         self._list.events.inserted.disconnect(self._on_inserted)
-        self._watched.clear()
+        self._drop_targets.clear()
 
     def eventFilter(self, watched: QObject | None, event: QEvent | None) -> bool:
-        if not (self._watched and isinstance(event, QDropEvent)):
+        if not (self._drop_targets and isinstance(event, QDropEvent)):
             return False
         urls = data.urls() if (data := event.mimeData()) else []
         paths = [Path(url.toLocalFile()) for url in urls if url.isLocalFile()]
@@ -70,9 +76,19 @@ class ExternalCases(QObject):
         arrived = [layer for layer in self._list if OPENED in layer.metadata]
         if not arrived:
             return
-        made, paths = latest = arrived[-1].metadata[OPENED]
+        opened = [layer.metadata.pop(OPENED) for layer in arrived]
         with self._list.batched_update():
             for layer in arrived:
-                if layer.metadata.pop(OPENED) is latest:
-                    self._list.remove(layer)
+                self._list.remove(layer)
+        made, paths = opened[-1]
         self._controller.open_made(lambda: made, Source(paths) if paths else None)
+        if others := {_name_of(*each) for each in opened if each[1] != paths}:
+            self._controller.state.update(
+                error=f"A window shows one case, so only {_name_of(made, paths)} was opened, and "
+                f"not {', '.join(sorted(others))}. To go through several, review their folder."
+            )
+
+
+def _name_of(made: Case | Result, paths: Sequence[Path]) -> str:
+    case = made if isinstance(made, Case) else made.case
+    return paths[0].name if len(paths) == 1 else case.name

@@ -1,24 +1,25 @@
 """napari's layer list, kept in step with the state."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from typing import Any, NamedTuple
 
 import numpy as np
 from napari import Viewer
-from napari.layers import Layer
+from napari.layers import Image, Labels, Layer
+from napari.utils import DirectLabelColormap
 
-from napari_pbnn.viewer.batching import in_one_go
+from napari_pbnn.viewer.compat import assign_panes, batched
 from napari_pbnn.viewer.controller import Controller
 from napari_pbnn.viewer.jobs import soon
-from napari_pbnn.viewer.looks import MAP, MASK, SCAN, dress, make_layer
 from napari_pbnn.viewer.maps import Maps
-from napari_pbnn.viewer.overlays import DOUBTS
-from napari_pbnn.viewer.plugin import GEOMETRY, IDLE, UNFINISHED
-from napari_pbnn.viewer.pool import Held, Pool
+from napari_pbnn.viewer.overlays import UNCERTAINTY_MAPS, Overlay, fading_in
+from napari_pbnn.viewer.plugin import GEOMETRY, PLACEMENT, UNFINISHED
 
+SCAN, MASK, MAP = "scan", "mask", "map"
 _SMALLEST_SCALE = 0.001
-_GAP = 16  # pixels between panes
+# The pixels between panes, and how many of the user's own layers share a further pane.
+_GRID = {"spacing": 16, "stride": 4}
 
 
 class Slot(NamedTuple):
@@ -30,62 +31,53 @@ class Slot(NamedTuple):
 
 
 class Layers:
-    """One layer for each slot of the layout.
+    """Keeps one layer for each slot of the layout, and no others.
 
-    Unless `captioned`, layers write neither their names nor their scales on the canvas.
+    Adding a layer takes far longer than changing its data, so a new case or layout takes over the
+    layers that are there. Unless `captioned`, they write neither names nor scales on the canvas.
     """
 
     def __init__(self, viewer: Viewer, controller: Controller, *, captioned: bool = True) -> None:
         self._viewer, self._controller, self._state = viewer, controller, controller.state
         self._list, self._captioned = viewer.layers, captioned
-        self._pool = Pool(self._list, self._make)
-        self._slots: dict[Slot, Held] = {}
+        self._layers: dict[Slot, Layer] = {}
+        self._styles: dict[Layer, Overlay] = {}
         self._deleted: set[Slot] = set()
         self._maps: Maps | None = None
         self._grid_before: dict[str, Any] | None = None
         self._own_change = False
-        self._panes, self._filling = 0, False  # how many are filled, and whether more are to come
-        self._repair = soon(self._mend)
-        self._events = [
-            (self._list.events.removed, self._on_removed),
-            (self._list.events.moved, self._on_disturbed),
-            (self._list.events.reordered, self._on_disturbed),
-            (self._list.events.inserted, self._on_disturbed),
-            (viewer.dims.events.point, self.scale_doubt),
-        ]
-        for event, callback in self._events:
-            event.connect(callback)
+        self._panes_filled: int | None = None  # None once the first case has all of its panes.
+        self._later = soon(self._catch_up)
+        self._list.events.removed.connect(self._on_removed)
+        viewer.dims.events.point.connect(self.scale_uncertainty)
         self._state.watch(self._arrange, "maps", "layout", "overlay_revision")
         self._state.watch(self._restore_deleted, "result_request", "shown")
         self._state.watch(self._show, "shown", "bare")
         self._state.watch(self._refresh, "revision")
-        self._state.watch(self.scale_doubt, "maps", "revision", "per_image_scale")
-        self._state.watch(self._mark, "maps", "sampling", "result")
+        self._state.watch(self.scale_uncertainty, "maps", "revision", "per_image_scale")
+        self._state.watch(self._mark_unfinished, "maps", "sampling", "result")
 
     @property
     def busy(self) -> bool:
-        """Whether layers are still being added or put in order."""
-        return self._repair.isActive()
+        """Whether layers are still being added."""
+        return self._later.isActive()
 
     def owns(self, layer: Layer) -> bool:
-        return self._pool.find(layer) is not None
+        return self._slot_of(layer) is not None
 
     def content_of(self, layer: Layer) -> str:
-        """The sequence or overlay that a layer holds; nothing if it is idle, or not ours."""
-        held = self._pool.find(layer)
-        return held.content if held and held.in_use else ""
+        """The sequence or overlay that a layer holds, or nothing if the layer is not ours."""
+        return slot.content if (slot := self._slot_of(layer)) else ""
 
     def showing(self, content: str) -> list[Layer]:
         """The layers of one sequence or overlay."""
-        return [held.layer for slot, held in self._slots.items() if slot.content == content]
+        return [layer for slot, layer in self._layers.items() if slot.content == content]
 
     def places(self) -> dict[tuple[int, int], int]:
         """Which of the layout's panes lies at each (row, column) of the canvas."""
         grid, layers = self._viewer.canvas.grid, list(self._list)
         shown = {
-            slot.pane: held.layer
-            for slot, held in self._slots.items()
-            if held.layer.visible and held.layer in layers
+            s.pane: each for s, each in self._layers.items() if each.visible and each in layers
         }
         return {grid.position(layers.index(layer), layers): pane for pane, layer in shown.items()}
 
@@ -100,96 +92,114 @@ class Layers:
 
     def detach(self) -> None:
         """Stop following the viewer."""
-        self._repair.stop()
-        for event, callback in self._events:
-            event.disconnect(callback)
-        self._slots.clear()
-        self._pool.held.clear()
-        self._maps = None
+        self._later.stop()
+        self._list.events.removed.disconnect(self._on_removed)
+        self._viewer.dims.events.point.disconnect(self.scale_uncertainty)
+        self._layers, self._styles, self._maps = {}, {}, None
+
+    def _slot_of(self, layer: Layer) -> Slot | None:
+        return next((slot for slot, each in self._layers.items() if layer == each), None)
 
     # Which layers there are
 
-    def _wanted(self) -> list[Slot]:
-        maps = self._maps
-        assert maps is not None
-        slots = []
-        for number, pane in enumerate(self._state.layout.panes):
-            slots.append(Slot(number, pane.sequence, SCAN))
-            slots += [
-                Slot(number, name, MASK if maps.overlays[name].colours else MAP)
-                for name in pane.overlays
-                if name in maps.arrays
-            ]
-        return [slot for slot in slots if slot not in self._deleted and slot.pane < self._panes]
-
     def _arrange(self) -> None:
         state, grid = self._state, self._viewer.canvas.grid
-        new_case = state.maps is not self._maps
-        if new_case:
+        if state.maps is not self._maps:
             self._maps = state.maps
             self._deleted.clear()
         with self._changing():
             if state.maps is not None:
-                # Filling an empty viewer in one go would freeze it for seconds.
                 if self._grid_before is None:
-                    self._grid_before, self._panes, self._filling = grid.model_dump(), 0, True
-                self._panes = self._panes + 1 if self._filling else len(state.layout.panes)
-                self._filling = self._panes < len(state.layout.panes)
-                self._rebuild(new_case=new_case)
-                if self._filling:
-                    self._repair.start()
+                    self._grid_before, self._panes_filled = grid.model_dump(), 0
+                if self._panes_filled is not None:
+                    # Filling an empty viewer all at once would freeze it for seconds.
+                    self._panes_filled += 1
+                    if self._panes_filled >= len(state.layout.panes):
+                        self._panes_filled = None
+                    self._later.start()
+                self._rebuild(state.maps)
             elif self._grid_before is not None:
-                self._slots.clear()
-                self._pool.remove_all()
+                with self._list.batched_update():
+                    while self._layers:
+                        self._list.remove(self._layers.popitem()[1])
                 grid.update(self._grid_before)
-                self._grid_before = None
-        self.scale_doubt()
-        self._mark()
-        # To the dock, an overlay whose every layer was deleted is one that is not shown.
-        gone = {slot.content for slot in self._deleted if not self.showing(slot.content)}
-        with self._changing():
+                self._styles, self._grid_before = {}, None
+            self.scale_uncertainty()
+            self._mark_unfinished()
+            # To the dock, an overlay whose every layer was deleted is one that is not shown.
+            gone = {slot.content for slot in self._deleted if not self.showing(slot.content)}
             state.update(shown=state.shown - gone)
 
-    def _rebuild(self, *, new_case: bool) -> None:
-        layout, grid, wanted = self._state.layout, self._viewer.canvas.grid, self._wanted()
-        selected = self._list.selection.active
-        chosen = self._pool.take([(slot.kind, slot.content) for slot in wanted])
-        self._slots = dict(zip(wanted, chosen, strict=True))
-        panes = [
-            [held for slot, held in self._slots.items() if slot.pane == number]
-            for number in range(min(self._panes, len(layout.panes)))
-        ]
-        stride = 1 + max(len(pane.overlays) for pane in layout.panes)
+    def _wanted(self, maps: Maps) -> Iterator[Slot]:
+        for number, pane in enumerate(self._state.layout.panes[: self._panes_filled]):
+            yield Slot(number, pane.sequence, SCAN)
+            for name in filter(maps.arrays.__contains__, pane.overlays):
+                yield Slot(number, name, MASK if maps.overlays[name].colours else MAP)
+
+    def _rebuild(self, maps: Maps) -> None:
+        layout, before, selected = self._state.layout, self._layers, self._list.selection.active
+        self._layers = self._reuse([s for s in self._wanted(maps) if s not in self._deleted])
+        panes, panes_before = (
+            [(layer, slot.pane) for slot, layer in each.items()] for each in (self._layers, before)
+        )
         # Without a grid, the user's own layers lie over a single pane and do not halve it.
-        cells = {"stride": stride, "shape": (layout.rows, -1), "enabled": len(layout.panes) > 1}
-        settled = self._pool.plan(panes, stride) and cells.items() <= grid.model_dump().items()
-        with nullcontext() if settled else in_one_go(self._viewer, **cells, spacing=_GAP):
-            for slot, held in self._slots.items():
-                self._fill(slot, held)
-            if new_case:
-                self._pool.empty_idle()
-            self._pool.arrange(self._names())
+        grid = {**_GRID, "shape": (layout.rows, -1), "enabled": len(layout.panes) > 1}
+        same_grid = grid.items() <= self._viewer.canvas.grid.model_dump().items()
+        with (
+            nullcontext() if same_grid and panes == panes_before else batched(self._viewer, **grid)
+        ):
+            assign_panes(dict(panes))
+            for layer in [each for each in before.values() if not self.owns(each)]:
+                self._list.remove(layer)
+            self._styles = {each: style for each, style in self._styles.items() if self.owns(each)}
+            for slot, layer in self._layers.items():
+                self._fill(maps, slot, layer)
+            self._name(maps)
+            if panes != panes_before:
+                self._put_in_order()
             self._show()
         if selected is not None and selected in self._list and not self.owns(selected):
             self._list.selection.active = selected
-        elif scans := self.showing("flair") or [held.layer for held in chosen]:
+        elif scans := self.showing("flair") or list(self._layers.values()):
             self._list.selection.active = scans[0]
 
+    def _reuse(self, wanted: Sequence[Slot]) -> dict[Slot, Layer]:
+        """Give each slot its own layer, else one of its content or kind, else a new one."""
+        free, found = dict(self._layers), {}
+        for alike in (slice(0, None), slice(1, None), slice(2, None)):
+            for slot in wanted:
+                old = next((each for each in free if each[alike] == slot[alike]), None)
+                if old is not None and slot not in found:
+                    found[slot] = free.pop(old)
+        return {slot: found[slot] if slot in found else self._make(slot.kind) for slot in wanted}
+
     def _make(self, kind: str) -> Layer:
-        layer = make_layer(kind, captioned=self._captioned)
-        layer.events.visible.connect(self._on_visible)
-        if kind == SCAN:
+        common = {"visible": False, **PLACEMENT}
+        caption = {"box": False, "visible": self._captioned}
+        layer: Layer
+        if kind == MASK:
+            layer = Labels(np.zeros((1, 1, 1), np.int8), blending="translucent_no_depth", **common)
+        elif kind == SCAN:
+            layer = Image(np.zeros((1, 1, 1), "f4"), interpolation2d="linear", **common)
+            layer.name_overlay.update(caption)
             layer.events.contrast_limits.connect(self._on_window)
+        else:
+            layer = Image(np.zeros((1, 1, 1), "f4"), blending="translucent_no_depth", **common)
+            caption["position"] = "bottom_right"
+            layer.colorbar.update({**caption, "size": (8, 90), "font_size": 7})
+            layer.name_overlay.update({**caption, "font_size": 8})
+        layer.events.visible.connect(self._on_visible)
         return layer
 
-    def _fill(self, slot: Slot, held: Held) -> None:
-        maps, layer = self._maps, held.layer
-        assert maps is not None
-        array = maps.image(slot.content)
-        if array is not held.array:
-            held.put(array)
+    def _fill(self, maps: Maps, slot: Slot, layer: Layer) -> None:
+        if (array := maps.image(slot.content)) is not layer.data:
+            layer.data = array
             layer.metadata[GEOMETRY] = maps.case.geometry
-        held.content = slot.content
+            if not layer.visible:
+                # napari draws no thumbnail of a hidden layer, and measures it only if it is moved.
+                # The thumbnail and the sliders' range would stay those of the last case.
+                layer.thumbnail = np.zeros_like(layer.thumbnail)
+                layer.translate = layer.translate
         if slot.kind == SCAN:
             black, white = maps.window_of(slot.content)
             if tuple(layer.contrast_limits) != (black, white):
@@ -198,89 +208,93 @@ class Layers:
             if not layer.visible:
                 layer.visible = True
             return
-        overlay = maps.overlays[slot.content]
-        if overlay != held.overlay:
-            held.overlay = overlay
-            dress(layer, overlay)
+        if (overlay := maps.overlays[slot.content]) != self._styles.get(layer):
+            self._styles[layer] = overlay
+            _style(layer, overlay)
         layer.editable = overlay.editable
 
-    def _names(self) -> dict[Held, str]:
-        assert self._maps is not None
+    def _name(self, maps: Maps) -> None:
         panes = self._state.layout.panes
-        names: dict[Held, str] = {}
-        for (number, content, kind), held in self._slots.items():
-            name = caption = panes[number].title(self._maps.case)
+        names: dict[Layer, str] = {}
+        for (number, content, kind), layer in self._layers.items():
+            name = caption = panes[number].title(maps.case)
             if kind != SCAN:
-                last = max(place for place, pane in enumerate(panes) if content in pane.overlays)
+                last = max(index for index, pane in enumerate(panes) if content in pane.overlays)
                 name = content if number == last else f"{content} on {caption}"
             if name == "uncertainty":
-                name = self._doubt_caption()
-            names[held] = f"{name} ({number + 1})" if name in names.values() else name
-        return names
+                name = self._uncertainty_caption()
+            names[layer] = f"{name} ({number + 1})" if name in names.values() else name
+        changed = [layer for layer, name in names.items() if layer.name != name]
+        for layer in changed:  # napari would number a name that another layer still has.
+            if layer.name in names.values():
+                layer.name += " before"
+        for layer in changed:
+            layer.name = names[layer]
+
+    def _put_in_order(self) -> None:
+        """List our layers pane by pane, ahead of the user's own."""
+        for index, layer in enumerate(self._layers.values()):
+            if layer not in self._list:
+                self._list.insert(index, layer)
+            elif (found := self._list.index(layer)) != index:
+                self._list.move(found, index)
 
     # What they show
 
     def _show(self) -> None:
         state, turning = self._state, []
         with self._changing():
-            for slot, held in self._slots.items():
-                if held.overlay is None:
+            for slot, layer in self._layers.items():
+                if slot.kind == SCAN:
                     continue
-                layer, shown = held.layer, slot.content in state.shown
+                shown = slot.content in state.shown
                 # Hiding a layer lays all the panes out anew, which is too slow to do for each.
                 repeated = len(self.showing(slot.content)) > 1
                 lit = not state.bare and (shown or not repeated)
                 if bool(layer.opacity) != lit:
-                    layer.opacity = held.overlay.opacity * lit
+                    layer.opacity = self._styles[layer].opacity * lit
                 if layer.visible != shown and (shown or not repeated):
                     turning.append(layer)
             many = len(turning) > 1 and self._viewer.canvas.grid.enabled
-            with in_one_go(self._viewer, enabled=True) if many else nullcontext():
+            with batched(self._viewer, enabled=True) if many else nullcontext():
                 for layer in turning:
                     layer.visible = not layer.visible
 
     def _refresh(self) -> None:
         focus, revised = self._controller.focus, self._state.revised_slices
-        if self._maps is None or (
-            revised is not None and focus is not None and focus not in revised
-        ):
-            return
-        for content in self._maps.pop_rewritten():
-            for layer in self.showing(content):
-                layer.refresh(thumbnail=False, highlight=False, extent=False)
+        if self._maps is not None and (revised is None or focus is None or focus in revised):
+            for content in self._maps.pop_rewritten():
+                for layer in self.showing(content):
+                    layer.refresh(highlight=False, extent=False)
 
-    def _doubt_caption(self) -> str:
+    def _uncertainty_caption(self) -> str:
         state = self._state
-        if not state.doubt_is_known:
+        if not state.uncertainty_is_known:
             return "no uncertainty given"
-        return state.doubt_shown + ", per image" * state.per_image_scale
+        return state.uncertainty_shown + ", per image" * state.per_image_scale
 
-    def scale_doubt(self) -> None:
-        """Name and scale the map of doubt, which per image follows the slice on screen."""
-        top = DOUBTS[self._state.doubt_shown].top
+    def scale_uncertainty(self) -> None:
+        """Name and scale the uncertainty layer. A scale per image follows the slice on screen."""
+        top = UNCERTAINTY_MAPS[self._state.uncertainty_shown].top
         layers, dims = self.showing("uncertainty"), self._viewer.dims
         for layer in layers:
             if self._state.per_image_scale and dims.ndim >= 3:
-                at = [
-                    int(np.clip(round(p), 0, n - 1))
-                    for p, n in zip(dims.point[-3:], layer.data.shape, strict=True)
-                ]
-                image = tuple(
-                    slice(None) if axis + dims.ndim - 3 in dims.displayed else at[axis]
-                    for axis in range(3)
+                point = np.clip(np.round(dims.point[-3:]), 0, np.subtract(layer.data.shape, 1))
+                on_screen = tuple(
+                    slice(None) if axis in dims.displayed else int(index)
+                    for axis, index in enumerate(point, dims.ndim - 3)
                 )
-                top = max(float(layer.data[image].max()), _SMALLEST_SCALE)
+                top = max(float(layer.data[on_screen].max()), _SMALLEST_SCALE)
             if layer.contrast_limits[1] != top:
                 layer.contrast_limits = (0, top)
-        if layers and layers[-1].name != self._doubt_caption():
-            layers[-1].name = self._doubt_caption()
+        if layers and layers[-1].name != self._uncertainty_caption():
+            layers[-1].name = self._uncertainty_caption()
 
-    def _mark(self) -> None:
+    def _mark_unfinished(self) -> None:
         unfinished = not self._state.final
-        for held in self._pool.held:
-            of_the_run = held.overlay is not None and held.content != "truth"
-            held.layer.metadata.update(
-                {UNFINISHED: unfinished and of_the_run, IDLE: not held.in_use}
+        for slot, layer in self._layers.items():
+            layer.metadata[UNFINISHED] = (
+                unfinished and slot.kind != SCAN and slot.content != "truth"
             )
 
     # What the user does to them
@@ -293,34 +307,26 @@ class Layers:
         finally:
             self._own_change = before
 
+    def _changed_by_user(self, layer: Layer) -> Slot | None:
+        return None if self._own_change else self._slot_of(layer)
+
     def _on_visible(self, event: Any) -> None:
-        held = None if self._own_change else self._pool.find(event.source)
-        if held is not None and not held.in_use:
-            self._repair.start()  # It would show under another's caption.
-        elif held is not None and held.overlay is not None:
-            self._controller.show_overlay(held.content, event.source.visible)
+        if (slot := self._changed_by_user(event.source)) and slot.kind != SCAN:
+            self._controller.show_overlay(slot.content, event.source.visible)
 
     def _on_window(self, event: Any) -> None:
-        held = None if self._own_change else self._pool.find(event.source)
-        if held is not None and held.in_use:
-            self.set_window(held.content, *held.layer.contrast_limits)
-
-    def _on_disturbed(self) -> None:
-        if self._slots and not self._own_change:
-            self._repair.start()
+        if slot := self._changed_by_user(event.source):
+            self.set_window(slot.content, *event.source.contrast_limits)
 
     def _on_removed(self, event: Any) -> None:
-        if self._own_change:
-            return
-        if held := self._pool.find(event.value):
-            self._pool.held.remove(held)
-            self._deleted |= {slot for slot, each in self._slots.items() if each is held}
-            self._slots = {slot: each for slot, each in self._slots.items() if each is not held}
-            self._repair.start()
+        if slot := self._changed_by_user(event.value):
+            del self._layers[slot]
+            self._deleted.add(slot)
+            self._later.start()
 
-    def _mend(self) -> None:
-        """Put the layers back in order; with no scan left, close the case."""
-        if self._deleted and not any(slot.kind == SCAN for slot in self._slots):
+    def _catch_up(self) -> None:
+        """Fill the next pane or take note of deleted layers. With no scan left, close the case."""
+        if self._deleted and not any(slot.kind == SCAN for slot in self._layers):
             self._controller.close()
         else:
             self._arrange()
@@ -330,3 +336,15 @@ class Layers:
         if back and not self._own_change:
             self._deleted -= back
             self._arrange()
+
+
+def _style(layer: Layer, overlay: Overlay) -> None:
+    if overlay.colours:
+        colours: dict[int | None, str] = {None: "transparent", 0: "transparent"}
+        colours.update(overlay.colours.items())
+        layer.colormap = DirectLabelColormap(color_dict=colours)
+        layer.contour = int(overlay.outline)
+    else:
+        layer.colormap = fading_in(overlay.colormap)
+        layer.contrast_limits = (0, overlay.top)
+    layer.opacity = overlay.opacity

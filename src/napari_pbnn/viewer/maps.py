@@ -1,6 +1,7 @@
 """The arrays on screen. Layers share them, and they are rewritten in place."""
 
 from collections.abc import Callable, Iterable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -10,21 +11,21 @@ from scipy import ndimage
 from napari_pbnn.data.case import Case
 from napari_pbnn.data.grid import nonzero_box
 from napari_pbnn.metrics.overlap import discrepancy
+from napari_pbnn.plotting import palette
 from napari_pbnn.runs.assessment import Assessment
 from napari_pbnn.runs.result import Result
-from napari_pbnn.viewer.levels import window
-from napari_pbnn.viewer.overlays import OVERLAYS, Overlay
+from napari_pbnn.viewer.overlays import OVERLAYS, REGION_OUTLINES, Overlay
 
 
 class Maps:
-    """A case's overlays by name, each (slice, row, column). Making one suits a worker.
+    """A case's overlays by name, each (slice, row, column). It is slow to make, so use a worker.
 
     Attributes
     ----------
     overlays
         How each of `arrays` looks.
     windows
-        The black and white levels of each sequence whose first ones were changed.
+        The black and white levels of each sequence whose `first_windows` were changed.
     box
         The bounding box of brain and truth, as an index. Overlays are zero outside it.
     draws, complete
@@ -45,38 +46,34 @@ class Maps:
         self._thresholds = [0.0, 0.0]
         self.windows: dict[str, tuple[float, float]] = {}
         self.first_windows = {
-            name: window(image, case.brain) for name, image in case.sequences.items()
+            name: first_window(image, case.brain) for name, image in case.sequences.items()
         }
-        self.overlays = dict(OVERLAYS)
-        self._blank = np.zeros(shape, np.float32)
-        self.arrays: dict[str, NDArray] = {
-            name: np.zeros(shape, np.int8 if overlay.colours else np.float32)
-            for name, overlay in OVERLAYS.items()
-        }
-        if case.truth is None:
-            del self.arrays["truth"], self.arrays["discrepancy"]
-        else:
-            self.arrays["truth"][...] = case.truth
-            # No run reaches slices without brain, so whatever is true there is missed.
-            self.arrays["discrepancy"][~self.has_brain] = case.truth[~self.has_brain]
+        self._no_scan = np.zeros(shape, np.float32)
+        if not case.has_images:  # The shape of the brain, in dark grey, shows where the maps lie.
+            self._no_scan[case.brain] = 0.2
+        self.overlays = OVERLAYS | REGION_OUTLINES
+        self.arrays: dict[str, NDArray] = {}
+        self._keep(OVERLAYS, present=True)
+        self._take_truth(case.truth)
         self._likely_slice = self._brightest_slice()
 
     def image(self, name: str) -> NDArray:
-        """A sequence or an overlay; black for one that is absent."""
-        return self.case.sequences.get(name, self.arrays.get(name, self._blank))
+        """A sequence or an overlay, or a stand-in for one that is absent."""
+        return self.case.sequences.get(name, self.arrays.get(name, self._no_scan))
 
     def window_of(self, name: str) -> tuple[float, float]:
         """The black and white levels of a sequence, or of a map that stands in for one."""
         if name not in self.first_windows and name in self.arrays:
-            self.first_windows[name] = window(self.arrays[name], self.case.brain)
+            self.first_windows[name] = first_window(self.arrays[name], self.case.brain)
         return self.windows.get(name) or self.first_windows.get(name, (0, 1))
 
     def put_overlay(self, name: str, overlay: Overlay, array: NDArray) -> bool:
-        """Add an overlay, or note that its array was rewritten. True unless it was only that."""
+        """Add an overlay and return True, or note that its array was rewritten and return False."""
         if overlay.colours:
             array = array.view(np.int8) if array.itemsize == 1 else array.astype(np.int8)
         known = self.arrays.get(name)
-        if known is not None and overlay == self.overlays[name] and _same_memory(known, array):
+        same_memory = known is not None and known.__array_interface__ == array.__array_interface__
+        if same_memory and overlay == self.overlays[name]:
             self._rewritten.add(name)
             return False
         self.overlays[name], self.arrays[name] = overlay, array
@@ -86,32 +83,36 @@ class Maps:
     def clear(self) -> None:
         """Show no samples, as at the start of a run."""
         if self.draws.any():
-            for name in (self.arrays.keys() & OVERLAYS.keys()) - {"truth"}:
+            for name in (self.arrays.keys() & (OVERLAYS | REGION_OUTLINES).keys()) - {"truth"}:
                 self.arrays[name][self.has_brain, *self.box[1:]] = 0
             self._rewritten |= self.arrays.keys()
             self.draws[:] = 0
             self.complete[:] = False
         self._put("not sampled", self.box, self.case.brain[self.box])
 
-    def take_target(self, result: Result) -> None:
-        """Judge anew which slices are complete, as the sample count may have changed."""
-        for index in np.flatnonzero(self.draws).tolist():
-            self.complete[index] = not result.push_forward.missing(index, result.settings.samples)
+    def take_result(self, result: Result, uncertainty_map: str) -> None:
+        """Show the region of `result` in every slice that has samples. Overlays may come or go."""
+        colour = palette.prediction_of(result.region, result.regions).colour
+        self.overlays["prediction"] = replace(OVERLAYS["prediction"], colours={1: colour})
+        for name in REGION_OUTLINES:
+            self._keep([name], present=len(result.regions) > 1 and name in result.regions)
+        self._take_truth(result.truth)
+        self.take_slices(result, result.push_forward.slices, uncertainty_map)
 
-    def take_slices(self, result: Result, slices: Iterable[int], doubt: str) -> None:
+    def take_slices(self, result: Result, slices: Iterable[int], uncertainty_map: str) -> None:
         """Copy slices that have had new samples."""
-        stats = result.push_forward
+        statistics = result.statistics.values()
         for index in slices:
             # The worker may be adding more: counts are read first, so they never overstate.
-            complete = not stats.missing(index, result.settings.samples)
-            if not (draws := stats.drawn[index]):
+            complete = not any(each.missing(index, result.settings.samples) for each in statistics)
+            if not (draws := result.push_forward.drawn[index]):
                 continue
             at = (index, *self.box[1:])
             if not self.draws[index]:
                 self._put("not sampled", at, 0)
             self.draws[index], self.complete[index] = draws, complete
             self._put("probability", at, result.probability[at])
-            self._take_doubt(result, at, doubt)
+            self._take_uncertainty(result, at, uncertainty_map)
             self._peaks[index] = self.arrays["probability"][at].max(), result.uncertainty[at].max()
             self._predict(result, at)
             self._abstain(result, at)
@@ -125,12 +126,13 @@ class Maps:
         for at in self._slices_across(1, result.uncertainty_threshold):
             self._abstain(result, at)
 
-    def take_doubt(self, result: Result, doubt: str, assessment: Assessment | None) -> None:
-        if doubt == "error risk" and assessment is not None:
+    def take_uncertainty(self, result: Result, name: str, assessment: Assessment | None) -> None:
+        """Fill the uncertainty layer with another of `UNCERTAINTY_MAPS`."""
+        if name == "error risk" and assessment is not None:
             self._put("uncertainty", ..., assessment.error_risk)
             return
         for index in np.flatnonzero(self.draws):
-            self._take_doubt(result, (index, *self.box[1:]), doubt)
+            self._take_uncertainty(result, (index, *self.box[1:]), name)
 
     def take_contours(self, assessment: Assessment | None) -> None:
         """Show the inner and outer contours, or remove them."""
@@ -141,17 +143,33 @@ class Maps:
         self.has_contours = given
 
     def pop_rewritten(self) -> set[str]:
-        """The names of the arrays that have been written to since the last call."""
+        """Return the names of the arrays that have been written to since the last call."""
         names, self._rewritten = self._rewritten, set()
         return names
 
     def tumour_point(self) -> tuple[int, ...]:
-        """Deep in the slice with the most predicted tumour, or before that of bright FLAIR."""
+        """Find a voxel deep in the slice with the most predicted tumour, or most bright FLAIR."""
         areas = [np.count_nonzero(image) for image in self.arrays["prediction"]]
         index = int(np.argmax(areas)) if any(areas) else self._likely_slice
         inside = (self.arrays["prediction"] if any(areas) else self.case.brain)[index]
         depth = ndimage.distance_transform_cdt(np.pad(inside, 1))[1:-1, 1:-1]
         return (index, *map(int, np.unravel_index(depth.argmax(), depth.shape)))
+
+    def _keep(self, names: Iterable[str], *, present: bool) -> None:
+        """Make empty arrays for those of these overlays that have none, or drop their arrays."""
+        for name in names:
+            if not present:
+                self.arrays.pop(name, None)
+            elif name not in self.arrays:
+                kind = np.int8 if self.overlays[name].colours else np.float32
+                self.arrays[name] = np.zeros(self.case.geometry.shape, kind)
+
+    def _take_truth(self, truth: NDArray[np.bool_] | None) -> None:
+        self._keep(("truth", "discrepancy"), present=truth is not None)
+        if truth is not None:
+            self._put("truth", self.box, truth[self.box])
+            # No run reaches slices without brain, so whatever is true there is missed.
+            self._put("discrepancy", ~self.has_brain, truth[~self.has_brain])
 
     def _put(self, name: str, at: Any, values: Any) -> None:
         # Later samples often leave a mask as it was, and each layer costs a refresh.
@@ -165,30 +183,39 @@ class Maps:
         reached = (self.draws > 0) & (self._peaks[:, which] >= np.float32(lowest))
         return [(index, *self.box[1:]) for index in np.flatnonzero(reached)]
 
-    def _take_doubt(self, result: Result, at: Any, doubt: str) -> None:
+    def _take_uncertainty(self, result: Result, at: Any, name: str) -> None:
         read: dict[str, Callable[[Any], NDArray]] = {
             "uncertainty": result.uncertainty.__getitem__,
             "predictive entropy": result.push_forward.entropy,
             "mutual information": result.push_forward.mutual_information,
         }
-        self._put("uncertainty", at, read[doubt](at))
+        self._put("uncertainty", at, read[name](at))
 
     def _predict(self, result: Result, at: Any) -> None:
-        predicted = self.arrays["probability"][at] > result.threshold
+        predicted = result.prediction_in(at)
         self._put("prediction", at, predicted)
-        if self.case.truth is not None:
-            self._put("discrepancy", at, discrepancy(predicted, self.case.truth[at]))
+        if "truth" in self.arrays:
+            self._put("discrepancy", at, discrepancy(predicted, self.arrays["truth"][at] > 0))
+        for name in self.arrays.keys() & result.regions:
+            self._put(name, at, result.for_region(name).prediction_in(at))
 
     def _abstain(self, result: Result, at: Any) -> None:
         self._put("undecided", at, result.uncertainty[at] > result.uncertainty_threshold)
 
     def _brightest_slice(self) -> int:
         sequences, brain = self.case.sequences, self.case.brain
-        image = sequences["flair"] if "flair" in sequences else next(iter(sequences.values()))
+        image = sequences.get("flair", next(iter(sequences.values()), self._no_scan))
         bright = brain & (image > np.percentile(image[brain][::7], 98))
         areas = bright.sum(axis=(1, 2)) if bright.any() else brain.sum(axis=(1, 2))
         return int(ndimage.uniform_filter1d(areas.astype(float), 5).argmax())
 
 
-def _same_memory(first: NDArray, second: NDArray) -> bool:
-    return first.__array_interface__ == second.__array_interface__
+def first_window(image: NDArray, brain: NDArray[np.bool_]) -> tuple[float, float]:
+    """Choose black and white levels that show brain as mid-grey and leave room for tumour."""
+    values = image[brain] if brain.any() else image.ravel()
+    low, middle, high = np.percentile(values[:: 1 + values.size // 200_000], (0.5, 50, 99.95))
+    black = np.clip(low - 0.15 * (middle - low), min(low, 0), max(0.3 * middle, min(low, 0)))
+    # Enhancing vessels would otherwise set the white level, and leave the brain dark.
+    white = np.clip(high, black + 1.6 * (middle - black), black + 4.5 * (middle - black))
+    white = white if white > black else high
+    return float(black), float(white if white > black else black + 1)

@@ -1,15 +1,24 @@
-"""What can be drawn over the scans: names, colours and meanings, for canvas and dock alike."""
+"""What can be drawn over the scans, how each overlay looks, and which pane shows it."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import cache
+from typing import NamedTuple
 
-# Colours that share a pane differ in lightness, or along the blue-to-yellow axis, so that they
-# stay apart for colour-blind readers.
+import numpy as np
+from napari.utils import Colormap
+from napari.utils.colormaps import ensure_colormap
+
+from napari_pbnn.data.case import SEQUENCE_LABELS, Case
+from napari_pbnn.data.regions import REGIONS, region_title
+from napari_pbnn.plotting import palette
+
+# TEMPORARY, until review and errors take these from the palette.
 PREDICTED, TRUE, MISSED, OVERCALLED = "#00d7ff", "#f5e942", "#ff7a00", "#7d6bff"
-UNDECIDED, INNER, OUTER, VEIL = "#ff9ec4", "#ffffff", "#ffb000", "#303a55"
-AMBER = "#ffc83d"  # of writing that warns
-# Of plots: mid-tones, which read on both of napari's backgrounds.
 BLUE, ORANGE, GREEN, GREY = "#1e9bd7", "#e08a00", "#14a57f", "#8a8f98"
+# END TEMPORARY
+AMBER = "#ffc83d"
+"""The colour of a warning that is written on the canvas."""
 
 
 @dataclass(frozen=True)
@@ -18,12 +27,10 @@ class Overlay:
 
     Attributes
     ----------
-    colours
-        For a mask, the colour of each value. Empty for a continuous map.
-    legend
-        For a mask, what each value is called on the canvas.
-    top
-        For a continuous map, the top of its scale.
+    colours, legend
+        For a mask, the colour of each value and what the canvas calls it.
+    colormap, top
+        For a continuous map, the colour map and the top of its scale.
     editable
         Whether napari's brush may paint on it.
     """
@@ -38,60 +45,122 @@ class Overlay:
     editable: bool = False
 
 
+def _outline(meaning: str, swatch: palette.Swatch) -> Overlay:
+    return Overlay(meaning, {1: swatch.colour}, outline=True)
+
+
 OVERLAYS = {
-    "prediction": Overlay(
-        "Where the mean of the samples is over the prediction threshold.",
-        {1: PREDICTED},
-        outline=True,
+    "prediction": _outline(
+        "Where the mean of the samples is over the prediction threshold.", palette.PREDICTION
     ),
     "uncertainty": Overlay(
-        "The chosen map of doubt. It is transparent where it is low.", colormap="plasma"
+        "The chosen map of uncertainty. It is transparent where it is low.",
+        colormap=palette.UNCERTAINTY_COLORMAP,
     ),
     "discrepancy": Overlay(
         "Truth minus prediction: +1 where tumour is missed, -1 where it is over-called.",
-        {1: MISSED, -1: OVERCALLED},
-        {1: "+1 missed", -1: "-1 over-called"},
+        {1: palette.MISSED.colour, -1: palette.OVERCALLED.colour},
+        {1: f"+1 {palette.MISSED.name}", -1: f"-1 {palette.OVERCALLED.name}"},
         opacity=0.9,
     ),
     "undecided": Overlay(
         "Where the standard deviation is over the uncertainty threshold: the model abstains.",
-        {1: UNDECIDED},
+        {1: palette.UNDECIDED.colour},
         opacity=0.85,
     ),
     "probability": Overlay(
-        "The mean of the samples' tumour probabilities.", colormap="viridis", opacity=0.6
+        "The mean of the samples' tumour probabilities.",
+        colormap=palette.PROBABILITY_COLORMAP,
+        opacity=0.6,
     ),
-    "truth": Overlay("The tumour as labelled in the case.", {1: TRUE}, outline=True),
-    "inner": Overlay(
-        "A calibrated contour that lies mostly within the tumour.",
-        {1: INNER},
-        outline=True,
+    "truth": _outline("The tumour as labelled in the case.", palette.TRUTH),
+    "inner": _outline("A calibrated contour that lies mostly within the tumour.", palette.INNER),
+    "outer": _outline("A calibrated contour that holds most of the tumour.", palette.OUTER),
+    "not sampled": Overlay(
+        "Brain that the run has yet to reach.", {1: palette.NOT_SAMPLED.colour}, opacity=0.6
     ),
-    "outer": Overlay(
-        "A calibrated contour that holds most of the tumour.",
-        {1: OUTER},
-        outline=True,
-    ),
-    "not sampled": Overlay("Brain that the run has yet to reach.", {1: VEIL}, opacity=0.6),
 }
+"""The overlays of the chosen region."""
+
+REGION_OUTLINES = {
+    name: Overlay(
+        f"The predicted outline of the {region_title(name).lower()}, on T1ce.",
+        {1: palette.prediction_of(name, REGIONS).colour},
+        {1: palette.prediction_of(name, REGIONS).name},
+        outline=True,
+    )
+    for name in REGIONS
+}
+"""The further overlays of a result that has several regions."""
+
+
+class UncertaintyMap(NamedTuple):
+    """One of the maps that the uncertainty layer can show, with the top of its fixed scale."""
+
+    label: str
+    top: float
+    meaning: str
+
+
+UNCERTAINTY_MAPS = {
+    "uncertainty": UncertaintyMap(
+        "Standard deviation", 0.5, "How much the samples differ: the paper's map."
+    ),
+    "predictive entropy": UncertaintyMap(
+        "Predictive entropy", 1.0, "How near the mean is to 0.5, in bits."
+    ),
+    "mutual information": UncertaintyMap(
+        "Mutual information", 1.0, "The part of the entropy due to samples disagreeing, in bits."
+    ),
+    "error risk": UncertaintyMap(
+        "Error risk", 1.0, "The calibrated chance that the prediction is wrong."
+    ),
+}
+
+
+@cache
+def fading_in(name: str) -> Colormap:
+    """Make a colour map transparent at its low end, as it is in the reports."""
+    positions, opacity = palette.fade_in(np.linspace(0, 1, 101))
+    colours = ensure_colormap(name).map(positions)
+    colours[:, 3] = opacity
+    return Colormap(colours, name=f"{name}, fading in")
 
 
 @dataclass(frozen=True)
-class Doubt:
-    """A map of doubt, with the top of its fixed scale."""
+class Pane:
+    """A sequence, and the names of the overlays on it from the bottom up.
 
-    label: str
-    meaning: str
-    top: float
+    In place of a sequence it may name a map that was added by `Controller.put_overlay`, which is
+    then shown in grey. An overlay that the case lacks gets no layer.
+    """
+
+    sequence: str
+    overlays: tuple[str, ...]
+    caption: str = ""
+
+    def title(self, case: Case) -> str:
+        name = self.caption or SEQUENCE_LABELS.get(self.sequence, self.sequence)
+        if self.sequence in case.missing:
+            return f"{name} missing"
+        return name if case.has_images else f"{name} (no scan)"
 
 
-DOUBTS = {
-    "uncertainty": Doubt(
-        "Standard deviation", "How much the samples differ: the paper's map.", 0.5
+@dataclass(frozen=True)
+class Layout:
+    """Panes in reading order, which fill `rows` rows."""
+
+    panes: tuple[Pane, ...]
+    rows: int
+
+
+# Uncertainty and error both lie along the tumour's edge, so each gets a pane to itself.
+FOUR_PANES = Layout(
+    (
+        Pane("t1", ("probability", "prediction", "undecided")),
+        Pane("t1ce", ("outer", "inner", "prediction", *REGIONS)),
+        Pane("t2", ("prediction", "discrepancy", "truth")),
+        Pane("flair", ("not sampled", "prediction", "uncertainty")),
     ),
-    "predictive entropy": Doubt("Predictive entropy", "How near the mean is to 0.5, in bits.", 1.0),
-    "mutual information": Doubt(
-        "Mutual information", "The part of the entropy due to samples disagreeing, in bits.", 1.0
-    ),
-    "error risk": Doubt("Error risk", "The calibrated chance that the prediction is wrong.", 1.0),
-}
+    rows=2,
+)

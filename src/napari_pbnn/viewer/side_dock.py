@@ -5,11 +5,11 @@ from typing import Any
 
 from napari import Viewer
 from qtpy.QtCore import QEvent, QObject, QSize
-from qtpy.QtWidgets import QDockWidget, QMainWindow, QWidget
+from qtpy.QtWidgets import QApplication, QDockWidget, QMainWindow, QWidget
 
+from napari_pbnn.viewer.compat import unwrapped
 from napari_pbnn.viewer.dock import NAME, Dock
 from napari_pbnn.viewer.jobs import soon
-from napari_pbnn.viewer.widgets.ending import on_quit
 from napari_pbnn.viewer.widgets.work import Work
 
 _WIDTH = 400
@@ -17,7 +17,7 @@ _WIDTH = 400
 
 def dock_of(viewer: Viewer, name: str = NAME) -> Any:
     """One of the plugin's docks, by default the main one. It is opened if need be."""
-    return _unwrapped(viewer.window.add_plugin_dock_widget("napari-pbnn", name)[1])
+    return unwrapped(viewer.window.add_plugin_dock_widget("napari-pbnn", name)[1])
 
 
 class SideDock(QWidget):
@@ -27,20 +27,22 @@ class SideDock(QWidget):
     ----------
     in_front
         Whether its tab is the one on screen. `turned` is called at each change.
-    ending
+    cleanup
         Closed as the dock is removed or the program quits, after every `Work` in it is stopped.
     """
 
     def __init__(self, napari_viewer: Viewer) -> None:
         super().__init__()
-        self.viewer: Viewer = _unwrapped(napari_viewer)
+        self.viewer: Viewer = unwrapped(napari_viewer)
         self.main: Dock = dock_of(self.viewer)
         self.in_front = self._ended = False
-        self.ending = ExitStack()
+        self.cleanup = ExitStack()
+        self.ending = self.cleanup  # TEMPORARY
         self._joining, self._leaving = soon(self._join, self), soon(self._leave, self)
         self.setMinimumWidth(_WIDTH)
         QObject.installEventFilter(self.main, self)
-        on_quit(self._end)
+        if application := QApplication.instance():
+            application.aboutToQuit.connect(self._end)
 
     @property
     def busy(self) -> bool:
@@ -99,9 +101,4 @@ class SideDock(QWidget):
             self._ended = True
             for work in self.findChildren(Work):
                 work.stop()
-            self.ending.close()
-
-
-def _unwrapped(thing: Any) -> Any:
-    """A plugin is handed proxies, which hide the types of layers and docks."""
-    return getattr(thing, "__wrapped__", thing)
+            self.cleanup.close()

@@ -1,9 +1,12 @@
 """Everything that the dock and the canvas show, kept outside any widget."""
 
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import Any
 
 from napari_pbnn.data.case import Case, CaseWarning
+from napari_pbnn.data.regions import WHOLE
 from napari_pbnn.errors import PbnnError
 from napari_pbnn.io.options import ReadOptions
 from napari_pbnn.io.source import CaseSource
@@ -11,13 +14,40 @@ from napari_pbnn.models.fingerprint import file_fingerprint
 from napari_pbnn.models.shipped import find_model
 from napari_pbnn.runs.assessment import Assessment
 from napari_pbnn.runs.convergence import Convergence
-from napari_pbnn.runs.result import Result
+from napari_pbnn.runs.result import Result, Thresholds
 from napari_pbnn.runs.settings import DEFAULT_THRESHOLD, DEFAULT_UNCERTAINTY_THRESHOLD, Settings
 from napari_pbnn.viewer.jobs import Progress
-from napari_pbnn.viewer.layout import FOUR_PANES, Layout
 from napari_pbnn.viewer.maps import Maps
-from napari_pbnn.viewer.overlays import OVERLAYS
-from napari_pbnn.viewer.watched import Watched
+from napari_pbnn.viewer.overlays import FOUR_PANES, OVERLAYS, REGION_OUTLINES, Layout
+
+
+@dataclass(eq=False)
+class Observable:
+    """The base of a dataclass that tells its watchers when `update` changes its fields."""
+
+    _watchers: list[tuple[frozenset[str], Callable[[], object]]] = field(
+        default_factory=list, kw_only=True
+    )
+
+    def watch(self, callback: Callable[[], object], *names: str) -> None:
+        """Call `callback` now, and once after each update that changes any of `names`."""
+        if unknown := set(names) - vars(self).keys():
+            raise AttributeError(f"{type(self).__name__} has no {unknown}")
+        self._watchers.append((frozenset(names), callback))
+        callback()
+
+    def unwatch(self, callback: Callable[[], object]) -> None:
+        self._watchers[:] = [watcher for watcher in self._watchers if watcher[1] != callback]
+
+    def update(self, **values: Any) -> None:
+        changed = {name for name, value in values.items() if getattr(self, name) != value}
+        vars(self).update(values)
+        for names, callback in tuple(self._watchers):
+            if names & changed:
+                callback()
+
+    def forget_watchers(self) -> None:
+        self._watchers.clear()
 
 
 @dataclass(frozen=True)
@@ -46,11 +76,16 @@ class Readouts:
 
 
 @dataclass(eq=False)
-class State(Watched):
-    """The controller changes it through `update`; canvas and panels `watch` it.
+class State(Observable):
+    """The controller changes this through `update`, and the views `watch` it.
 
     Attributes
     ----------
+    result, region
+        The result as seen for the chosen region. `threshold`, `uncertainty_threshold`, `readouts`
+        and the overlays are that region's too.
+    other_thresholds
+        The thresholds of the other regions, which carry over to the next run and case.
     request, result_request
         The next run, and the one that gave `result`.
     readouts
@@ -63,8 +98,8 @@ class State(Watched):
         Whether `maps` is of the case that was on screen before it, so that the view stays put.
     shown, bare
         Names of the overlays that the user wants to see, and whether all are hidden for a moment.
-    doubt
-        The map of doubt that the user wants; `doubt_shown` is the one on screen.
+    uncertainty_map
+        The one of `UNCERTAINTY_MAPS` that the user wants. `uncertainty_shown` is the one on screen.
     """
 
     maps: Maps | None = None
@@ -79,13 +114,15 @@ class State(Watched):
 
     request: Request = field(default_factory=Request)
     device: str = "auto"
+    region: str = WHOLE
     threshold: float = DEFAULT_THRESHOLD
     uncertainty_threshold: float = DEFAULT_UNCERTAINTY_THRESHOLD
+    other_thresholds: Mapping[str, Thresholds] = field(default_factory=dict)
 
     layout: Layout = FOUR_PANES
-    shown: frozenset[str] = frozenset(OVERLAYS) - {"probability", "truth"}
+    shown: frozenset[str] = frozenset(OVERLAYS | REGION_OUTLINES) - {"probability", "truth"}
     bare: bool = False
-    doubt: str = "uncertainty"
+    uncertainty_map: str = "uncertainty"
     per_image_scale: bool = False
 
     opening: Progress | None = None
@@ -99,8 +136,12 @@ class State(Watched):
         return self.maps.case if self.maps else None
 
     @property
-    def thresholds(self) -> tuple[float, float]:
-        return self.threshold, self.uncertainty_threshold
+    def thresholds(self) -> Thresholds:
+        return Thresholds(self.threshold, self.uncertainty_threshold)
+
+    @property
+    def region_thresholds(self) -> dict[str, Thresholds]:
+        return {**self.other_thresholds, self.region: self.thresholds}
 
     @property
     def final(self) -> bool:
@@ -127,17 +168,17 @@ class State(Watched):
         return self.readouts.assessment if self.readouts else None
 
     @property
-    def doubt_shown(self) -> str:
-        """The wanted map of doubt, or the standard deviation while error risk is withheld."""
-        no_risk = self.assessment is None or self.assessment.error_risk is None
-        return "uncertainty" if self.doubt == "error risk" and no_risk else self.doubt
+    def uncertainty_shown(self) -> str:
+        """The wanted map, or the standard deviation while error risk is withheld."""
+        wanted, no_risk = self.uncertainty_map, getattr(self.assessment, "error_risk", None) is None
+        return "uncertainty" if wanted == "error risk" and no_risk else wanted
 
     @property
-    def doubt_is_known(self) -> bool:
-        """False where the map of doubt is empty for want of samples, and not for want of doubt."""
+    def uncertainty_is_known(self) -> bool:
+        """False where the map is empty for want of samples, and not because the model is sure."""
         if self.result is None or self.result.has_spread:
             return True
-        return self.result.has_doubt and self.doubt_shown == "predictive entropy"
+        return self.result.has_probability and self.uncertainty_shown == "predictive entropy"
 
 
 def is_model_of(result: Result, model: str) -> bool:

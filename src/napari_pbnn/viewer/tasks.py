@@ -16,10 +16,11 @@ from napari_pbnn.data.phantom import phantom
 from napari_pbnn.io import sample_case, writer
 from napari_pbnn.io.reader import read_case
 from napari_pbnn.io.source import CaseSource
-from napari_pbnn.runs.folder import is_result, open_result
+from napari_pbnn.runs.folder import open_result
 from napari_pbnn.runs.result import Result
 from napari_pbnn.viewer.jobs import Progress
 from napari_pbnn.viewer.maps import Maps
+from napari_pbnn.viewer.plugin import saved_result_in
 from napari_pbnn.viewer.state import Readouts, Request, Source
 
 if TYPE_CHECKING:
@@ -51,8 +52,8 @@ Opening = Generator[Progress, None, Opened]
 def open_source(source: Source, earlier: Result | None = None) -> Opening:
     """Read scans, or the saved result that the paths belong to."""
     paths = source.paths
-    if not isinstance(paths, CaseSource) and is_result(paths[0]):
-        return (yield from open_made(lambda: open_result(paths[0]), "Reading…"))
+    if not isinstance(paths, CaseSource) and (saved := saved_result_in(paths)):
+        return (yield from open_made(lambda: open_result(saved), "Reading…"))
 
     def read() -> Case | Result:
         case = read_case(paths, source.options)
@@ -60,6 +61,10 @@ def open_source(source: Source, earlier: Result | None = None) -> Opening:
         return replace(earlier, case=case) if earlier and same else case
 
     return (yield from open_made(read, "Reading…", source))
+
+
+def with_scans(result: Result, folder: Path) -> Result:
+    return replace(result, case=result.case.with_images_of(read_case(folder)))
 
 
 def open_made(
@@ -71,7 +76,7 @@ def open_made(
     if isinstance(made, Case):
         return Opened(Maps(made), source=source)
     maps = Maps(made.case)
-    maps.take_slices(made, made.push_forward.slices, "uncertainty")
+    maps.take_result(made, "uncertainty")
     return Opened(maps, made, source)
 
 

@@ -17,12 +17,12 @@ from napari_pbnn.models.card import Architecture, Card, read_card
 from napari_pbnn.models.fingerprint import file_fingerprint
 from napari_pbnn.models.model import Model, build_network
 from napari_pbnn.models.provenance import Training
+from napari_pbnn.plotting.palette import ORANGE
 from napari_pbnn.runs.notices import UNFITTED
 from napari_pbnn.training import data
 from napari_pbnn.training.recipes import checkpoint_of
 from napari_pbnn.viewer.making.dock import NAME
 from napari_pbnn.viewer.making.state import Ranking
-from napari_pbnn.viewer.overlays import ORANGE
 from napari_pbnn.viewer.side_dock import dock_of
 
 LEFT = Qt.MouseButton.LeftButton
@@ -57,13 +57,13 @@ def opened(window):
 def making(opened, dock, slabs, tmp_path, qtbot):
     """The dock with a model and three cases. It says no to each question, and keeps it."""
     forms, opened.asked = opened.forms, []
-    opened.maker.may_replace = opened.asked.append
+    opened.controller.may_replace = opened.asked.append
     forms.model.value, forms.cases.value = write_parent(tmp_path / "unet.safetensors"), slabs
     forms.norm.value, forms.prior.value, forms.unfitted.value = "l2", "moped", False
     forms.slices.value, forms.steps.value, forms.frozen.value = 2, 6, None
     opened.parent().raise_()
     yield opened
-    opened.work.stop()
+    opened.controller.cancel()
     dock.controller.cancel()
     qtbot.waitUntil(lambda: not opened.busy, timeout=600_000)
     forms.out.line_edit.value = ""
@@ -155,7 +155,7 @@ def test_an_unfitted_start_says_so_from_its_first_sample(making, press, dock, ga
     making.forms.unfitted.value = True
     assert not press(making.fit)
     assert UNFITTED in making.outcome.text() and not making.curve.isVisible()
-    assert not making.state.order.has_checkpoint
+    assert not making.state.request.has_checkpoint
     making.sample.click()
     qtbot.waitUntil(lambda: bool(gate.finished), timeout=600_000)
     assert not making.in_front and dock.state.result.model.name == "unet-pbnn"
@@ -163,8 +163,8 @@ def test_an_unfitted_start_says_so_from_its_first_sample(making, press, dock, ga
 
 
 def test_a_stale_ranking_is_withdrawn(making, press, slabs, tmp_path, qtbot, monkeypatch):
-    monkeypatch.setattr("napari_pbnn.viewer.making.maker._LOOK_EVERY_S", 0.01)
-    monkeypatch.setattr("napari_pbnn.viewer.making.maker._REST_PER_LOOK", 0)
+    monkeypatch.setattr("napari_pbnn.viewer.making.controller._CHECK_EVERY_S", 0.01)
+    monkeypatch.setattr("napari_pbnn.viewer.making.controller._REST_PER_CHECK", 0)
     forms, bars = making.forms, making.ranks.bars
     forms.cases.value = cases = shutil.copytree(slabs / "case_0", tmp_path / "cases" / "a").parent
     press(making.measure)
@@ -196,7 +196,7 @@ def test_no_file_is_replaced_unasked(making, press, held, tmp_path, qtbot):
     assert "meanwhile" in making.work.error.text()
     press(making.resume)
     assert str(out) in making.asked.pop() and out.read_text() == "another program's"
-    making.maker.may_replace = lambda _: True
+    making.controller.may_replace = lambda _: True
     assert not press(making.resume) and read_card(out).posterior.steps == 6
 
 
@@ -223,7 +223,7 @@ def test_bad_input_gets_a_plain_message(making, press, tmp_path, monkeypatch):
 
     monkeypatch.setattr(Loop, "_step", exhausted)
     assert "Out of memory" in press(making.fit)
-    assert making.fit.isEnabled() and making.state.made is None
+    assert making.fit.isEnabled() and making.state.saved is None
 
 
 def test_a_bundle_is_imported_on_the_way(making, press, tmp_path):
@@ -242,14 +242,14 @@ def test_a_bundle_is_imported_on_the_way(making, press, tmp_path):
 def test_eighty_layers_stay_readable_on_a_laptop(making, viewer, qtbot, qapp):
     names = [f"model.{'1.submodule.' * (n // 16)}0.conv.unit{n % 16}.conv" for n in range(80)]
     rows = tuple(LayerSensitivity(name, 9, 0.7**n * (n < 79)) for n, name in enumerate(names))
-    making.maker.watch_files(False)
-    making.state.update(measured=Ranking(making.state.order.for_ranking, "made up", rows, 1, 0))
+    making.controller.watch_files(False)
+    making.state.update(measured=Ranking(making.state.request.for_ranking, "made up", rows, 1, 0))
     making.state.update(curve=replace(making.state.curve, elbo=(-2, -1), sigma=(1, 2)))
     qtbot.waitUntil(lambda: making.ranks.verticalScrollBar().isVisible(), timeout=600_000)
     bars = making.ranks.bars
     click_bar(qtbot, bars, 70)
     click_bar(qtbot, bars, 3, Qt.KeyboardModifier.ControlModifier)
-    assert making.state.order.recipe.layers == (names[3], names[70]) and marked(bars) == [3, 70]
+    assert making.state.request.recipe.layers == (names[3], names[70]) and marked(bars) == [3, 70]
     bars.draw()
     texts = bars.axes.texts
     assert len({text.get_text() for text in texts[1::3]}) == 80
@@ -274,12 +274,12 @@ def test_closing_the_dock_in_mid_fit_keeps_the_checkpoint_alone(
     (temporary := tmp_path / "temporary").mkdir()
     monkeypatch.setattr("tempfile.tempdir", str(temporary))
     making.forms.cases.value = making.forms.cases.value / "case_1"
-    order = making.state.order
+    request = making.state.request
     making.fit.click()
     qtbot.waitUntil(held[0].is_set, timeout=600_000)
     viewer.window.remove_dock_widget(making.parent())
     assert list(temporary.glob("*/*.npy"))
     held[1].set()
-    qtbot.waitUntil(lambda: not making.work.busy, timeout=600_000)
-    assert order.has_checkpoint and not order.file.exists()
+    qtbot.waitUntil(lambda: not making.state.working, timeout=600_000)
+    assert request.has_checkpoint and not request.file.exists()
     assert dock.state.request.model == "default" and not list(temporary.glob("napari-pbnn-*"))

@@ -15,8 +15,8 @@ from qtpy.QtGui import QMouseEvent
 from qtpy.QtWidgets import QFrame, QScrollArea
 from scipy.ndimage import uniform_filter1d
 
+from napari_pbnn.plotting.palette import BLUE, ORANGE
 from napari_pbnn.viewer.making.state import Curve
-from napari_pbnn.viewer.overlays import BLUE, ORANGE
 from napari_pbnn.viewer.widgets.parts import tooltip
 from napari_pbnn.viewer.widgets.plot import Plot
 

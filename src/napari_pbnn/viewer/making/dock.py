@@ -1,4 +1,4 @@
-"""The dock, read top to bottom: model and cases, sensitivity, layer, fit, the new model."""
+"""The dock that makes a model. It joins the state, the controller, the forms and the charts."""
 
 from functools import partial
 
@@ -8,14 +8,14 @@ from qtpy.QtWidgets import QDockWidget
 from napari_pbnn.models.provenance import Posterior
 from napari_pbnn.runs import notices
 from napari_pbnn.viewer.making.charts import Ranks, draw_curve
+from napari_pbnn.viewer.making.controller import MakingController
 from napari_pbnn.viewer.making.forms import Forms
-from napari_pbnn.viewer.making.maker import Maker
 from napari_pbnn.viewer.making.state import Ranking
 from napari_pbnn.viewer.side_dock import SideDock
 from napari_pbnn.viewer.widgets.parts import Column, Text, button, column, fold, scroller
 from napari_pbnn.viewer.widgets.plot import Plot
 from napari_pbnn.viewer.widgets.question import confirm
-from napari_pbnn.viewer.widgets.work import Work
+from napari_pbnn.viewer.widgets.work import WorkStatus
 
 NAME = "Make a model"
 _CURVE_HEIGHT = 120
@@ -26,25 +26,25 @@ class MakingDock(SideDock):
 
     def __init__(self, napari_viewer: Viewer) -> None:
         super().__init__(napari_viewer)
-        self.work = Work()
-        self.maker = maker = Maker(
-            self.main.controller, self.work, partial(confirm, self, "Replace?")
-        )
-        self.state = state = maker.state
-        self.forms = Forms(maker)
+        controller = MakingController(self.main.controller, partial(confirm, self, "Replace?"))
+        self.controller, self.work = controller, WorkStatus(controller.cancel)
+        self.state = state = controller.state
+        self.forms = Forms(controller)
         self.measure = button(
             "Measure sensitivity",
             "Rank the layers by how far each moves the prediction, per parameter.",
-            maker.measure,
+            controller.measure,
         )
         self.notes, self.caption = Text("warning small"), Text("small")
-        self.ranks = Ranks(self.viewer, maker.choose_layer)
-        self.fit = button("Fit", "Make the layer Bayesian, fit it, and save the model.", maker.make)
+        self.ranks = Ranks(self.viewer, controller.choose_layer)
+        self.fit = button(
+            "Fit", "Make the layer Bayesian, fit it, and save the model.", controller.make
+        )
         self.resume = button(
             "Resume",
             "Go on from the checkpoint beside the file under Save as. Only the steps and the "
             "learning rate may have changed.",
-            partial(maker.make, resume=True),
+            partial(controller.make, resume=True),
         )
         self.sample = button(
             "Sample the case", "Go to the viewer, with the new model.", self._go_to_viewer
@@ -62,15 +62,21 @@ class MakingDock(SideDock):
         )
         self._lay_out()
         self._drawn: object = None
-        state.watch(self._show_ranking, "order", "measured", "working")
+        state.watch(self._show_ranking, "request", "measured", "working")
         state.watch(self._show_curve, "curve")
-        state.watch(self._show_outcome, "order", "made", "working", "stopped")
+        state.watch(self._show_outcome, "request", "saved", "working", "progress")
+        state.watch(lambda: self.work.follow(state.progress), "progress")
+        state.watch(lambda: self.work.error.say(state.error), "error")
         self.main.state.watch(self._show_outcome, "maps", "sampling")
-        self.ending.callback(self.main.state.unwatch, self._show_outcome)
-        self.ending.callback(maker.close)
+        self.cleanup.callback(self.main.state.unwatch, self._show_outcome)
+        self.cleanup.callback(controller.close)
+
+    @property
+    def busy(self) -> bool:
+        return self.state.working or super().busy
 
     def turned(self) -> None:
-        self.maker.watch_files(self.in_front)
+        self.controller.watch_files(self.in_front)
 
     def _lay_out(self) -> None:
         page = Column()
@@ -108,48 +114,45 @@ class MakingDock(SideDock):
                 self.ranks.reveal([row.layer for row in ranking.layers].index(state.chosen[0]))
 
     def _show_curve(self) -> None:
-        curve, recipe = self.state.curve, self.state.order.recipe
+        curve, recipe = self.state.curve, self.state.request.recipe
         self.curve.setVisible(bool(curve.elbo))
         if curve.elbo:
             tempered = recipe.kl_weight != 1
             self.curve.plot(partial(draw_curve, curve=curve, steps=recipe.steps, tempered=tempered))
 
     def _show_outcome(self) -> None:
-        state, order, made = self.state, self.state.order, self.state.made
+        state, request, saved = self.state, self.state.request, self.state.saved
         for action in (self.measure, self.fit):
-            action.setEnabled(bool(order.model and order.cases) and not state.working)
-        self.fit.setText("Fit" if order.recipe.fits else "Save unfitted")
-        finished = made is not None and made.posterior.steps >= order.recipe.steps
-        resumable = order.recipe.fits and order.has_checkpoint and not finished
+            action.setEnabled(bool(request.model and request.cases) and not state.working)
+        self.fit.setText("Fit" if request.recipe.fits else "Save unfitted")
+        finished = saved is not None and saved.posterior.steps >= request.recipe.steps
+        resumable = request.recipe.fits and request.has_checkpoint and not finished
         self.resume.setVisible(resumable and not state.working)
         self.resume.setEnabled(self.fit.isEnabled())
-        self.sample.setVisible(made is not None)
+        self.sample.setVisible(saved is not None)
         self.sample.setText("Sample the case" if self._can_sample else "Go to the viewer")
-        if made is not None:
-            self.outcome.restyle("small " + ("good" if made.posterior.fitted else "warning"))
+        if saved is not None:
+            self.outcome.restyle("small " + ("good" if saved.posterior.fitted else "warning"))
             self.outcome.say(
-                f"Saved {made.file.name}, and chose it in the viewer. {_describe(made.posterior)}",
-                str(made.file),
+                f"Saved {saved.file.name}, and chose it in the viewer. "
+                + _describe(saved.posterior),
+                str(saved.file),
             )
-        elif state.stopped and state.working:
+        elif state.working:
             self.outcome.restyle("small")
-            self.outcome.say("Stopping…")
+            self.outcome.say("" if state.progress else "Stopping…")
         else:
             self.outcome.restyle("small warning")
-            unfinished = state.stopped and bool(state.curve.elbo)
-            self.outcome.say(
-                "Unfinished: the new model is not saved."
-                + " Resume goes on from the checkpoint." * resumable
-                if unfinished
-                else ""
-            )
+            unfinished = "Unfinished: the new model is not saved."
+            unfinished += " Resume goes on from the checkpoint." * resumable
+            self.outcome.say(unfinished if state.curve.elbo else "")
 
     @property
     def _can_sample(self) -> bool:
         return self.main.state.case is not None and not self.main.state.sampling
 
     def _go_to_viewer(self) -> None:
-        self.maker.hand_over()
+        self.controller.use_new_model()
         if isinstance(tab := self.main.parent(), QDockWidget):
             tab.show()
             tab.raise_()
@@ -157,7 +160,7 @@ class MakingDock(SideDock):
 
 
 def _caption(ranking: Ranking) -> str:
-    recipe = ranking.order.recipe
+    recipe = ranking.request.recipe
     how = f"{recipe.norm.upper()}, {'over the prior' if recipe.over_prior else 'local'}"
     cases = f"{ranking.cases} case{'s' * (ranking.cases > 1)}"
     held_out = f", {ranking.held_out} held out" * bool(ranking.held_out)

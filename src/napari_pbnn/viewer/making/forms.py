@@ -8,7 +8,7 @@ from magicgui.widgets import CheckBox, Container, SpinBox, Widget
 from qtpy.QtWidgets import QFileDialog, QLabel
 
 from napari_pbnn.training.recipes import PRIOR_SIGMA
-from napari_pbnn.viewer.making.maker import Maker
+from napari_pbnn.viewer.making.controller import MakingController
 from napari_pbnn.viewer.making.state import SUFFIX
 from napari_pbnn.viewer.widgets.fields import form, list_field, number_field, offer, path_field
 from napari_pbnn.viewer.widgets.parts import button, tooltip
@@ -36,8 +36,8 @@ class Forms:
         Model and cases; how sensitivity is measured; the fit's main choices; its finer ones.
     """
 
-    def __init__(self, maker: Maker) -> None:
-        self._maker, self._state = maker, maker.state
+    def __init__(self, controller: MakingController) -> None:
+        self._controller, self._state = controller, controller.state
         self.inputs, self.measuring = self._inputs(), self._measuring()
         self.fitting, self.tuning = self._fitting(), self._tuning()
         self._paths = {"model": self.model, "cases": self.cases, "out": self.out}
@@ -47,7 +47,7 @@ class Forms:
             control.changed.connect(self._on_settings)
         self.prior.changed.connect(self._on_prior)
         self.layer.changed.connect(self._on_layer)
-        self._state.watch(self._show, "order", "measured", "working")
+        self._state.watch(self._show, "request", "measured", "working")
 
     def _inputs(self) -> Container:
         self.model = path_field(
@@ -100,7 +100,7 @@ class Forms:
             {"auto: frozen if imported": None, "frozen": True, "fitted jointly": False},
         )
         self.steps = SpinBox(
-            value=self._state.order.recipe.steps,
+            value=self._state.request.recipe.steps,
             min=1,
             max=1_000_000,
             step=50,
@@ -124,7 +124,7 @@ class Forms:
         return _form(self.layer, self.prior, self.frozen, length, self.out)
 
     def _tuning(self) -> Container:
-        recipe = self._state.order.recipe
+        recipe = self._state.request.recipe
         self.prior_mean = number_field("Prior mean", "The normal prior's mean.", 0, -1e3, 3)
         self.prior_sigma = number_field(
             "Prior sigma", "The prior's standard deviation.", recipe.sigma_of_prior, 1e-3, 3
@@ -151,7 +151,7 @@ class Forms:
             self.model.value = Path(folder)
 
     def _on_path(self, name: str, text: str) -> None:
-        self._maker.choose(**{name: _typed_path(text)})
+        self._controller.choose(**{name: _typed_path(text)})
 
     def _on_prior(self) -> None:
         with self.prior_sigma.changed.blocked(), self.prior_mean.changed.blocked():
@@ -160,11 +160,11 @@ class Forms:
 
     def _on_layer(self) -> None:
         if self.layer.value:
-            self._maker.choose_layer(self.layer.value)
+            self._controller.choose_layer(self.layer.value)
 
     def _on_settings(self) -> None:
         sigma = self.prior_sigma.value
-        self._maker.configure(
+        self._controller.configure(
             **{name: getattr(self, name).value for name in _AS_THEY_ARE},
             slices=self.slices.value or None,
             prior_sigma=None if sigma == PRIOR_SIGMA[self.prior.value] else sigma,
@@ -172,9 +172,9 @@ class Forms:
         )
 
     def _show(self) -> None:
-        state, recipe = self._state, self._state.order.recipe
+        state, recipe = self._state, self._state.request.recipe
         for name, edit in self._paths.items():
-            if (path := getattr(state.order, name)) != _typed_path(edit.line_edit.value):
+            if (path := getattr(state.request, name)) != _typed_path(edit.line_edit.value):
                 with edit.line_edit.changed.blocked():
                     edit.line_edit.value = str(path or "")
         rows = state.ranking.layers if state.ranking else ()
@@ -198,7 +198,7 @@ def _typed_path(text: str) -> Path | None:
 
 def _form(*controls: Widget, **options: Any) -> Container:
     """The dock's forms lie one above the other, so their labels are of one width."""
-    made = form(*controls, **options)
-    for label in made.native.findChildren(QLabel):
+    container = form(*controls, **options)
+    for label in container.native.findChildren(QLabel):
         label.setMinimumWidth(label.fontMetrics().horizontalAdvance(_LONGEST_LABEL))
-    return made
+    return container

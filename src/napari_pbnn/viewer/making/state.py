@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING
 
 from napari_pbnn.models.provenance import Posterior
 from napari_pbnn.training.recipes import VariationalRecipe, checkpoint_of
-from napari_pbnn.viewer.watched import Watched
+from napari_pbnn.viewer.jobs import Progress
+from napari_pbnn.viewer.state import Observable
 
 if TYPE_CHECKING:
     from napari_pbnn.bayes.sensitivity import LayerSensitivity
@@ -16,7 +17,7 @@ SUFFIX = ".safetensors"
 
 
 @dataclass(frozen=True)
-class Order:
+class FitRequest:
     """What `napari-pbnn bayesianize MODEL CASES --out OUT` takes. A path not yet given is None."""
 
     model: Path | None = None
@@ -25,16 +26,16 @@ class Order:
     recipe: VariationalRecipe = field(default_factory=VariationalRecipe)
 
     @property
-    def for_ranking(self) -> "Order":
-        """This order without all that leaves the layers' ranking as it is."""
+    def for_ranking(self) -> "FitRequest":
+        """This request without all that leaves the layers' ranking as it is."""
         fields = ["norm", "over_prior", "slices", "seed"]
         fields += ["prior", "prior_mean", "prior_sigma"] * self.recipe.over_prior
         recipe = VariationalRecipe(**{name: getattr(self.recipe, name) for name in fields})
-        return Order(self.model, self.cases, None, recipe)
+        return FitRequest(self.model, self.cases, None, recipe)
 
     @property
-    def for_resuming(self) -> "Order":
-        """This order without what a fit may change as it goes on."""
+    def for_resuming(self) -> "FitRequest":
+        """This request without what a fit may change as it goes on."""
         return replace(self, recipe=replace(self.recipe, steps=1, learning_rate=0))
 
     @property
@@ -58,12 +59,12 @@ class Ranking:
     Attributes
     ----------
     stamp
-        Stands for the model's and the cases' files as they were; None once these have changed.
+        Stands for the files of the model and the cases as they were. It is None once they change.
     notes
         What was assumed in importing a bundle.
     """
 
-    order: Order
+    request: FitRequest
     stamp: str | None
     layers: tuple["LayerSensitivity", ...]
     cases: int
@@ -80,7 +81,7 @@ class Curve:
 
 
 @dataclass(frozen=True)
-class Made:
+class SavedModel:
     """A model that has been saved."""
 
     file: Path
@@ -88,8 +89,8 @@ class Made:
 
 
 @dataclass(eq=False)
-class Making(Watched):
-    """The dock's state.
+class MakingState(Observable):
+    """The controller changes this through `update`, and the views `watch` it.
 
     Attributes
     ----------
@@ -97,25 +98,26 @@ class Making(Watched):
         The last ranking, which may no longer hold: show `ranking`.
     working
         True until the worker has ended, which a cancelled one does after saving its checkpoint.
-    stopped
-        Whether the last fit was cancelled, or failed.
+    progress
+        None from the moment that the work has been cancelled.
     """
 
-    order: Order = field(default_factory=Order)
+    request: FitRequest = field(default_factory=FitRequest)
     measured: Ranking | None = None
     curve: Curve = field(default_factory=Curve)
-    made: Made | None = None
+    saved: SavedModel | None = None
     working: bool = False
-    stopped: bool = False
+    progress: Progress | None = None
+    error: str = ""
 
     @property
     def ranking(self) -> Ranking | None:
         """The last ranking, if it is of the model, cases and settings that are now asked for."""
         last = self.measured
-        return last if last and last.stamp and last.order == self.order.for_ranking else None
+        return last if last and last.stamp and last.request == self.request.for_ranking else None
 
     @property
     def chosen(self) -> tuple[str, ...]:
         """The layers that a fit would make Bayesian, as far as that is known."""
         top = (self.ranking.layers[0].layer,) if self.ranking else ()
-        return self.order.recipe.layers or top
+        return self.request.recipe.layers or top

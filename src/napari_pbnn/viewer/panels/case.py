@@ -1,6 +1,9 @@
-"""Opening a case, and what is known about it."""
+"""The panels that open a case, say what is known about it, and save its result."""
 
+from collections.abc import Callable
 from functools import partial
+
+from qtpy.QtWidgets import QCheckBox
 
 from napari_pbnn.checks.input_warnings import missing_warnings
 from napari_pbnn.data.case import SEQUENCE_LABELS
@@ -9,13 +12,18 @@ from napari_pbnn.runs import notices
 from napari_pbnn.viewer.controller import Controller
 from napari_pbnn.viewer.dialogs import Dialogs
 from napari_pbnn.viewer.naming import title_of
-from napari_pbnn.viewer.panels.panel import Panel
-from napari_pbnn.viewer.widgets.parts import Menu, Text, button
+from napari_pbnn.viewer.widgets.parts import Column, Menu, Text, button, tooltip
+
+NO_SCANS = (
+    "The scans of this result were not found, so its maps are shown alone, on the shape of the "
+    "brain. The outline cannot be judged without them."
+)
 
 
-class CasePanel(Panel):
+class CasePanel(Column):
     def __init__(self, controller: Controller, dialogs: Dialogs) -> None:
-        super().__init__(controller)
+        super().__init__()
+        self.state = controller.state
         self.open = button(
             "Open folder…",
             "Open a folder of scans, a DICOM export, or a saved result. Dropping it on the window "
@@ -63,17 +71,23 @@ class CasePanel(Panel):
             "Dice and the discrepancy are withheld until the truth's place is settled.",
             dialogs.settle_truth,
         )
+        self.locate = button(
+            "Locate the scans…",
+            "Choose the folder of the scans that this result was made from. Others are refused.",
+            dialogs.locate_scans,
+        )
         self.add_row(self.open, self.prepare, self.more)
         self.add_row(self.name, self.review, wide=self.name)
         self.add(self.hint)
         self.add_row(self.try_phantom, self.download)
-        self.add(self.warnings, self.settle_truth)
+        self.add(self.warnings, self.settle_truth, self.locate)
         self.state.watch(self._show, "maps", "readouts", "result_request", "sampling")
 
     def _show(self) -> None:
         case, readouts = self.state.case, self.state.readouts
         self.try_phantom.setVisible(case is None)
         self.download.setVisible(case is None or case.synthetic)
+        self.locate.setVisible(case is not None and not case.has_images)
         self.hint.say(
             "" if case else "Open or drop a case with T1, T1ce, T2 and FLAIR. A truth is optional."
         )
@@ -84,7 +98,8 @@ class CasePanel(Panel):
             return
         origins = "\n".join(f"{SEQUENCE_LABELS[s]}: {o.label}" for s, o in case.origins.items())
         self.name.say(title_of(case), origins)
-        found = [warning.message for warning in (*case.warnings, *missing_warnings(case))]
+        found = [] if case.has_images else [NO_SCANS]
+        found += [warning.message for warning in (*case.warnings, *missing_warnings(case))]
         if case.synthetic:
             found.append(notices.SYNTHETIC)
         if self.state.result:  # From the first slice on, not only once the run has finished.
@@ -94,3 +109,34 @@ class CasePanel(Panel):
         self.warnings.say("\n".join(dict.fromkeys(found)))
         conflict = any(warning.code == "truth-conflict" for warning in case.warnings)
         self.settle_truth.setVisible(conflict and self.state.source is not None)
+
+
+class SavePanel(Column):
+    def __init__(
+        self, controller: Controller, dialogs: Dialogs, go_to_tumour: Callable[[], None]
+    ) -> None:
+        super().__init__()
+        self.state = controller.state
+        self.to_tumour = button(
+            "Go to tumour", "Show the axial slice with the most predicted tumour.", go_to_tumour
+        )
+        self.pseudonym = QCheckBox("Pseudonym")
+        self.pseudonym.setToolTip(
+            tooltip("Keep the case's name and its files' names out of what is saved.")
+        )
+        self.save = button(
+            "Save…",
+            "Write the maps and summary.json into a folder named after the case, inside the one "
+            "you choose. It reopens without sampling.",
+            lambda: dialogs.save(pseudonym=self.pseudonym.isChecked()),
+        )
+        self.saved = Text("small")
+        self.add_row(self.to_tumour, self.save, self.pseudonym)
+        self.add(self.saved)
+        self.state.watch(self._show, "maps", "sampling", "saving", "saved_to")
+
+    def _show(self) -> None:
+        state = self.state
+        self.to_tumour.setEnabled(state.final)
+        self.save.setEnabled(state.final and not state.saving)
+        self.saved.say(f"Saved in {state.saved_to}" if state.saved_to else "")

@@ -1,74 +1,142 @@
-"""Which overlays show. The ticks are also their legend."""
+"""The panels that choose which overlays show, and read their values under the mouse."""
 
+from collections.abc import Sequence
 from functools import partial
 
 from napari.utils.colormaps import ensure_colormap
 from qtpy.QtCore import QSignalBlocker, Qt
-from qtpy.QtGui import QColor
+from qtpy.QtGui import QColor, QIcon
 from qtpy.QtWidgets import QCheckBox, QComboBox, QGridLayout
 
+from napari_pbnn.data.case import SEQUENCE_LABELS
+from napari_pbnn.data.regions import region_title
 from napari_pbnn.viewer.controller import Controller
-from napari_pbnn.viewer.overlays import DOUBTS, OVERLAYS
-from napari_pbnn.viewer.panels.panel import Panel
-from napari_pbnn.viewer.widgets.parts import Text, swatch, tooltip
+from napari_pbnn.viewer.overlays import OVERLAYS, REGION_OUTLINES, UNCERTAINTY_MAPS, Overlay
+from napari_pbnn.viewer.state import State
+from napari_pbnn.viewer.widgets.parts import Column, Text, swatch, tooltip
 
 _COLUMNS = 3
 
 
-class DisplayPanel(Panel):
+class DisplayPanel(Column):
+    """A tick for each overlay, which is also its legend, and the choice of uncertainty map."""
+
     def __init__(self, controller: Controller) -> None:
-        super().__init__(controller)
+        super().__init__()
+        self.state = state = controller.state
         grid = QGridLayout()
         grid.setSpacing(2)
-        self.ticks: dict[str, QCheckBox] = {}
-        for place, name in enumerate(name for name in OVERLAYS if name != "not sampled"):
-            overlay = OVERLAYS[name]
-            colours = list(overlay.colours.values()) or [
-                QColor.fromRgbF(*colour).name()
-                for colour in ensure_colormap(overlay.colormap).map([0.3, 0.65, 1.0])
-            ]
-            tick = self.ticks[name] = QCheckBox(name)
-            tick.setIcon(swatch(colours, outline=overlay.outline))
-            tick.setToolTip(tooltip(overlay.meaning))
+        self.ticks = {name: QCheckBox(name) for name in OVERLAYS if name != "not sampled"}
+        for index, tick in enumerate(self.ticks.values()):
+            grid.addWidget(tick, *divmod(index, _COLUMNS))
+        for index, name in enumerate(REGION_OUTLINES, grid.rowCount() * _COLUMNS):
+            self.ticks[name] = QCheckBox(name)
+            grid.addWidget(self.ticks[name], *divmod(index, _COLUMNS))
+        for name, tick in self.ticks.items():
+            tick.setToolTip(tooltip((OVERLAYS | REGION_OUTLINES)[name].meaning))
             tick.setStyleSheet("QCheckBox { spacing: 2px; font-size: 8pt; icon-size: 11px; }")
             tick.toggled.connect(partial(controller.show_overlay, name))
-            grid.addWidget(tick, *divmod(place, _COLUMNS))
         self.column.addLayout(grid)
 
-        self.doubt = QComboBox()
-        self.doubt.setToolTip(tooltip("Which map of doubt the uncertainty layer shows."))
-        for place, (name, doubt) in enumerate(DOUBTS.items()):
-            self.doubt.addItem(doubt.label, name)
-            self.doubt.setItemData(place, tooltip(doubt.meaning), Qt.ItemDataRole.ToolTipRole)
-        self.doubt.currentIndexChanged.connect(
-            lambda _: controller.set_doubt(self.doubt.currentData())
+        self.uncertainty_map = maps = QComboBox()
+        maps.setToolTip(tooltip("Which map the uncertainty layer shows."))
+        for index, (name, each) in enumerate(UNCERTAINTY_MAPS.items()):
+            maps.addItem(each.label, name)
+            maps.setItemData(index, tooltip(each.meaning), Qt.ItemDataRole.ToolTipRole)
+        maps.currentIndexChanged.connect(
+            lambda _: controller.set_uncertainty_map(maps.currentData())
         )
         self.per_image = QCheckBox("Scale per image")
         self.per_image.setToolTip(
             tooltip(
                 "Stretch the colours to each image's highest value, as the paper does. Slight "
-                "doubt then looks as bright as grave doubt, and slices cannot be compared."
+                "uncertainty then looks as bright as great, and slices cannot be compared."
             )
         )
-        self.per_image.toggled.connect(lambda on: self.state.update(per_image_scale=on))
+        self.per_image.toggled.connect(lambda on: state.update(per_image_scale=on))
         self.stand_in = Text("warning")
-        self.add_row(self.doubt, self.per_image)
+        self.add_row(maps, self.per_image)
         self.add(self.stand_in)
-        self.state.watch(self._show, "maps", "shown", "doubt", "per_image_scale", "readouts")
+        state.watch(self._show_ticks, "maps", "overlay_revision", "shown", "readouts")
+        state.watch(self._show_choice, "uncertainty_map", "per_image_scale", "readouts")
 
-    def _show(self) -> None:
-        state, maps = self.state, self.state.maps
+    def _show_ticks(self) -> None:
+        if (maps := self.state.maps) is None:
+            return
         for name, tick in self.ticks.items():
-            there = maps is not None and name in maps.arrays
-            if maps is not None and name in ("inner", "outer"):
-                there = maps.has_contours
+            there = maps.has_contours if name in ("inner", "outer") else name in maps.arrays
+            tick.setIcon(_icon(maps.overlays[name]))
+            tick.setVisible(there or name not in REGION_OUTLINES)
             with QSignalBlocker(tick):
                 tick.setEnabled(there)
-                tick.setChecked(there and name in state.shown)
-        with QSignalBlocker(self.doubt), QSignalBlocker(self.per_image):
-            self.doubt.setCurrentIndex(self.doubt.findData(state.doubt))
+                tick.setChecked(there and name in self.state.shown)
+
+    def _show_choice(self) -> None:
+        state, maps = self.state, self.uncertainty_map
+        with QSignalBlocker(maps), QSignalBlocker(self.per_image):
+            maps.setCurrentIndex(maps.findData(state.uncertainty_map))
             self.per_image.setChecked(state.per_image_scale)
         self.stand_in.say(
             "Error risk is withheld, so the standard deviation is shown."
-            * (state.doubt_shown != state.doubt)
+            * (state.uncertainty_shown != state.uncertainty_map)
         )
+
+
+def _icon(overlay: Overlay) -> QIcon:
+    colours = list(overlay.colours.values()) or [
+        QColor.fromRgbF(*colour).name()
+        for colour in ensure_colormap(overlay.colormap).map([0.3, 0.65, 1.0])
+    ]
+    return swatch(colours, outline=overlay.outline)
+
+
+class CursorValues(Text):
+    """Three lines about the voxel under the mouse."""
+
+    def __init__(self, state: State) -> None:
+        super().__init__("small")
+        self.setWordWrap(False)
+        self.state = state
+        self._voxel: tuple[int, ...] = ()
+        state.watch(self._show, "maps", "revision")
+
+    def move_to(self, position: Sequence[float]) -> None:
+        """Follow a position in napari's world, whose last three axes are working voxels."""
+        self._voxel = tuple(round(float(each)) for each in position[-3:])
+        self._show()
+
+    def _show(self) -> None:
+        self.say("\n".join([*_describe(self.state, self._voxel), "", "", ""][:3]))
+
+
+def _describe(state: State, voxel: tuple[int, ...]) -> list[str]:
+    maps = state.maps
+    if maps is None:
+        return []
+    case, arrays = maps.case, maps.arrays
+    shape = case.brain.shape
+    inside = len(voxel) == 3 and all(0 <= at < n for at, n in zip(voxel, shape, strict=True))
+    if not (inside and case.brain[voxel]):
+        return ["Point at the brain to read its values."]
+    signal = " · ".join(f"{SEQUENCE_LABELS[s]} {v[voxel]:.4g}" for s, v in case.sequences.items())
+    side = {"left": "Patient's left", "right": "Patient's right"}.get(case.side(voxel), "Midline")
+    if not maps.draws[voxel[0]] or state.result is None:
+        return [f"{side}: not sampled yet", "", signal]
+    what = region_title(state.region).lower() if len(state.result.regions) > 1 else "tumour"
+    calls = [what if arrays["prediction"][voxel] else f"not {what}"]
+    if arrays["undecided"][voxel]:
+        calls.append("undecided")
+    if "discrepancy" in arrays and (error := arrays["discrepancy"][voxel]):
+        calls.append("missed" if error > 0 else "over-called")
+    count = min(state.result.push_forward.count[voxel], maps.draws[voxel[0]])
+    values = [f"probability {arrays['probability'][voxel]:.3f}"] * state.result.has_probability
+    values.append(
+        f"{state.uncertainty_shown} {arrays['uncertainty'][voxel]:.3f}"
+        if state.uncertainty_is_known
+        else "no uncertainty given"
+    )
+    return [
+        f"{side}: {', '.join(calls)} ({count} sample{'s' * int(count > 1)})",
+        " · ".join(values),
+        signal,
+    ]

@@ -1,22 +1,33 @@
-"""Starting, following and cancelling a run."""
+"""The panels that choose a run, start it, follow it and cancel it."""
 
+import sys
 from pathlib import Path
 
+from magicgui.widgets import CheckBox, ComboBox, PushButton, SpinBox
 from qtpy.QtCore import QSignalBlocker
 from qtpy.QtWidgets import QLabel
 
-from napari_pbnn.runs.settings import MAX_SAMPLES
+from napari_pbnn.errors import PbnnError
+from napari_pbnn.models.card import read_card
+from napari_pbnn.models.shipped import find_model, shipped_models
+from napari_pbnn.runs.settings import MAX_SAMPLES, METHODS
 from napari_pbnn.viewer.controller import Controller
-from napari_pbnn.viewer.panels.panel import Panel
+from napari_pbnn.viewer.dialogs import Dialogs
 from napari_pbnn.viewer.state import Request, is_model_of
 from napari_pbnn.viewer.tasks import device_label
-from napari_pbnn.viewer.widgets.parts import Text, button, spin_box
-from napari_pbnn.viewer.widgets.progress import ThinBar, describe
+from napari_pbnn.viewer.widgets.fields import form, offer
+from napari_pbnn.viewer.widgets.parts import Column, Text, button, spin_box, tooltip
+from napari_pbnn.viewer.widgets.work import ThinBar, describe
+
+# Asking torch which of these exist would import it. A run says so if the device is absent.
+_DEVICES = ("auto", "cpu", "mps" if sys.platform == "darwin" else "cuda")
+_LARGEST_IN_A_SPIN_BOX = 2**31 - 1
 
 
-class RunPanel(Panel):
+class RunPanel(Column):
     def __init__(self, controller: Controller) -> None:
-        super().__init__(controller)
+        super().__init__()
+        self.state = controller.state
         self.samples = spin_box(
             "How many sets of weights to draw. Raising it adds only the missing samples.",
             1,
@@ -64,7 +75,8 @@ class RunPanel(Panel):
             self.start.setText("Continue")
         else:
             self.start.setText(f"Add {more} sample{'s' * (more > 1)}" if more else "Sampled")
-        self.start.setEnabled(state.case is not None and not (more == 0 and state.final))
+        has_scans = state.case is not None and state.case.has_images
+        self.start.setEnabled(has_scans and not (more == 0 and state.final))
         chosen = Path(state.request.model).stem
         if (result := state.result) is None:
             self.status.say(f"Model: {chosen}" * (state.request.model != Request().model))
@@ -84,3 +96,63 @@ class RunPanel(Panel):
         ]
         coming = f". Next model: {chosen}" * (chosen != result.model.name)
         self.status.say(("" if state.final else "Unfinished: ") + ", ".join(facts) + coming)
+
+
+class AdvancedPanel(Column):
+    """Model, method, seed and device, which a reader need not see."""
+
+    def __init__(self, controller: Controller, dialogs: Dialogs) -> None:
+        super().__init__()
+        self.state = controller.state
+        self.model = ComboBox(label="Model", tooltip="A shipped model, or a file of your own.")
+        self.model_file = PushButton(
+            text="Use a model file…",
+            tooltip="A .safetensors file from train, import or bayesianize.",
+        )
+        methods = [f"{name}: {meaning}." for name, meaning in METHODS.items()]
+        self.method = ComboBox(
+            label="Method",
+            tooltip=tooltip("\n".join(("auto: the one that the model was made for.", *methods))),
+        )
+        self.seed = SpinBox(
+            label="Seed",
+            max=_LARGEST_IN_A_SPIN_BOX,
+            step=1,
+            tooltip="The same seed gives the same samples.",
+        )
+        self.device = ComboBox(label="Device", tooltip="auto takes a GPU where there is one.")
+        self.exact = CheckBox(
+            text="Exact (slower)",
+            tooltip=tooltip(
+                "Give every brain voxel every sample, in float32, not only those that vary."
+            ),
+        )
+        self._form = form(
+            self.model, self.model_file, self.method, self.seed, self.device, self.exact
+        )
+        self.add(self._form.native)
+        self.state.watch(self._show, "request", "device")
+        self.model.changed.connect(lambda model: controller.configure(model=model))
+        self.model_file.changed.connect(lambda: dialogs.choose_model())
+        self.method.changed.connect(lambda method: controller.configure(method=method))
+        self.seed.changed.connect(lambda seed: controller.configure(seed=seed))
+        self.exact.changed.connect(lambda exact: controller.configure(exact=exact))
+        self.device.changed.connect(lambda device: self.state.update(device=device))
+
+    def _show(self) -> None:
+        model, settings = self.state.request.model, self.state.request.settings
+        try:
+            methods = read_card(find_model(model)).methods
+        except PbnnError:  # A run will say what is wrong with it.
+            methods = ()
+        for box, choices, value in (
+            (self.model, shipped_models(), model),
+            (self.method, ("auto", *methods), settings.method),
+            (self.device, _DEVICES, self.state.device),
+        ):
+            offer(
+                box, [(Path(each).name, each) for each in dict.fromkeys((*choices, value))], value
+            )
+        with self.seed.changed.blocked(), self.exact.changed.blocked():
+            self.seed.value = min(settings.seed, _LARGEST_IN_A_SPIN_BOX)
+            self.exact.value = settings.exact

@@ -1,12 +1,16 @@
 """Small widgets, and the ways to lay them out."""
 
+import atexit
 import html
 import re
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import ExitStack
+from typing import Any
 
 from qtpy.QtCore import Qt
 from qtpy.QtGui import QAction, QColor, QIcon, QPainter, QPen, QPixmap
 from qtpy.QtWidgets import (
+    QApplication,
     QComboBox,
     QFrame,
     QHBoxLayout,
@@ -45,12 +49,12 @@ class Column(QWidget):
         self.column = column(self, spacing)
 
     def add(self, *widgets: QWidget, tall: QWidget | None = None) -> None:
-        """`tall` takes the spare room."""
+        """Add widgets, of which `tall` takes the spare room."""
         for widget in widgets:
             self.column.addWidget(widget, int(widget is tall))
 
     def add_row(self, *widgets: QWidget, wide: QWidget | None = None) -> QHBoxLayout:
-        """`wide` takes the spare room."""
+        """Add widgets side by side, of which `wide` takes the spare room."""
         row = QHBoxLayout()
         row.setSpacing(4)
         for widget in widgets:
@@ -181,3 +185,16 @@ def swatch(colours: Sequence[str], *, outline: bool = False) -> QIcon:
 def millilitres(volume: float) -> str:
     """A volume to the precision that it deserves; one that is not zero never reads as zero."""
     return "under 0.1 mL" if 0 < volume < 0.05 else f"{volume:.1f} mL"
+
+
+def clean_up_with(widget: Any, cleanup: ExitStack) -> None:
+    """Close `cleanup` when the widget is deleted or the program quits, unless that was done."""
+
+    def close(*_: object) -> None:
+        # This is no method of the widget, since `destroyed` fires when none can be called.
+        cleanup.close()
+
+    atexit.register(close)  # It runs before Qt's binding deletes what the steps use.
+    widget.destroyed.connect(close)
+    if application := QApplication.instance():
+        application.aboutToQuit.connect(close)

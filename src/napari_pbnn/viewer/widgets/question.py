@@ -42,8 +42,8 @@ def confirm(parent: QWidget, title: str, text: str) -> bool:
 
 
 @cache
-def _lane(kind: str) -> JobRunner:
-    """One lane for each kind of dialog. It outlives them, as a cancelled worker still reports."""
+def _runner(kind: str) -> JobRunner:
+    """Each kind of dialog has one runner. It outlives them, as a cancelled worker still reports."""
     return JobRunner()
 
 
@@ -53,7 +53,8 @@ class Question(QDialog, Generic[Answer]):
     def __init__(self, title: str, text: str, accept: str, parent: QWidget) -> None:
         super().__init__(parent)
         self.setWindowTitle(title)
-        self.lane = _lane(type(self).__name__)
+        self.runner = _runner(type(self).__name__)
+        self.lane = self.runner  # TEMPORARY
         self.text = plain_label(text)
         self.body = QVBoxLayout()
         self.buttons = QDialogButtonBox(QDialogButtonBox.StandardButton.Cancel)
@@ -75,5 +76,5 @@ class Question(QDialog, Generic[Answer]):
         try:
             return self.answer() if self.exec() else None
         finally:
-            self.lane.cancel()
+            self.runner.cancel()
             self.deleteLater()

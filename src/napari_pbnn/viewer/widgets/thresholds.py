@@ -1,17 +1,42 @@
-"""The two thresholds' sliders."""
+"""The list that chooses a region, and the sliders of its two thresholds."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 from qtpy.QtCore import QSignalBlocker, Qt
-from qtpy.QtWidgets import QGridLayout, QLabel, QSlider, QWidget
+from qtpy.QtWidgets import QComboBox, QGridLayout, QLabel, QSlider, QWidget
 
-from napari_pbnn.viewer.widgets.parts import tooltip
+from napari_pbnn.data.regions import region_title
+from napari_pbnn.plotting.palette import prediction_of
+from napari_pbnn.viewer.widgets.parts import swatch, tooltip
 
 HIGHEST, HIGHEST_UNCERTAINTY = 0.99, 0.5
 
 
+class RegionChoice(QComboBox):
+    """Lists a result's regions in their colours. It is hidden unless there are several."""
+
+    def __init__(self, choose: Callable[[str], object]) -> None:
+        super().__init__()
+        self.setToolTip(
+            tooltip("The region whose maps and figures are shown. Each has its own thresholds.")
+        )
+        self.setSizeAdjustPolicy(QComboBox.SizeAdjustPolicy.AdjustToContents)
+        self.currentIndexChanged.connect(lambda _: choose(self.currentData()))
+        self.hide()
+
+    def set(self, regions: Sequence[str], chosen: str) -> None:
+        with QSignalBlocker(self):
+            if list(regions) != [self.itemData(index) for index in range(self.count())]:
+                self.clear()
+                for name in regions:
+                    icon = swatch([prediction_of(name, regions).colour], outline=True)
+                    self.addItem(icon, region_title(name), name)
+            self.setCurrentIndex(self.findData(chosen))
+        self.setVisible(len(regions) > 1)
+
+
 class Thresholds(QWidget):
-    """In hundredths. A move calls `predict` or `abstain`; only `set` writes the numbers."""
+    """Sliders in hundredths. A move calls `predict` or `abstain`, and `set` writes the numbers."""
 
     def __init__(
         self, predict: Callable[[float], object], abstain: Callable[[float], object]
