@@ -19,9 +19,8 @@ import numpy as np
 from napari_pbnn.cli.printing import with_progress
 from napari_pbnn.data.sequences import SEQUENCE_LABELS
 from napari_pbnn.metrics import bootstrap
-from napari_pbnn.metrics.outcomes import Outcome
 from napari_pbnn.runs import curves
-from napari_pbnn.runs.diagnosis import errors_of, split_of, truth_of
+from napari_pbnn.runs.diagnosis import Outcome, errors_of, outcomes_of, truth_of
 from napari_pbnn.runs.explanation import around_tumour
 from napari_pbnn.runs.folder import is_result, open_result
 from napari_pbnn.runs.result import Result
@@ -64,17 +63,18 @@ def measure(result: Result, models: list[str]) -> Figures:
 
 
 def walk(result: Result) -> str:
-    split, first, sweep = split_of(result), errors_of(result)[0], curves.sweep(result)
+    outcomes, first, sweep = outcomes_of(result), errors_of(result)[0], curves.sweep(result)
     assert result.metrics is not None and sweep.dice is not None
-    volumes = split.volumes_ml
+    volumes = outcomes.volumes_ml
     return (
         f"With `{result.model.name}` at the default thresholds, Dice is {result.metrics.dice:.3f}: "
         f"{result.metrics.missed_ml:.1f} mL is missed and {result.metrics.overcalled_ml:.1f} mL "
         f"over-called. Of that, {volumes[Outcome.CONFIDENTLY_WRONG]:.1f} mL is confidently wrong "
-        f"and {volumes[Outcome.WRONG_AND_FLAGGED]:.1f} mL is flagged; "
+        f"and {volumes[Outcome.WRONG_AND_UNSURE]:.1f} mL is wrong and unsure; "
         f"{volumes[Outcome.RIGHT_BUT_UNSURE]:.1f} mL is right but unsure. The first error is "
         f"{first.volume_ml:.1f} mL, {first.kind}, {first.side}, on slice {first.voxel[0]}, with a "
-        f"mean probability of {first.probability:.2f} and a mean deviation of {first.doubt:.2f}. "
+        f"mean probability of {first.probability:.2f} and a mean deviation of "
+        f"{first.uncertainty:.2f}. "
         f"The best threshold for this case, {curves.THRESHOLDS[sweep.dice.argmax()]:.2f}, would "
         f"give a Dice of {sweep.dice.max():.3f}."
     )
@@ -86,7 +86,7 @@ def shown(estimate: bootstrap.Estimate, form: str) -> str:
     return "{value:{0}} ({low:{0}} to {high:{0}})".format(form, **estimate)
 
 
-def verdict(difference: bootstrap.Estimate) -> str:
+def conclusion(difference: bootstrap.Estimate) -> str:
     if (difference["low"] or 0) > 0:
         return "holds"
     return "is the wrong way round" if (difference["high"] or 0) < 0 else "is not borne out"
@@ -104,7 +104,8 @@ def guesses(cases: list[Figures]) -> Iterator[str]:
     missed, over = column("missed deviation"), column("over deviation")
     gap, pairs = bootstrap.paired_difference(missed, over), bootstrap.defined(missed, over)
     yield (
-        f"**Uncertain where it misses, confident where it over-calls: this {verdict(gap)}.** The "
+        f"**Uncertain where it misses, confident where it over-calls: "
+        f"this {conclusion(gap)}.** The "
         f"mean deviation in missed tumour minus that in over-calls is {shown(gap, '+.3f')}, and is "
         f"above zero in {int((pairs[0] > pairs[1]).sum())} of {pairs.shape[1]} cases."
     )
@@ -128,7 +129,7 @@ def guesses(cases: list[Figures]) -> Iterator[str]:
     lead = bootstrap.mean(share["flair"] - share[rival] for share in shares)
     leaders = [max(share, key=share.get) for share in shares]
     yield (
-        f"**FLAIR drives the uncertainty: this {verdict(lead)}.** FLAIR's share minus that of "
+        f"**FLAIR drives the uncertainty: this {conclusion(lead)}.** FLAIR's share minus that of "
         f"{SEQUENCE_LABELS[rival]}, the largest of the others, is {shown(lead, '+.0%')}. The four "
         f"variances add up to {shown(bootstrap.mean(column('explained')), '.0%')} of that with all "
         f"weights drawn. Each case had {DRAWS} draws on {SLICES} evenly spaced slices of its "
@@ -147,7 +148,7 @@ def guesses(cases: list[Figures]) -> Iterator[str]:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser = argparse.ArgumentParser(description=__doc__.outcomeslines()[0])
     parser.add_argument("results", type=Path)
     parser.add_argument("--model", action="append", default=[], help="If it is not shipped.")
     parser.add_argument("--into", type=Path, help="The page whose marked blocks are replaced.")

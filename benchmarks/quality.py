@@ -19,9 +19,8 @@ from scipy import optimize, special, stats
 from napari_pbnn import Case, Model, Result, load_model, open_result, predict, read_case
 from napari_pbnn.data.case import SEQUENCES
 from napari_pbnn.io.reader import find_cases
-from napari_pbnn.metrics.ranking import ranking
-from napari_pbnn.metrics.reliability import reliability
 from napari_pbnn.metrics.surfaces import near_boundary
+from napari_pbnn.metrics.uncertainty import ranking, reliability
 from napari_pbnn.runs.folder import is_result
 from napari_pbnn.runs.settings import Settings
 from napari_pbnn.training.calibrating import FITTED_SPOILERS, SampledCases, fitting_cases, voxels_of

@@ -162,8 +162,8 @@ def draw_errors(results: Path, images: Path, scratch: Path) -> None:
     viewer.theme = "light"
     dock.tabs.setCurrentWidget(dock.why)
     settle()
-    regions = dock.why.region.listed
-    dock.why.region.choose(
+    regions = dock.why.area.listed
+    dock.why.area.choose(
         next(n for n in range(regions.count()) if "Error 1:" in regions.itemText(n))
     )
     settle()

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from napari_pbnn.io.options import ReadOptions
 from napari_pbnn.plotting.planes import PLANES
-from napari_pbnn.runs.diagnosis import split_of
+from napari_pbnn.runs.diagnosis import outcomes_of
 from napari_pbnn.viewer.errors.dock import ErrorDock
 from napari_pbnn.viewer.overlays import OVERLAYS, UNCERTAINTY_MAPS
 from soaking.steps import Soak, same
@@ -87,10 +87,10 @@ class DockSoak(Soak):
 
     def use_the_tab(self) -> None:
         errors, page = self.errors, self.errors.tabs.currentWidget()
-        if not errors.in_front or errors.bench.result is None:
+        if not errors.in_front or errors.state.result is None:
             return
         if page is errors.why:
-            page.region.draw.setChecked(True)
+            page.area.draw.setChecked(True)
             if (brush := self.viewer.layers.selection.active).mode == "paint":
                 brush.paint(self.state.maps.tumour_point(), 1)
             self.rest()
@@ -166,8 +166,8 @@ class DockSoak(Soak):
 
     def _compare_with_the_analysis(self, name: str, data: NDArray) -> None:
         errors, result = self.errors, self.state.result
-        if name == "did it know":
-            same(name, data, split_of(result).codes)
+        if name == "outcomes":
+            same(name, data, outcomes_of(result).codes)
         elif name in ("sample", "all samples"):
             replayed = errors.samples.replayed
             assert np.flatnonzero(data.any(axis=(1, 2))).tolist() == [replayed.index], name

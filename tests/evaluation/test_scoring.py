@@ -4,12 +4,12 @@ import numpy as np
 import pytest
 from cohort_fixtures import made_result
 from scipy import stats
-from sklearn.metrics import average_precision_score, brier_score_loss, f1_score
+from sklearn.metrics import average_precision_score, brier_score_loss, f1_score, roc_auc_score
 
 from napari_pbnn.data.case import CaseWarning
 from napari_pbnn.errors import PbnnError
-from napari_pbnn.evaluation.catalogue import METRICS
-from napari_pbnn.evaluation.scoring import raw_volume_interval_ml, score_result
+from napari_pbnn.evaluation.catalogue import METRICS, Metric
+from napari_pbnn.evaluation.scoring import score_result
 from napari_pbnn.metrics.surfaces import near_boundary
 from napari_pbnn.runs.assessment import Assessment
 
@@ -31,8 +31,8 @@ def test_every_figure_is_given_and_read_off_the_right_map():
         "closeness": -abs(mean - 0.5),
         "error_risk": trust.error_risk,
     }
-    for name, doubt in maps.items():
-        expected = average_precision_score(wrong, doubt[brain])
+    for name, each in maps.items():
+        expected = average_precision_score(wrong, each[brain])
         assert values[f"auprc_{name}"] == pytest.approx(expected, abs=1e-4)
     implied = np.where(mean > 0.5, 1 - trust.error_risk, trust.error_risk)
     for source, chance in (("probability", mean), ("risk", implied)):
@@ -41,6 +41,8 @@ def test_every_figure_is_given_and_read_off_the_right_map():
             assert values[f"brier_{source}_{region}"] == pytest.approx(expected, rel=1e-4)
     assert values["dice"] == pytest.approx(f1_score(truth.ravel(), mean.ravel() > 0.5))
     assert values["volume_error_ml"] == pytest.approx(((mean > 0.5).sum() - truth.sum()) / 1000)
+    assert values["auc"] == pytest.approx(roc_auc_score(truth[brain], mean[brain]))
+    assert values["paper_slice_accuracy"] == ((mean > 0.5) == truth).mean()
     assert values["inner_precision"] == pytest.approx(truth[trust.inner].mean())
     assert values["outer_recall"] == pytest.approx(trust.outer[truth].mean())
 
@@ -55,7 +57,33 @@ def test_intervals_are_scored_against_the_true_volume():
     volumes = (draws >= 0.5)[:, result.case.brain].sum(axis=1) / 1000
     spread = volumes.std(ddof=1) * np.sqrt(1 + 1 / len(draws))
     expected = stats.t.interval(0.9, len(draws) - 1, volumes.mean(), spread)
-    assert raw_volume_interval_ml(result) == pytest.approx(expected)
+    assert (values["raw_interval_low_ml"], values["raw_interval_high_ml"]) == pytest.approx(
+        expected
+    )
+
+
+def test_regions_are_scored_where_truth_and_result_both_have_them(regions_result):
+    result = regions_result.for_region("core").at(0.9)
+    values = score_result(result).values
+    for region, name in {
+        "whole": "dice",
+        "core": "dice_core",
+        "enhancing": "dice_enhancing",
+    }.items():
+        masks = result.case.truth_of(region), result.for_region(region).prediction
+        assert values[name] == pytest.approx(f1_score(*(mask[result.case.brain] for mask in masks)))
+    assert len({values["dice"], values["dice_core"], values["dice_enhancing"]}) == 3
+    plain = replace(result, case=result.case.with_truth({"whole": result.case.truth}))
+    assert score_result(plain).values == {name: values[name] for name in METRICS}
+
+
+def test_a_new_metric_needs_only_its_line_in_the_catalogue(monkeypatch):
+    result = made_result(0)[0]
+    before = score_result(result)
+    monkeypatch.setitem(METRICS, "recall", Metric("Recall", lambda x: x.predicted[x.true].mean()))
+    after = score_result(result)
+    assert after.values["recall"] == pytest.approx(result.prediction[result.truth].mean())
+    assert (before.complete, after.complete) == (False, True)
 
 
 def test_what_one_uncalibrated_pass_lacks_is_left_empty():
@@ -84,7 +112,7 @@ def test_empty_masks_are_scored_without_inventing_figures():
     assert values["ece_probability_boundary"] is None
 
 
-def test_a_doubtful_truth_or_an_unfinished_run_is_never_scored():
+def test_a_misplaced_truth_or_an_unfinished_run_is_never_scored():
     result = made_result(0)[0]
     conflict = (CaseWarning("truth-conflict", "The headers disagree."),)
     for change, words in (

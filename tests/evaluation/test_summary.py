@@ -1,16 +1,20 @@
 import csv
 import re
 from dataclasses import replace
+from html import unescape
 
 import numpy as np
 import pytest
 from cohort_fixtures import made_result
+from model_fixtures import three_region_result
 from scipy import stats
 
+from napari_pbnn.data.case import CaseWarning
 from napari_pbnn.evaluation.entries import Entry, labels
 from napari_pbnn.evaluation.evaluation import Evaluation, Scored
 from napari_pbnn.evaluation.groups import Split
 from napari_pbnn.evaluation.outputs import write_cases
+from napari_pbnn.evaluation.report import plots
 from napari_pbnn.evaluation.report.page import render_page
 from napari_pbnn.evaluation.saved_scores import Record
 from napari_pbnn.evaluation.scoring import score_result
@@ -40,6 +44,25 @@ def column(model, name):
     return np.array([case[name] for case in model["per_case"].values()], float)
 
 
+def rows_of(page):
+    """The text of the cells in the first row that has each heading."""
+    rows = {}
+    for heading, cells in re.findall(r'<th scope="row">(.*?)</th>(.*?)</tr>', page, re.DOTALL):
+        texts = [re.sub("<.*?>", " ", each) for each in re.findall("<td.*?>(.*)</td>", cells)]
+        rows.setdefault(unescape(heading), [unescape(text).strip() for text in texts])
+    return rows
+
+
+def summary_of(**records):
+    result = made_result(0)[0]
+    scored = Scored("model", Entry.of(result.model, result.settings, 0.5), records)
+    return summarise(Evaluation(list(records), [scored], []))
+
+
+def record_of(result):
+    return Record(score_result(result), "", [each.code for each in result.warnings], "cpu")
+
+
 def test_cohort_figures_follow_from_the_cases(summary):
     full = summary["models"][0]
     dice, expected = column(full, "dice"), column(full, "expected_dice")
@@ -54,7 +77,7 @@ def test_cohort_figures_follow_from_the_cases(summary):
     assert gain == pytest.approx(risk.mean() / closeness.mean())
 
 
-def test_cases_are_referred_in_the_order_of_their_doubt(summary):
+def test_cases_are_referred_in_the_order_of_their_uncertainty(summary):
     full = summary["models"][0]
     dice, at = column(full, "dice"), summary["retained"].index(0.6)
     kept = {order: c["dice"][at]["value"] for order, c in full["referral"]["cases"].items()}
@@ -88,13 +111,76 @@ def test_pairs_and_splits_use_their_own_cases(summary):
 
 def test_the_page_stands_alone_and_keeps_text_as_text(summary):
     page = render_page(summary)
-    assert f"<td>{summary['models'][0]['metrics']['dice']['value']:.3f}<" in page
+    means = [f"{column(model, 'dice').mean():.3f}" for model in summary["models"]]
+    assert [cell.split()[0] for cell in rows_of(page)["Dice"]] == means
     links = re.findall(r'(?:src|href)="([^"]*)"', page)
     assert sum(link.startswith("data:image/svg+xml") for link in links) == 11
     assert all(link.startswith("data:") or f'id="{link[1:]}"' in page for link in links)
     for text in ("<b>bold</b>", "<empty>", "<site>"):
         assert text not in page
         assert text.replace("<", "&lt;").replace(">", "&gt;") in page
+
+
+def test_the_reliability_legend_names_each_line_as_it_is_drawn(summary):
+    figure = next(figure for name, figure in plots.draw_all(summary) if name == "calibration")
+    (legend,) = figure.legends
+
+    def look(line):
+        return line.get_color(), line.get_linestyle()
+
+    keys = {
+        text.get_text(): look(line)
+        for text, line in zip(legend.texts, legend.get_lines(), strict=True)
+    }
+    drawn = {look(line): line for line in figure.axes[0].lines}
+    assert len(keys) == len(drawn) == len(figure.axes[0].lines)
+    for label, (model, source) in {
+        "A: mean probability": (0, "probability"),
+        "A: probability implied by the error risk": (0, "risk"),
+        "B: mean probability": (1, "probability"),
+    }.items():
+        bins = summary["models"][model]["reliability"][f"{source}_brain"]
+        assert list(drawn[keys[label]].get_ydata()) == [each["frequency"] for each in bins]
+    assert drawn[keys["perfect calibration"]].get_slope() == 1
+
+
+def test_regions_reach_the_json_the_csv_and_the_page(tmp_path, monkeypatch):
+    monkeypatch.setattr(plots, "images", lambda _: {})
+    case = made_result(0)[0].case
+    core = case.truth & np.roll(case.truth, 4, axis=2)
+    case = case.with_truth({"whole": case.truth, "core": core, "enhancing": core & False})
+    three = three_region_result(case)
+    summary = summary_of(three=record_of(three), one=record_of(made_result(1)[0]))
+    dice = three.for_region("core").metrics.dice
+    estimate = summary["models"][0]["metrics"]["dice_core"]
+    assert (estimate["value"], estimate["n"]) == (dice, 1)
+    write_cases(summary, tmp_path / "cases.csv")
+    first, second = csv.DictReader((tmp_path / "cases.csv").read_text("utf-8-sig").splitlines())
+    assert (float(first["dice_core"]), second["dice_core"]) == (pytest.approx(dice), "")
+    assert "The truth has no enhancing tumour" in first["warning_messages"]
+    rows = rows_of(render_page(summary))
+    assert rows["Dice, tumour core"] == [f"{dice:.3f} n = 1"]
+    assert rows["three"][1:3] == [f"{dice:.3f}", "1.000 empty truth"]
+
+
+def test_warnings_and_empty_truths_are_told_in_sentences(monkeypatch):
+    """`old` is as version 0.1 stored it, with a code and no sentence."""
+    monkeypatch.setattr(plots, "images", lambda _: {})
+    result = made_result(0)[0]
+    warning = CaseWarning("misaligned", "T2 lies 4 mm from <T1>.")
+    case = replace(result.case, truth=result.truth & False, warnings=(warning,))
+    reason = "The input has a warning (tumour-at-edge)."
+    old = Record(
+        replace(score_result(result), warnings={}, withheld=reason), "", ["tumour-at-edge"], "cpu"
+    )
+    summary = summary_of(new=record_of(replace(result, case=case)), old=old)
+    page = render_page(summary)
+    rows, said = rows_of(page), " ".join(summary["warnings"])
+    assert not re.search("misaligned|tumour-at-edge|truth-empty", page)
+    assert warning.message in rows["new"][-1] and warning.message in said
+    assert "touches the edge" in rows["old"][-1] and "touches the edge" in said
+    assert rows["new"][0] == "0.000 empty truth"
+    assert rows["Dice"][0].endswith("1 with an empty truth")
 
 
 def test_the_csv_holds_no_formula(summary, tmp_path):

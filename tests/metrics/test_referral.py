@@ -16,9 +16,12 @@ def voxels(decimals):
 @pytest.mark.parametrize("decimals", [1, 5])
 def test_voxel_curves_are_scikit_learns_on_what_is_kept(decimals):
     probability, prediction, truth = voxels(decimals)
-    doubt = np.minimum(probability, 1 - probability)
-    curves = VoxelReferral(probability, prediction, truth).by(doubt, SHARES)
-    below, tied = (doubt < doubt[:, None]).sum(axis=1), (doubt == doubt[:, None]).sum(axis=1)
+    uncertainty = np.minimum(probability, 1 - probability)
+    curves = VoxelReferral(probability, prediction, truth).by(uncertainty, SHARES)
+    below, tied = (
+        (uncertainty < uncertainty[:, None]).sum(axis=1),
+        (uncertainty == uncertainty[:, None]).sum(axis=1),
+    )
     for index, share in enumerate(SHARES):
         kept = {"sample_weight": np.clip((share * 1000 - below) / tied, 0, 1)}
         assert {name: curve[index] for name, curve in curves.items()} == pytest.approx(
@@ -31,7 +34,7 @@ def test_voxel_curves_are_scikit_learns_on_what_is_kept(decimals):
         )
 
 
-def test_random_is_no_doubt_and_ideal_drops_errors_first():
+def test_random_is_no_uncertainty_and_ideal_drops_errors_first():
     probability, prediction, truth = voxels(3)
     referral = VoxelReferral(probability, prediction, truth)
     for name, curve in referral.by(np.zeros(1000), SHARES).items():
@@ -47,9 +50,9 @@ def test_keeping_no_tumour_is_not_a_perfect_score():
 
 
 def test_cases_worked_by_hand():
-    dice, doubt = np.array([0.2, 0.9, 0.6, 0.8]), np.array([np.inf, 0, 1, 1])
+    dice, uncertainty = np.array([0.2, 0.9, 0.6, 0.8]), np.array([np.inf, 0, 1, 1])
     copies = np.array([[1.0, 1, 1, 1], [2, 0, 2, 0]])
     np.testing.assert_allclose(
-        refer_cases(dice, doubt, copies, (0.5, 0.75, 1)),
+        refer_cases(dice, uncertainty, copies, (0.5, 0.75, 1)),
         [[(0.9 + 0.7) / 2, 2.3 / 3, 2.5 / 4], [0.6, 1.4 / 3, 0.4]],
     )

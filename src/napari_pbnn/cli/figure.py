@@ -10,6 +10,7 @@ from napari_pbnn.cli.destinations import check_file
 from napari_pbnn.cli.inputs import case_paths, matched_predictions, read_one, with_read_options
 from napari_pbnn.cli.printing import say, with_progress
 from napari_pbnn.cli.run_flags import RunFlags, refuse, with_run_flags
+from napari_pbnn.data.regions import WHOLE
 from napari_pbnn.io.options import ReadOptions
 
 if TYPE_CHECKING:
@@ -36,6 +37,9 @@ def figure(
     plane: Annotated[
         str, typer.Option(metavar="NAME", help="axial, coronal or sagittal.")
     ] = "axial",
+    region: Annotated[
+        str, typer.Option(metavar="NAME", help="whole, or another of the model's regions.")
+    ] = WHOLE,
     per_image: Annotated[
         bool,
         typer.Option("--per-image", help="Scale the uncertainty to this slice, as the paper does."),
@@ -71,7 +75,7 @@ def figure(
 
         sampler = Sampler(read, load_model(run.model), run.settings, device=run.device)
         result = with_progress("Sampling", _sample(sampler, index if plane == "axial" else None))
-    result = result.at(**run.typed("threshold"))
+    result = result.for_region(region).at(**run.typed("threshold"))
     drawn = save_figure(result, out, plane, index, per_image=per_image)
     print(f"{read.name}, {plane} slice {drawn} -> {out}", flush=True)
     for warning in result.warnings:

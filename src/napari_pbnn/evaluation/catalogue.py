@@ -1,152 +1,331 @@
-"""The figures that a case is given: their names in files, and how a page shows them."""
+"""Every metric that a case is given: its name, how it is computed, and how a page shows it.
 
-from dataclasses import dataclass
-from typing import Literal
+To add a metric, add one `Metric` to a family in `FAMILIES`. It is then computed for every region,
+and reaches `cases.csv`, `evaluation.json` and the page.
+"""
 
-Better = Literal["higher", "lower", ""]
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, Literal
 
-DOUBTS = {
+import numpy as np
+from numpy.typing import NDArray
+from scipy import stats
+
+from napari_pbnn.data.regions import WHOLE, Mask, region_title
+from napari_pbnn.metrics.overlap import lesion_scores, overlap, slice_dice
+from napari_pbnn.metrics.surfaces import near_boundary, surface_scores
+from napari_pbnn.metrics.uncertainty import Reliability, null_score, qu_brats, ranking, reliability
+from napari_pbnn.runs.assessment import Assessment
+from napari_pbnn.runs.curves import scored_voxels
+from napari_pbnn.runs.diagnosis import truth_of
+from napari_pbnn.runs.result import Result
+
+UNCERTAINTY_MAPS = {
     "deviation": "deviation",
     "entropy": "predictive entropy",
     "mutual_information": "mutual information",
     "error_risk": "error risk",
     "closeness": "closeness to 0.5",
 }
-CASE_DOUBTS = {
+CASE_READOUTS = {
     "entropy_per_voxel": "entropy per predicted voxel",
     "agreement": "sample agreement",
     "expected_dice": "expected Dice",
 }
 REFERRAL_MEASURES = {"accuracy": "Accuracy", "auc": "AUC", "dice": "Dice"}
-REGIONS = {"brain": "in the brain", "boundary": "within 10 mm of the true boundary"}
-CHANCES = {"probability": "mean probability", "risk": "probability implied by the error risk"}
+ZONES = {"brain": "in the brain", "boundary": "within 10 mm of the true boundary"}
+PROBABILITIES = {"probability": "mean probability", "risk": "probability implied by the error risk"}
+RAW_COVERAGE = 0.9
+
+
+class MetricInputs:
+    """One region of a result beside its truth, with the work that several metrics share.
+
+    Attributes
+    ----------
+    prediction, truth
+        Masks on the working grid.
+    probability, predicted, true, wrong
+        Flat arrays over the voxels in `scored`.
+    """
+
+    def __init__(self, result: Result, assessment: Assessment) -> None:
+        self.result, self.assessment = result, assessment
+        self.prediction, self.truth = result.prediction, truth_of(result.case, result.region)
+        self.scored = scored_voxels(result)
+        self.probability = result.probability[self.scored]
+        self.predicted, self.true = self.prediction[self.scored], self.truth[self.scored]
+        self.wrong = self.predicted != self.true
+        self.overlap = overlap(self.prediction, self.truth, result.case.geometry.voxel_ml)
+        self.volume_ml = result.volume_ml
+        self.error_ml = self.overlap.overcalled_ml - self.overlap.missed_ml
+        self.surfaces = surface_scores(self.prediction, self.truth)
+        self.lesions = lesion_scores(self.prediction, self.truth)
+        self.rankings = {name: ranking(each, self.wrong) for name, each in self.maps.items()}
+
+    @cached_property
+    def maps(self) -> dict[str, NDArray[np.float32]]:
+        """Those `UNCERTAINTY_MAPS` that this result has, on fixed scales from 0 to about 1."""
+        result, samples, where = self.result, self.result.push_forward, self.scored
+        if not result.has_probability:
+            return {}
+        maps = {"entropy": samples.entropy(where)}
+        maps["closeness"] = 2 * np.minimum(self.probability, 1 - self.probability)
+        if result.has_spread:
+            maps["deviation"] = 2 * result.uncertainty[where]
+            maps["mutual_information"] = samples.mutual_information(where)
+        if self.assessment.error_risk is not None:
+            maps["error_risk"] = self.assessment.error_risk[where]
+        return maps
+
+    @cached_property
+    def reliabilities(self) -> dict[str, Reliability]:
+        """The bins for each of `PROBABILITIES` in each of `ZONES`, such as "risk_brain"."""
+        if not self.maps:
+            return {}
+        sources = {"probability": self.probability}
+        if (risk := self.maps.get("error_risk")) is not None:
+            sources["risk"] = np.where(self.predicted, 1 - risk, risk)
+        zones: dict[str, Any] = {"brain": ..., "boundary": near_boundary(self.truth)[self.scored]}
+        return {
+            f"{source}_{zone}": binned
+            for source, values in sources.items()
+            for zone, part in zones.items()
+            if (binned := reliability(values[part], self.true[part]))
+        }
+
+    @cached_property
+    def raw_interval_ml(self) -> tuple[float, float] | None:
+        """Where a further draw's volume falls nine times in ten, by the whole-brain draws alone.
+
+        This is Student's prediction interval. Percentiles of so few draws would be too narrow.
+        """
+        voxels = self.result.push_forward.draw_voxels(self.result.threshold)
+        if (draws := voxels.size) < 2:
+            return None
+        volumes = voxels * self.result.case.geometry.voxel_ml
+        reach = stats.t.ppf((1 + RAW_COVERAGE) / 2, draws - 1) * np.sqrt(1 + 1 / draws)
+        middle, half = float(volumes.mean()), float(reach * volumes.std(ddof=1))
+        return max(middle - half, 0.0), middle + half
+
+    def ml(self, mask: Mask | None) -> float | None:
+        voxel_ml = self.result.case.geometry.voxel_ml
+        return None if mask is None else int(np.count_nonzero(mask)) * voxel_ml
 
 
 @dataclass(frozen=True)
 class Metric:
-    """One figure.
+    """One figure of a case.
 
     Attributes
     ----------
+    compute
+        Gives the figure, or None where it is undefined or withheld.
     form
-        Its format specification.
+        The figure's format specification.
     flag
         Whether it is 0 or 1 for a case, and so a share for a cohort.
     """
 
     label: str
-    better: Better = ""
+    compute: Callable[[MetricInputs], Any]
+    better: Literal["higher", "lower", ""] = ""
     form: str = ".3f"
     flag: bool = False
 
 
 @dataclass(frozen=True)
 class Family:
-    """Figures that share a table."""
+    """Metrics that share a table."""
 
     title: str
     note: str
     metrics: dict[str, Metric]
 
 
-def _interval(name: str, label: str) -> dict[str, Metric]:
+def _ratio(part: Any, whole: Any) -> float | None:
+    return part / whole if whole else None
+
+
+def _share_within(mask: Mask | None, other: Mask | None) -> float | None:
+    if mask is None or other is None:
+        return None
+    return _ratio(np.count_nonzero(mask & other), np.count_nonzero(mask))
+
+
+def _auc(x: MetricInputs) -> float | None:
+    found = ranking(x.probability, x.true) if x.result.has_probability else None
+    return found.auroc if found else None
+
+
+def _expected_dice_error(x: MetricInputs) -> float | None:
+    expected = x.assessment.expected_dice
+    return None if expected is None else abs(expected - x.overlap.dice)
+
+
+def _entropy_per_voxel(x: MetricInputs) -> float | None:
+    return _ratio(x.maps["entropy"].sum(dtype=np.float64), x.predicted.sum()) if x.maps else None
+
+
+def _of_bins(name: str, label: str, part: str, form: str) -> dict[str, Metric]:
+    def metric(key: str, text: str) -> Metric:
+        return Metric(text, lambda x: getattr(x.reliabilities.get(key), part, None), "lower", form)
+
     return {
-        f"{name}_coverage": Metric(f"{label}: holds the true volume", "", ".0%", flag=True),
-        f"{name}_width": Metric(f"{label}: width over predicted volume", "", ".0%"),
-        f"{name}_low_ml": Metric(f"{label}: lower end (mL)", "", ".1f"),
-        f"{name}_high_ml": Metric(f"{label}: upper end (mL)", "", ".1f"),
+        f"{name}_{source}_{zone}": metric(f"{source}_{zone}", f"{label} of the {what}, {where}")
+        for source, what in PROBABILITIES.items()
+        for zone, where in ZONES.items()
     }
 
+
+def _of_maps(name: str, label: str, score: Callable[[MetricInputs, str], Any]) -> dict[str, Metric]:
+    def metric(key: str, text: str) -> Metric:
+        return Metric(text, lambda x: score(x, key) if key in x.maps else None, "higher")
+
+    return {f"{name}_{k}": metric(k, f"{label} of {what}") for k, what in UNCERTAINTY_MAPS.items()}
+
+
+def _of_interval(name: str, label: str, ends: Callable[[MetricInputs], Any]) -> dict[str, Metric]:
+    def metric(text: str, form: str, compute: Callable[..., Any], flag: bool = False) -> Metric:
+        return Metric(
+            f"{label}: {text}", lambda x: ends(x) and compute(x, *ends(x)), "", form, flag
+        )
+
+    def holds(x: MetricInputs, low: float, high: float) -> bool:
+        return round(low, 6) <= round(x.overlap.truth_ml, 6) <= round(high, 6)
+
+    def width(x: MetricInputs, low: float, high: float) -> float | None:
+        return _ratio(high - low, x.volume_ml)
+
+    return {
+        f"{name}_coverage": metric("holds the true volume", ".0%", holds, flag=True),
+        f"{name}_width": metric("width over predicted volume", ".0%", width),
+        f"{name}_low_ml": metric("lower end (mL)", ".1f", lambda x, low, high: low),
+        f"{name}_high_ml": metric("upper end (mL)", ".1f", lambda x, low, high: high),
+    }
+
+
+_SEGMENTATION = {
+    "dice": Metric("Dice", lambda x: x.overlap.dice, "higher"),
+    "hd95_mm": Metric("HD95 (mm)", lambda x: x.surfaces.hd95_mm, "lower", ".1f"),
+    "surface_dice": Metric("Surface Dice at 2 mm", lambda x: x.surfaces.surface_dice, "higher"),
+    "lesion_dice": Metric("Lesion-wise Dice", lambda x: x.lesions.dice, "higher"),
+    "missed_lesions": Metric("Missed lesions", lambda x: x.lesions.missed, "lower", ".2f"),
+    "false_lesions": Metric("False lesions", lambda x: x.lesions.false, "lower", ".2f"),
+    "truth_ml": Metric("True volume (mL)", lambda x: x.overlap.truth_ml, "", ".1f"),
+    "volume_ml": Metric("Predicted volume (mL)", lambda x: x.volume_ml, "", ".1f"),
+    "missed_ml": Metric("Missed (mL)", lambda x: x.overlap.missed_ml, "lower", ".1f"),
+    "overcalled_ml": Metric("Over-called (mL)", lambda x: x.overlap.overcalled_ml, "lower", ".1f"),
+    "volume_error_ml": Metric(
+        "Volume error, predicted minus true (mL)", lambda x: x.error_ml, "", ".1f"
+    ),
+    "absolute_volume_error_ml": Metric(
+        "Absolute volume error (mL)", lambda x: abs(x.error_ml), "lower", ".1f"
+    ),
+    "relative_volume_error": Metric(
+        "Absolute volume error over true",
+        lambda x: _ratio(abs(x.error_ml), x.overlap.truth_ml),
+        "lower",
+        ".1%",
+    ),
+    "accuracy": Metric("Voxel accuracy in the brain", lambda x: np.mean(~x.wrong), "higher", ".4f"),
+    "auc": Metric("Voxel AUC in the brain", _auc, "higher", ".4f"),
+}
+_PAPER = {
+    "paper_slice_dice": Metric(
+        "Per-slice Dice (the paper's)", lambda x: slice_dice(x.prediction, x.truth), "higher"
+    ),
+    "paper_slice_accuracy": Metric(
+        "Per-slice accuracy (the paper's)",
+        lambda x: np.mean(x.prediction == x.truth),
+        "higher",
+        ".4f",
+    ),
+}
+_CALIBRATION = {
+    **_of_bins("ece", "Calibration error", "error", ".2%"),
+    **_of_bins("brier", "Brier", "brier", ".4f"),
+}
+_WRONG_VOXELS = {
+    **_of_maps("auprc", "AUPRC", lambda x, key: getattr(x.rankings[key], "auprc", None)),
+    "error_rate": Metric("Share of wrong voxels", lambda x: x.wrong.mean(), "lower", ".4f"),
+    **_of_maps("auroc", "AUROC", lambda x, key: getattr(x.rankings[key], "auroc", None)),
+    **_of_maps("qu_brats", "QU-BraTS", lambda x, key: qu_brats(x.maps[key], x.predicted, x.true)),
+    "qu_brats_null": Metric(
+        "QU-BraTS null score", lambda x: null_score(x.overlap.dice) if x.maps else None
+    ),
+}
+_INTERVALS = {
+    **_of_interval("interval", "Calibrated interval", lambda x: x.assessment.volume_interval_ml),
+    **_of_interval("raw_interval", "Raw draws' interval", lambda x: x.raw_interval_ml),
+    "inner_precision": Metric(
+        "Share of the inner contour that is tumour",
+        lambda x: _share_within(x.assessment.inner, x.truth),
+        form=".1%",
+    ),
+    "outer_recall": Metric(
+        "Share of the tumour in the outer contour",
+        lambda x: _share_within(x.truth, x.assessment.outer),
+        form=".1%",
+    ),
+    "inner_ml": Metric("Inner contour (mL)", lambda x: x.ml(x.assessment.inner), "", ".1f"),
+    "outer_ml": Metric("Outer contour (mL)", lambda x: x.ml(x.assessment.outer), "", ".1f"),
+}
+_BAD_CASES = {
+    "expected_dice": Metric("Expected Dice", lambda x: x.assessment.expected_dice),
+    "expected_dice_error": Metric(
+        "Absolute error of the expected Dice", _expected_dice_error, "lower"
+    ),
+    "agreement": Metric("Sample agreement", lambda x: x.result.push_forward.agreement()),
+    "entropy_per_voxel": Metric("Entropy per predicted voxel (bits)", _entropy_per_voxel),
+    "needs_review": Metric(
+        "Flagged for review",
+        lambda x: None if x.result.imported else x.assessment.needs_review,
+        form=".0%",
+        flag=True,
+    ),
+    "withheld": Metric(
+        "Read-outs withheld", lambda x: bool(x.assessment.withheld), form=".0%", flag=True
+    ),
+}
 
 FAMILIES = {
     "segmentation": Family(
         "Segmentation",
-        "Whole tumour with oedema. Where only one mask is empty, HD95 is the grid's diagonal.",
-        {
-            "dice": Metric("Dice", "higher"),
-            "hd95_mm": Metric("HD95 (mm)", "lower", ".1f"),
-            "surface_dice": Metric("Surface Dice at 2 mm", "higher"),
-            "lesion_dice": Metric("Lesion-wise Dice", "higher"),
-            "missed_lesions": Metric("Missed lesions", "lower", ".2f"),
-            "false_lesions": Metric("False lesions", "lower", ".2f"),
-            "truth_ml": Metric("True volume (mL)", "", ".1f"),
-            "volume_ml": Metric("Predicted volume (mL)", "", ".1f"),
-            "missed_ml": Metric("Missed (mL)", "lower", ".1f"),
-            "overcalled_ml": Metric("Over-called (mL)", "lower", ".1f"),
-            "volume_error_ml": Metric("Volume error, predicted minus true (mL)", "", ".1f"),
-            "absolute_volume_error_ml": Metric("Absolute volume error (mL)", "lower", ".1f"),
-            "relative_volume_error": Metric("Absolute volume error over true", "lower", ".1%"),
-            "accuracy": Metric("Voxel accuracy in the brain", "higher", ".4f"),
-            "auc": Metric("Voxel AUC in the brain", "higher", ".4f"),
-        },
+        "The whole tumour includes the oedema. Where only one mask is empty, HD95 is the grid's "
+        "diagonal.",
+        _SEGMENTATION,
     ),
     "paper": Family(
         "The pBNN paper's per-slice figures",
         "An empty slice scores 1 and background counts as right, so these cannot be set beside "
         "per-case Dice.",
-        {
-            "paper_slice_dice": Metric("Per-slice Dice (the paper's)", "higher"),
-            "paper_slice_accuracy": Metric("Per-slice accuracy (the paper's)", "higher", ".4f"),
-        },
+        _PAPER,
     ),
     "calibration": Family(
         "Calibration",
         "Most of the brain is plainly healthy, so the figures near the boundary say more.",
-        {
-            f"{kind}_{chance}_{region}": Metric(f"{label} of the {what}, {where}", "lower", form)
-            for kind, label, form in (
-                ("ece", "Calibration error", ".2%"),
-                ("brier", "Brier", ".4f"),
-            )
-            for chance, what in CHANCES.items()
-            for region, where in REGIONS.items()
-        },
+        _CALIBRATION,
     ),
     "errors": Family(
         "Finding wrong voxels",
         "Closeness to 0.5 needs no sampling, so it is the one to beat. An uninformed map's AUPRC "
         "is the share of wrong voxels, and a map of zeros gets the QU-BraTS null score.",
-        {
-            **{
-                f"auprc_{key}": Metric(f"AUPRC of {name}", "higher") for key, name in DOUBTS.items()
-            },
-            "error_rate": Metric("Share of wrong voxels", "lower", ".4f"),
-            **{
-                f"auroc_{key}": Metric(f"AUROC of {name}", "higher") for key, name in DOUBTS.items()
-            },
-            **{
-                f"qu_brats_{key}": Metric(f"QU-BraTS of {name}", "higher")
-                for key, name in DOUBTS.items()
-            },
-            "qu_brats_null": Metric("QU-BraTS null score"),
-        },
+        _WRONG_VOXELS,
     ),
     "intervals": Family(
         "Volume intervals and contours",
         "Both intervals aim at 90%. Calibrated figures cover only the cases whose read-outs were "
         "not withheld.",
-        {
-            **_interval("interval", "Calibrated interval"),
-            **_interval("raw_interval", "Raw draws' interval"),
-            "inner_precision": Metric("Share of the inner contour that is tumour", "", ".1%"),
-            "outer_recall": Metric("Share of the tumour in the outer contour", "", ".1%"),
-            "inner_ml": Metric("Inner contour (mL)", "", ".1f"),
-            "outer_ml": Metric("Outer contour (mL)", "", ".1f"),
-        },
+        _INTERVALS,
     ),
-    "verdict": Family(
-        "Finding bad cases",
-        "What is said of a case without its truth.",
-        {
-            "expected_dice": Metric("Expected Dice"),
-            "expected_dice_error": Metric("Absolute error of the expected Dice", "lower"),
-            "agreement": Metric("Sample agreement"),
-            "entropy_per_voxel": Metric("Entropy per predicted voxel (bits)"),
-            "needs_review": Metric("Flagged for review", "", ".0%", flag=True),
-            "withheld": Metric("Read-outs withheld", "", ".0%", flag=True),
-        },
+    "bad-cases": Family(
+        "Finding bad cases", "These are what is said of a case without its truth.", _BAD_CASES
     ),
 }
+METRICS = {name: each for family in FAMILIES.values() for name, each in family.metrics.items()}
 
 PRINTED = (
     "dice",
@@ -158,6 +337,19 @@ PRINTED = (
     "interval_coverage",
     "withheld",
 )
-"""The figures that the terminal shows."""
+"""The metrics that the terminal shows."""
 
-METRICS = {name: each for family in FAMILIES.values() for name, each in family.metrics.items()}
+
+def named(name: str, region: str) -> str:
+    """A metric's name in files: `dice` for the whole tumour, and `dice_core` for the core."""
+    return name if region == WHOLE else f"{name}_{region}"
+
+
+def by_region(names: Iterable[str], regions: Iterable[str]) -> dict[str, Metric]:
+    """These metrics of these regions, by their names in files, with the region in each label."""
+    endings = {r: "" if r == WHOLE else f", {region_title(r).lower()}" for r in regions}
+    return {
+        named(name, region): replace(METRICS[name], label=METRICS[name].label + ending)
+        for name in names
+        for region, ending in endings.items()
+    }

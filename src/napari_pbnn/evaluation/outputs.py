@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from napari_pbnn.atomic import atomic_file
-from napari_pbnn.evaluation.catalogue import METRICS
+from napari_pbnn.evaluation.catalogue import METRICS, named
 from napari_pbnn.evaluation.report.page import render_page
 from napari_pbnn.evaluation.saved_scores import CSV_FILE, FORMAT_VERSION, JSON_FILE, PAGE_FILE
 from napari_pbnn.io.tables import write_table
@@ -26,14 +26,15 @@ def write_outputs(summary: dict[str, Any], folder: Path) -> None:
 
 
 def write_cases(summary: dict[str, Any], file: Path) -> None:
-    """One row for each case and entry."""
+    """Write a row for each case and entry. The other regions follow the whole tumour."""
     splits = {
         f"group: {split['by']}": {
             c: group["name"] for group in split["groups"] for c in group["cases"]
         }
         for split in summary["splits"]
     }
-    notes = ("seen_in", "warnings", "withheld_because", "format_version")
+    notes = ("seen_in", "warnings", "withheld_because", "format_version", "warning_messages")
+    others = [named(name, region) for region in summary["regions"][1:] for name in METRICS]
     rows = []
     for model in summary["models"]:
         reasons = {case: why for why, cases in model["withheld"].items() for case in cases}
@@ -47,6 +48,8 @@ def write_cases(summary: dict[str, Any], file: Path) -> None:
                 " ".join(values["warnings"]),
                 reasons.get(case),
                 FORMAT_VERSION,
+                " ".join(values["warning_messages"].values()),
+                *(values[name] for name in others),
             ]
             rows.append(row)
-    write_table(file, ["case", *_ENTRY_COLUMNS, *METRICS, *splits, *notes], rows)
+    write_table(file, ["case", *_ENTRY_COLUMNS, *METRICS, *splits, *notes, *others], rows)

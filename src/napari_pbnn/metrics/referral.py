@@ -1,7 +1,7 @@
-"""The MOPED paper's referral protocol: keep what is least in doubt, and score what is kept.
+"""The MOPED paper's referral protocol: keep what is least uncertain, and score what is kept.
 
-Where the cut falls among equally doubted voxels or cases, each is kept in the same part, so that
-no figure depends on their order. With no doubt anywhere, that is random referral.
+Where the cut falls among equally uncertain voxels or cases, each is kept in the same part, so that
+no figure depends on their order. Where all are equal, that is random referral.
 """
 
 from collections.abc import Iterator, Sequence
@@ -16,7 +16,7 @@ Curves = dict[str, list[float | None]]
 
 
 class VoxelReferral:
-    """One case's voxels, as flat arrays, ready to be referred by any map of doubt.
+    """One case's voxels, as flat arrays, ready to be referred by any map of uncertainty.
 
     Curves give, for each share kept: "accuracy"; "auc", of the probability against the truth;
     "dice"; and "tumour_kept", the share of the true tumour that is kept. None is undefined.
@@ -44,9 +44,9 @@ class VoxelReferral:
         self._wrong = prediction != truth
         self._tumour = int(np.count_nonzero(truth))
 
-    def by(self, doubt: NDArray[np.floating], retained: Sequence[float] = RETAINED) -> Curves:
-        """Refer the most doubted voxels first. `retained` rises."""
-        return self._curves(self._kept(doubt, retained))
+    def by(self, uncertainty: NDArray[np.floating], retained: Sequence[float] = RETAINED) -> Curves:
+        """Refer the most uncertain voxels first. `retained` rises."""
+        return self._curves(self._kept(uncertainty, retained))
 
     def random(self, retained: Sequence[float] = RETAINED) -> Curves:
         counts = self._count(self._codes)
@@ -60,18 +60,18 @@ class VoxelReferral:
         return np.bincount(codes, minlength=self._size).reshape(-1, 4).astype(np.float64)
 
     def _kept(
-        self, doubt: NDArray[np.floating], retained: Sequence[float]
+        self, uncertainty: NDArray[np.floating], retained: Sequence[float]
     ) -> Iterator[NDArray[np.float64]]:
-        order = np.argsort(doubt)
-        doubt, codes = doubt[order], self._codes[order]
+        order = np.argsort(uncertainty)
+        uncertainty, codes = uncertainty[order], self._codes[order]
         below = tied = self._count(codes[:0])
         start = stop = 0
         for share in retained:
-            wanted = share * doubt.size
+            wanted = share * uncertainty.size
             if wanted > stop:
-                cut = doubt[int(np.ceil(wanted)) - 1]
-                passed, start = stop, int(doubt.searchsorted(cut, "left"))
-                stop = int(doubt.searchsorted(cut, "right"))
+                cut = uncertainty[int(np.ceil(wanted)) - 1]
+                passed, start = stop, int(uncertainty.searchsorted(cut, "left"))
+                stop = int(uncertainty.searchsorted(cut, "right"))
                 below = below + tied + self._count(codes[passed:start])
                 tied = self._count(codes[start:stop])
             yield below + tied * ((wanted - start) / (stop - start))
@@ -95,17 +95,17 @@ class VoxelReferral:
 
 def refer_cases(
     values: NDArray[np.float64],
-    doubt: NDArray[np.float64],
+    uncertainty: NDArray[np.float64],
     copies: NDArray[np.float64],
     retained: Sequence[float],
 ) -> NDArray[np.float64]:
-    """The mean of `values` (case) over the least doubted cases, as (cohort, share kept).
+    """The mean of `values` (case) over the least uncertain cases, as (cohort, share kept).
 
     `copies` (cohort, case) says how often each case occurs in each cohort: a row of ones for the
     cohort itself, or the rows of a bootstrap.
     """
-    order = np.argsort(doubt, kind="stable")
-    starts = np.unique(doubt[order], return_index=True)[1]
+    order = np.argsort(uncertainty, kind="stable")
+    starts = np.unique(uncertainty[order], return_index=True)[1]
     sizes = np.add.reduceat(copies[:, order], starts, axis=1)
     means = np.add.reduceat((copies * values)[:, order], starts, axis=1) / np.maximum(sizes, 1)
     before, total = sizes.cumsum(axis=1) - sizes, sizes.sum(axis=1, keepdims=True)

@@ -13,8 +13,9 @@ from matplotlib.patches import Patch
 from napari_pbnn.atomic import atomic_file
 from napari_pbnn.data.case import SEQUENCE_LABELS, Case
 from napari_pbnn.data.grid import nonzero_box
+from napari_pbnn.data.regions import region_title
 from napari_pbnn.errors import PbnnError
-from napari_pbnn.plotting.palette import MISSED, OVERCALLED, PREDICTION, TRUTH, Swatch
+from napari_pbnn.plotting.palette import MISSED, OVERCALLED, TRUTH, Swatch, prediction_of
 from napari_pbnn.plotting.planes import PLANES
 from napari_pbnn.plotting.slices import Fill, HeatMap, Layer, Scan, View, draw_slice, fullest_slice
 from napari_pbnn.runs import notices
@@ -61,7 +62,7 @@ def save_figure(
     *,
     per_image: bool = False,
 ) -> int:
-    """Write the figure, replacing `file`, and give the slice drawn: by default, most tumour.
+    """Write the figure, replacing `file`, and give the slice drawn: by default the fullest.
 
     Parameters
     ----------
@@ -71,7 +72,7 @@ def save_figure(
     check_figure(file, plane)
     axis = PLANES.index(plane)
     if index is None:
-        index = fullest_slice(axis, result.prediction, result.case.truth, result.case.brain)
+        index = fullest_slice(axis, result.prediction, result.truth, result.case.brain)
     with STYLING, mpl.rc_context(_STYLE), atomic_file(file) as partial:
         draw_figure(result, axis, index, per_image=per_image).savefig(partial, dpi=150)
     return index
@@ -79,7 +80,7 @@ def save_figure(
 
 def draw_figure(result: Result, axis: int, index: int, *, per_image: bool = False) -> Figure:
     """Draw the four sequences above truth, prediction, uncertainty and discrepancy."""
-    case, stats, truth = result.case, result.push_forward, result.case.truth
+    case, stats, truth = result.case, result.push_forward, result.truth
     check_slice(case, PLANES[axis], index)
     if stats.missing(index, result.settings.samples) if axis == 0 else not result.finished:
         raise PbnnError("This slice is not fully sampled, and its figure would look final.")
@@ -101,27 +102,30 @@ def draw_figure(result: Result, axis: int, index: int, *, per_image: bool = Fals
 
     for axes, (name, label) in zip(above, SEQUENCE_LABELS.items(), strict=True):
         image = case.sequences.get(name)
-        panel(axes, label, "Missing" if image is None else [Scan.windowed(image, case.brain)])
+        absent = "Missing" if name in case.missing else "The scans are not at hand"
+        panel(axes, label, absent if image is None else [Scan.windowed(image, case.brain)])
 
     brain, predicted = Fill(case.brain, _BRAIN), result.prediction
-    tumour = "whole tumour"
-    over = f" (over {result.threshold:g})" * result.has_doubt
-    called = Fill(predicted, Swatch(tumour + over, PREDICTION.colour))
+    tumour = region_title(result.region).lower()
+    over = f" (over {result.threshold:g})" * result.has_probability
+    called = Fill(
+        predicted, Swatch(tumour + over, prediction_of(result.region, result.regions).colour)
+    )
     panel(below[1], "Prediction", [brain, called])
     if truth is None:
-        panel(below[0], "Truth", "No truth")
+        panel(below[0], "Truth", "No truth" + f" of the {tumour}" * (case.truth is not None))
         panel(below[3], _DISCREPANCY, "It needs the truth")
     else:
         panel(below[0], "Truth", [brain, Fill(truth, Swatch(tumour, TRUTH.colour))])
         missed = Fill(truth & ~predicted, Swatch(f"+1 {MISSED.name}", MISSED.colour))
         overcalled = Fill(predicted & ~truth, Swatch(f"-1 {OVERCALLED.name}", OVERCALLED.colour))
         panel(below[3], _DISCREPANCY, [brain, missed, overcalled])
-    if (values := result.doubt) is None:
+    if (values := result.uncertainty_score) is None:
         panel(below[2], "Uncertainty", "A plain mask has no uncertainty,\nwhich does not mean sure")
     else:
         top = max(float(view.cut(values).max()), 0.001) if per_image else _TOP_UNCERTAINTY
         panel(below[2], "Uncertainty", [HeatMap(values, top, opaque_in=case.brain)])
-        _colour_bar(below[2], result.doubt_name + ", scaled to this image" * per_image)
+        _colour_bar(below[2], result.uncertainty_score_name + ", scaled to this image" * per_image)
 
     heading = f"{case.name}, {PLANES[axis]} slice {index}. Model: {maker_of(result)}"
     # matplotlib's own wrapping reads dollar signs as mathematics, whatever `parse_math` says.

@@ -18,7 +18,7 @@ class Comparison:
     Attributes
     ----------
     second
-        The second result, at the first's thresholds and with its truth.
+        The second result, with the first's region, thresholds and truth.
     disagreement
         +1 where only the first calls tumour, -1 where only the second does.
     only_ml, right_ml
@@ -34,19 +34,19 @@ class Comparison:
 
 
 def compare(first: Result, second: Result) -> Comparison:
-    """Both are read at the first's thresholds."""
+    """Compare the first's region in both, at the first's thresholds."""
     if second.case is not first.case and second.case.fingerprint != first.case.fingerprint:
         raise PbnnError(
             f"That result is of other scans ({second.case.name}) than those open "
             f"({first.case.name}). Choose a result of this case."
         )
-    case = first.case
-    second = replace(second, case=case).at(first.threshold, first.uncertainty_threshold)
+    case, truth = first.case, first.truth
+    second = replace(second, case=case).with_thresholds(first.thresholds).for_region(first.region)
     one, other, voxel_ml = first.prediction, second.prediction, case.geometry.voxel_ml
     shared, right = overlap(other, one, voxel_ml), None
-    if case.truth is not None:
+    if truth is not None:
         differ = one != other
-        wins = int(np.count_nonzero(one[differ] == case.truth[differ]))
+        wins = int(np.count_nonzero(one[differ] == truth[differ]))
         right = (wins * voxel_ml, (int(np.count_nonzero(differ)) - wins) * voxel_ml)
     only = (shared.missed_ml, shared.overcalled_ml)
     return Comparison(second, discrepancy(other, one), shared.dice, only, right)

@@ -1,4 +1,4 @@
-"""What the plots of one result show."""
+"""What the plots of one result show, for its region."""
 
 from dataclasses import dataclass
 
@@ -6,16 +6,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from napari_pbnn.metrics.referral import RETAINED, VoxelReferral
-from napari_pbnn.metrics.reliability import Reliability, reliability
 from napari_pbnn.metrics.surfaces import near_boundary
+from napari_pbnn.metrics.uncertainty import Reliability, reliability
 from napari_pbnn.runs.diagnosis import truth_of
 from napari_pbnn.runs.result import Result
 
 Curve = NDArray[np.floating]
 
 THRESHOLDS = np.arange(1, 100) / 100
-DOUBT_EDGES = np.arange(26) / 50
-"""Doubt beyond the last edge, which two or three disagreeing masks reach, is in the last bin."""
+UNCERTAINTY_EDGES = np.arange(26) / 50
+"""The last bin also holds the higher values that two or three disagreeing masks reach."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,8 +28,8 @@ class Sweep:
 
 
 @dataclass(frozen=True, eq=False)
-class Doubts:
-    """The doubt in one group of voxels: their volume in each bin of `DOUBT_EDGES`, and its mean."""
+class Histogram:
+    """The volume of some voxels in each bin of `UNCERTAINTY_EDGES`, and their mean uncertainty."""
 
     volume_ml: Curve
     mean: float
@@ -51,47 +51,53 @@ class Course:
     deviation: Curve
 
 
-def judged(result: Result) -> NDArray[np.bool_]:
-    """The voxels that figures are taken over: the brain, and any tumour outside it."""
-    where = result.case.brain | result.prediction
-    return where if result.case.truth is None else where | result.case.truth
+def scored_voxels(result: Result) -> NDArray[np.bool_]:
+    """The voxels that figures are taken over: the brain, and any tumour outside it.
+
+    Tumour that the brain mask leaves out was missed, and must count as that.
+    """
+    where, truth = result.case.brain | result.prediction, result.truth
+    return where if truth is None else where | truth
 
 
 def sweep(result: Result) -> Sweep:
-    voxel_ml, truth = result.case.geometry.voxel_ml, result.case.truth
+    voxel_ml, truth = result.case.geometry.voxel_ml, result.truth
+    widest = result.at(THRESHOLDS[0]).prediction  # It stays within the enclosing regions.
 
     def above(values: NDArray[np.float32]) -> NDArray[np.intp]:
-        values = np.sort(values[values > THRESHOLDS[0] / 2])
+        values = np.sort(values)
         return values.size - values.searchsorted(THRESHOLDS.astype(np.float32), "right")
 
-    called = above(result.probability[result.push_forward.box])
+    called = above(result.probability[widest])
     if truth is None:
         return Sweep(called * voxel_ml, None, None)
     true = int(np.count_nonzero(truth))
     sizes = called + true
-    dice = np.where(sizes, 2 * above(result.probability[truth]) / np.maximum(sizes, 1), 1.0)
+    dice = np.where(
+        sizes, 2 * above(result.probability[widest & truth]) / np.maximum(sizes, 1), 1.0
+    )
     return Sweep(called * voxel_ml, dice, true * voxel_ml)
 
 
-def doubts(result: Result) -> dict[str, Doubts]:
-    """By true and false positives and negatives; without truth, by prediction alone."""
-    if (doubt := result.doubt) is None:
+def histograms(result: Result) -> dict[str, Histogram]:
+    """The uncertainty of the voxels by their outcome or, without truth, by the prediction."""
+    if (uncertainty := result.uncertainty_score) is None:
         return {}
-    where = judged(result)
-    values, called = doubt[where], result.prediction[where]
+    where = scored_voxels(result)
+    values, called = uncertainty[where], result.prediction[where]
     groups = {"predicted tumour": called, "the rest": ~called}
-    if result.case.truth is not None:
-        true = result.case.truth[where]
+    if (truth := result.truth) is not None:
+        true = truth[where]
         groups = {
             "true positive": called & true,
             "true negative": ~called & ~true,
             "missed": ~called & true,
             "over-called": called & ~true,
         }
-    bins = DOUBT_EDGES.size - 1
-    place = np.minimum((values * (bins / DOUBT_EDGES[-1])).astype(np.intp), bins - 1)
+    bins = UNCERTAINTY_EDGES.size - 1
+    place = np.minimum((values * (bins / UNCERTAINTY_EDGES[-1])).astype(np.intp), bins - 1)
     return {
-        name: Doubts(
+        name: Histogram(
             np.bincount(place[group], minlength=bins) * result.case.geometry.voxel_ml,
             float(values[group].mean(dtype=np.float64)),
         )
@@ -101,24 +107,28 @@ def doubts(result: Result) -> dict[str, Doubts]:
 
 
 def reliabilities(result: Result) -> dict[str, Reliability]:
-    """In the brain, and within 10 mm of the true boundary."""
-    truth, where = truth_of(result.case), judged(result)
-    regions = {"brain": where, "near the boundary": where & near_boundary(truth)}
-    found = {name: reliability(result.probability[at], truth[at]) for name, at in regions.items()}
+    """Bin the probabilities in the brain, and within 10 mm of the true boundary."""
+    truth, where = truth_of(result.case, result.region), scored_voxels(result)
+    zones = {"brain": where, "near the boundary": where & near_boundary(truth)}
+    found = {name: reliability(result.probability[at], truth[at]) for name, at in zones.items()}
     return {name: each for name, each in found.items() if each}
 
 
 def referral(result: Result, error_risk: NDArray[np.float32] | None = None) -> Referral:
-    truth, where, doubt = truth_of(result.case), judged(result), result.doubt
-    assert doubt is not None
+    truth, where, uncertainty = (
+        truth_of(result.case, result.region),
+        scored_voxels(result),
+        result.uncertainty_score,
+    )
+    assert uncertainty is not None
     voxels = VoxelReferral(result.probability[where], result.prediction[where], truth[where])
-    curves = {result.doubt_name: voxels.by(doubt[where])}
+    curves = {result.uncertainty_score_name: voxels.by(uncertainty[where])}
     if error_risk is not None:
         curves["error risk"] = voxels.by(error_risk[where])
     curves |= {"random": voxels.random(RETAINED), "ideal": voxels.ideal()}
     return Referral(
         {name: np.array(curve["dice"], np.float64) for name, curve in curves.items()},
-        1 - float(np.mean(doubt[where] > result.uncertainty_threshold)),
+        1 - float(np.mean(uncertainty[where] > result.uncertainty_threshold)),
     )
 
 
@@ -134,8 +144,10 @@ def unsettled_ml(result: Result, counts: NDArray) -> Curve:
 
 
 def course(samples: NDArray[np.float32], threshold: float) -> Course:
-    """From one slice's samples (sample, row, column). The deviation is a mean over the pixels
-    that any sample calls tumour."""
+    """Follow one slice as its samples, (sample, row, column), are added.
+
+    The deviation is a mean over the pixels that any sample calls tumour.
+    """
     ever = (samples > threshold).any(axis=0)
     values = samples[:, ever].astype(np.float64)
     counts = np.arange(1, len(samples) + 1)[:, None]

@@ -12,7 +12,7 @@ from qtpy.QtWidgets import QWidget
 from napari_pbnn.api import predict
 from napari_pbnn.evaluation import outputs
 from napari_pbnn.io.reader import case_from_arrays
-from napari_pbnn.metrics.outcomes import Outcome
+from napari_pbnn.runs.diagnosis import Outcome
 from napari_pbnn.viewer.errors.dock import error_dock_of
 from napari_pbnn.viewer.errors.overlays import OUTCOME_COLOURS
 from napari_pbnn.viewer.layout import FOUR_PANES
@@ -29,14 +29,14 @@ def errors(window, reset, qapp):
     yield dock
     viewer.window.remove_dock_widget(dock.parent())
     assert main.state.layout == FOUR_PANES
-    assert "did it know" not in main.state.maps.arrays
+    assert "outcomes" not in main.state.maps.arrays
 
 
 @pytest.fixture(scope="module")
 def result(default_model):
     """The shipped model on four slices, against a truth that it is sure to get wrong."""
     case = slab(0)
-    case = replace(case, truth=np.roll(case.truth, 7, axis=1) & case.brain)
+    case = case.with_truth({"whole": np.roll(case.truth, 7, axis=1) & case.brain})
     return predict(case, default_model, samples=4, exact=True, device="cpu")
 
 
@@ -48,9 +48,9 @@ def wait(errors, qtbot):
 @pytest.fixture
 def show(errors, wait):
     def show(page, result):
-        errors.bench.state.update(device="cpu", error="")
-        if errors.bench.result is not result:
-            errors.bench.controller.open_made(lambda: result)
+        errors.main.state.update(device="cpu", error="")
+        if errors.state.result is not result:
+            errors.main.controller.open_made(lambda: result)
             wait()
         errors.tabs.setCurrentWidget(page)
         wait()
@@ -65,15 +65,16 @@ def click_at(qtbot, plot, x, y):
     qtbot.mouseClick(plot, LEFT, pos=QPoint(round(across), round(plot.height() - up)))
 
 
-def test_did_it_know_follows_the_thresholds_and_leads_to_each_error(
+def test_outcomes_follow_the_thresholds_and_lead_to_each_error(
     errors, show, wait, result, look, qtbot, tmp_path
 ):
-    page, bench = show(errors.errors, result), errors.bench
+    page = show(errors.errors, result)
     errors.header.thresholds.prediction.setValue(30)
     errors.header.thresholds.uncertainty.setValue(10)
     wait()
-    confident = ((result.probability > 0.3) != result.case.truth) & ~(result.uncertainty > 0.1)
-    (layer,) = bench.main.layers.showing("did it know")
+    unlikely = np.where(result.case.truth, result.probability <= 0.1, result.probability >= 0.9)
+    confident = unlikely & (result.uncertainty <= 0.1)
+    (layer,) = errors.main.layers.showing("outcomes")
     assert np.array_equal(layer.data == Outcome.CONFIDENTLY_WRONG, confident)
     assert page.volumes[0].startswith(f"Confidently wrong: {confident.sum() / 1000:.1f} mL")
     sure = [float(row[3]) for row in page.table.texts()]
@@ -81,7 +82,7 @@ def test_did_it_know_follows_the_thresholds_and_leads_to_each_error(
 
     first = page.table.visualItemRect(page.table.topLevelItem(0)).center()
     qtbot.mouseClick(page.table.viewport(), LEFT, pos=first)
-    assert confident[bench.main.canvas.point]
+    assert confident[errors.main.canvas.point]
     red = list(bytes.fromhex(OUTCOME_COLOURS[Outcome.CONFIDENTLY_WRONG][1:]))
     assert (np.abs(look() - red).max(axis=-1) < 45).mean() > 0.001
 
@@ -91,7 +92,7 @@ def test_did_it_know_follows_the_thresholds_and_leads_to_each_error(
         page.tagging.category.setCurrentText(category)
         page.tagging.note.setText("see T2")
         page.tagging.tag.click()
-    assert page.tagging.tags[0].voxel == bench.main.canvas.point
+    assert page.tagging.tags[0].voxel == errors.main.canvas.point
     page.tagging.export_to(tmp_path / "tags.csv")
     with (tmp_path / "tags.csv").open(encoding="utf-8-sig") as stream:
         rows = {(r["category"], r["category_tags"], r["note"]) for r in csv.DictReader(stream)}
@@ -101,34 +102,34 @@ def test_did_it_know_follows_the_thresholds_and_leads_to_each_error(
 
     errors.header.save_figure(tmp_path / "figure.svg")
     wait()
-    assert f"axial slice {bench.main.canvas.point[0]}" in (tmp_path / "figure.svg").read_text(
+    assert f"axial slice {errors.main.canvas.point[0]}" in (tmp_path / "figure.svg").read_text(
         "utf-8"
     )
 
 
 def test_plots_set_the_thresholds_and_follow_them(errors, show, wait, result, qtbot):
-    plots, state = show(errors.plots, result).plots, errors.bench.state
+    plots, state = show(errors.plots, result).plots, errors.main.state
     assert not any(plot.said for plot in plots.values())
-    click_at(qtbot, plots["sweep"], 0.8, np.mean(plots["sweep"].axes.get_ylim()))
-    click_at(qtbot, plots["doubts"], 0.3, np.mean(plots["doubts"].axes.get_ylim()))
+    click_at(qtbot, plots["threshold"], 0.8, np.mean(plots["threshold"].axes.get_ylim()))
+    click_at(qtbot, plots["uncertainty"], 0.3, np.mean(plots["uncertainty"].axes.get_ylim()))
     wait()
     assert (state.threshold, state.uncertainty_threshold) == (0.8, 0.3)
-    assert plots["sweep"].axes.lines[-1].get_xdata()[0] == 0.8
+    assert plots["threshold"].axes.lines[-1].get_xdata()[0] == 0.8
     assert plots["referral"].axes.lines[0].get_ydata()[-1] == result.at(0.8).metrics.dice
 
 
 def test_samples_are_stepped_through_and_a_click_gives_a_histogram(
     errors, show, wait, result, qtbot
 ):
-    page, bench = show(errors.samples, result), errors.bench
-    index, samples = bench.main.canvas.point[0], page.replayed.samples
+    page = show(errors.samples, result)
+    index, samples = errors.main.canvas.point[0], page.replayed.samples
     assert np.allclose(samples.mean(axis=0), result.probability[index], atol=1e-4)
     page.play.click()
     qtbot.waitUntil(lambda: page.slider.value() > 1, timeout=60_000)
     page.play.click()
     page.slider.setValue(1)
     page.back.click()
-    (layer,) = bench.main.layers.showing("sample")
+    (layer,) = errors.main.layers.showing("sample")
     assert np.array_equal(layer.data[index], samples[3] > 0.5)
 
     canvas = next(
@@ -144,7 +145,7 @@ def test_samples_are_stepped_through_and_a_click_gives_a_histogram(
     assert len(page.tensor.figure.axes) > 4
     page.window_of_inputs.hide()
 
-    bench.main.canvas.go_to_slice(
+    errors.main.canvas.go_to_slice(
         other := next(i for i in result.push_forward.slices if i != index)
     )
     assert not layer.data.any()
@@ -153,11 +154,11 @@ def test_samples_are_stepped_through_and_a_click_gives_a_histogram(
 
 
 def test_why_explains_a_drawn_region_and_can_be_cancelled(errors, show, wait, result, tmp_path):
-    page, bench = show(errors.why, result), errors.bench
-    page.region.choose(0)
+    page = show(errors.why, result)
+    page.area.choose(0)
     assert not page.start.isEnabled(), "the whole tumour takes a moment, in a worker"
     wait()
-    assert page.region.chosen[result.prediction].all()
+    assert page.area.chosen[result.prediction].all()
     page.samples.setValue(1000)
     page.start.click()
     assert page.work.busy
@@ -165,37 +166,37 @@ def test_why_explains_a_drawn_region_and_can_be_cancelled(errors, show, wait, re
     wait()
     assert page.explanation is None
 
-    page.region.clear.click()
-    page.region.draw.click()
-    brush = bench.viewer.layers.selection.active
-    brush.paint(bench.main.canvas.point, 1)
+    page.area.clear.click()
+    page.area.draw.click()
+    brush = errors.viewer.layers.selection.active
+    brush.paint(errors.main.canvas.point, 1)
     wait()
     page.samples.setValue(2)
     page.start.click()
     wait()
     found = page.explanation
     assert np.array_equal(found.region, (brush.data > 0) & result.case.brain)
-    (layer,) = bench.main.layers.showing("deviation through T2")
+    (layer,) = errors.main.layers.showing("deviation through T2")
     assert np.allclose(layer.data[found.region] ** 2, found.variance["t2"])
     page.save_to(tmp_path / "why")
     wait()
     assert (tmp_path / "why" / "explanation.json").is_file()
-    page.region.clear.click()
-    assert page.explanation is None and not bench.main.layers.showing("deviation through T2")
+    page.area.clear.click()
+    assert page.explanation is None and not errors.main.layers.showing("deviation through T2")
 
 
 def test_an_imported_3d_network_is_sampled_replayed_and_explained(
     errors, show, wait, result, imported_3d, tmp_path
 ):
-    bench, request = errors.bench, errors.bench.state.request
+    request = errors.main.state.request
     with_bayesian_input(imported_3d).save(tmp_path / "theirs.safetensors")
     show(errors.samples, result)
-    bench.controller.configure(model=str(tmp_path / "theirs.safetensors"), samples=3)
-    bench.controller.sample()
+    errors.main.controller.configure(model=str(tmp_path / "theirs.safetensors"), samples=3)
+    errors.main.controller.sample()
     wait()
-    theirs, replayed = bench.result, errors.samples.replayed
+    theirs, replayed = errors.state.result, errors.samples.replayed
     assert (theirs.finished, theirs.model.name) == (True, "theirs")
-    assert np.array_equal(bench.state.maps.arrays["prediction"] > 0, theirs.prediction)
+    assert np.array_equal(errors.main.state.maps.arrays["prediction"] > 0, theirs.prediction)
     assert np.allclose(
         replayed.samples.std(0, ddof=1), theirs.uncertainty[replayed.index], atol=1e-5
     )
@@ -203,18 +204,18 @@ def test_an_imported_3d_network_is_sampled_replayed_and_explained(
     assert errors.samples.tensor.figure.axes[0].get_title("left").startswith("0: T1ce")
     errors.samples.window_of_inputs.hide()
     page = show(errors.why, theirs)
-    page.region.choose(0)
+    page.area.choose(0)
     wait()
     page.samples.setValue(3)
     page.start.click()
     wait()
     found = page.explanation
     assert np.allclose(found.total_variance, theirs.uncertainty[found.region] ** 2, atol=1e-6)
-    bench.state.update(request=request)
+    errors.main.state.update(request=request)
 
 
 def test_two_methods_lie_side_by_side(errors, show, wait, result, tmp_path):
-    page, bench = show(errors.compare, result), errors.bench
+    page = show(errors.compare, result)
     page.model.setCurrentText("default")
     page.method.setCurrentText("deterministic")
     page.start.click()
@@ -222,7 +223,7 @@ def test_two_methods_lie_side_by_side(errors, show, wait, result, tmp_path):
     errors.header.thresholds.prediction.setValue(40)
     wait()
     one, other = (each.probability > 0.4 for each in (result, page.second))
-    (layer,) = bench.main.layers.showing("disagreement")
+    (layer,) = errors.main.layers.showing("disagreement")
     assert layer.data.any() and np.array_equal(layer.data, one.astype(int) - other)
     assert ["Undecided, mL", f"{result.undecided_ml:.1f}", "\u2013"] in page.table.texts()
     page.open(made_result(0)[0].save(tmp_path / "another"))
@@ -231,7 +232,7 @@ def test_two_methods_lie_side_by_side(errors, show, wait, result, tmp_path):
 
 
 def test_a_comparison_follows_further_samples_and_gives_bs_cautions(errors, show, wait, tmp_path):
-    page, bench = errors.compare, errors.bench
+    page = errors.compare
     first = predict(made_result(0)[0].case, samples=2, exact=True, device="cpu")
     show(page, first)
     mask = nib.Nifti1Image(first.case.truth.T.astype(np.uint8), np.eye(4))
@@ -241,12 +242,14 @@ def test_a_comparison_follows_further_samples_and_gives_bs_cautions(errors, show
     assert "B: The prediction's file gives no position" in page.cautions.text()
     before = first.uncertainty.copy()
     show(errors.errors, first)
-    bench.controller.configure(samples=3)
-    bench.controller.sample()
+    errors.main.controller.configure(samples=3)
+    errors.main.controller.sample()
     wait()
-    show(page, bench.result)
-    assert not np.array_equal(bench.result.uncertainty, before)
-    assert np.array_equal(bench.array("A: standard deviation"), bench.result.uncertainty)
+    show(page, errors.state.result)
+    assert not np.array_equal(errors.state.result.uncertainty, before)
+    assert np.array_equal(
+        errors.state.array("A: standard deviation"), errors.state.result.uncertainty
+    )
 
 
 def test_a_plain_mask_is_never_called_sure(errors, show, wait, result, tmp_path):
@@ -256,9 +259,9 @@ def test_a_plain_mask_is_never_called_sure(errors, show, wait, result, tmp_path)
     errors.header.open_predictions(tmp_path)
     wait()
     assert [text.split(":")[0] for text in page.volumes] == ["Wrong", "Right"]
-    assert "no doubt" in page.note.text()
+    assert "no uncertainty" in page.note.text()
     assert errors.compare.second is None
-    theirs = errors.bench.result
+    theirs = errors.state.result
     assert all("plain mask" in plot.said for plot in show(errors.plots, theirs).plots.values())
     assert "would not be theirs" in show(errors.why, theirs).note.text()
     assert not errors.why.start.isEnabled()
@@ -295,8 +298,8 @@ def test_a_dot_of_the_cohort_opens_its_case_at_the_worst_error(
     assert "Locate cases" in errors.header.error.text()
     page.locate(tmp_path / "moved")
     wait()
-    assert errors.bench.result.metrics.dice == scores["dice"]
-    assert errors.bench.main.canvas.point == tuple(page.board.worst("r1"))
+    assert errors.state.result.metrics.dice == scores["dice"]
+    assert errors.main.canvas.point == tuple(page.board.worst("r1"))
     assert errors.errors.tagging.folder == tmp_path / "out"
 
 
@@ -309,10 +312,10 @@ def test_our_saved_result_does_not_stand_in_for_refused_predictions(
     file.parent.mkdir()
     file.write_bytes(b"PK")
     command("view", saved, "--predictions", file.parent)
-    assert errors.bench.state.result is None and "damaged" in errors.bench.state.error
+    assert errors.main.state.result is None and "damaged" in errors.main.state.error
     np.savez(file, probabilities=made_result(0)[1][0])
     command("view", saved, "--predictions", file.parent)
-    assert errors.bench.result.imported
+    assert errors.state.result.imported
 
 
 def test_a_tab_puts_nothing_of_the_last_case_on_the_next(errors, show, wait, result):
@@ -321,7 +324,7 @@ def test_a_tab_puts_nothing_of_the_last_case_on_the_next(errors, show, wait, res
     wait()
     scans = {name: image[:, 2:].T for name, image in slab(1).sequences.items()}
     other = case_from_arrays("other", scans, np.diag([-1, -1, 1, 1]))
-    errors.bench.controller.open_made(lambda: other)
+    errors.main.controller.open_made(lambda: other)
     wait()
     assert other.brain.shape != result.case.brain.shape
-    assert {each.shape for each in errors.bench.state.maps.arrays.values()} == {other.brain.shape}
+    assert {each.shape for each in errors.main.state.maps.arrays.values()} == {other.brain.shape}

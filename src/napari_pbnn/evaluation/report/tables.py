@@ -4,18 +4,21 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from napari_pbnn.data.regions import WHOLE
 from napari_pbnn.evaluation.catalogue import (
-    CASE_DOUBTS,
-    DOUBTS,
+    CASE_READOUTS,
     FAMILIES,
     METRICS,
     REFERRAL_MEASURES,
+    UNCERTAINTY_MAPS,
+    Metric,
+    by_region,
+    named,
 )
 
 TABLED_SHARES = (0.5, 0.7, 1.0)
-ORDERS = {**DOUBTS, **CASE_DOUBTS, "random": "random referral", "ideal": "ideal referral"}
-HEADLINES = (
-    "dice",
+ORDERS = UNCERTAINTY_MAPS | CASE_READOUTS | {"random": "random referral", "ideal": "ideal referral"}
+_OF_SPLITS = (
     "hd95_mm",
     "surface_dice",
     "lesion_dice",
@@ -23,7 +26,7 @@ HEADLINES = (
     "ece_probability_brain",
     "ece_probability_boundary",
     "ece_risk_boundary",
-    *(f"auprc_{name}" for name in DOUBTS),
+    *(f"auprc_{name}" for name in UNCERTAINTY_MAPS),
     "interval_coverage",
     "raw_interval_coverage",
     "withheld",
@@ -34,15 +37,7 @@ _ALSO = {
     "interval_width": ("median",),
     "raw_interval_width": ("median",),
 }
-_PER_CASE = (
-    "dice",
-    "expected_dice",
-    "agreement",
-    "hd95_mm",
-    "lesion_dice",
-    "truth_ml",
-    "volume_ml",
-)
+_PER_CASE = ("expected_dice", "agreement", "hd95_mm", "lesion_dice", "truth_ml", "volume_ml")
 _FLAGGED = {1: "yes", 0: "no", None: "not judged"}
 
 Summary = Mapping[str, Any]
@@ -50,11 +45,12 @@ Summary = Mapping[str, Any]
 
 @dataclass(frozen=True)
 class Cell:
-    """A figure, what stands under it, and "better" or "worse" where that is clear."""
+    """A figure, what stands under it, "better" or "worse" where that is clear, and any warnings."""
 
     text: str
     detail: str = ""
-    verdict: str = ""
+    change: str = ""
+    warnings: Sequence[str] = ()
 
 
 @dataclass(frozen=True)
@@ -82,31 +78,57 @@ def cell(estimate: Summary, form: str, cases: int, better: str = "") -> Cell | N
     details = [] if low is None else [f"{low:{form}} to {high:{form}}"]
     if estimate["n"] != cases:
         details.append(f"n = {estimate['n']}")
-    verdict = ""
+    if empty := estimate.get("empty_truths"):
+        details.append(f"{empty} with an empty truth")
+    change = ""
     if better and low is not None and (low > 0 or high < 0):
-        verdict = "better" if (low > 0) == (better == "higher") else "worse"
-    return Cell(f"{estimate['value']:{form}}", ", ".join(details), verdict)
+        change = "better" if (low > 0) == (better == "higher") else "worse"
+    return Cell(f"{estimate['value']:{form}}", ", ".join(details), change)
 
 
-def family_table(summary: Summary, family: str) -> Table:
-    models = summary["models"]
+def for_region(model: Summary, region: str) -> Summary:
+    """An entry of the summary in which a region's figures go by the whole tumour's names."""
+    ending = named("", region)
+
+    def own(figures: Summary) -> Summary:
+        return {k.removesuffix(ending): each for k, each in figures.items() if k.endswith(ending)}
+
+    keys = ("metrics", "reliability", "auprc_over_closeness", "rank_correlation_with_dice")
+    per_case = {case: own(values) for case, values in model["per_case"].items()}
+    return {**model, **{key: own(model[key]) for key in keys}, "per_case": per_case}
+
+
+def region_table(summary: Summary) -> Table:
+    """The main figures of every region."""
+    rows = [
+        (metric.label, [cell(m["metrics"][name], metric.form, m["n"]) for m in summary["models"]])
+        for name, metric in by_region(
+            ("dice", "lesion_dice", "hd95_mm"), summary["regions"]
+        ).items()
+    ]
+    return Table(list(names(summary).values()), rows)
+
+
+def family_table(summary: Summary, family: str, region: str = WHOLE) -> Table:
+    models = [for_region(model, region) for model in summary["models"]]
     rows = []
     for name, metric in FAMILIES[family].metrics.items():
         figures = [model["metrics"][name] for model in models]
         cells = [cell(f, metric.form, m["n"]) for f, m in zip(figures, models, strict=True)]
         rows.append((metric.label, cells))
         for part in _ALSO.get(name, ()):
-            cells = [None if f[part] is None else Cell(f"{f[part]:{metric.form}}") for f in figures]
+            cells = [_figure(each[part], metric) for each in figures]
             rows.append((f"{metric.label}, {'worst case' if part == 'min' else part}", cells))
     extras = {
-        "errors": ("auprc_over_closeness", DOUBTS, "AUPRC of {} over that of closeness"),
-        "verdict": ("rank_correlation_with_dice", CASE_DOUBTS, "Rank correlation of {} with Dice"),
+        "errors": ("auprc_over_closeness", "AUPRC of {} over that of closeness"),
+        "bad-cases": ("rank_correlation_with_dice", "Rank correlation of {} with Dice"),
     }
     if family in extras:
-        key, words, label = extras[family]
+        key, label = extras[family]
         rows += [
-            (label.format(words[name]), [cell(m[key][name], ".2f", m["n"]) for m in models])
-            for name in models[0][key]
+            (label.format(ORDERS[name]), [cell(m[key][name], ".2f", m["n"]) for m in models])
+            for name in ORDERS
+            if name in models[0][key]
         ]
     return Table(list(names(summary).values()), rows)
 
@@ -126,25 +148,23 @@ def referral_table(summary: Summary, over: str) -> Table:
     return Table([f"{REFERRAL_MEASURES[m]}, {share:.0%} kept" for share, m in columns], rows)
 
 
-def paired_table(summary: Summary) -> Table:
+def paired_table(summary: Summary, region: str) -> Table:
     """Each entry minus the first."""
     pairs = [pair for pair in summary["paired"] if pair["minus"] == summary["models"][0]["label"]]
     rows = [
         (m.label, [cell(p["metrics"][name], "+" + m.form, p["n"], m.better) for p in pairs])
-        for name, m in METRICS.items()
+        for name, m in by_region(METRICS, [region]).items()
         if m.better
     ]
     return Table([f"{names(summary)[p['model']]} minus A (n = {p['n']})" for p in pairs], rows)
 
 
-def split_table(split: Summary, label: str) -> Table:
+def split_table(summary: Summary, split: Summary, label: str) -> Table:
     groups = split["groups"]
+    metrics = by_region(["dice"], summary["regions"]) | by_region(_OF_SPLITS, [WHOLE])
     rows = [
-        (
-            METRICS[name].label,
-            [cell(g["metrics"][label][name], METRICS[name].form, len(g["cases"])) for g in groups],
-        )
-        for name in HEADLINES
+        (m.label, [cell(g["metrics"][label][name], m.form, len(g["cases"])) for g in groups])
+        for name, m in metrics.items()
     ]
     differences = [
         cell(pair["metrics"]["dice"], "+.3f", len(group["cases"]), "higher")
@@ -158,14 +178,20 @@ def split_table(split: Summary, label: str) -> Table:
 
 def case_table(model: Summary) -> Table:
     """The cases, the worst first."""
+    metrics = by_region(["dice"], model["regions"]) | by_region(_PER_CASE, [WHOLE])
     rows = []
     for case, values in sorted(model["per_case"].items(), key=lambda item: item[1]["dice"]):
-        cells = [
-            None if values[name] is None else Cell(f"{values[name]:{METRICS[name].form}}")
-            for name in _PER_CASE
-        ]
-        notes = [code for code in values["warnings"] if code not in ("training-case", "one-sample")]
-        notes += [f"seen in {values['seen_in']}"] if values["seen_in"] else []
-        cells.append(Cell(_FLAGGED[values["needs_review"]], ", ".join(notes)))
-        rows.append((case, cells))
-    return Table([*(METRICS[name].label for name in _PER_CASE), "Flagged for review"], rows)
+        cells = {name: _figure(values[name], metric) for name, metric in metrics.items()}
+        for region in model["regions"]:
+            if values[named("truth_ml", region)] == 0:
+                dice = named("dice", region)
+                cells[dice] = _figure(values[dice], metrics[dice], "empty truth")
+        warnings = [each for k, each in values["warning_messages"].items() if k != "one-sample"]
+        seen = f"seen in {values['seen_in']}" if values["seen_in"] else ""
+        flagged = Cell(_FLAGGED[values["needs_review"]], seen)
+        rows.append((case, [*cells.values(), flagged, Cell("", warnings=warnings)]))
+    return Table([*(m.label for m in metrics.values()), "Flagged for review", "Warnings"], rows)
+
+
+def _figure(value: float | None, metric: Metric, detail: str = "") -> Cell | None:
+    return None if value is None else Cell(f"{value:{metric.form}}", detail)

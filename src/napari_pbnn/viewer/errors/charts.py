@@ -11,26 +11,37 @@ from numpy.typing import NDArray
 
 from napari_pbnn.data.sequences import SEQUENCE_LABELS
 from napari_pbnn.metrics.referral import RETAINED
-from napari_pbnn.metrics.reliability import Reliability
+from napari_pbnn.metrics.uncertainty import Reliability
+from napari_pbnn.plotting.palette import (
+    ADDED,
+    BLUE,
+    GREEN,
+    GREY,
+    MISSED,
+    ORANGE,
+    OVERCALLED,
+    REMOVED,
+)
 from napari_pbnn.runs import curves
-from napari_pbnn.viewer.overlays import BLUE, GREEN, GREY, MISSED, ORANGE, OVERCALLED
 
 if TYPE_CHECKING:
     from napari_pbnn.models.card import Preprocessing
 
-_GROUPS = {"missed": MISSED, "over-called": OVERCALLED, "true negative": GREY, "the rest": GREY}
+_GROUPS = dict((MISSED, OVERCALLED)) | {"true negative": GREY, "the rest": GREY}
 _PLAIN = FuncFormatter(lambda value, _: f"{value:g}")
 _LEAST_BINNED = 20
 
 
-def doubts(figure: Figure, groups: Mapping[str, curves.Doubts], name: str) -> None:
+def by_outcome(figure: Figure, groups: Mapping[str, curves.Histogram], name: str) -> None:
     axes = _axes(figure, "Uncertainty by outcome", name, "mL")
     for group, each in groups.items():
         volumes = np.where(each.volume_ml > 0, each.volume_ml, np.nan)
         label = f"{group}, mean {each.mean:.3f}"
         colour = _GROUPS.get(group, GREEN)
-        axes.stairs(volumes, curves.DOUBT_EDGES, baseline=None, color=colour, label=label, lw=1.3)
-    axes.set(yscale="log", xlim=(0, curves.DOUBT_EDGES[-1]))
+        axes.stairs(
+            volumes, curves.UNCERTAINTY_EDGES, baseline=None, color=colour, label=label, lw=1.3
+        )
+    axes.set(yscale="log", xlim=(0, curves.UNCERTAINTY_EDGES[-1]))
     axes.yaxis.set_major_formatter(_PLAIN)
     axes.yaxis.set_minor_locator(NullLocator())
     axes.legend(loc="upper right")
@@ -39,35 +50,36 @@ def doubts(figure: Figure, groups: Mapping[str, curves.Doubts], name: str) -> No
 def sweep(figure: Figure, found: curves.Sweep) -> None:
     title = "Volume" if found.dice is None else "Dice and volume"
     axes = _axes(figure, f"{title} by threshold", "prediction threshold", "mL")
-    axes.plot(curves.THRESHOLDS, found.volume_ml, color=BLUE)
+    axes.plot(curves.THRESHOLDS, found.volume_ml, color=BLUE, label="predicted volume")
     axes.set_xlim(0, 1)
     axes.yaxis.label.set_color(BLUE)
     if found.dice is not None and found.truth_ml is not None:
         axes.axhline(found.truth_ml, color=BLUE, linestyle=":", label="true volume")
         second = _second(axes, "Dice")
         best = int(found.dice.argmax())
-        second.plot(curves.THRESHOLDS, found.dice, color=ORANGE)
+        second.plot(curves.THRESHOLDS, found.dice, color=ORANGE, label="Dice")
         label = f"best {found.dice[best]:.3f} at {curves.THRESHOLDS[best]:.2f}"
+        label += " (empty truth)" * (not found.truth_ml)
         second.plot(curves.THRESHOLDS[best], found.dice[best], "o", c=ORANGE, ms=4, label=label)
         handles = [*axes.get_legend_handles_labels()[0], *second.get_legend_handles_labels()[0]]
-        second.legend(handles=handles, loc="center right")
+        second.legend(handles=handles, loc="lower center", ncols=2)
 
 
-def reliability(figure: Figure, regions: Mapping[str, Reliability]) -> None:
-    axes = _axes(figure, "Reliability", "mean probability", "share that is tumour")
-    axes.axline((0, 0), slope=1, color=GREY, linewidth=0.7)
+def reliability(figure: Figure, zones: Mapping[str, Reliability]) -> None:
+    axes = _axes(figure, "Reliability", "mean probability", "share that is true")
     # The two often coincide, so the first is drawn wide enough to show beneath the second.
     styles: Any = ({"color": BLUE, "lw": 3.5}, {"color": ORANGE, "marker": "o", "ms": 2.5})
-    for (name, bins), style in zip(regions.items(), styles, strict=False):
+    for (name, bins), style in zip(zones.items(), styles, strict=False):
         filled = bins.voxels >= _LEAST_BINNED
         said, found = (each[filled] / bins.voxels[filled] for each in (bins.expected, bins.found))
-        axes.plot(said, found, label=f"{name}: error {bins.error:.1%}", **style)
+        axes.plot(said, found, label=f"{name}, calibration error {bins.error:.1%}", **style)
+    axes.axline((0, 0), slope=1, color=GREY, ls=":", lw=0.9, label="perfect calibration")
     axes.set(xlim=(0, 1), ylim=(0, 1.02))
     axes.legend(loc="upper left")
 
 
 def referral(figure: Figure, found: curves.Referral) -> None:
-    axes = _axes(figure, "Referral", "share of the brain kept, least doubted first", "Dice kept")
+    axes = _axes(figure, "Referral", "share of the brain kept, least uncertain first", "Dice kept")
     colours = iter((BLUE, ORANGE))
     for name, dice in found.dice.items():
         dash = {"random": ":", "ideal": "--"}.get(name)
@@ -124,7 +136,7 @@ def inputs(figure: Figure, tensor: NDArray, preprocessing: "Preprocessing") -> N
 
 
 def shares(figure: Figure, summary: Mapping[str, Any]) -> None:
-    """Of an `Explanation.summary`."""
+    """Draw each sequence's part, from an `Explanation.summary`."""
     margins = {"left": 0.11, "right": 0.97, "top": 0.87, "bottom": 0.21, "wspace": 0.1}
     first, second = figure.subplots(1, 2, sharey=True, gridspec_kw=margins)
     missing = summary["missing"]
@@ -141,7 +153,7 @@ def shares(figure: Figure, summary: Mapping[str, Any]) -> None:
         first.bar_label(bars, [f"{value:.0%}" for value in values], padding=2)
     else:
         first.text(0.5, 0.5, "not known", ha="center", transform=first.transAxes)
-    for key, shift, colour in (("lost", -0.18, MISSED), ("gained", 0.18, OVERCALLED)):
+    for key, shift, colour in (("lost", -0.18, REMOVED.colour), ("gained", 0.18, ADDED.colour)):
         values = [summary["without"][name][f"{key}_ml"] for name in SEQUENCE_LABELS]
         bars = second.barh(places + shift, values, 0.36, color=colour)
         second.bar_label(bars, [f"{value:.2f} {key}" for value in values], padding=2, fontsize=6)
@@ -150,11 +162,15 @@ def shares(figure: Figure, summary: Mapping[str, Any]) -> None:
     second.xaxis.set_major_locator(MaxNLocator(4))
 
 
-def cohort(figure: Figure, doubt: NDArray, dice: NDArray, label: str, chosen: int | None) -> None:
-    axes = _axes(figure, "Dice against uncertainty", label, "Dice")
-    axes.plot(doubt, dice, "o", color=BLUE, ms=5, alpha=0.8)
+def cohort(figure: Figure, points: NDArray, empty: NDArray, label: str, chosen: int | None) -> None:
+    """`points` is each case's read-out and Dice, and `empty` marks those with an empty truth."""
+    axes = _axes(figure, "Each case's Dice against its read-out", label, "Dice")
+    axes.plot(*points[~empty].T, "o", color=BLUE, ms=5, alpha=0.8)
+    if empty.any():
+        axes.plot(*points[empty].T, "x", color=BLUE, ms=5, label="empty truth")
+        axes.legend()
     if chosen is not None:
-        axes.plot(doubt[chosen], dice[chosen], "o", mfc="none", color=ORANGE, ms=11, mew=1.5)
+        axes.plot(*points[chosen], "o", mfc="none", color=ORANGE, ms=11, mew=1.5)
     axes.margins(0.08, 0.12)
 
 

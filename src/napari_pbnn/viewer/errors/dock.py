@@ -3,18 +3,18 @@
 from pathlib import Path
 
 from napari import Viewer
+from qtpy.QtCore import QTimer
 from qtpy.QtWidgets import QTabWidget
 
-from napari_pbnn.viewer.errors.header import Header
-from napari_pbnn.viewer.errors.outcomes import OutcomeView
-from napari_pbnn.viewer.errors.pages.cohort import CohortPage
-from napari_pbnn.viewer.errors.pages.compare import ComparePage
-from napari_pbnn.viewer.errors.pages.errors import ErrorsPage
-from napari_pbnn.viewer.errors.pages.page import Page
-from napari_pbnn.viewer.errors.pages.plots import PlotsPage
-from napari_pbnn.viewer.errors.pages.samples import SamplesPage
-from napari_pbnn.viewer.errors.pages.why import WhyPage
-from napari_pbnn.viewer.errors.state import AnalysisState
+from napari_pbnn.viewer.errors.controller import AnalysisController
+from napari_pbnn.viewer.errors.views.cohort import CohortTab
+from napari_pbnn.viewer.errors.views.compare import CompareTab
+from napari_pbnn.viewer.errors.views.errors import ErrorsTab
+from napari_pbnn.viewer.errors.views.header import Header
+from napari_pbnn.viewer.errors.views.plots import PlotsTab
+from napari_pbnn.viewer.errors.views.samples import SamplesTab
+from napari_pbnn.viewer.errors.views.tab import Tab
+from napari_pbnn.viewer.errors.views.why import WhyTab
 from napari_pbnn.viewer.layout import Layout
 from napari_pbnn.viewer.side_dock import SideDock, dock_of
 from napari_pbnn.viewer.widgets.parts import column, tooltip
@@ -27,12 +27,12 @@ class ErrorDock(SideDock):
 
     def __init__(self, napari_viewer: Viewer) -> None:
         super().__init__(napari_viewer)
-        self.bench = bench = AnalysisState(self.viewer, self.main)
-        self.knowing = knowing = OutcomeView(bench)
-        self.header = Header(bench)
-        self.errors, self.plots = ErrorsPage(bench, knowing), PlotsPage(bench, knowing)
-        self.samples, self.why = SamplesPage(bench, knowing), WhyPage(bench, knowing)
-        self.compare, self.cohort = ComparePage(bench, knowing), CohortPage(bench, knowing)
+        self.controller = controller = AnalysisController(self.viewer, self.main.controller)
+        self.state, parts = controller.state, (controller, self.main)
+        self.header = Header(*parts)
+        self.errors, self.plots = ErrorsTab(*parts), PlotsTab(*parts)
+        self.samples, self.why = SamplesTab(*parts), WhyTab(*parts)
+        self.compare, self.cohort = CompareTab(*parts), CohortTab(*parts)
         self.pages = (self.errors, self.plots, self.samples, self.why, self.compare, self.cohort)
         self.tabs = QTabWidget()
         self.tabs.setStyleSheet("QTabBar::tab { padding: 3px 7px; margin: 0; min-width: 0; }")
@@ -40,27 +40,28 @@ class ErrorDock(SideDock):
             self.tabs.setTabToolTip(self.tabs.addTab(page, page.title), tooltip(page.tip))
         layout = column(self)
         layout.setContentsMargins(4, 2, 4, 2)
-        for widget in (self.header, knowing.work, knowing.listing, self.tabs):
-            layout.addWidget(widget, int(widget is self.tabs))
+        layout.addWidget(self.header)
+        layout.addWidget(self.tabs, 1)
 
-        self._front: Page | None = None
+        self._front: Tab | None = None
         self._before: Layout | None = None
         self.tabs.currentChanged.connect(lambda _: self.turned())
-        bench.watch(self._refresh, "case", "result", "sequence")
-        bench.follow(self._on_run, "sampling")
-        self.ending.callback(bench.detach)
-        self.destroyed.connect(lambda: bench.unfollow())
+        self.state.watch(self._refresh, "case", "result", "sequence")
+        self.controller.follow(self._on_run, "sampling")
+        self.ending.callback(controller.detach)
+        self.destroyed.connect(lambda: controller.unfollow())
 
     @property
     def busy(self) -> bool:
-        return super().busy or any(page.busy for page in self.pages)
+        due = any(each.isSingleShot() and each.isActive() for each in self.findChildren(QTimer))
+        return due or self.controller.busy or super().busy
 
     def open_evaluation(self, path: Path) -> None:
         self.tabs.setCurrentWidget(self.cohort)
         self.cohort.open(path)
 
     def turned(self) -> None:
-        state = self.bench.state
+        state = self.state.main
         if self._front is None:
             self._before = state.layout
         else:
@@ -72,18 +73,18 @@ class ErrorDock(SideDock):
             self._refresh()
         elif self._before is not None:
             state.update(layout=self._before)
-            self.knowing.clear()
+            self.controller.drop_diagnosis()
 
     def _refresh(self) -> None:
         if self._front is not None:
-            self.knowing.refresh()
+            self.controller.diagnose()
             self._front.refresh()
             self._front.arrange()
 
     def _on_run(self) -> None:
         """A run that begins or is cancelled changes only what the tab says is lacking."""
-        if self._front not in (None, self.cohort) and self.bench.result is None:
-            self.pages[self.tabs.currentIndex()].note.say(self.bench.no_result)
+        if self._front not in (None, self.cohort) and self.state.result is None:
+            self.pages[self.tabs.currentIndex()].note.say(self.state.no_result)
 
 
 def error_dock_of(viewer: Viewer) -> ErrorDock:

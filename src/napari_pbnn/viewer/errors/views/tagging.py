@@ -6,12 +6,14 @@ from pathlib import Path
 
 from qtpy.QtWidgets import QFileDialog, QLineEdit
 
+from napari_pbnn.data.regions import WHOLE
 from napari_pbnn.errors import PbnnError
 from napari_pbnn.io.source import CaseSource
-from napari_pbnn.metrics.error_regions import ErrorRegion
 from napari_pbnn.review.location import find_store
 from napari_pbnn.review.tags import TRUTH_IS_WRONG, Tag, TagBook
 from napari_pbnn.runs.comparison import maker_of
+from napari_pbnn.runs.diagnosis import ErrorComponent
+from napari_pbnn.viewer.dock import Dock
 from napari_pbnn.viewer.errors.state import AnalysisState
 from napari_pbnn.viewer.widgets.parts import Column, Text, button, choice, tooltip
 
@@ -22,9 +24,11 @@ class Tagging(Column):
     No store is made until there is a tag to keep.
     """
 
-    def __init__(self, bench: AnalysisState, chosen: Callable[[], ErrorRegion | None]) -> None:
+    def __init__(
+        self, state: AnalysisState, main: Dock, chosen: Callable[[], ErrorComponent | None]
+    ) -> None:
         super().__init__()
-        self._bench, self._chosen = bench, chosen
+        self.state, self._chosen = state, chosen
         self._own_folder: Path | None = None
         self._listed_for: tuple[Path | None] | None = None
         self.tags: list[Tag] = []
@@ -36,7 +40,7 @@ class Tagging(Column):
         self.note.returnPressed.connect(self._add)
         self.tag = button("Tag", "Tag the error that is chosen in the list.", self._add)
         self.listed = choice("This case's tags. Choose one to go there.")
-        self.listed.activated.connect(lambda at: bench.main.canvas.go_to(self.tags[at].voxel))
+        self.listed.activated.connect(lambda at: main.canvas.go_to(self.tags[at].voxel))
         self.remove = button("Remove", "Remove that tag.", self._remove)
         self.export = button(
             "Export…", "Every case's tags as CSV, with the count of each category.", self._ask_file
@@ -47,21 +51,21 @@ class Tagging(Column):
         self.add_row(self.listed, self.remove, self.export, self.keep_in, wide=self.listed)
         self.add(self.counts, self.error)
         self.note.setMaximumWidth(150)
-        bench.watch(self._follow_case, "case")
-        bench.watch(self._follow_evaluation, "evaluation")
+        state.watch(self._follow_case, "case")
+        state.watch(self._follow_evaluation, "evaluation")
 
     @property
     def folder(self) -> Path | None:
-        if chosen := self._own_folder or self._bench.evaluation:
+        if chosen := self._own_folder or self.state.evaluation:
             return chosen
-        if (source := self._bench.state.source) is None:
+        if (source := self.state.main.source) is None:
             return None
         path = source.paths.folder if isinstance(source.paths, CaseSource) else source.paths[0]
         path = path.absolute()
         return (path if path.is_dir() else path.parent).parent
 
     def refresh(self) -> None:
-        self.setVisible(self._bench.result is not None and not self._bench.no_truth)
+        self.setVisible(self.state.result is not None and not self.state.no_truth)
         if (wanted := (self.folder,)) != self._listed_for:
             self._listed_for = wanted
             self._relist()
@@ -86,8 +90,8 @@ class Tagging(Column):
         return TagBook(store) if store else None
 
     def _add(self) -> None:
-        result, region = self._bench.result, self._chosen()
-        if result is None or region is None:
+        result, error = self.state.result, self._chosen()
+        if result is None or error is None:
             self.error.say("Choose an error in the list first.")
             return
         if self.folder is None:
@@ -97,9 +101,9 @@ class Tagging(Column):
                 TagBook.at(folder).add(
                     result.case,
                     self.category.currentText(),
-                    voxel=region.voxel,
-                    kind=region.kind,
-                    volume_ml=round(region.volume_ml, 3),
+                    voxel=error.voxel,
+                    kind=error.kind + f" {result.region}" * (result.region != WHOLE),
+                    volume_ml=round(error.volume_ml, 3),
                     model=maker_of(result),
                     note=self.note.text(),
                 )
@@ -128,7 +132,7 @@ class Tagging(Column):
             self.error.say(str(error))
 
     def _list(self) -> None:
-        case, typed = self._bench.case, self.category.currentText()
+        case, typed = self.state.case, self.category.currentText()
         self.tags = []
         self.listed.clear()
         book = self._book()

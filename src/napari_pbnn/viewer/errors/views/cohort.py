@@ -1,4 +1,4 @@
-"""From cohort to voxel: an evaluation as a table and a plot, whose cases open at a click."""
+"""The tab that shows an evaluation as a table and a plot, whose cases open at a click."""
 
 from functools import partial
 from pathlib import Path
@@ -8,12 +8,12 @@ import numpy as np
 from qtpy.QtCore import QSignalBlocker
 from qtpy.QtWidgets import QFileDialog
 
-from napari_pbnn.evaluation.catalogue import CASE_DOUBTS, METRICS
+from napari_pbnn.data.regions import REGIONS, WHOLE, region_title
+from napari_pbnn.evaluation.catalogue import CASE_READOUTS, METRICS, named
 from napari_pbnn.evaluation.scoreboard import Scoreboard, evaluation_folder, read_evaluation
+from napari_pbnn.evaluation.warnings import sentences_of
 from napari_pbnn.viewer.errors import charts
-from napari_pbnn.viewer.errors.outcomes import OutcomeView
-from napari_pbnn.viewer.errors.pages.page import Page
-from napari_pbnn.viewer.errors.state import AnalysisState
+from napari_pbnn.viewer.errors.views.tab import Tab
 from napari_pbnn.viewer.jobs import once
 from napari_pbnn.viewer.widgets.parts import button, choice
 from napari_pbnn.viewer.widgets.plot import Plot
@@ -23,12 +23,11 @@ _CLICK_PIXELS = 12
 _FIGURES = {"Dice": "dice", "HD95": "hd95_mm", "Missed": "missed_ml", "Over": "overcalled_ml"}
 
 
-class CohortPage(Page):
+class CohortTab(Tab):
     title = "Cohort"
     tip = "The output of evaluate. A click opens that case at its worst error."
 
-    def __init__(self, bench: AnalysisState, knowing: OutcomeView) -> None:
-        super().__init__(bench, knowing)
+    def build(self) -> None:
         self.boards: list[Scoreboard] = []
         self._opened: tuple[Scoreboard, str] | None = None
         self._must_jump = False
@@ -39,23 +38,29 @@ class CohortPage(Page):
             self._ask_cases,
         )
         self.entry = choice("Which of the evaluation's models.")
-        self.measure = choice("The measure of a case's uncertainty.", *CASE_DOUBTS.values())
+        self.regions: list[str] = []
+        self.region = choice("The region whose figures are shown.")
+        self.measure = choice(
+            "What the model says of a case without its truth.", *CASE_READOUTS.values()
+        )
         columns = {
             "Case": "Click a case to open it, and a heading to sort.",
             **{heading: METRICS[name].label for heading, name in _FIGURES.items()},
-            "Doubt": "The measure of uncertainty that is chosen above.",
+            "Read-out": "The read-out that is chosen above.",
+            "!": "The number of its warnings, which show when it is opened.",
         }
         self.table = Table(columns, self._open_case, wide=0, sort_by=1)
-        self.plot = Plot(bench.viewer, "Each dot is a case. Click one to open it.", 200)
+        self.plot = Plot(self.controller.viewer, "Each dot is a case. Click one to open it.", 200)
         self.plot.mpl_connect("button_press_event", self._on_click)
         self.add_row(self.open_button, self.locate_button)
-        self.add_row(self.entry, self.measure)
+        self.add(self.entry)
+        self.add_row(self.region, self.measure)
         self.add(self.work, self.table, self.plot, tall=self.table)
         self.column.addStretch()
-        self.entry.currentIndexChanged.connect(self._show)
-        self.measure.currentIndexChanged.connect(self._show)
-        bench.watch(self._forget, "case")
-        knowing.watch(self._jump, "regions")
+        for each in (self.entry, self.region, self.measure):
+            each.currentIndexChanged.connect(self._show)
+        self.state.watch(self._forget, "case")
+        self.state.watch(self._jump, "errors")
         self._show()
 
     @property
@@ -65,10 +70,14 @@ class CohortPage(Page):
     def open(self, path: Path) -> None:
         def take(boards: list[Scoreboard]) -> None:
             self.boards = boards
-            with QSignalBlocker(self.entry):
+            cases = [each for board in boards for each in board.cases.values()]
+            self.regions = [r for r in REGIONS if any(named("dice", r) in c for c in cases)]
+            with QSignalBlocker(self.entry), QSignalBlocker(self.region):
+                self.region.clear()
+                self.region.addItems([region_title(each) for each in self.regions])
                 self.entry.clear()
                 self.entry.addItems([board.label for board in boards])
-            self.bench.update(evaluation=evaluation_folder(path.absolute()))
+            self.state.update(evaluation=evaluation_folder(path.absolute()))
             self._show()
 
         self.work.start("Reading the evaluation…", once(partial(read_evaluation, path)), take)
@@ -79,51 +88,59 @@ class CohortPage(Page):
             self._open_case(number)
 
     def refresh(self) -> None:
-        result, warning = self.bench.result, ""
-        if self._opened and result is not None:
-            warning = self._opened[0].differs(self._opened[1], result)
-        self.note.say(warning)
+        said = []
+        if self._opened and (result := self.state.result) is not None:
+            board, case = self._opened
+            said = [board.differs(case, result.for_region(WHOLE)), *sentences_of(board.cases[case])]
+        self.note.say(" ".join(said).strip())
 
     def _forget(self) -> None:
         self._opened, self._must_jump = None, False
 
-    def _values(self) -> tuple[np.ndarray, np.ndarray]:
-        """Each case's uncertainty, NaN where it has none, and its Dice."""
+    def _column(self, metric: str) -> list[Any]:
+        """Each case's figure for the chosen region, or None where it has none."""
         assert self.board is not None
-        measure = list(CASE_DOUBTS)[self.measure.currentIndex()]
-        pairs = [(each.get(measure), each["dice"]) for each in self.board.cases.values()]
-        doubt, dice = np.array(pairs, float).reshape(-1, 2).T
-        return doubt, dice
+        name = named(metric, self.regions[self.region.currentIndex()])
+        return [each.get(name) for each in self.board.cases.values()]
+
+    def _points(self) -> np.ndarray:
+        """Each case's read-out and Dice, as (case, 2), with NaN where it has none."""
+        readout = list(CASE_READOUTS)[self.measure.currentIndex()]
+        return np.array([self._column(readout), self._column("dice")], float).T
 
     def _show(self) -> None:
         board = self.board
         for widget in (self.entry, self.measure, self.table, self.plot):
             widget.setVisible(board is not None)
+        self.region.setVisible(len(self.regions) > 1)
         self.locate_button.setEnabled(board is not None)
         if board is None:
             return
-        names = [*_FIGURES.values(), list(CASE_DOUBTS)[self.measure.currentIndex()]]
-        self.table.fill(
-            [
-                [words(case), *(figure(values.get(name), METRICS[name].form) for name in names)]
-                for case, values in board.cases.items()
-            ]
-        )
+        names = [*_FIGURES.values(), list(CASE_READOUTS)[self.measure.currentIndex()]]
+        columns = [[figure(each, METRICS[n].form) for each in self._column(n)] for n in names]
+        for row, truth_ml in enumerate(self._column("truth_ml")):
+            if truth_ml == 0:
+                text, dice = columns[0][row]
+                columns[0][row] = f"{text}, empty truth", dice
+        warned = [figure(len(sentences_of(each)) or None, "d") for each in board.cases.values()]
+        self.table.fill(list(zip(map(words, board.cases), *columns, warned, strict=True)))
         self._show_plot()
 
     def _show_plot(self) -> None:
-        doubt, dice = self._values()
-        label, lacking = self.measure.currentText(), int(np.isnan(doubt).sum())
-        if lacking == doubt.size:
+        points, label = self._points(), self.measure.currentText()
+        lacking = int(np.isnan(points).any(axis=1).sum())
+        if lacking == len(points):
             self.plot.say(f"No case here has a figure for {label}. That does not mean sure.")
             return
         label += f" ({lacking} without it are not shown)" * bool(lacking)
-        chosen = self.table.current
-        self.plot.plot(partial(charts.cohort, doubt=doubt, dice=dice, label=label, chosen=chosen))
+        empty, chosen = np.array(self._column("truth_ml"), float) == 0, self.table.current
+        self.plot.plot(
+            partial(charts.cohort, points=points, empty=empty, label=label, chosen=chosen)
+        )
 
     def _on_click(self, event: Any) -> None:
         if self.board is not None and event.inaxes is not None:
-            dots = event.inaxes.transData.transform(np.column_stack(self._values()))
+            dots = event.inaxes.transData.transform(self._points())
             gaps = np.nan_to_num(np.hypot(*(dots - (event.x, event.y)).T), nan=np.inf)
             if gaps.min() <= _CLICK_PIXELS * self.plot.devicePixelRatioF():
                 self.table.choose(int(gaps.argmin()))
@@ -132,16 +149,16 @@ class CohortPage(Page):
         if (board := self.board) is not None:
             case = list(board.cases)[number]
             arrive = partial(self._arrive, board, case)
-            self.bench.controller.open_made(partial(board.read, case), then=arrive)
+            self.controller.main.open_made(partial(board.read, case), then=arrive)
             self._show_plot()
 
     def _arrive(self, board: Scoreboard, case: str) -> None:
-        controller, state = self.bench.controller, self.bench.state
+        controller, state = self.controller.main, self.state.main
         self._opened, self._must_jump = (board, case), True
         if state.result is None:
             # The slice on screen is sampled first, so the error shows long before the run ends.
             if worst := board.worst(case):
-                self.bench.main.canvas.go_to(worst)
+                self.main.canvas.go_to(worst)
                 self._must_jump = False
             controller.configure(model=board.places.model or board.model, **vars(board.settings))
             controller.set_threshold(board.threshold)
@@ -149,10 +166,10 @@ class CohortPage(Page):
         self.refresh()
 
     def _jump(self) -> None:
-        regions = self.knowing.regions
-        if self._must_jump and regions:
+        errors = self.state.errors
+        if self._must_jump and errors:
             self._must_jump = False
-            self.bench.main.canvas.go_to(regions[0].voxel)
+            self.main.canvas.go_to(errors[0].voxel)
 
     def _ask(self) -> None:
         if folder := QFileDialog.getExistingDirectory(self, "Choose the output of evaluate"):

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy import ndimage
 
-from napari_pbnn.metrics.lesions import LesionScores, lesion_scores
+from napari_pbnn.metrics.overlap import LesionScores, lesion_scores, slice_dice
 
 
 def bars(*spans):
@@ -53,3 +53,10 @@ def test_scattered_lesions_score_as_when_taken_one_at_a_time(seed):
     assert 1 < len(scores) < lesions and false
     dice = pytest.approx(sum(scores) / (len(scores) + len(false)))
     assert lesion_scores(prediction, truth) == LesionScores(dice, scores.count(0), len(false))
+
+
+def test_empty_slices_flatter_the_papers_figures():
+    prediction, truth = np.zeros((2, 4, 2, 2), bool)
+    truth[0], truth[1, 0] = True, True
+    prediction[1, :, 0] = True
+    assert slice_dice(prediction, truth) == (0 + 0.5 + 1 + 1) / 4

@@ -1,7 +1,6 @@
 """Single samples on the slice on screen, a voxel's histogram, and the network's input."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -13,42 +12,28 @@ from scipy import ndimage
 
 from napari_pbnn.metrics.overlap import overlap
 from napari_pbnn.runs import curves
-from napari_pbnn.runs.imported import folds_on
-from napari_pbnn.runs.result import Result
-from napari_pbnn.viewer.errors import charts, overlays
-from napari_pbnn.viewer.errors.outcomes import TRUE_OUTLINE, OutcomeView
-from napari_pbnn.viewer.errors.pages.page import Page
-from napari_pbnn.viewer.errors.state import AnalysisState
-from napari_pbnn.viewer.jobs import Steps, soon
+from napari_pbnn.viewer.errors import charts, overlays, tasks
+from napari_pbnn.viewer.errors.tasks import Replayed
+from napari_pbnn.viewer.errors.views.tab import Tab
+from napari_pbnn.viewer.jobs import soon
 from napari_pbnn.viewer.layout import Layout, Pane
 from napari_pbnn.viewer.widgets.parts import Text, button, column, tooltip
-from napari_pbnn.viewer.widgets.plot import Draw, Plot
+from napari_pbnn.viewer.widgets.plot import Plot
 
 if TYPE_CHECKING:
     from napari_pbnn.sampling.replay import Replay
 
 ONE, ALL = "sample", "all samples"
-MOST_REPLAYED = 200
 
 _REST_MS, _FRAME_MS = 250, 200
 _CLICK_PIXELS = 4
 
 
-@dataclass(frozen=True, eq=False)
-class Replayed:
-    """One axial slice's samples (sample, row, column), and what draws the network's input."""
-
-    index: int
-    samples: NDArray[np.float32]
-    inputs: Draw | None = None
-
-
-class SamplesPage(Page):
+class SamplesTab(Tab):
     title = "Samples"
     tip = "Step through single samples, click a voxel for its histogram, see the network's input."
 
-    def __init__(self, bench: AnalysisState, knowing: OutcomeView) -> None:
-        super().__init__(bench, knowing)
+    def build(self) -> None:
         self.replayed: Replayed | None = None
         self.voxel: tuple[int, ...] | None = None
         self._replay: Replay | None = None
@@ -62,9 +47,11 @@ class SamplesPage(Page):
         self.play = button("Play", "Go through the samples, round and round.", self._toggle)
         self.caption = Text()
         self.again = button("Replay this slice", "Draw its samples again.", self._start)
-        self.histogram = Plot(bench.viewer, "The samples at the voxel that you clicked.", 175)
+        self.histogram = Plot(
+            self.controller.viewer, "The samples at the voxel that you clicked.", 175
+        )
         self.course = Plot(
-            bench.viewer,
+            self.controller.viewer,
             "The predicted area, and the mean deviation where any sample calls tumour, as samples "
             "are added.",
             175,
@@ -77,7 +64,9 @@ class SamplesPage(Page):
         self.window_of_inputs = QDialog(self)
         self.window_of_inputs.setWindowTitle("The network's input")
         self.window_of_inputs.resize(820, 640)
-        self.tensor = Plot(bench.viewer, "As stored: the patient's right is on the left.", 300)
+        self.tensor = Plot(
+            self.controller.viewer, "As stored: the patient's right is on the left.", 300
+        )
         column(self.window_of_inputs).addWidget(self.tensor)
         self.add_row(self.play, self.back, self.slider, self.on, wide=self.slider)
         self.add(self.caption, self.again, self.histogram, self.course, self.inputs)
@@ -88,16 +77,12 @@ class SamplesPage(Page):
         self._frames.timeout.connect(partial(self._step, 1))
         self._later = soon(self._start, self, _REST_MS)
         self._following = False
-        bench.watch(self._forget_if_stale, "result")
-
-    @property
-    def busy(self) -> bool:
-        return self._later.isActive()
+        self.state.watch(self._forget_if_stale, "result")
 
     def panes(self) -> Layout:
-        sequence = self.bench.sequence
+        sequence = self.state.sequence
         one = Pane(sequence, ("prediction", ONE), "One sample")
-        return Layout((one, Pane(sequence, (ALL, TRUE_OUTLINE), "All samples")), rows=1)
+        return Layout((one, Pane(sequence, (ALL, overlays.TRUTH), "All samples")), rows=1)
 
     def refresh(self) -> None:
         self._follow(True)
@@ -115,14 +100,14 @@ class SamplesPage(Page):
 
     def pick(self, voxel: tuple[int, ...]) -> None:
         """Show the histogram of a voxel of the slice on screen."""
-        case = self.bench.case
+        case = self.state.case
         if case and all(0 <= at < size for at, size in zip(voxel, case.brain.shape, strict=True)):
             self.voxel = voxel
-            self.bench.main.canvas.go_to(voxel)
+            self.main.canvas.go_to(voxel)
             self._show_histogram()
 
     def _forget_if_stale(self) -> None:
-        result = self.bench.result
+        result = self.state.result
         if (samples := result and (result.push_forward, result.settings)) != self._of:
             self._of, self._replay, self._wanted, self.voxel = samples, None, None, None
             self.work.stop()
@@ -131,7 +116,7 @@ class SamplesPage(Page):
     def _follow(self, wanted: bool) -> None:
         if wanted == self._following:
             return
-        self._following, viewer = wanted, self.bench.viewer
+        self._following, viewer = wanted, self.controller.viewer
         for event in (viewer.dims.events.point, viewer.dims.events.order):
             (event.connect if wanted else event.disconnect)(self._follow_slice)
         callbacks = viewer.mouse_drag_callbacks
@@ -146,14 +131,14 @@ class SamplesPage(Page):
             self.pick(tuple(round(place) for place in position))
 
     def _follow_slice(self) -> None:
-        bench, canvas = self.bench, self.bench.main.canvas
-        index, lack = None, bench.no_result
-        if bench.result is not None:
+        canvas = self.main.canvas
+        index, lack = None, self.state.no_result
+        if self.state.result is not None:
             if sorted(canvas.plane) != [1, 2]:
                 lack = "Samples are replayed on axial slices. Turn the view back."
-            elif canvas.point[0] in bench.result.push_forward.slices:
+            elif canvas.point[0] in self.state.result.push_forward.slices:
                 index = canvas.point[0]
-        self.note.say(lack or (bench.result.doubt_note if bench.result else ""))
+        self.note.say(lack or (self.state.result.uncertainty_note if self.state.result else ""))
         if index != self._wanted:
             self._wanted = index
             self.work.stop()
@@ -162,11 +147,13 @@ class SamplesPage(Page):
                 self._later.start()
 
     def _start(self) -> None:
-        result, index = self.bench.result, self._wanted
+        result, index = self.state.result, self._wanted
         if result is None or index is None:
             return
         self.again.hide()
-        steps = _replay(result, index, self._replay, self.bench.models, self.bench.state.device)
+        steps = tasks.replay_slice(
+            result, index, self._replay, self.state.models, self.state.main.device
+        )
 
         def done(made: tuple["Replay | None", Replayed]) -> None:
             self._replay = made[0]
@@ -178,7 +165,7 @@ class SamplesPage(Page):
         before, self.replayed = self.replayed, replayed
         self.again.hide()
         for name in (ONE, ALL):
-            if before is not None and (array := self.bench.array(name)) is not None:
+            if before is not None and (array := self.state.array(name)) is not None:
                 array[before.index] = 0
         if replayed is not None:
             self.slider.setRange(1, len(replayed.samples))
@@ -186,7 +173,7 @@ class SamplesPage(Page):
             self._show()
 
     def _show(self) -> None:
-        replayed, result = self.replayed, self.bench.result
+        replayed, result = self.replayed, self.state.result
         several = replayed is not None and len(replayed.samples) > 1
         for widget in (self.play, self.back, self.slider, self.on):
             widget.setEnabled(several)
@@ -211,40 +198,42 @@ class SamplesPage(Page):
             self.course.plot(partial(charts.course, found=found))
 
     def _show_sample(self) -> None:
-        replayed, result = self.replayed, self.bench.result
-        style = overlays.outline("this sample", overlays.SAMPLE)
+        replayed, result = self.replayed, self.state.result
         if replayed is None or result is None:
             self.caption.say(" ")
-            self._put(ONE, style, None)
+            self._put(ONE, overlays.ONE_SAMPLE, None)
             return
         number, count = self.slider.value(), len(replayed.samples)
         called = replayed.samples[number - 1] > result.threshold
-        self._put(ONE, style, called)
+        self._put(ONE, overlays.ONE_SAMPLE, called)
         text = f"Sample {number} of {'the first ' * (count < result.settings.samples)}{count}"
         text += f": {np.count_nonzero(called)} mm²"
-        if (truth := result.case.truth) is not None and (truth[replayed.index] | called).any():
+        if (truth := result.truth) is not None and (truth[replayed.index] | called).any():
             text += f", Dice {overlap(called, truth[replayed.index], 1).dice:.3f} on this slice"
+            text += ", where the truth is empty" * (not truth[replayed.index].any())
         self.caption.say(text)
 
     def _put(self, name: str, overlay: overlays.Overlay, image: NDArray | None) -> None:
-        if self.bench.case is not None:
-            array = self.bench.array(name)
-            array = np.zeros(self.bench.case.brain.shape, np.int8) if array is None else array
+        if self.state.case is not None:
+            array = self.state.array(name)
+            array = np.zeros(self.state.case.brain.shape, np.int8) if array is None else array
             if image is not None and self.replayed is not None:
                 array[self.replayed.index] = image
-            self.bench.show(name, overlay, array)
+            self.controller.show(name, overlay, array)
 
     def _show_histogram(self) -> None:
-        replayed, result = self.replayed, self.bench.result
+        replayed, result = self.replayed, self.state.result
         if replayed is None or result is None:
             self.histogram.say(" ")
-        elif not result.has_doubt:
+        elif not result.has_probability:
             self.histogram.say("A plain mask has no probabilities.")
         elif self.voxel is None:
             self.histogram.say("Click a voxel for its histogram.")
         else:
-            voxel, truth = (replayed.index, *self.voxel[1:]), result.case.truth
-            label = "" if truth is None else f"; truly {'tumour' if truth[voxel] else 'not tumour'}"
+            voxel, truth = (replayed.index, *self.voxel[1:]), result.truth
+            label = (
+                "" if truth is None else f"; {'inside' if truth[voxel] else 'outside'} the truth"
+            )
             values = replayed.samples[:, voxel[1], voxel[2]]
             self.histogram.mark(result.threshold)
             self.histogram.plot(partial(charts.histogram, values=values, voxel=voxel, truth=label))
@@ -272,17 +261,3 @@ class SamplesPage(Page):
         else:
             self._frames.start()
         self.play.setText("Pause" if self._frames.isActive() else "Play")
-
-
-def _replay(
-    result: Result, index: int, replay: "Replay | None", models: list[str], device: str
-) -> Steps:
-    yield
-    if result.imported:
-        return None, Replayed(index, folds_on(result, index))
-    from napari_pbnn.sampling.replay import Replay, model_of
-
-    replay = replay or Replay(result, model_of(result, models), device)
-    samples = yield from replay.samples(index, min(result.settings.samples, MOST_REPLAYED))
-    inputs = partial(charts.inputs, tensor=replay.inputs(index), preprocessing=replay.preprocessing)
-    return replay, Replayed(index, samples, inputs)

@@ -1,1 +1,0 @@
-"""The dock's tabs, one a module."""

@@ -1,0 +1,1 @@
+"""The header and the tabs of the error analysis."""
