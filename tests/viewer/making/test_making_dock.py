@@ -13,12 +13,11 @@ from qtpy.QtWidgets import QAbstractSpinBox, QComboBox, QLineEdit, QPushButton
 
 from napari_pbnn.bayes.loop import Loop
 from napari_pbnn.bayes.sensitivity import LayerSensitivity
-from napari_pbnn.models.card import Architecture, Card, read_card
+from napari_pbnn.models.card import UNFITTED, Architecture, Card, read_card
 from napari_pbnn.models.fingerprint import file_fingerprint
 from napari_pbnn.models.model import Model, build_network
 from napari_pbnn.models.provenance import Training
 from napari_pbnn.plotting.palette import ORANGE
-from napari_pbnn.runs.notices import UNFITTED
 from napari_pbnn.training import data
 from napari_pbnn.training.recipes import checkpoint_of
 from napari_pbnn.viewer.making.dock import NAME

@@ -5,8 +5,8 @@ from functools import partial
 from napari import Viewer
 from qtpy.QtWidgets import QDockWidget
 
+from napari_pbnn.models.card import UNFITTED
 from napari_pbnn.models.provenance import Posterior
-from napari_pbnn.runs import notices
 from napari_pbnn.viewer.making.charts import Ranks, draw_curve
 from napari_pbnn.viewer.making.controller import MakingController
 from napari_pbnn.viewer.making.forms import Forms
@@ -169,7 +169,7 @@ def _caption(ranking: Ranking) -> str:
 
 def _describe(posterior: Posterior) -> str:
     if not posterior.fitted:
-        return notices.UNFITTED
+        return UNFITTED
     (_, first), (steps, last) = posterior.sigma_course[0], posterior.sigma_course[-1]
     return (
         f"In {steps} steps the mean sigma went from {first:.2g} to {last:.2g}. It is not "

@@ -127,22 +127,15 @@ def make(
     parent, cases, ranking = _rank(request, earlier, cache, device, report)
 
     from napari_pbnn.bayes.checkpoints import read_checkpoint
-    from napari_pbnn.sampling.devices import choose_device
+    from napari_pbnn.sampling.devices import choose_device, taking_turns
     from napari_pbnn.training.variational import fit_posterior
 
     checkpoint = checkpoint_of(request.file)
     relay = _Relay(report, read_checkpoint(checkpoint)["history"] if resume else [])
     report(Progress("Fitting…" if request.recipe.fits else "Making the layer Bayesian…"))
-    model = fit_posterior(
-        parent,
-        cases,
-        ranking.layers,
-        request.recipe,
-        checkpoint,
-        resume=resume,
-        device=choose_device(device),
-        report=relay,
-    )
+    with taking_turns(chosen := choose_device(device), relay) as steps:
+        inputs = (parent, cases, ranking.layers, request.recipe, checkpoint)
+        model = fit_posterior(*inputs, resume=resume, device=chosen, report=steps)
     report(relay.curve)
     if request.file.exists() and glance([request.file]) != replaces:
         raise PbnnError(
@@ -163,7 +156,7 @@ def _rank(
         earlier = None
     report(Progress("Loading the model…"))
 
-    from napari_pbnn.sampling.devices import choose_device
+    from napari_pbnn.sampling.devices import choose_device, taking_turns
     from napari_pbnn.training.sensitivity import measure_sensitivity
     from napari_pbnn.training.variational import fitting_sources
 
@@ -173,7 +166,8 @@ def _rank(
     cases = cache.cases(sources, parent.card.preprocessing, recipe.fits, relay)
     if earlier:
         return parent, cases, earlier
-    layers = tuple(measure_sensitivity(parent, cases, recipe, device=chosen, report=relay))
+    with taking_turns(chosen, relay) as steps:
+        layers = tuple(measure_sensitivity(parent, cases, recipe, device=chosen, report=steps))
     held_out = len(inputs.sources) - len(cases)
     ranking = Ranking(request.for_ranking, inputs.stamp, layers, len(cases), held_out, tuple(notes))
     report(ranking)
