@@ -85,6 +85,8 @@ WORDY = {"necrotic cavity": 1, "edema (no resection)": 2, "unresected enhancing"
         (WITH_CAVITY, {"name": "BraTS-GLI-02063-105"}, TREATED),
         (WITH_CAVITY, {"described": GERMAN}, TREATED),
         (WITH_CAVITY, {"described": WORDY}, TREATED),
+        (WITH_CAVITY, {"described": {"WT": [1, 2, 3, 4], "RC": 4}}, {"whole": TREATED["whole"]}),
+        (BRATS_2021, {"described": {"edema": "two"}, "labels": "brats2021"}, ALL),
         (NNUNET, {"described": NNUNET_REGIONS}, ALL),
         (numbered(1, 2, 3), {"described": ["bg", "NCR/NET", "Enhancing", "FLAIR signal"]}, ALL),
     ],

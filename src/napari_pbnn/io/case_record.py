@@ -17,7 +17,7 @@ from napari_pbnn.io.labels import LabelMap, labels_in, scheme_of
 from napari_pbnn.io.options import AUTO
 
 VERSION = 2
-_PLACING = "truth_by_"
+_BY_HEADER = "truth_by_"
 
 
 def case_to_record(case: Case) -> tuple[dict[str, Any], dict[str, NDArray[Any]]]:
@@ -26,7 +26,7 @@ def case_to_record(case: Case) -> tuple[dict[str, Any], dict[str, NDArray[Any]]]
     To keep the images out of a record, give ``case.without_images()``.
     """
     whole = {**case.sequences, "truth": case.truth, "truth_labels": case.truth_labels}
-    whole |= {_PLACING + name: mask for name, mask in case.truth_placings.items()}
+    whole |= {_BY_HEADER + name: mask for name, mask in case.truth_placings.items()}
     footprint = None
     if case.footprint:
         whole |= {"brain": case.brain, "uncovered": ~case.covered}
@@ -76,9 +76,9 @@ def case_from_record(record: Mapping[str, Any], arrays: Mapping[str, NDArray[Any
             truth_scheme=_scheme_of(record, whole),
             label_choice=record.get("label_choice", AUTO),
             truth_placings={
-                name.removeprefix(_PLACING): mask
+                name.removeprefix(_BY_HEADER): mask
                 for name, mask in whole.items()
-                if name.startswith(_PLACING)
+                if name.startswith(_BY_HEADER)
             },
             warnings=tuple(CaseWarning(**warning) for warning in record["warnings"]),
             synthetic=record["synthetic"],

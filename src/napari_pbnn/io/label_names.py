@@ -59,9 +59,13 @@ def kind_of(name: str) -> str | None:
 
 def scheme_by_names(names: LabelNames) -> tuple[LabelScheme, set[int]]:
     """The scheme of the labels whose names are understood, and the labels whose names are not."""
+    kinds = [(kind_of(name), set(labels) - {0}) for name, labels in names.items()]
+    tumour = set().union(*(labels for kind, labels in kinds if kind not in (OTHER, None)))
+    # Where names overlap the narrower wins: a tumour within "brain", a cavity within "lesion".
+    within = set().union(*(labels for kind, labels in kinds if kind == OTHER and labels < tumour))
     by_kind: dict[str | None, set[int]] = defaultdict(set)
-    for name, labels in names.items():
-        by_kind[kind_of(name)].update(set(labels) - {0})
+    for kind, labels in kinds:
+        by_kind[kind] |= labels if kind == OTHER else labels - within
     named = set(by_kind)
     other, unknown = by_kind.pop(OTHER, set()), by_kind.pop(None, set())
     regions = {WHOLE: set().union(*by_kind.values())}

@@ -133,7 +133,7 @@ def left_out(labels: LabelMap, scheme: LabelScheme, choice: str, whose: str) -> 
 def assumed(labels: LabelMap, scheme: LabelScheme, choice: str, whose: str) -> str:
     """A sentence on the labels that are counted although nothing says that they are tumour."""
     counted = labels.present.intersection(scheme.tumour)
-    if choice != AUTO or len(labels.present) < 2 or len(scheme.regions) > 1:
+    if choice != AUTO or len(labels.present) < 2:
         return ""
     if labels.names:
         counted &= scheme_by_names(labels.names)[1]

@@ -1,4 +1,4 @@
-"""A case that has been found and not yet read."""
+"""A case that has been found and not yet read, and what can be ambiguous about it."""
 
 from dataclasses import dataclass, field
 from pathlib import Path

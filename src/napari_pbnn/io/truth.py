@@ -13,6 +13,7 @@ from napari_pbnn.data.resampling import resample, same_voxels
 from napari_pbnn.data.volume import Volume
 from napari_pbnn.errors import PbnnError
 from napari_pbnn.io import dataset_json, mask_checks
+from napari_pbnn.io.label_names import LabelNames
 from napari_pbnn.io.labels import LabelMap, assumed, labels_in, left_out, scheme_of
 from napari_pbnn.io.options import AUTO, ReadOptions
 
@@ -48,10 +49,7 @@ def with_truth(
 
 def _with_truth(case: Case, truth: Volume, options: ReadOptions, described: Path | None) -> Case:
     array, found = _as_integers(truth)
-    names = truth.segments or dataset_json.label_names(
-        dataset_json.description_beside(truth.file), described
-    )
-    title = f"{truth.label} {case.name}"
+    title, names = f"{truth.label} {case.name}", _names(truth, described, options.labels)
     labels = LabelMap(array, labels_in(array), title, names, bool(truth.segments))
     try:
         scheme = scheme_of(labels, options.labels)
@@ -61,13 +59,13 @@ def _with_truth(case: Case, truth: Volume, options: ReadOptions, described: Path
     found["truth-labels"] = " ".join(filter(None, remarks))
     if array.any() and (cause := mask_checks.permuted_axes(truth, case)):
         raise _Unusable("truth-misplaced", cause)
-    placings = _placings(case, truth, array, options.trust_header)
-    masks = {header: np.isin(each, list(scheme.tumour)) for header, each in placings.items()}
-    if _SETTLED in placings:
+    placed = _on_working_grid(case, truth, array, options.trust_header)
+    masks = {header: np.isin(each, list(scheme.tumour)) for header, each in placed.items()}
+    if _SETTLED in placed:
         drawn_ml = np.isin(array[array > 0], list(scheme.tumour)).sum() * truth.grid.voxel_ml
         found |= _check(case, masks[_SETTLED], drawn_ml, truth.grid.voxel_ml, options)
         case = replace(
-            case, truth=masks[_SETTLED], truth_labels=placings[_SETTLED], truth_scheme=scheme
+            case, truth=masks[_SETTLED], truth_labels=placed[_SETTLED], truth_scheme=scheme
         )
     else:
         case = replace(case, truth_placings=masks)
@@ -78,6 +76,16 @@ def _with_truth(case: Case, truth: Volume, options: ReadOptions, described: Path
         )
     warnings = [CaseWarning(code, message) for code, message in found.items() if message]
     return replace(case, warnings=(*case.warnings, *warnings))
+
+
+def _names(truth: Volume, described: Path | None, choice: str) -> LabelNames:
+    try:
+        own = dataset_json.description_beside(truth.file)
+        return truth.segments or dataset_json.label_names(own, described)
+    except PbnnError:
+        if choice == AUTO:
+            raise
+        return {}  # --labels is the way round a description that cannot be read.
 
 
 def _as_integers(truth: Volume) -> tuple[Labels, dict[str, str]]:
@@ -129,7 +137,9 @@ def _check(
     return {code: cause}
 
 
-def _placings(case: Case, truth: Volume, labels: Labels, trust: str | None) -> dict[str, Labels]:
+def _on_working_grid(
+    case: Case, truth: Volume, labels: Labels, trust: str | None
+) -> dict[str, Labels]:
     """The labels on the working grid: under `_SETTLED`, or else by whose header is trusted."""
     working = case.geometry.working
     grids = [case.geometry.stored, *(origin.placed for origin in case.origins.values())]
@@ -162,7 +172,7 @@ def _placings(case: Case, truth: Volume, labels: Labels, trust: str | None) -> d
 
 
 def _brightness(case: Case, placed: Labels, grid: Grid, labels: Labels) -> float:
-    """How bright a placing is on FLAIR or T2, as a z-score; what is off the grid counts as dark."""
+    """How bright a mask is on FLAIR or T2, as a z-score. What is off the grid counts as dark."""
     image = case.sequences.get("flair", case.sequences.get("t2"))
     assert image is not None
     brain = image[case.brain]
