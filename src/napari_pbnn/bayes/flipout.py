@@ -209,3 +209,13 @@ def replace_layer(network: nn.Module, old: nn.Module, new: nn.Module) -> None:
     ]
     for parent, name in places:
         setattr(parent, name, new)
+
+
+def mean_weights(network: nn.Module) -> dict[str, Tensor]:
+    """The `state_dict` of the deterministic network that has this one's mean weights."""
+    plain = copy.deepcopy(network)
+    for layer in bayesian_layers(plain).values():
+        for name, part in zip(("weight", "bias"), layer.gaussians(), strict=False):
+            setattr(layer.operation, name, part.mu)
+        replace_layer(plain, layer, layer.operation)
+    return plain.state_dict()

@@ -33,6 +33,11 @@ def _choice(choices: Any, text: str) -> Any:
     return Annotated[choices, typer.Option(metavar="NAME", help=text)]
 
 
+_PRESET_HELP = (
+    "default; paper, for the paper's whole recipe; or, in train, regions: a 3-D network that "
+    "gives the whole tumour, its core and its enhancing part."
+)
+_HOLD_OUT_HELP = "A case to keep out of all fitting. Repeat it for several."
 _LAYER_HELP = "A layer to make Bayesian, or all. Repeat it for several."
 _FROZEN_HELP = "Keep the other weights as they are (equation 7); --joint fits them (equation 8)."
 _OVER_PRIOR_HELP = (
@@ -41,7 +46,7 @@ _OVER_PRIOR_HELP = (
 
 # By the field of the recipe that each sets.
 _FLAGS = {
-    "preset": _choice(recipes.Preset, "default, or paper for the paper's whole recipe."),
+    "preset": _choice(recipes.Preset, _PRESET_HELP),
     "width": _whole("Channels at the top level.", 1, 256),
     "growth": _real("Their factor per level.", 1, 2),
     "dropout": _real("Spatial dropout's rate.", 0, 0.9),
@@ -69,6 +74,11 @@ _FLAGS = {
     "drop_sequence": _real("Share of crops that lack one sequence.", 0, 1),
     "vary_lesion": _real("Share of crops whose tumour is given another look.", 0, 1),
     "fade_margin": _real("Share of crops whose tumour's margin is faded.", 0, 1),
+    "move_lesion": _real("Share of 3-D crops that get another case's tumour, shrunk.", 0, 1),
+    "plaques": _real("Share of 3-D crops that get bright spots which are not tumour.", 0, 1),
+    "hold_out_cases": Annotated[
+        list[str] | None, typer.Option("--hold-out-case", metavar="NAME", help=_HOLD_OUT_HELP)
+    ],
     "hold_out": _whole("Cases to keep out of all fitting, for calibrate.", 0),
     "float32": Annotated[bool, typer.Option("--float32", help="No mixed precision on a GPU.")],
     "seed": options.Seed,
@@ -89,9 +99,8 @@ def with_recipe(
 
 
 def _recipe(presets: Mapping[str, Any], **typed: Any) -> Any:
-    if "layers" in typed:
-        typed["layers"] = tuple(typed["layers"])
-    return recipes.adjusted(presets, **typed)
+    flags = {name: tuple(v) if isinstance(v, list) else v for name, v in typed.items()}
+    return recipes.adjusted(presets, **flags)
 
 
 @contextmanager

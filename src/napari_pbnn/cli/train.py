@@ -21,7 +21,14 @@ def train(
     recipe: Recipe,
     out: options.OutFile = Path("unet.safetensors"),
     start_from: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Start from another run's checkpoint.")
+        str | None,
+        typer.Option(metavar="FILE", help="Start from a checkpoint, or a model of --preset regions."),
+    ] = None,
+    member: Annotated[
+        int | None, typer.Option(min=1, metavar="N", help="Start from this member of an ensemble.")
+    ] = None,
+    tumour_free: Annotated[
+        Path | None, typer.Option(metavar="FOLDER", help="Further cases, which have no tumour.")
     ] = None,
     device: options.Device = "auto",
     resume: options.Resume = False,
@@ -32,6 +39,7 @@ def train(
     \b
     Examples:
       napari-pbnn train cases --width 16 --minutes 20 --out unet.safetensors
+      napari-pbnn train cases --preset regions --minutes 60 --out regions.safetensors
       napari-pbnn train Task01_BrainTumour --preset paper
       torchrun --nproc-per-node 8 -m napari_pbnn train cases --preset paper
     """
@@ -41,6 +49,7 @@ def train(
     from napari_pbnn.training import deterministic
 
     sources = find_cases(data, read_options)
+    healthy = find_cases(tumour_free, read_options) if tumour_free else ()
     chosen, leads = join_ranks(device)
     with reporting(quiet=not leads) as report:
         model = deterministic.train(
@@ -48,7 +57,9 @@ def train(
             recipe,
             checkpoint,
             resume=resume,
+            tumour_free=healthy,
             start_from=start_from,
+            member=member,
             device=chosen,
             report=report,
         )
@@ -63,7 +74,7 @@ def ensemble(
     out: options.OutFile = Path("ensemble.safetensors"),
     overwrite: options.Overwrite = False,
 ) -> None:
-    """Join models trained with different seeds into a deep ensemble, a baseline for the pBNN.
+    """Join separately trained models, all deterministic or all pBNNs, into an ensemble.
 
     \b
     Examples:

@@ -20,13 +20,15 @@ class Training(Record):
     cases: tuple[str, ...]
     held_out: tuple[str, ...] = ()
     steps: int
-    preset: Literal["default", "paper"] = "default"
+    preset: Literal["default", "paper", "regions"] = "default"
     batch: int
     crop: int
     learning_rate: float
     drop_sequence: float
     vary_lesion: float = 0.0
     fade_margin: float = 0.0
+    move_lesion: float = 0.0
+    plaques: float = 0.0
     earlier_steps: int = 0
     seed: int
 

@@ -1,4 +1,4 @@
-"""Random changes that imitate other scanners, protocols and heads.
+"""Random changes to the slices of a 2-D network that imitate other scanners and heads.
 
 They act on the few planes that one crop needs, never on a whole volume, which keeps them to a
 small part of a training step. Planes are (sequence + truth + brain, slice, row, column).
@@ -12,6 +12,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from napari_pbnn.models.preprocessing import slices_around
+from napari_pbnn.training.lesions import CYST, SOLID
 
 
 def acquire(
@@ -38,30 +39,31 @@ def warp(planes: Tensor, centre: NDArray, size: int, rng: np.random.Generator) -
     angle = rng.normal(0, np.radians(15))
     scale = np.exp(rng.uniform(-0.2, 0.3) + rng.uniform(-0.1, 0.1, 2))
     flip = [rng.choice([-1, 1]), rng.choice([-1, 1], p=[0.25, 0.75])]
-    matrix = _turn(angle) * scale * flip
+    matrix = rotation(angle) * scale * flip
     if rng.random() < 0.25:  # Interpolation blurs, and the scans that are sampled are sharp.
         matrix, centre = np.diag(flip), np.round(centre) + 0.5
-    return _resample(planes, matrix, centre, size)
+    return resample(planes, matrix, centre, size)
 
 
 def as_in_paper(planes: Tensor, size: int, rng: np.random.Generator) -> Tensor:
     """Cut the middle square: mirrored either way, turned up to 45 degrees, sheared up to 2.5."""
     angle, shear = np.radians(rng.uniform(-1, 1, 2) * (45, 2.5))
-    matrix = _turn(angle) @ [[1, np.tan(shear)], [0, 1]] * rng.choice([-1, 1], 2)
-    return _resample(planes, matrix, (np.array(planes.shape[2:]) - 1) / 2, size)
+    matrix = rotation(angle) @ [[1, np.tan(shear)], [0, 1]] * rng.choice([-1, 1], 2)
+    return resample(planes, matrix, (np.array(planes.shape[2:]) - 1) / 2, size)
 
 
-def _turn(angle: float) -> NDArray:
+def rotation(angle: float) -> NDArray:
     return np.array([[np.cos(angle), -np.sin(angle)], [np.sin(angle), np.cos(angle)]])
 
 
-def _resample(planes: Tensor, matrix: NDArray, centre: NDArray, size: int) -> Tensor:
+def resample(planes: Tensor, matrix: NDArray, centre: NDArray, size: int, mode: str = "bilinear") -> Tensor:
+    """Cut a square about `centre` (row, column), through a `matrix` that acts on (column, row)."""
     extent = np.array(planes.shape[:-3:-1])
     theta = np.c_[matrix * size / extent[:, None], (2 * centre[::-1] + 1) / extent - 1]
     grid = functional.affine_grid(
         torch.tensor(theta[None], dtype=torch.float32), [1, 1, size, size], align_corners=False
     )
-    cut = functional.grid_sample(planes.flatten(0, 1)[None], grid, align_corners=False)
+    cut = functional.grid_sample(planes.flatten(0, 1)[None], grid, mode, align_corners=False)
     return cut.reshape(*planes.shape[:2], size, size)
 
 
@@ -90,11 +92,6 @@ def vary_contrast(images: Tensor, truth: Tensor, brain: Tensor, rng: np.random.G
     return images * (brain > 0.5)
 
 
-# Ranges of z-scores for T1, T1ce, T2 and FLAIR.
-_CYST = np.array([(-2.2, -0.8), (-2.0, -0.7), (1.6, 3.2), (-2.2, 0.8)])
-_SOLID = np.array([(-0.8, 0.1), (-0.6, 1.8), (-0.6, 1.0), (0.4, 1.5)])
-
-
 def vary_lesion(images: Tensor, truth: Tensor, rng: np.random.Generator) -> Tensor:
     """Give the tumour a fluid-filled cyst, a solid part that is dark on T2, or other contrasts.
 
@@ -113,7 +110,7 @@ def vary_lesion(images: Tensor, truth: Tensor, rng: np.random.Generator) -> Tens
     lumps = _lumps(truth, rng)
     inside = (soft - (0.75 if kind == "cyst" else rng.uniform(0.35, 0.7))) * 5
     part = torch.minimum(inside, (lumps + rng.uniform(0, 2)) * 6).clamp(0, 1)
-    values = torch.from_numpy(rng.uniform(*(_CYST if kind == "cyst" else _SOLID).T)).float()
+    values = torch.from_numpy(rng.uniform(*(CYST if kind == "cyst" else SOLID).T)).float()
     texture = (images - level) * rng.uniform(0.1, 0.5)
     return torch.lerp(images, values.view(-1, 1, 1, 1) + texture, part)
 

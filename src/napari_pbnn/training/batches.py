@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from napari_pbnn.bayes.fitting import shuffled
+from napari_pbnn.data.regions import REGIONS, WHOLE
 from napari_pbnn.models.card import Preprocessing
 from napari_pbnn.training import augmentation
 from napari_pbnn.training.data import StoredCase
@@ -25,6 +26,8 @@ class Batches(ABC):
     ----------
     size
         An example's side in pixels.
+    regions
+        The network's outputs. One counts for nothing in a case whose truth does not tell it.
     """
 
     cases: Sequence[StoredCase]
@@ -32,9 +35,10 @@ class Batches(ABC):
     size: int
     batch: int
     seed: int
+    regions: tuple[str, ...] = (WHOLE,)
 
     def at(self, step: int, share: range | None = None) -> tuple[Tensor, ...]:
-        """Inputs (example, channel, ...), then truth and the voxels that count, one channel."""
+        """Inputs (example, channel, ...), then truth and the voxels that count, by region."""
         numbers = [step * self.batch + place for place in share or range(self.batch)]
         examples = [self._example(n, np.random.default_rng([self.seed, n])) for n in numbers]
         inputs, truth, counted = map(torch.stack, zip(*examples, strict=True))
@@ -97,6 +101,7 @@ class Crops(Batches):
         index = min(max(index, 0), volume.shape[1] - 1)
         offsets = np.array(self.inputs.slice_offsets) * rng.choice([-1, 1])
         planes = augmentation.acquire(volume, index, offsets, rng)
+        planes[-2].clamp_(max=1)
         shift = rng.uniform(-self.size / 4, self.size / 4, 2)
         planes = augmentation.warp(planes, centre[1:] + shift, self.size, rng)
         truth, brain = self._labels(planes)
@@ -127,6 +132,7 @@ class PaperSlices(Batches):
         plane = case.volume().shape[2:]
         around = [case.cut((index + o, 0, 0), (1, *plane)) for o in self.inputs.slice_offsets]
         planes = torch.from_numpy(np.concatenate(around, axis=1))
+        planes[-2].clamp_(max=1)
         # Resampling pads with zero, which must stand for the background.
         background = torch.tensor([*case.background, 0, 0]).view(-1, 1, 1, 1)
         planes = augmentation.as_in_paper(planes - background, self.size, rng) + background
@@ -158,4 +164,8 @@ class Patches(Batches):
         case, centre = self._somewhere(rng)
         planes = torch.from_numpy(case.cut(centre - np.array(self._shape) // 2, self._shape))
         planes = planes if self.window else planes[:, 0]
-        return planes[self.inputs.order], planes[-2:-1], planes[-1:]
+        # A region that is not ours is never counted, so any truth will do for it.
+        places = [REGIONS.index(name) if name in REGIONS else 0 for name in self.regions]
+        truth = torch.stack([planes[-2] > place for place in places]).float()
+        counted = torch.stack([planes[-1] * (name in case.regions) for name in self.regions])
+        return planes[self.inputs.order], truth, counted

@@ -13,6 +13,7 @@ from scipy import ndimage
 
 from napari_pbnn.bayes.ranks import Ranks
 from napari_pbnn.data.case import SEQUENCES, Case
+from napari_pbnn.data.regions import REGIONS, WHOLE
 from napari_pbnn.errors import PbnnError
 from napari_pbnn.io.reader import CaseSource, read_case
 from napari_pbnn.models.card import Preprocessing
@@ -29,11 +30,14 @@ class StoredCase:
     Attributes
     ----------
     file
-        (sequence + truth + brain, slice, row, column), with the sequences of `SEQUENCES`.
+        (sequence + truth + brain, slice, row, column), with the sequences of `SEQUENCES`. The
+        truth is 0 outside the tumour, 1 in the first of `REGIONS`, 2 in the second and so on.
     tumour, brain
         Voxel positions (n, 3) on which crops are centred.
     background
         Each sequence's value outside the box.
+    regions
+        The regions that the truth tells.
     """
 
     name: str
@@ -42,12 +46,16 @@ class StoredCase:
     brain: NDArray[np.intp]
     brain_voxels: int
     background: tuple[float, ...] = (0.0,) * len(SEQUENCES)
+    regions: tuple[str, ...] = (WHOLE,)
 
     @classmethod
     def store(cls, case: Case, file: Path, inputs: Preprocessing | None = None) -> "StoredCase":
         box = ndimage.find_objects(case.brain.astype(np.uint8))[0]
         brain = case.brain[box]
-        truth = np.zeros_like(brain) if case.truth is None else case.truth[box] & brain
+        truth = np.zeros(brain.shape, np.uint8)
+        for number, name in enumerate(REGIONS, 1):
+            if (mask := case.truth_of(name)) is not None:
+                truth[mask[box] & brain] = number
         inputs = inputs or Preprocessing()
         images = np.zeros((len(SEQUENCES), *case.brain.shape), np.float32)
         images[inputs.order] = standardise(case, inputs.sequences, inputs.normalisation)
@@ -60,9 +68,8 @@ class StoredCase:
             rng.choice(np.argwhere(mask), _CENTRES)
             for mask in (truth if truth.any() else brain, brain)
         )
-        return cls(
-            case.name, file, tumour, anywhere, int(brain.sum()), background or cls.background
-        )
+        outside = background or cls.background
+        return cls(case.name, file, tumour, anywhere, int(brain.sum()), outside, case.truth_regions)
 
     def volume(self) -> NDArray[np.floating]:
         return np.load(self.file, mmap_mode="r")
@@ -100,26 +107,36 @@ def read_labelled(source: CaseSource) -> Case:
     return case
 
 
+def read_tumour_free(source: CaseSource) -> Case:
+    case = read_case(source)
+    if case.truth is not None and case.truth.any():
+        raise PbnnError(f"{case.name} was given as free of tumour, but its truth marks one.")
+    return case.with_truth({WHOLE: np.zeros_like(case.brain)})
+
+
 @contextmanager
 def stored_cases(
     sources: Sequence[CaseSource],
     report: Report,
     *,
     labelled: bool = True,
+    tumour_free: Sequence[CaseSource] = (),
     inputs: Preprocessing | None = None,
 ) -> Iterator[list[StoredCase]]:
     """Read each case once into a temporary folder, about 40 MB a case, normalised for `inputs`.
 
-    Under torchrun, the processes of a machine share the reading and the files.
+    The cases `tumour_free` come last, and need no truth. Under torchrun, the processes of a machine share the reading and the files.
     """
-    ranks = Ranks.join()
+    ranks, readers = Ranks.join(), [read_labelled if labelled else read_case] * len(sources)
+    readers += [read_tumour_free] * len(tumour_free)
+    sources = [*sources, *tumour_free]
     machine = ranks.rank - ranks.local
     fellows = [rank for rank, theirs in enumerate(ranks.gather(machine)) if theirs == machine]
     with tempfile.TemporaryDirectory(prefix="napari-pbnn-", ignore_cleanup_errors=True) as folder:
         mine = {}
         for number in range(ranks.local, len(sources), len(fellows)):
             report(Progress("Reading cases", number / len(sources)))
-            case = (read_labelled if labelled else read_case)(sources[number])
+            case = readers[number](sources[number])
             try:
                 mine[number] = StoredCase.store(case, Path(folder, f"{number}.npy"), inputs)
             except OSError as error:

@@ -1,25 +1,35 @@
-"""Step 1 of the paper: train the deterministic U-Net."""
+"""Step 1 of the paper: train a deterministic U-Net."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional
 
 from napari_pbnn.bayes.checkpoints import read_checkpoint
+from napari_pbnn.bayes.flipout import mean_weights
 from napari_pbnn.bayes.loop import Loop
 from napari_pbnn.errors import PbnnError
 from napari_pbnn.io.reader import CaseSource
-from napari_pbnn.models.card import Architecture, Card, Preprocessing
-from napari_pbnn.models.model import Model, build_network
+from napari_pbnn.models.card import Architecture, Architecture3D, Card, Preprocessing
+from napari_pbnn.models.model import Model, build_network, load_model
 from napari_pbnn.models.provenance import Training
+from napari_pbnn.models.unet import UNet
 from napari_pbnn.progress import Report, silent
 from napari_pbnn.training.batches import Batches, Crops, PaperSlices
+from napari_pbnn.training.cubes import Cubes
 from napari_pbnn.training.data import StoredCase, choose_held_out, stored_cases, without_test_split
+from napari_pbnn.training.muon import Muon
 from napari_pbnn.training.recipes import Recipe
 
 CLIP = 2.0
+_DICE_SMOOTHING = 200  # voxels
+_BATCHES: dict[str, type[Batches]] = {"default": Crops, "paper": PaperSlices, "regions": Cubes}
+
+Loss = Callable[[Tensor, Tensor, Tensor], tuple[Tensor, dict[str, float]]]
 
 
 def train(
@@ -27,111 +37,172 @@ def train(
     recipe: Recipe,
     checkpoint: Path,
     *,
+    tumour_free: Sequence[CaseSource] = (),
     resume: bool = False,
-    start_from: Path | None = None,
+    start_from: str | Path | None = None,
+    member: int | None = None,
     device: str | torch.device = "cpu",
     report: Report = silent,
 ) -> Model:
-    """Fit a U-Net to labelled cases by Dice loss plus binary cross-entropy."""
-    from monai.losses import DiceCELoss
+    """Fit a U-Net to labelled cases by Dice loss plus binary cross-entropy.
 
-    paper = recipe.preset == "paper"
+    Parameters
+    ----------
+    start_from, member
+        A checkpoint or a model whose weights are the start, and which member of an ensemble,
+        counted from 1.
+    """
     sources = without_test_split(sources)
-    held_out = choose_held_out([source.name for source in sources], recipe.hold_out)
+    held_out = _held_out([source.name for source in sources], recipe)
     sources = [source for source in sources if source.name not in held_out]
     record = Training(
-        cases=tuple(source.name for source in sources),
+        cases=tuple(source.name for source in (*sources, *tumour_free)),
         held_out=held_out,
-        steps=0,
-        preset=recipe.preset,
-        batch=recipe.batch,
-        crop=recipe.crop,
-        learning_rate=recipe.learning_rate,
-        drop_sequence=recipe.drop_sequence,
-        vary_lesion=recipe.vary_lesion,
-        fade_margin=recipe.fade_margin,
-        seed=recipe.seed,
+        **{name: value for name, value in vars(recipe).items() if name in Training.model_fields}
+        | {"steps": 0},
     )
-    offsets = tuple(sorted({-recipe.neighbours, 0, recipe.neighbours}))
-    card = Card(
-        architecture=Architecture(width=recipe.width, growth=recipe.growth, dropout=recipe.dropout),
-        preprocessing=Preprocessing(slice_offsets=offsets),
-    )
+    card = _card_for(recipe)
     torch.manual_seed(recipe.seed)
-    network: Any = build_network(card, normalised=not paper).to(device).train()
-    nn.init.constant_(network.output_layer.bias, 0.0 if paper else -2.0)  # Tumour is rare.
+    network = _untrained(card, recipe).to(device)
     if start_from is not None:
-        record = _take_over(start_from, network, card, record)
+        record = _take_over(start_from, member, network, card, record)
+    with stored_cases(sources, report, tumour_free=tumour_free) as cases:
+        loop = training_loop(network, card, cases, recipe)
+        loop.checkpoint = checkpoint
+        # A checkpoint of a 2-D network has never held the settings that only cubes have.
+        free = {"learning_rate", *(() if recipe.in_3d else ("move_lesion", "plaques"))}
+        loop.settings = _shape_of(card) | record.model_dump(exclude=free)
+        if resume:
+            loop.resume()
+        loop.run(report)
+    if isinstance(network, UNet):
+        network.eval().fold_normalisation()
+    record = record.model_copy(update={"steps": len(loop.history)})
+    return Model(card.model_copy(update={"training": record}), (network.eval().cpu(),))
+
+
+def training_loop(
+    network: nn.Module, card: Card, cases: Sequence[StoredCase], recipe: Recipe
+) -> Loop:
+    paper = recipe.preset == "paper"
+    batches = batches_for(
+        card, cases, recipe, size=recipe.crop, batch=recipe.batch, seed=recipe.seed
+    )
+    return Loop(
+        network=network,
+        optimiser=_optimiser(network, recipe),
+        examples=batches.at,
+        loss=region_loss if recipe.in_3d else _slice_loss(paper),
+        batch=recipe.batch,
+        steps=recipe.steps_for(batches.epoch, recipe.batch),
+        seed=recipe.seed,
+        minutes=recipe.minutes,
+        decay=not paper,
+        clip=None if paper else CLIP,
+        half=next(network.parameters()).is_cuda and not recipe.float32,
+    )
+
+
+def batches_for(
+    card: Card, cases: Sequence[StoredCase], recipe: Recipe | Training, **options: Any
+) -> Batches:
+    """The batches of a recipe's preset, with its augmentation, and with `options` as fields."""
+    kind = _BATCHES[recipe.preset]
+    given = vars(recipe) | options | {"cases": cases, "inputs": card.preprocessing}
+    given["regions"] = card.regions
+    return kind(**{each.name: given[each.name] for each in fields(kind) if each.name in given})
+
+
+def region_loss(logits: Tensor, truth: Tensor, counted: Tensor) -> tuple[Tensor, dict[str, float]]:
+    """Cross-entropy over the voxels that count, plus each region's Dice loss over the batch."""
+    axes = (0, *range(2, logits.ndim))
+    entropy = functional.binary_cross_entropy_with_logits(logits, truth, counted, reduction="sum")
+    found = logits.sigmoid() * counted
+    both = 2 * (found * truth).sum(axes) + _DICE_SMOOTHING
+    dice = (both / (found.sum(axes) + (truth * counted).sum(axes) + _DICE_SMOOTHING)).mean()
+    return 2 * entropy / counted.sum().clamp(min=1) + 1 - dice, {"dice": dice.item()}
+
+
+def _slice_loss(paper: bool) -> Loss:
+    from monai.losses import DiceCELoss
+
     dice, entropy = (0.9, 0.1) if paper else (0.5, 1.0)
     # Without `batch`, crops that hold no tumour would dominate the Dice term.
     criterion = DiceCELoss(
         sigmoid=True, batch=True, lambda_dice=dice, lambda_ce=entropy, smooth_nr=1, smooth_dr=1
     )
-
-    def loss(logits: Tensor, truth: Tensor, _: Tensor) -> tuple[Tensor, dict[str, float]]:
-        return criterion(logits, truth), {}
-
-    weights, rate = network.parameters(), recipe.learning_rate
-    with stored_cases(sources, report) as cases:
-        batches = _batches(cases, card.preprocessing, recipe)
-        loop = Loop(
-            network=network,
-            optimiser=(
-                torch.optim.Adam(weights, rate)
-                if paper
-                else torch.optim.AdamW(weights, rate, (0.9, 0.99), 1e-8, 0.05)
-            ),
-            examples=batches.at,
-            loss=loss,
-            batch=recipe.batch,
-            steps=recipe.steps_for(batches.epoch, recipe.batch),
-            seed=recipe.seed,
-            checkpoint=checkpoint,
-            settings=_shape_of(card) | record.model_dump(exclude={"learning_rate"}),
-            minutes=recipe.minutes,
-            decay=not paper,
-            clip=None if paper else CLIP,
-            half=torch.device(device).type == "cuda" and not recipe.float32,
-        )
-        if resume:
-            loop.resume()
-        loop.run(report)
-    network.eval().fold_normalisation()
-    record = record.model_copy(update={"steps": len(loop.history)})
-    return Model(card.model_copy(update={"training": record}), (network.cpu(),))
+    return lambda logits, truth, _: (criterion(logits, truth), {})
 
 
-def _batches(cases: Sequence[StoredCase], inputs: Preprocessing, recipe: Recipe) -> Batches:
-    shared: dict[str, Any] = {"size": recipe.crop, "batch": recipe.batch, "seed": recipe.seed}
+def _optimiser(network: nn.Module, recipe: Recipe) -> torch.optim.Optimizer:
+    rate, weights = recipe.learning_rate, dict(network.named_parameters())
     if recipe.preset == "paper":
-        return PaperSlices(cases=cases, inputs=inputs, **shared)
-    return Crops(
-        cases=cases,
-        inputs=inputs,
-        drop_sequence=recipe.drop_sequence,
-        vary_lesion=recipe.vary_lesion,
-        fade_margin=recipe.fade_margin,
-        **shared,
+        return torch.optim.Adam(weights.values(), rate)
+    if not recipe.in_3d:
+        return torch.optim.AdamW(weights.values(), rate, (0.9, 0.99), 1e-8, 0.05)
+    hidden = [name for name in weights if name.endswith(".weight") and "output" not in name]
+    return Muon([weights.pop(name) for name in hidden], list(weights.values()), rate, 0.03)
+
+
+def _card_for(recipe: Recipe) -> Card:
+    width = recipe.width
+    if recipe.in_3d:
+        widths = (width, 2 * width, 4 * width, 6 * width)
+        return Card(architecture=Architecture3D(widths=widths, head_width=2 * width))
+    offsets = tuple(sorted({-recipe.neighbours, 0, recipe.neighbours}))
+    return Card(
+        architecture=Architecture(width=width, growth=recipe.growth, dropout=recipe.dropout),
+        preprocessing=Preprocessing(slice_offsets=offsets),
     )
+
+
+def _untrained(card: Card, recipe: Recipe) -> nn.Module:
+    network = build_network(card, normalised=recipe.preset == "default").train()
+    start = {"paper": 0.0, "default": -2.0, "regions": -3.0}[recipe.preset]  # Tumour is rare.
+    nn.init.constant_(network.get_parameter("output_layer.bias"), start)
+    return network
+
+
+def _held_out(names: Sequence[str], recipe: Recipe) -> tuple[str, ...]:
+    if unknown := sorted(set(recipe.hold_out_cases) - set(names)):
+        raise PbnnError(f"{unknown[0]} cannot be held out: there is no case of that name.")
+    others = [name for name in names if name not in recipe.hold_out_cases]
+    return tuple(sorted({*recipe.hold_out_cases, *choose_held_out(others, recipe.hold_out)}))
 
 
 def _shape_of(card: Card) -> dict[str, Any]:
     return card.architecture.model_dump() | card.preprocessing.model_dump()
 
 
-def _take_over(file: Path, network: nn.Module, card: Card, record: Training) -> Training:
-    """Load another run's weights, and count its cases and steps in this run's record."""
-    state = read_checkpoint(file)
-    earlier = state["settings"]
-    for name, value in (_shape_of(card) | {"preset": record.preset}).items():
+def _take_over(
+    source: str | Path, member: int | None, network: nn.Module, card: Card, record: Training
+) -> Training:
+    """Load earlier weights, and count their cases and steps in this run's record."""
+    if str(source).endswith(".checkpoint"):
+        state = read_checkpoint(Path(source))
+        earlier, weights, steps = state["settings"], state["network"], len(state["history"])
+    else:
+        model = load_model(source)
+        if not (isinstance(model.card.architecture, Architecture3D) and model.card.training):
+            raise PbnnError(
+                f"Training can go on from a model only if --preset regions made it, and {source} "
+                "is of another kind. Give the FILE.checkpoint of its training instead."
+            )
+        count = len(model.members)
+        if not 1 <= (member or int(count == 1)) <= count:
+            raise PbnnError(f"Choose one of the {count} networks in {source} with --member.")
+        earlier = _shape_of(model.card) | model.card.training.model_dump()
+        earlier["cases"] = model.card.fitted_on
+        weights, steps = mean_weights(model.members[(member or 1) - 1]), earlier["steps"]
+    for name, value in ({"preset": record.preset} | _shape_of(card)).items():
         if earlier.get(name) != value:
-            raise PbnnError(f"{file} was made with {name} = {earlier.get(name)}, not {value}.")
+            raise PbnnError(f"{source} was made with {name} = {earlier.get(name)}, not {value}.")
     if seen := sorted(set(earlier["cases"]) & set(record.held_out)):
-        raise PbnnError(f"{seen[0]} cannot be held out, since {file} was fitted on it.")
-    network.load_state_dict(state["network"])
+        raise PbnnError(f"{seen[0]} cannot be held out, since {source} was fitted on it.")
+    network.load_state_dict(weights)
     return record.model_copy(
         update={
             "cases": tuple(sorted({*record.cases, *earlier["cases"]})),
-            "earlier_steps": earlier.get("earlier_steps", 0) + len(state["history"]),
+            "earlier_steps": earlier.get("earlier_steps", 0) + steps,
         }
     )

@@ -8,7 +8,7 @@ from typing import Any, Literal, TypeVar
 
 from napari_pbnn.errors import PbnnError
 
-Preset = Literal["default", "paper"]
+Preset = Literal["default", "paper", "regions"]
 PriorName = Literal["moped", "normal"]
 Norm = Literal["l2", "l1"]
 
@@ -47,7 +47,10 @@ class Recipe(_Fit):
     drop_sequence: float = 0.0
     vary_lesion: float = 0.4
     fade_margin: float = 0.0
+    move_lesion: float = 0.0
+    plaques: float = 0.0
     hold_out: int = 0
+    hold_out_cases: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
         if self.crop % 16:
@@ -57,6 +60,15 @@ class Recipe(_Fit):
                 "--preset paper has the paper's augmentation alone, so it takes no "
                 "--drop-sequence, --vary-lesion or --fade-margin."
             )
+        if self.in_3d and (self.dropout or self.neighbours or self.growth != 2):
+            raise PbnnError("--preset regions takes no --dropout, --neighbours or --growth.")
+        if not self.in_3d and (self.move_lesion or self.plaques):
+            raise PbnnError("--move-lesion and --plaques need --preset regions.")
+
+    @property
+    def in_3d(self) -> bool:
+        """Whether the network is the 3-D U-Net, and not the paper's 2-D one."""
+        return self.preset == "regions"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -112,6 +124,20 @@ TRAINING = {
     "paper": Recipe(
         preset="paper", epochs=30, batch=128, crop=144, learning_rate=1e-3, vary_lesion=0
     ),
+    "regions": Recipe(
+        preset="regions",
+        width=16,
+        dropout=0,
+        steps=6000,
+        batch=2,
+        crop=64,
+        learning_rate=0.01,
+        drop_sequence=0.1,
+        vary_lesion=0.3,
+        fade_margin=0.15,
+        move_lesion=0.15,
+        plaques=0.15,
+    ),
 }
 VARIATIONAL = {
     "default": VariationalRecipe(),
@@ -126,6 +152,8 @@ R = TypeVar("R", bound=_Fit)
 
 def adjusted(presets: Mapping[str, R], preset: str = "default", **flags: Any) -> R:
     """A preset, with the flags that were given in the place of its own values."""
+    if preset not in presets:
+        raise PbnnError(f"This command's presets are {' and '.join(presets)}, and not {preset}.")
     if "steps" in flags and flags.setdefault("epochs", None) is not None:
         raise PbnnError("Give the length of the fit by --steps or by --epochs, not by both.")
     return replace(presets[preset], **flags)

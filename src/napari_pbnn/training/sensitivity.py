@@ -24,9 +24,16 @@ def prior_of(recipe: VariationalRecipe) -> Prior:
     return Prior(None if recipe.prior == "moped" else recipe.prior_mean, recipe.sigma_of_prior)
 
 
+def window_of(card: Card) -> tuple[int, ...] | None:
+    """The largest patch that a 3-D network is given in fitting, or None for a 2-D network."""
+    if card.architecture.spatial_dims == 2:
+        return None
+    return card.architecture.window or (PATCH_3D,) * 3
+
+
 def examples_for(card: Card, recipe: VariationalRecipe) -> int:
     """How many slices, or patches of a 3-D network, the sensitivity is averaged over."""
-    return recipe.slices or (16 if card.architecture.window else 64)
+    return recipe.slices or (16 if window_of(card) else 64)
 
 
 def measure_sensitivity(
@@ -42,7 +49,7 @@ def measure_sensitivity(
     The examples are slices taken at random from the brain's box, of each case in turn, or patches
     for a 3-D network. Over the prior, each example has one fresh draw of each layer.
     """
-    inputs, window = model.card.preprocessing, model.card.architecture.window
+    inputs, window = model.card.preprocessing, window_of(model.card)
     count, rng = examples_for(model.card, recipe), np.random.default_rng(recipe.seed)
     patches = Patches(
         cases=cases, inputs=inputs, size=PATCH_3D, batch=1, seed=recipe.seed, window=window

@@ -24,11 +24,11 @@ from napari_pbnn.models.model import Model
 from napari_pbnn.models.provenance import BayesianLayer, Posterior
 from napari_pbnn.models.unet import STRIDE
 from napari_pbnn.progress import Report, silent
-from napari_pbnn.training.batches import Batches, Crops, PaperSlices, Patches
+from napari_pbnn.training.batches import Batches, Patches
 from napari_pbnn.training.data import StoredCase, stored_cases, without_test_split
-from napari_pbnn.training.deterministic import CLIP
-from napari_pbnn.training.recipes import Recipe, VariationalRecipe
-from napari_pbnn.training.sensitivity import PATCH_3D, measure_sensitivity, prior_of
+from napari_pbnn.training.deterministic import CLIP, batches_for
+from napari_pbnn.training.recipes import TRAINING, VariationalRecipe
+from napari_pbnn.training.sensitivity import PATCH_3D, measure_sensitivity, prior_of, window_of
 
 # Rho is the logarithm of a small sigma and must travel several units, the means a few hundredths.
 _RHO_LEARNING_RATE = 0.1
@@ -76,7 +76,7 @@ def fitting_sources(
         raise PbnnError(f"--top is {recipe.top}, but {parent.name} has {len(known)} layers.")
     if _is_ours(parent.card) and recipe.crop and recipe.crop % STRIDE:
         raise PbnnError(f"--crop must be a multiple of {STRIDE}, not {recipe.crop}.")
-    if recipe.preset == "paper" and parent.card.architecture.window:
+    if recipe.preset == "paper" and window_of(parent.card):
         raise PbnnError(f"--preset paper fits on slices, but {parent.name} is a 3-D network.")
     held_out = parent.card.training.held_out if parent.card.training else ()
     if kept := [source for source in without_test_split(sources) if source.name not in held_out]:
@@ -156,33 +156,27 @@ def fit_posterior(
 
 
 def _is_ours(card: Card) -> bool:
-    return card.architecture.kind == "unet"
+    return card.architecture.kind != "monai"
 
 
 def _batches(card: Card, cases: Sequence[StoredCase], recipe: VariationalRecipe) -> Batches:
     """No example is steered toward tumour, so that a batch stands for the data in the ELBO."""
-    window = card.architecture.window
-    ours = card.training or Recipe()
-    size, batch = (
-        (ours.crop, ours.batch)
-        if _is_ours(card)
-        else (PATCH_3D, Ranks.join().count)
-        if window
-        else (_PATCH_2D, max(_PATCHES_2D, Ranks.join().count))
-    )
+    window, ranks = window_of(card), Ranks.join().count
+    trained = card.training or TRAINING["regions" if window else "default"]
+    if _is_ours(card):
+        size, batch = trained.crop, trained.batch
+    else:
+        size, batch = (PATCH_3D, ranks) if window else (_PATCH_2D, max(_PATCHES_2D, ranks))
     shared: dict[str, Any] = {
-        "cases": cases,
-        "inputs": card.preprocessing,
         "size": recipe.crop or size,
         "batch": recipe.batch or batch,
         "seed": recipe.seed + 2**32,
     }
-    if "paper" in (recipe.preset, ours.preset):
-        return PaperSlices(**shared)
-    if not _is_ours(card):
-        return Patches(window=window, **shared)
-    changes = ("drop_sequence", "vary_lesion", "fade_margin")
-    return Crops(on_tumour=0.0, **{name: getattr(ours, name) for name in changes}, **shared)
+    if recipe.preset == "paper":
+        return batches_for(card, cases, TRAINING["paper"], **shared)
+    if _is_ours(card):
+        return batches_for(card, cases, trained, on_tumour=0.0, move_lesion=0.0, **shared)
+    return Patches(cases=cases, inputs=card.preprocessing, regions=card.regions, window=window, **shared)
 
 
 def _loop(
@@ -192,7 +186,9 @@ def _loop(
 
     def loss(logits: Tensor, truth: Tensor, counted: Tensor) -> tuple[Tensor, dict[str, float]]:
         nll = functional.binary_cross_entropy_with_logits(logits, truth, counted, reduction="sum")
-        return elbo_step(network, nll / counted.sum().clamp(min=1), observations, recipe.kl_weight)
+        # A voxel is one observation, whose likelihood is the product over its regions.
+        voxels = counted.amax(dim=1).sum().clamp(min=1)
+        return elbo_step(network, nll / voxels, observations, recipe.kl_weight)
 
     paper = recipe.preset == "paper"
     groups = weight_groups(network, recipe.learning_rate, None if paper else _RHO_LEARNING_RATE)

@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
+import numpy as np
 import torch
 
 from napari_pbnn.atomic import atomic_file
@@ -16,8 +17,9 @@ from napari_pbnn.errors import PbnnError
 from napari_pbnn.io.reader import CaseSource
 from napari_pbnn.io.tables import write_table
 from napari_pbnn.metrics.beta import LEAST_FLOOR, Moments
+from napari_pbnn.models.card import Card
 from napari_pbnn.models.model import Model, load_model
-from napari_pbnn.models.unet import STRIDE, UNet
+from napari_pbnn.models.unet import STRIDE
 from napari_pbnn.progress import Progress, Report, silent
 from napari_pbnn.training.data import StoredCase, choose_held_out, stored_cases
 from napari_pbnn.training.layer_study.comparing import Summary, Yardstick, summarise
@@ -55,7 +57,7 @@ def study_layers(
     """Run the study in the folder `out`, or go on with the one there, and give its `study.json`."""
     if not LEAST_FLOOR <= floor <= _MOST_FLOOR:
         raise PbnnError(f"--floor must be from {LEAST_FLOOR:g} to {_MOST_FLOOR:g}, not {floor:g}.")
-    if isinstance(parent.network, UNet) and design.size % STRIDE:
+    if parent.card.architecture.kind != "monai" and design.size % STRIDE:
         raise PbnnError(f"--size must be a multiple of {STRIDE}, not {design.size}.")
     count = examples_for(parent.card, design.recipe)
     fitted_on, compared_on = _split(parent, sources, design.recipe)
@@ -70,7 +72,7 @@ def study_layers(
     folder.check(settings, overwrite=overwrite)
     with stored_cases([*fitted_on, *compared_on], report, inputs=parent.card.preprocessing) as read:
         # Only now, so that a scan which cannot be read neither binds the folder nor clears it.
-        scans = {case.name: zlib.crc32(case.volume().tobytes()) for case in read}
+        scans = {case.name: _checksum(case, parent.card) for case in read}
         folder.begin(settings, scans, overwrite=overwrite)
         cases, others = read[: len(fitted_on)], read[len(fitted_on) :]
         slices = cut_slices(parent.card, others, count, design.size, design.recipe.seed)
@@ -85,6 +87,14 @@ def study_layers(
         }
     _write_report(study, out)
     return study
+
+
+def _checksum(case: StoredCase, card: Card) -> int:
+    """Covers the images, and as much of the truth as the model is fitted to."""
+    volume = np.array(case.volume())
+    if len(card.regions) == 1:
+        volume[-2] = volume[-2] > 0
+    return zlib.crc32(volume.tobytes())
 
 
 def _split(

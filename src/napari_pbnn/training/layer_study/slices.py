@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from napari_pbnn.models.card import Card
 from napari_pbnn.training.data import StoredCase
-from napari_pbnn.training.sensitivity import PATCH_3D
+from napari_pbnn.training.sensitivity import PATCH_3D, window_of
 
 
 @dataclass(frozen=True)
@@ -48,7 +48,7 @@ def _cut(
     card: Card, case: StoredCase, index: int, centre: NDArray, size: int
 ) -> tuple[NDArray, NDArray, NDArray]:
     """The square about `centre`, moved as far into the brain's box as it fits."""
-    inputs, window = card.preprocessing, card.architecture.window
+    inputs, window = card.preprocessing, window_of(card)
     plane = np.minimum(size, window[1:] if window else (size, size))
     corner = np.clip(centre - plane // 2, 0, np.maximum(case.volume().shape[2:] - plane, 0))
 
