@@ -33,7 +33,13 @@ VIEWER_TESTS = (
     "tests/viewer/test_jobs.py",
     "tests/viewer/opening",
 )
-LOWEST_TESTS = ("tests/cases", "tests/cli/test_agreement.py", "tests/viewer/errors")
+LOWEST_TESTS = (
+    "tests/data",
+    "tests/io",
+    "tests/checks",
+    "tests/cli/test_agreement.py",
+    "tests/viewer/errors",
+)
 # Old libraries beside new ones warn of each other. The ordinary test run allows no warning.
 QUIET = ("-Wignore::DeprecationWarning", "-Wignore::FutureWarning")
 
@@ -75,7 +81,7 @@ def expect(true: object, fault: str) -> None:
         raise Failure(fault)
 
 
-class AnalysisState:
+class Installation:
     """A copy of the project, what is built from it, and one environment at a time."""
 
     def __init__(self, folder: Path, python: str | None, tests: Sequence[str]) -> None:
@@ -155,74 +161,74 @@ class AnalysisState:
         return folder
 
 
-def predict(bench: AnalysisState) -> None:
-    bench.offline("napari-pbnn", "predict", bench.phantom, "--out", "results", "--samples", "4")
-    summary = json.loads((bench.work / "results/phantom/summary.json").read_bytes())
+def predict(install: Installation) -> None:
+    install.offline("napari-pbnn", "predict", install.phantom, "--out", "results", "--samples", "4")
+    summary = json.loads((install.work / "results/phantom/summary.json").read_bytes())
     dice = summary["metrics"]["dice"]
     print(f"  predict: Dice {dice:.4f}, {summary['volume_ml']} mL")
     expect(dice > 0.8, "The phantom's tumour was not found.")
 
 
-def view(bench: AnalysisState) -> None:
+def view(install: Installation) -> None:
     """Sample in the viewer, and have napari load every part of the plugin."""
     import numpy as np
     from matplotlib.image import imread
 
     options = ("--samples", "4", "--screenshot", "window.png")
-    printed = bench.offline("napari-pbnn", "view", bench.phantom, *options)
+    printed = install.offline("napari-pbnn", "view", install.phantom, *options)
     expect("Traceback" not in printed and "Dice" in printed, f"The viewer printed:\n{printed}")
-    picture = imread(bench.work / "window.png")[..., :3]
+    picture = imread(install.work / "window.png")[..., :3]
     # napari's themes are tinted, so only a scan gives a large area of pure grey.
     grey = ((np.ptp(picture, axis=-1) == 0) & (abs(picture[..., 0] - 0.5) < 0.4)).mean()
     print(f"  view: scans cover {grey:.0%} of the window")
     expect(grey > 0.03, "The window shows no scan.")
-    manifest = next(bench.environment.glob("**/site-packages/napari_pbnn/napari.yaml"))
+    manifest = next(install.environment.glob("**/site-packages/napari_pbnn/napari.yaml"))
     for arguments in (["napari-pbnn"], ["--imports", manifest]):
-        printed = bench.offline("npe2", "validate", *arguments)
+        printed = install.offline("npe2", "validate", *arguments)
         expect("valid!" in printed and "Invalid" not in printed, printed)
 
 
-def check_wheel(bench: AnalysisState) -> None:
+def check_wheel(install: Installation) -> None:
     """The wheel with every extra does the main job offline, and `npe2 validate` passes."""
-    bench.start(f"napari-pbnn[all] @ {bench.wheel}")
-    report = json.loads(bench.offline("napari-pbnn", "info", "--json"))
-    shipped = {file.stem for file in bench.source.glob("src/**/*.safetensors")}
+    install.start(f"napari-pbnn[all] @ {install.wheel}")
+    report = json.loads(install.offline("napari-pbnn", "info", "--json"))
+    shipped = {file.stem for file in install.source.glob("src/**/*.safetensors")}
     expect(set(report["models"]) == shipped, f"It has the models {report['models']}.")
-    predict(bench)
-    view(bench)
+    predict(install)
+    view(install)
 
 
-def check_sdist(bench: AnalysisState) -> None:
+def check_sdist(install: Installation) -> None:
     """The sdist without extras predicts, says what it lacks, and views once it has that."""
-    bench.start(f"napari-pbnn @ {next(bench.built.glob('*.tar.gz')).as_uri()}")
-    predict(bench)
-    cluster = ("predict", bench.phantom, "--out", "more", "--cluster", "tcp://127.0.0.1:8786")
+    install.start(f"napari-pbnn @ {next(install.built.glob('*.tar.gz')).as_uri()}")
+    predict(install)
+    cluster = ("predict", install.phantom, "--out", "more", "--cluster", "tcp://127.0.0.1:8786")
     for arguments, cure in ((cluster, "distributed"), (["view"], "napari[pyqt6]")):
-        printed = bench.offline("napari-pbnn", *arguments, status=2)
+        printed = install.offline("napari-pbnn", *arguments, status=2)
         expect("pip install" in printed and cure in printed, f"It names no cure:\n{printed}")
-    bench.add("napari[pyqt6]")
-    view(bench)
+    install.add("napari[pyqt6]")
+    view(install)
 
 
-def check_git(bench: AnalysisState) -> None:
+def check_git(install: Installation) -> None:
     """A git URL does the main job offline."""
-    bench.start(f"napari-pbnn[pyqt6] @ git+{bench.source.as_uri()}")
-    predict(bench)
-    view(bench)
+    install.start(f"napari-pbnn[pyqt6] @ git+{install.source.as_uri()}")
+    predict(install)
+    view(install)
 
 
-def check_pyside6(bench: AnalysisState) -> None:
+def check_pyside6(install: Installation) -> None:
     """With PySide6 as the only Qt binding, the viewer runs and passes its tests."""
-    bench.start(f"napari-pbnn[pyside6,test] @ {bench.wheel}")
-    installed = bench.uv("pip", "freeze", "--python", bench.environment)
+    install.start(f"napari-pbnn[pyside6,test] @ {install.wheel}")
+    installed = install.uv("pip", "freeze", "--python", install.environment)
     expect("pyqt" not in installed.lower(), f"PyQt came with it:\n{installed}")
-    view(bench)
-    bench.run_tests(VIEWER_TESTS)
+    view(install)
+    install.run_tests(VIEWER_TESTS)
 
 
-def check_lowest(bench: AnalysisState) -> None:
+def check_lowest(install: Installation) -> None:
     """The lowest declared Python and packages do the main job, and pass tests."""
-    declared = [bench.project["dependencies"], *bench.project["optional-dependencies"].values()]
+    declared = [install.project["dependencies"], *install.project["optional-dependencies"].values()]
     pins = [
         f"{requirement.name}=={bound.version}"
         for group in declared
@@ -230,18 +236,18 @@ def check_lowest(bench: AnalysisState) -> None:
         for bound in requirement.specifier
         if bound.operator == ">="
     ]
-    python = bench.project["requires-python"].removeprefix(">=")
+    python = install.project["requires-python"].removeprefix(">=")
     if sys.version.startswith(f"{python}."):
         python = sys.executable
-    bench.start(f"napari-pbnn[all,test] @ {bench.wheel}", *pins, python=python)
-    predict(bench)
-    view(bench)
-    bench.run_tests((*LOWEST_TESTS, *VIEWER_TESTS), *QUIET)
+    install.start(f"napari-pbnn[all,test] @ {install.wheel}", *pins, python=python)
+    predict(install)
+    view(install)
+    install.run_tests((*LOWEST_TESTS, *VIEWER_TESTS), *QUIET)
 
 
-def check_windows(bench: AnalysisState) -> None:
+def check_windows(install: Installation) -> None:
     """All that the offline folder needs exists as wheels for Windows, and none of it is CUDA."""
-    wheel = next(bench.built.glob("*.whl"))
+    wheel = next(install.built.glob("*.whl"))
     for qt in make_folder.BINDINGS:
         pins = make_folder.resolve(wheel, make_folder.PYTHON, qt)
         print(f"  {qt}: {len(pins)} wheels")
@@ -296,13 +302,13 @@ def main() -> None:
     names, failed = asked.checks or list(CHECKS), 0
     sys.stdout.reconfigure(line_buffering=True, errors="backslashreplace")
     with tempfile.TemporaryDirectory(prefix="pbnn-", ignore_cleanup_errors=True) as folder:
-        bench = AnalysisState(Path(folder), asked.python, asked.tests)
-        isolate(bench.folder)
+        install = Installation(Path(folder), asked.python, asked.tests)
+        isolate(install.folder)
         for name in names:
             print(f"{name}: {CHECKS[name].__doc__}")
             began = time.monotonic()
             try:
-                CHECKS[name](bench)
+                CHECKS[name](install)
             except (Failure, SystemExit) as failure:
                 failed += 1
                 print(f"  FAILED: {failure}")

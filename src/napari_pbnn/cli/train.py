@@ -22,7 +22,9 @@ def train(
     out: options.OutFile = Path("unet.safetensors"),
     start_from: Annotated[
         str | None,
-        typer.Option(metavar="FILE", help="Start from a checkpoint, or a model of --preset regions."),
+        typer.Option(
+            metavar="FILE", help="Start from a checkpoint, or a model of --preset regions."
+        ),
     ] = None,
     member: Annotated[
         int | None, typer.Option(min=1, metavar="N", help="Start from this member of an ensemble.")

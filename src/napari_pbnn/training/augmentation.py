@@ -56,7 +56,9 @@ def rotation(angle: float) -> NDArray:
     return np.array([[np.cos(angle), -np.sin(angle)], [np.sin(angle), np.cos(angle)]])
 
 
-def resample(planes: Tensor, matrix: NDArray, centre: NDArray, size: int, mode: str = "bilinear") -> Tensor:
+def resample(
+    planes: Tensor, matrix: NDArray, centre: NDArray, size: int, mode: str = "bilinear"
+) -> Tensor:
     """Cut a square about `centre` (row, column), through a `matrix` that acts on (column, row)."""
     extent = np.array(planes.shape[:-3:-1])
     theta = np.c_[matrix * size / extent[:, None], (2 * centre[::-1] + 1) / extent - 1]

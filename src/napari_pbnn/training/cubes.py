@@ -63,7 +63,9 @@ class Cubes(Batches):
         crop, known = cut_cube(volume, centre, self.size, 1.0, rng), set(case.regions)
         if moved:
             donor, centre = self._somewhere(rng, on_tumour=True)
-            tumour = cut_cube(self._volumes(donor.file), centre, self.size, rng.uniform(1.1, 2.2), rng)
+            tumour = cut_cube(
+                self._volumes(donor.file), centre, self.size, rng.uniform(1.1, 2.2), rng
+            )
             lesions.transplant(crop, tumour)
             known &= set(donor.regions)
         if crop.has_tumour:

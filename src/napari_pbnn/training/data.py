@@ -125,7 +125,8 @@ def stored_cases(
 ) -> Iterator[list[StoredCase]]:
     """Read each case once into a temporary folder, about 40 MB a case, normalised for `inputs`.
 
-    The cases `tumour_free` come last, and need no truth. Under torchrun, the processes of a machine share the reading and the files.
+    The cases `tumour_free` come last, and need no truth. Under torchrun, the processes of a machine
+    share the reading and the files.
     """
     ranks, readers = Ranks.join(), [read_labelled if labelled else read_case] * len(sources)
     readers += [read_tumour_free] * len(tumour_free)

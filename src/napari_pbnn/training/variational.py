@@ -176,7 +176,9 @@ def _batches(card: Card, cases: Sequence[StoredCase], recipe: VariationalRecipe)
         return batches_for(card, cases, TRAINING["paper"], **shared)
     if _is_ours(card):
         return batches_for(card, cases, trained, on_tumour=0.0, move_lesion=0.0, **shared)
-    return Patches(cases=cases, inputs=card.preprocessing, regions=card.regions, window=window, **shared)
+    return Patches(
+        cases=cases, inputs=card.preprocessing, regions=card.regions, window=window, **shared
+    )
 
 
 def _loop(

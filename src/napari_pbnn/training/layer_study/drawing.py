@@ -14,7 +14,7 @@ from napari_pbnn.errors import PbnnError
 from napari_pbnn.metrics.beta import Moments
 from napari_pbnn.models.model import Model
 from napari_pbnn.models.unet import UNet
-from napari_pbnn.sampling.predictor import true_float32
+from napari_pbnn.sampling.devices import true_float32
 from napari_pbnn.training.layer_study.folder import StudyFolder
 from napari_pbnn.training.layer_study.slices import Slices
 
