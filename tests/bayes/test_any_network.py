@@ -8,8 +8,7 @@ from torch import nn
 from torch.distributions import Normal, kl_divergence
 
 from napari_pbnn import PbnnError, bayes
-from napari_pbnn.bayes.flipout import bayesian_layers, bayesian_version
-from napari_pbnn.bayes.modes import in_mode
+from napari_pbnn.bayes.flipout import bayesian_layers, bayesian_version, in_mode
 
 
 class Standardised(nn.Conv2d):
@@ -131,3 +130,10 @@ def test_a_refusal_changes_nothing(layers, options, cause):
     assert not bayesian_layers(network)
     with pytest.raises(PbnnError, match="would all agree"):
         bayes.sample(network, torch.ones(1, 2), 2)
+
+
+def test_a_bayesian_network_prints_each_layer_with_its_options():
+    network = nn.Sequential(nn.Conv2d(1, 2, 3, bias=False), nn.BatchNorm2d(2), nn.Linear(2, 3))
+    expected = repr(network).replace("Conv", "FlipoutConv").replace("Linear", "FlipoutLinear")
+    bayes.make_bayesian(network)
+    assert repr(network) == expected.replace("BatchNorm2d", "FlipoutNorm")

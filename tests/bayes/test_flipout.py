@@ -7,8 +7,7 @@ from torch import nn
 from torch.distributions import Normal, kl_divergence
 
 from napari_pbnn.bayes import elbo
-from napari_pbnn.bayes.flipout import FlipoutConv2d
-from napari_pbnn.bayes.gaussians import SIGMA_FLOOR
+from napari_pbnn.bayes.flipout import SIGMA_FLOOR, FlipoutConv2d
 from napari_pbnn.bayes.priors import Prior, make_bayesian
 
 

@@ -22,10 +22,9 @@ from napari_pbnn.models.model import Model, build_network
 from napari_pbnn.models.provenance import Training
 from napari_pbnn.progress import silent
 from napari_pbnn.training.data import StoredCase, stored_cases
-from napari_pbnn.training.layer_study import running
-from napari_pbnn.training.layer_study.comparing import pareto_front
+from napari_pbnn.training.layer_study.comparison import pareto_front
 from napari_pbnn.training.layer_study.folder import PLOTS
-from napari_pbnn.training.layer_study.slices import cut_slices
+from napari_pbnn.training.layer_study.moments import cut_slices
 
 TOY = "--steps 2 --longer 1.5 --batch 2 --crop 16 --size 16 --slices 2 --samples 3 --device cpu"
 TOY = TOY.split()
@@ -71,7 +70,7 @@ def finished(parent, cases, tmp_path_factory):
 @pytest.fixture
 def study(command, parent, cases, monkeypatch):
     """Run the command, without the plots that take most of its time."""
-    monkeypatch.setattr(running, "write_plots", lambda *_: None)
+    monkeypatch.setattr("napari_pbnn.training.layer_study.study.write_plots", lambda *_: None)
 
     def run(out, *flags, model=parent, data=cases):
         return command("layer-study", model, data, *TOY, *flags, "--out", out)
@@ -140,7 +139,7 @@ def test_a_kill_at_any_write_changes_nothing(study, finished, tmp_path, monkeypa
 
     with monkeypatch.context() as patch:
         patch.setattr(Path, "replace", copy_as_a_kill_would_leave_it)
-        patch.setattr("napari_pbnn.training.layer_study.drawing._SAVE_EVERY_S", -1)
+        patch.setattr("napari_pbnn.training.layer_study.moments._SAVE_EVERY_S", -1)
         patch.setattr("napari_pbnn.bayes.loop._CHECKPOINT_EVERY_S", -1)
         patch.setattr("napari_pbnn.bayes.loop._REMEMBER_EVERY_S", -1)
         assert study(out, "--layer", "encoder_1a").status == 0
@@ -155,8 +154,8 @@ def test_a_kill_at_any_write_changes_nothing(study, finished, tmp_path, monkeypa
 
 def test_another_floor_costs_no_fit_and_no_draw(study, finished, tmp_path, monkeypatch):
     out = shutil.copytree(finished, tmp_path / "study")
-    monkeypatch.delattr(running, "fit_posterior")
-    monkeypatch.delattr("napari_pbnn.training.layer_study.drawing.DrawnNetwork")
+    monkeypatch.delattr("napari_pbnn.training.layer_study.study.fit_posterior")
+    monkeypatch.delattr("napari_pbnn.training.layer_study.moments.DrawnNetwork")
     assert study(out, "--floor", "1e-4", "--layer", "output_layer").status == 0
     before, (after,) = read(finished)["layers"][-1], read(out)["layers"]
     assert after["kl"] == before["kl_by_floor"][-1] != before["kl"]

@@ -13,9 +13,8 @@ from torch import Tensor, nn
 from torch.utils.data import Dataset, TensorDataset, default_collate
 
 from napari_pbnn.bayes.elbo import elbo_step
-from napari_pbnn.bayes.flipout import bayesian_layers
+from napari_pbnn.bayes.flipout import bayesian_layers, in_mode
 from napari_pbnn.bayes.loop import Loop
-from napari_pbnn.bayes.modes import in_mode
 from napari_pbnn.errors import PbnnError
 from napari_pbnn.progress import silent
 

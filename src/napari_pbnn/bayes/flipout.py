@@ -13,14 +13,71 @@ bayesian-torch 0.5 holds the variational parameters well, but these subclasses r
 """
 
 import copy
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
 from typing import Any
 
 import torch
 from bayesian_torch import layers as library
 from torch import Tensor, nn
+from torch.nn import functional
 
-from napari_pbnn.bayes.gaussians import Gaussians, Noise
+SIGMA_FLOOR = 1e-6
+
+
+@dataclass(frozen=True)
+class Gaussians:
+    """One tensor's independent Gaussian posterior and prior."""
+
+    mu: Tensor
+    rho: Tensor
+    prior_mu: Tensor
+    prior_sigma: Tensor
+
+    @property
+    def sigma(self) -> Tensor:
+        return functional.softplus(self.rho)
+
+    def kl(self) -> Tensor:
+        """KL(posterior || prior), summed over the elements."""
+        ratio = self.sigma / self.prior_sigma
+        shift = (self.mu - self.prior_mu) / self.prior_sigma
+        return (0.5 * (ratio**2 + shift**2 - 1) - ratio.log()).sum()
+
+    @torch.no_grad()
+    def set_posterior(self, mu: Tensor, sigma: Tensor) -> None:
+        sigma = sigma.clamp(min=SIGMA_FLOOR)
+        self.mu.copy_(mu)
+        self.rho.copy_(sigma + torch.log(-torch.expm1(-sigma)))
+
+
+@dataclass(frozen=True)
+class Noise:
+    """Random numbers for one part of a batch, the same as if the batch had not been split.
+
+    Attributes
+    ----------
+    generator
+        None for torch's global one.
+    share, batch
+        This process's examples, and the size of the whole batch.
+    """
+
+    generator: torch.Generator | None = None
+    share: range = range(0)
+    batch: int = 0
+
+    def deviation(self, part: Gaussians) -> Tensor:
+        """A draw's distance from the mean."""
+        normal = part.mu.new_empty(part.mu.shape).normal_(generator=self.generator)
+        return part.sigma * normal
+
+    def signs(self, like: Tensor, shape: Sequence[int]) -> Tensor:
+        split = shape[0] == len(self.share)
+        signs = like.new_empty(self.batch if split else shape[0], *shape[1:])
+        signs.bernoulli_(generator=self.generator).mul_(2).sub_(1)
+        return signs[self.share.start : self.share.stop] if split else signs
 
 
 class BayesianLayer(nn.Module):
@@ -36,6 +93,7 @@ class BayesianLayer(nn.Module):
         self._buffers.clear()
         vars(self).pop("bias", None)  # bayesian-torch's flag would hide the tensor.
         self.noise = Noise()
+        self._options = source.extra_repr()
         self.operation = copy.deepcopy(source)
         for name, stored in (("weight", self._weight), ("bias", "bias")):
             trained = getattr(source, name, None)
@@ -61,6 +119,10 @@ class BayesianLayer(nn.Module):
         if name in ("weight", "bias"):
             return (*self._one_draw(), None)[name == "bias"]
         return getattr(self.operation, name)
+
+    def __repr__(self) -> str:
+        """`operation` cannot describe itself without its weights."""
+        return f"{type(self).__name__}({self._options})"
 
     def gaussians(self) -> Iterator[Gaussians]:
         """The weight's distributions, then the bias's if there is one."""
@@ -219,3 +281,35 @@ def mean_weights(network: nn.Module) -> dict[str, Tensor]:
             setattr(layer.operation, name, part.mu)
         replace_layer(plain, layer, layer.operation)
     return plain.state_dict()
+
+
+@contextmanager
+def in_mode(
+    network: nn.Module, *, flipout: bool = False, training: bool = False, frozen: bool = False
+) -> Iterator[None]:
+    """Set the modes, and put each module's own back afterwards.
+
+    Parameters
+    ----------
+    flipout
+        Bayesian layers perturb their weights.
+    training
+        Dropout is on, and batch normalisation follows the batches.
+    frozen
+        Only the Bayesian layers get gradients (equation 7).
+    """
+    modes = [(module, module.training) for module in network.modules()]
+    learning = [(weights, weights.requires_grad) for weights in network.parameters()]
+    network.train(training)
+    if frozen:
+        network.requires_grad_(False)
+    for layer in bayesian_layers(network).values():
+        layer.training = flipout
+        layer.requires_grad_(True)
+    try:
+        yield
+    finally:
+        for module, mode in modes:
+            module.training = mode
+        for weights, learns in learning:
+            weights.requires_grad_(learns)

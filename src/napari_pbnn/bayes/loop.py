@@ -14,8 +14,7 @@ import torch
 from torch import Tensor, nn
 
 from napari_pbnn.bayes.checkpoints import read_checkpoint, write_checkpoint
-from napari_pbnn.bayes.flipout import bayesian_layers
-from napari_pbnn.bayes.gaussians import Noise
+from napari_pbnn.bayes.flipout import Noise, bayesian_layers
 from napari_pbnn.bayes.ranks import Ranks
 from napari_pbnn.errors import PbnnError
 from napari_pbnn.progress import Progress, Report

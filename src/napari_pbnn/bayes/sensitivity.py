@@ -8,8 +8,7 @@ from typing import Any, Literal
 import torch
 from torch import Tensor, nn
 
-from napari_pbnn.bayes.flipout import BayesianLayer
-from napari_pbnn.bayes.modes import in_mode
+from napari_pbnn.bayes.flipout import BayesianLayer, in_mode
 from napari_pbnn.bayes.priors import Prior, candidate_layers
 from napari_pbnn.errors import PbnnError
 

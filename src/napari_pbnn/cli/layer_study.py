@@ -62,7 +62,7 @@ def layer_study(
     from napari_pbnn.io.discovery import find_cases
     from napari_pbnn.models.model import load_model
     from napari_pbnn.sampling.devices import choose_device
-    from napari_pbnn.training.layer_study.running import study_layers
+    from napari_pbnn.training.layer_study.study import study_layers
 
     if Ranks.join().count > 1:
         raise PbnnError("A layer study runs in one process. Start it without torchrun.")
@@ -87,7 +87,7 @@ def layer_study(
 
 
 def _print_layers(study: dict[str, Any]) -> None:
-    from napari_pbnn.training.layer_study.comparing import with_interval
+    from napari_pbnn.training.layer_study.comparison import with_interval
 
     references = {"full BNN, other draws": study["full"], "deterministic": study["deterministic"]}
     width = max(map(len, [*references, *(row["layer"] for row in study["layers"])]))

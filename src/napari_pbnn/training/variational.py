@@ -12,8 +12,8 @@ from torch.nn import functional
 
 from napari_pbnn.bayes.elbo import elbo_step, mean_sigma
 from napari_pbnn.bayes.fitting import weight_groups
+from napari_pbnn.bayes.flipout import in_mode
 from napari_pbnn.bayes.loop import Loop
-from napari_pbnn.bayes.modes import in_mode
 from napari_pbnn.bayes.priors import make_bayesian
 from napari_pbnn.bayes.ranks import Ranks
 from napari_pbnn.bayes.sensitivity import LayerSensitivity, layer_weights

@@ -11,7 +11,7 @@ from matplotlib.figure import Figure
 from scipy import ndimage
 
 from napari_pbnn.atomic import atomic_file
-from napari_pbnn.training.layer_study.comparing import Summary, with_interval
+from napari_pbnn.training.layer_study.comparison import Summary, with_interval
 from napari_pbnn.training.layer_study.folder import PLOTS
 
 # Okabe and Ito's blue and vermilion, which stay apart for colour-blind readers.

@@ -22,9 +22,8 @@ from napari_pbnn.models.model import Model, load_model
 from napari_pbnn.models.unet import STRIDE
 from napari_pbnn.progress import Progress, Report, silent
 from napari_pbnn.training.data import StoredCase, choose_held_out, stored_cases
-from napari_pbnn.training.layer_study.comparing import Summary, Yardstick, summarise
+from napari_pbnn.training.layer_study.comparison import Reference, Summary, summarise
 from napari_pbnn.training.layer_study.design import Design
-from napari_pbnn.training.layer_study.drawing import draw_moments
 from napari_pbnn.training.layer_study.folder import (
     CSV_FILE,
     FORMAT_VERSION,
@@ -32,8 +31,8 @@ from napari_pbnn.training.layer_study.folder import (
     StudyFolder,
     file_name,
 )
+from napari_pbnn.training.layer_study.moments import Slices, cut_slices, draw_moments
 from napari_pbnn.training.layer_study.plots import write_plots
-from napari_pbnn.training.layer_study.slices import Slices, cut_slices
 from napari_pbnn.training.recipes import VariationalRecipe
 from napari_pbnn.training.sensitivity import examples_for, measure_sensitivity
 from napari_pbnn.training.variational import fit_posterior, fitting_sources
@@ -137,18 +136,18 @@ class _Run:
         with self._stage("The full BNN") as report:
             model, loss = self._fitted(file_name(0, "all"), ranking, self.design.full, report)
             first, second = (self._moments(model, range(k * n, k * n + n), report) for k in (1, 2))
-            yardstick = Yardstick(first, self.slices.truth[self.slices.brain], self._count, floor)
-            full = yardstick.measure(second) | {"loss": loss}
+            reference = Reference(first, self.slices.truth[self.slices.brain], self._count, floor)
+            full = reference.measure(second) | {"loss": loss}
         with self._stage("The deterministic model") as report:
-            deterministic = yardstick.measure(self._moments(self.parent, range(1), report))
+            deterministic = reference.measure(self._moments(self.parent, range(1), report))
         measured = []
         for number, row in enumerate(layers, 1):
             with self._stage(f"{row.layer} ({number} of {len(layers)})") as report:
                 name, one = file_name(places[row.layer], row.layer), (row.layer,)
                 model, loss = self._fitted(name, ranking, replace(recipe, layers=one), report)
-                figures = yardstick.measure(self._moments(model, range(n), report))
+                figures = reference.measure(self._moments(model, range(n), report))
                 measured.append(figures | {"loss": loss})
-        return summarise(layers, measured, ranking, yardstick.floors, floor) | {
+        return summarise(layers, measured, ranking, reference.floors, floor) | {
             "idle_layers": [name for name in wanted if not by_name[name].sensitivity],
             "full": {"parameters": sum(row.parameters for row in ranking), **full},
             "deterministic": deterministic,

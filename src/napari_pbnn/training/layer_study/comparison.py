@@ -19,7 +19,7 @@ _LEAST_FOR_INTERVAL = 10
 Summary = dict[str, Any]
 
 
-class Yardstick:
+class Reference:
     """The full BNN's Beta distributions under each floor, to hold other networks against.
 
     Parameters
@@ -67,7 +67,7 @@ def summarise(
     Parameters
     ----------
     figures
-        `Yardstick.measure` of each layer's pBNN.
+        `Reference.measure` of each layer's pBNN.
     ranking
         All the network's layers, most sensitive first.
     """
