@@ -202,6 +202,18 @@ def test_the_list_holds_only_the_layout_s_layers_and_no_picture_of_the_last_case
     assert removed() is None
 
 
+def test_a_hidden_pane_keeps_its_layers_and_never_shows_them(sampled, viewer, settle):
+    before, panes = list(viewer.layers), panes_of(viewer)
+    only_t2 = tuple(replace(pane, hidden=pane.sequence != "t2") for pane in FOUR_PANES.panes)
+    sampled.state.update(layout=Layout(only_t2, rows=1))
+    viewer.layers["T1"].visible = viewer.layers["undecided"].visible = True
+    settle()
+    assert list(panes_of(viewer)) == ["T2", "prediction on T2", "discrepancy"]
+    assert sampled.layers.places() == {(0, 0): 2}
+    sampled.state.update(layout=FOUR_PANES)
+    assert (list(viewer.layers), panes_of(viewer)) == (before, panes)
+
+
 def test_the_slider_spans_the_open_case_though_hidden_layers_held_another(
     dock, viewer, settle, small_case
 ):

@@ -42,6 +42,7 @@ class Layers:
         self._list, self._captioned = viewer.layers, captioned
         self._layers: dict[Slot, Layer] = {}
         self._styles: dict[Layer, Overlay] = {}
+        self._hidden_panes: set[int] = set()
         self._deleted: set[Slot] = set()
         self._maps: Maps | None = None
         self._grid_before: dict[str, Any] | None = None
@@ -131,7 +132,9 @@ class Layers:
             state.update(shown=state.shown - gone)
 
     def _wanted(self, maps: Maps) -> Iterator[Slot]:
-        for number, pane in enumerate(self._state.layout.panes[: self._panes_filled]):
+        panes = list(enumerate(self._state.layout.panes))
+        most_urgent = sorted(panes, key=lambda each: each[1].hidden)[: self._panes_filled]
+        for number, pane in filter(most_urgent.__contains__, panes):
             yield Slot(number, pane.sequence, SCAN)
             for name in filter(maps.arrays.__contains__, pane.overlays):
                 yield Slot(number, name, MASK if maps.overlays[name].colours else MAP)
@@ -142,12 +145,13 @@ class Layers:
         panes, panes_before = (
             [(layer, slot.pane) for slot, layer in each.items()] for each in (self._layers, before)
         )
+        hidden = {number for number, pane in enumerate(layout.panes) if pane.hidden}
         # Without a grid, the user's own layers lie over a single pane and do not halve it.
-        grid = {**_GRID, "shape": (layout.rows, -1), "enabled": len(layout.panes) > 1}
-        same_grid = grid.items() <= self._viewer.canvas.grid.model_dump().items()
-        with (
-            nullcontext() if same_grid and panes == panes_before else batched(self._viewer, **grid)
-        ):
+        grid = {**_GRID, "shape": (layout.rows, -1), "enabled": len(layout.panes) - len(hidden) > 1}
+        same = (panes, hidden) == (panes_before, self._hidden_panes)
+        same &= grid.items() <= self._viewer.canvas.grid.model_dump().items()
+        self._hidden_panes = hidden
+        with nullcontext() if same else batched(self._viewer, **grid):
             assign_panes(dict(panes))
             for layer in [each for each in before.values() if not self.owns(each)]:
                 self._list.remove(layer)
@@ -160,8 +164,9 @@ class Layers:
             self._show()
         if selected is not None and selected in self._list and not self.owns(selected):
             self._list.selection.active = selected
-        elif scans := self.showing("flair") or list(self._layers.values()):
-            self._list.selection.active = scans[0]
+        elif shown := [s for s in self._layers if s.pane not in hidden]:
+            first = max(shown, key=lambda slot: slot.content == "flair")
+            self._list.selection.active = self._layers[first]
 
     def _reuse(self, wanted: Sequence[Slot]) -> dict[Slot, Layer]:
         """Give each slot its own layer, else one of its content or kind, else a new one."""
@@ -205,8 +210,8 @@ class Layers:
             if tuple(layer.contrast_limits) != (black, white):
                 layer.contrast_limits_range = (black, black + 2 * (white - black))
                 layer.contrast_limits = (black, white)
-            if not layer.visible:
-                layer.visible = True
+            if layer.visible != (shown := slot.pane not in self._hidden_panes):
+                layer.visible = shown
             return
         if (overlay := maps.overlays[slot.content]) != self._styles.get(layer):
             self._styles[layer] = overlay
@@ -253,7 +258,8 @@ class Layers:
                 lit = not state.bare and (shown or not repeated)
                 if bool(layer.opacity) != lit:
                     layer.opacity = self._styles[layer].opacity * lit
-                if layer.visible != shown and (shown or not repeated):
+                visible = shown or (repeated and layer.visible)
+                if layer.visible != (visible and slot.pane not in self._hidden_panes):
                     turning.append(layer)
             many = len(turning) > 1 and self._viewer.canvas.grid.enabled
             with batched(self._viewer, enabled=True) if many else nullcontext():
@@ -311,7 +317,10 @@ class Layers:
         return None if self._own_change else self._slot_of(layer)
 
     def _on_visible(self, event: Any) -> None:
-        if (slot := self._changed_by_user(event.source)) and slot.kind != SCAN:
+        slot = self._changed_by_user(event.source)
+        if slot and slot.pane in self._hidden_panes:
+            self._later.start()  # It would show under another pane's caption.
+        elif slot and slot.kind != SCAN:
             self._controller.show_overlay(slot.content, event.source.visible)
 
     def _on_window(self, event: Any) -> None:
@@ -325,7 +334,7 @@ class Layers:
             self._later.start()
 
     def _catch_up(self) -> None:
-        """Fill the next pane or take note of deleted layers. With no scan left, close the case."""
+        """Fill the next pane, or follow what the user did. With no scan left, close the case."""
         if self._deleted and not any(slot.kind == SCAN for slot in self._layers):
             self._controller.close()
         else:

@@ -133,11 +133,15 @@ class Pane:
 
     In place of a sequence it may name a map that was added by `Controller.put_overlay`, which is
     then shown in grey. An overlay that the case lacks gets no layer.
+
+    A `hidden` pane takes no room but keeps its layers. Showing it is then several times as quick as
+    adding them, which suits layouts that a reader flips between.
     """
 
     sequence: str
     overlays: tuple[str, ...]
     caption: str = ""
+    hidden: bool = False
 
     def title(self, case: Case) -> str:
         name = self.caption or SEQUENCE_LABELS.get(self.sequence, self.sequence)
