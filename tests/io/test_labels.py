@@ -143,6 +143,13 @@ def test_chosen_labels_hold_without_a_truth_and_are_never_guessed(tmp_path):
         imported(tmp_path, case_of(tmp_path, BRATS_2021, labels="4"), numbered(1, 2, 3))
 
 
+@pytest.mark.parametrize("labels", ["auto", "nonzero", "brats2021", "4"])
+def test_an_empty_truth_takes_nothing_from_a_prediction(tmp_path, labels):
+    case = case_of(tmp_path, 0 * BRATS_2021, labels=labels)
+    expected = ENHANCING if labels == "4" else ALL
+    np.testing.assert_equal(imported(tmp_path, case, BRATS_2021), expected)
+
+
 def test_a_record_of_version_1_regains_its_regions(tmp_path):
     record, arrays = case_to_record(case_of(tmp_path, BRATS_2021))
     old = {key: value for key, value in record.items() if key not in ("truth_scheme", "footprint")}

@@ -93,7 +93,7 @@ def scheme_of(labels: LabelMap, choice: str = AUTO, predicts: Case | None = None
     if choice == NONZERO:
         return own.only(labels.present)
     chosen = SCHEMES.get(choice) or own.only([int(n) for n in re.findall(r"\d+", choice)])
-    if labels.is_plain and labels.present <= set(chosen.tumour):
+    if labels.is_plain and not labels.present.isdisjoint(chosen.tumour):
         return own
     if not predicts:
         return chosen
@@ -104,7 +104,7 @@ def scheme_of(labels: LabelMap, choice: str = AUTO, predicts: Case | None = None
         return own if speaks_for_itself else chosen
     if truth_scheme:
         tissues = set(map(truth_scheme.tissue, truth_scheme.tumour))
-        if None not in tissues and CORE in own.regions and ENHANCING in own.regions:
+        if None not in tissues and own.regions.keys() >= {CORE, ENHANCING}:
             return own.only([label for label in own.tumour if own.tissue(label) in tissues])
         if labels.present.isdisjoint(chosen.tumour) and not labels.present <= truth_scheme.known:
             raise PbnnError(
@@ -162,7 +162,7 @@ def _check_segments(labels: LabelMap) -> None:
 
 def _own_scheme(labels: LabelMap, *, predicted: bool) -> LabelScheme:
     """The scheme that a map's names give, or else its title and its numbers."""
-    if labels.is_plain:
+    if labels.is_plain and labels.present:
         return LabelScheme.plain(labels.present)
     by_numbers = _scheme_by_numbers(labels, predicted)
     if not labels.names:

@@ -65,7 +65,7 @@ class PrepareDialog(Question[Path]):
     def accept(self) -> None:
         if self._outcome:
             self._work(busy=True)
-            self.lane.start(
+            self.runner.start(
                 _save(self._outcome, self._folder),
                 step=self._progress,
                 done=self._saved,
@@ -81,7 +81,7 @@ class PrepareDialog(Question[Path]):
         self.preview.clear()
         self.text.setText("Co-registering the sequences and stripping the skull.")
         self._work(busy=True)
-        self.lane.start(
+        self.runner.start(
             _prepare(self._paths, self._options),
             step=self._progress,
             done=self._show,

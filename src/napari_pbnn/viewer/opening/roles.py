@@ -51,7 +51,7 @@ class RolesDialog(Question[ReadOptions]):
         self._lay_out(scans)
         self.remember.setVisible(error.protocol is not None)
         self._follow()
-        self.lane.start(
+        self.runner.start(
             pictures.thumbnails(scans),
             step=self._show,
             done=lambda _: None,
