@@ -45,7 +45,7 @@ def channel_order(file: Path) -> tuple[str, ...]:
 def label_names(*files: Path | None) -> LabelNames:
     """The labels' names, from the first of these descriptions that gives any."""
     for file in filter(None, files):
-        record, names = _load(file), defaultdict(list)
+        record, names = _load(file), defaultdict[str, list[int]](list)
         for key in filter(record.get, _LABEL_KEYS):
             for name, labels in _named_labels(file, key, record[key]):
                 names[name] += labels

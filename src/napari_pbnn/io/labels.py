@@ -95,8 +95,20 @@ def scheme_of(labels: LabelMap, choice: str = AUTO, predicts: Case | None = None
     chosen = SCHEMES.get(choice) or own.only([int(n) for n in re.findall(r"\d+", choice)])
     if labels.is_plain and not labels.present.isdisjoint(chosen.tumour):
         return own
-    if not predicts:
-        return chosen
+    return _translated(labels, own, choice, chosen, truth_scheme) if predicts else chosen
+
+
+def _translated(
+    labels: LabelMap,
+    own: LabelScheme,
+    choice: str,
+    chosen: LabelScheme,
+    truth_scheme: LabelScheme | None,
+) -> LabelScheme:
+    """Apply ``--labels``, which speaks of the truth's numbers, to a prediction that has others.
+
+    `own` is what the prediction says of itself, and `chosen` is the choice taken literally.
+    """
     if choice in SCHEMES:
         speaks_for_itself = scheme_by_names(labels.names)[0].tumour or (
             len(own.regions) > 1 and not labels.present <= chosen.known

@@ -111,10 +111,10 @@ def _read(file: Path, reader: Any, shape: tuple[int, ...]) -> list[Volume]:
 
 def _segments(reader: Any) -> list[tuple[str, int, int]]:
     """The name, layer and label of each segment in a 3D Slicer segmentation."""
-    fields = {key: reader.GetMetaData(key) for key in reader.GetMetaDataKeys()}
+    fields: dict[str, str] = {key: reader.GetMetaData(key) for key in reader.GetMetaDataKeys()}
     # Before version 4.11, Slicer wrote each segment as 1 in a layer of its own.
     return [
-        (name, int(fields.get(f"{m[1]}Layer", m[2])), int(fields.get(f"{m[1]}LabelValue", 1)))
+        (name, int(fields.get(f"{m[1]}Layer") or m[2]), int(fields.get(f"{m[1]}LabelValue", 1)))
         for key, name in fields.items()
         if (m := re.fullmatch(r"(Segment(\d+)_)Name", key))
     ]

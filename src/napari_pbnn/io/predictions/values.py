@@ -100,7 +100,7 @@ class Values:
         scheme = self._scheme(LabelMap(labels, frozenset(ours.tumour), names=ours.regions))
         if scheme == ours:
             return sample
-        parts = [each - inner for each, inner in pairwise([*sample.values(), 0])]
+        parts = list(-np.diff([*sample.values(), np.zeros_like(maps[0])], axis=0))
         own = [set(each) - set(inner) for each, inner in pairwise([*ours.regions.values(), ()])]
         return _summed({label: part for (label,), part in zip(own, parts, strict=True)}, scheme)
 
