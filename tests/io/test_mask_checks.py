@@ -10,6 +10,7 @@ from napari_pbnn.data.grid import nonzero_box
 from napari_pbnn.errors import PbnnError
 from napari_pbnn.io.formats import read_file
 from napari_pbnn.io.mask_checks import turned, unlike_tumour
+from napari_pbnn.io.predictions.reader import read_area
 from napari_pbnn.io.reader import ReadOptions, read_case
 from napari_pbnn.io.truth import with_truth
 from napari_pbnn.runs.imported import Predictions
@@ -44,3 +45,5 @@ def test_a_turned_mask_is_refused_and_a_poor_one_is_not(real_data, tmp_path):
             Predictions(tmp_path).result(case)
         refused = with_truth(bare, read_file(file), ReadOptions())
         assert refused.truth is None and cause in refused.warnings[0].message
+    # The mirror image of a tumour is a sound area to study.
+    np.testing.assert_array_equal(read_area(file, case)[0], truth[:, :, ::-1])

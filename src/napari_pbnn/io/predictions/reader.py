@@ -3,6 +3,7 @@
 import zipfile
 import zlib
 from collections.abc import Iterator
+from dataclasses import replace
 from math import prod
 from pathlib import Path
 
@@ -20,6 +21,7 @@ from napari_pbnn.io import dataset_json, mask_checks
 from napari_pbnn.io.file_names import SUFFIXES
 from napari_pbnn.io.formats import count_channels, read_scans
 from napari_pbnn.io.label_names import LabelNames
+from napari_pbnn.io.options import AUTO
 from napari_pbnn.io.predictions.files import is_array
 from napari_pbnn.io.predictions.values import Sample, Values
 from napari_pbnn.io.scan import Scan
@@ -37,6 +39,8 @@ class PredictionReader:
     ----------
     root
         The folder of predictions; a ``dataset.json`` in it may say which labels are tumour.
+    of_tumour
+        Whether the files are meant to outline a tumour. Only then can they be seen to be flipped.
 
     Attributes
     ----------
@@ -46,8 +50,8 @@ class PredictionReader:
         Whether every file so far held labels and no probabilities.
     """
 
-    def __init__(self, case: Case, root: Path) -> None:
-        self.case, self.root = case, root
+    def __init__(self, case: Case, root: Path, *, of_tumour: bool = True) -> None:
+        self.case, self.root, self._of_tumour = case, root, of_tumour
         self.notes: dict[str, str] = {}
         self.only_masks = True
 
@@ -80,7 +84,7 @@ class PredictionReader:
         return samples
 
     def _check_position(self, file: Path, called: NDArray[np.bool_], called_ml: float) -> None:
-        if cause := mask_checks.turned(called, self.case):
+        if self._of_tumour and (cause := mask_checks.turned(called, self.case)):
             raise PbnnError(f"{file.name} cannot be used. {cause}")
         inside_ml = np.count_nonzero(called[self.case.brain]) * self.case.geometry.voxel_ml
         if called_ml - inside_ml > max(mask_checks.MOSTLY_OUTSIDE * called_ml, _SPECK_ML):
@@ -161,6 +165,14 @@ class PredictionReader:
                 "are turned. Save them as NIfTI, or move them away to use the mask alone."
             )
         return best
+
+
+def read_area(file: Path, case: Case) -> tuple[NDArray[np.bool_], list[str]]:
+    """Read a mask of any area of interest onto the working grid, with what had to be assumed."""
+    scans = replace(case.without_truth(), label_choice=AUTO)
+    reader = PredictionReader(scans, file.absolute().parent, of_tumour=False)
+    mask = next(reader.read(file.absolute()))[WHOLE] > 0.5
+    return mask, [note.replace("prediction", "region") for note in reader.notes.values()]
 
 
 def companions(file: Path, root: Path) -> list[Path]:
