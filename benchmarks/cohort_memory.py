@@ -6,6 +6,7 @@ The cases and the network are as small as can be, so that what each case leaves 
 """
 
 import argparse
+import os
 import tempfile
 from pathlib import Path
 
@@ -14,16 +15,16 @@ import numpy as np
 import psutil
 
 from napari_pbnn.data.phantom import phantom
-from napari_pbnn.evaluation.batch_prediction import Request, predict_cohort
+from napari_pbnn.evaluation.batch_prediction import Destination, predict_cohort
 from napari_pbnn.evaluation.evaluation import evaluate_cohort
 from napari_pbnn.evaluation.outputs import write_outputs
-from napari_pbnn.evaluation.plans import make_plans
 from napari_pbnn.evaluation.summary import summarise
 from napari_pbnn.io.options import ReadOptions
 from napari_pbnn.models.card import Architecture, Card
 from napari_pbnn.models.model import Model, build_network
 from napari_pbnn.runs.inputs import Skipped, find_members
-from napari_pbnn.runs.settings import Settings
+from napari_pbnn.runs.run import Run
+from napari_pbnn.sampling.starting import sampler_for
 
 
 def write_cohort(folder: Path, cases: int) -> None:
@@ -60,14 +61,15 @@ def measure(command: str, cases: int, folder: Path) -> None:
         if marks and done * cases >= marks[0] - 1e-6:
             show(f"after {marks.pop(0)} cases")
 
+    asked = {"model": model, "samples": 2, "method": "dropout"}
     if command == "predict":
-        settings = {"samples": 2, "method": "dropout"}
-        request = Request(out=out, model=model, settings=settings, device="cpu")
-        outcomes = predict_cohort(members, request, progress=progress)
+        outcomes = predict_cohort(members, asked, Destination(out), device="cpu", progress=progress)
         skipped = [outcome for outcome in outcomes if isinstance(outcome, Skipped)]
     else:
-        plans, _ = make_plans([model], ["dropout"], Settings(samples=2), device="cpu")
-        evaluation = evaluate_cohort(members, plans, out, progress=progress)
+        run = Run().changed(**asked)
+        evaluation = evaluate_cohort(
+            members, [(run, sampler_for(run, "cpu"))], out, progress=progress
+        )
         if not (skipped := evaluation.skipped):
             write_outputs(summarise(evaluation), out)
             show("after writing the report")
@@ -81,4 +83,6 @@ if __name__ == "__main__":
     parser.add_argument("--cases", type=int, default=500)
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
+        for name in ("CACHE", "CONFIG"):
+            os.environ[f"NAPARI_PBNN_{name}"] = str(Path(scratch, name))
         measure(arguments.command, arguments.cases, Path(scratch))

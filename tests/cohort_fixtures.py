@@ -29,18 +29,31 @@ def command(capsys):
 
 
 @pytest.fixture
-def samplers(monkeypatch):
-    """For each sampler that batch runs start: the case's name, and the draws it had by then."""
-    from napari_pbnn.evaluation import fixed_model
+def new_user(monkeypatch, tmp_path_factory):
+    """Give the test an empty cache and settings folder. Calling this gives it new ones again."""
+
+    def change():
+        home = tmp_path_factory.mktemp("home")
+        monkeypatch.setenv("NAPARI_PBNN_CACHE", str(home / "cache"))
+        monkeypatch.setenv("NAPARI_PBNN_CONFIG", str(home / "config"))
+        return home
+
+    change()
+    return change
+
+
+@pytest.fixture
+def samplers(monkeypatch, new_user):
+    """For each sampler that starts, from an empty store: the case's name and its draws so far."""
+    from napari_pbnn.sampling.sampler import Sampler
 
     started = []
 
-    class Watched(fixed_model.Sampler):
-        def run(self):
-            started.append((self.result.case.name, int(self.result.push_forward.drawn.max())))
-            return super().run()
+    def run(self, *focus, run=Sampler.run):
+        started.append((self.result.case.name, int(self.result.push_forward.drawn.max())))
+        return run(self, *focus)
 
-    monkeypatch.setattr(fixed_model, "Sampler", Watched)
+    monkeypatch.setattr(Sampler, "run", run)
     return started
 
 
@@ -99,8 +112,7 @@ def made_result(seed, samples=4):
     from napari_pbnn.runs.assessment import Assessment
     from napari_pbnn.runs.result import Result
     from napari_pbnn.runs.settings import ModelRecord, Settings
-    from napari_pbnn.uncertainty.boxes import Box
-    from napari_pbnn.uncertainty.push_forward import Moments, PushForward, binary_entropy
+    from napari_pbnn.uncertainty.push_forward import PushForward
 
     random, shape = np.random.default_rng(seed), (8, 24, 44)
     image = np.pad(random.uniform(1, 2, np.subtract(shape, 2)), 1)
@@ -109,16 +121,7 @@ def made_result(seed, samples=4):
     case = replace(case, truth=case.truth & case.brain)
     logits = depth.clip(-6) + random.normal(size=shape) + random.normal(size=(samples, *shape))
     draws = special.expit(logits).astype(np.float32) * case.brain
-    stats, box = PushForward(case.brain), Box(0, 0, *shape[1:])
-    for index in stats.slices:
-        stack = draws[:, index]
-        moments = (
-            stack.mean(axis=0),
-            stack.var(axis=0) * samples,
-            binary_entropy(stack).mean(axis=0),
-        )
-        stats.add(index, range(samples), [Moments(box, *moments)])
-        stats.keep_draws(index, 0, box, stack)
+    stats = {"whole": PushForward.of_samples(case.brain, draws)}
     settings = Settings(samples=samples, method="posterior")
     result = Result(case, stats, ModelRecord("made", "0" * 64), settings, "cpu")
     trust = Assessment(

@@ -1,14 +1,18 @@
-"""The Python door: one call from scans to a result."""
+"""The Python API's one call from scans to a result."""
 
 from pathlib import Path
 
 from napari_pbnn.data.case import Case
+from napari_pbnn.data.regions import WHOLE
 from napari_pbnn.io.reader import read_case
-from napari_pbnn.models.model import Model, load_model
+from napari_pbnn.models.model import Model
 from napari_pbnn.progress import to_the_end
+from napari_pbnn.runs import store
 from napari_pbnn.runs.result import Result
-from napari_pbnn.runs.settings import Settings, check_thresholds
+from napari_pbnn.runs.run import Run
+from napari_pbnn.runs.settings import Settings
 from napari_pbnn.sampling.sampler import Sampler
+from napari_pbnn.sampling.starting import check_device, sampler_for
 
 
 def predict(
@@ -30,7 +34,8 @@ def predict(
     case
         A `Case`, or a path for `read_case`.
     model
-        A `Model`, a model file, or a shipped model's name.
+        A model file or a shipped model's name, whose samples are kept in the cache and taken
+        from it; or a `Model`, which is always run.
     samples, seed
         Draw k depends only on (seed, k).
     exact
@@ -50,9 +55,15 @@ def predict(
         With the cause, for anything that the caller can mend.
     """
     settings = Settings(samples=samples, seed=seed, exact=exact, method=method)
-    check_thresholds(threshold)
-    model = model if isinstance(model, Model) else load_model(model)
+    run = Run(settings=settings, threshold=threshold)
     case = case if isinstance(case, Case) else read_case(case)
-    sampler = Sampler(case, model, settings, device=device, earlier=earlier and earlier.copy())
-    to_the_end(sampler.run())
-    return sampler.result.at(threshold)
+    earlier = earlier and earlier.copy()
+    if isinstance(model, Model):  # Its weights may have been changed since it was fingerprinted.
+        sampler = Sampler(case, model, settings, device=device, earlier=earlier)
+        to_the_end(sampler.run())
+        return sampler.result.at(threshold)
+    check_device(device)
+    run = run.changed(model=str(model))
+    if earlier:
+        run = run.changed(uncertainty_threshold=earlier.thresholds[WHOLE].uncertainty_threshold)
+    return to_the_end(store.sample(case, run, sampler_for(run, device), earlier))

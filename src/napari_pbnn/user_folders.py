@@ -1,15 +1,23 @@
-"""Where the package keeps things between runs."""
+"""Where the package keeps things between runs, and who may read them."""
 
 import os
+import re
+import stat
+from contextlib import suppress
 from pathlib import Path
 
 import platformdirs
 
 _NAME = "napari-pbnn"
+# The folders of an absolute path, which may hold spaces but do not end in one.
+_FOLDERS = re.compile(
+    r"""(?<![^\s'"(=]) (?:[A-Za-z]:|~)? [/\\]+ (?=\S) (?:[^/\\\n]* [^/\\\s'"(:] [/\\]+)* (?=\S)""",
+    re.VERBOSE,
+)
 
 
 def cache_folder() -> Path:
-    """For what can be made again: a review's results, and the sample case."""
+    """For what can be made again: samples, a review's cases, and the sample case."""
     chosen = os.environ.get("NAPARI_PBNN_CACHE")
     return Path(chosen or platformdirs.user_cache_path(_NAME, appauthor=False)).absolute()
 
@@ -23,3 +31,32 @@ def config_folder() -> Path:
 def data_folder() -> Path:
     """For the reviews of read-only folders. Nothing here may be deleted unasked."""
     return platformdirs.user_data_path(_NAME, appauthor=False)
+
+
+def make_private(path: Path) -> None:
+    """Let only its owner read a file or folder, unless it lies in a shared folder.
+
+    A folder is shared with those who may write in it, and they then get the owner's rights. That
+    does not go for folders such as /tmp, nor for the package's own in the user's home.
+    """
+    with suppress(OSError):  # It may be a colleague's, or on a disk that knows no permissions.
+        outer = path.absolute().parent.stat().st_mode
+        everyone = outer & stat.S_IWOTH
+        if path.name == _NAME or (everyone and outer & stat.S_ISVTX):
+            mode = 0o700
+        else:
+            mode = 0o777 if everyone else 0o770 if outer & stat.S_IWGRP else 0o700
+        path.chmod(mode | outer & stat.S_ISGID if path.is_dir() else mode & 0o666)
+
+
+def make_private_folder(folder: Path) -> None:
+    """Make a folder, and those above it that are missing, as `make_private` would leave them."""
+    if not folder.parent.exists() or folder.parent.name == _NAME:
+        make_private_folder(folder.parent)
+    folder.mkdir(0o700, exist_ok=True)
+    make_private(folder)
+
+
+def without_paths(message: str) -> str:
+    """Cut each absolute path in a message down to its last name, so that it can be stored."""
+    return _FOLDERS.sub("", message)

@@ -2,6 +2,7 @@ import csv
 import json
 import shutil
 import socket
+from dataclasses import replace
 
 import nibabel as nib
 import numpy as np
@@ -84,19 +85,25 @@ def test_only_what_has_changed_is_sampled_again(command, slabs, tmp_path, sample
     first = read(out)
     assert (sampled(), read(out)) == ([], first)
 
-    shutil.rmtree(cohort / "case_2")
     file = cohort / "case_1" / "case_1_seg.nii.gz"
     truth = nib.load(file)
     nib.save(nib.Nifti1Image(np.roll(truth.dataobj, 1, axis=0), truth.affine), file)
-    assert (sampled(), read(out)["cases"]) == (["case_1"], ["case_0", "case_1"])
+    assert sampled() == []
+    before, after = (each["models"][0]["per_case"] for each in (first, read(out)))
+    assert [case for case in before if before[case] != after[case]] == ["case_1"]
 
-    shutil.rmtree(cohort / "case_1")
+    for name in ("case_1", "case_2"):
+        shutil.rmtree(cohort / name)
     for record in out.glob("scores/*-*.json"):
         record.write_text("{")
-    assert sampled() == ["case_0"]
-    for change in ({"seed": 1}, {"seed": 1, "calibration": {"held_out": [case_key("case_0")]}}):
-        tiny_model(model, **change)
-        assert (sampled(), labels(out)) == (["case_0"], ["m, deterministic"])
+    assert (sampled("--overwrite"), read(out)["models"][0]["per_case"]) == (
+        [],
+        {"case_0": before["case_0"]},
+    )
+    tiny_model(model, seed=1)
+    assert (sampled(), labels(out)) == (["case_0"], ["m, deterministic"])
+    tiny_model(model, seed=1, calibration={"held_out": [case_key("case_0")]})
+    assert (sampled(), labels(out)) == ([], ["m, deterministic"])
     assert "calibrated on 1 of these cases" in read(out)["warnings"][0]
 
     assert sampled("--method", "dropout", "--samples", 2) == ["case_0"]
@@ -131,18 +138,23 @@ def test_bad_cases_are_skipped_and_listed(command, tmp_path, samplers):
     (cohort / "unlabelled" / "unlabelled_seg.nii.gz").unlink()
     flipped = nib.Nifti1Image(case.truth.T.astype(np.uint8), np.eye(4))
     nib.save(flipped, cohort / "flipped" / "flipped_seg.nii.gz")
-    ran = command("evaluate", cohort, "--out", tmp_path / "out", *QUICK)
+    (cohort / "gone").symlink_to(tmp_path / "nowhere")
+    ran = command("evaluate", cohort, tmp_path / "absent", "--out", tmp_path / "out", *QUICK)
+    for name in ("evaluation.json", "cases.csv"):
+        assert tmp_path.name not in (tmp_path / "out" / name).read_text(encoding="utf-8")
     found = read(tmp_path / "out")
-    assert (ran.status, found["cases"], samplers) == (0, ["good"], [("good", 0)])
+    assert (ran.status, found["cases"], samplers) == (2, ["good"], [("good", 0)])
     reasons = {each["case"]: each["reason"] for each in found["skipped"]}
     for name, words in {
         "cut": "cut_t1.nii.gz",
         "flipped": "header",
+        "gone": "link",
+        "absent": "does not exist",
         "twin": "copy of good",
         "unlabelled": "no true segmentation",
     }.items():
         assert words in reasons[name]
-        assert f"{name}: {reasons[name]}" in ran.err
+        assert words in ran.err.partition(f"\n  {name}: ")[2].splitlines()[0]
 
     ran = command("evaluate", cohort / "cut", "--out", tmp_path / "none", *QUICK)
     assert (ran.status, (tmp_path / "none").exists()) == (2, False)
@@ -185,3 +197,55 @@ def test_a_cluster_that_does_not_answer_is_named(command, slabs, tmp_path, monke
         ran = command("evaluate", slabs, "--out", tmp_path, "--cluster", address)
     assert ran.status == 2
     assert f"No Dask scheduler answers at {address}" in ran.err
+
+
+def test_another_cohort_never_replaces_the_report_unasked(command, tmp_path):
+    first, second = (tmp_path / name for name in ("first", "second"))
+    for seed, folder in enumerate((first / "a", first / "b", second / "a", second / "b")):
+        made_result(seed)[0].save(folder)
+    out = ("--out", tmp_path / "out")
+    command("evaluate", first, *out)
+    before = read(tmp_path / "out")
+    for cohort in ([second], [first / "a"], [first / "a", second / "b"], [first, "--only", "b"]):
+        ran = command("evaluate", *cohort, *out)
+        assert (ran.status, "another cohort" in ran.err) == (2, True)
+        assert read(tmp_path / "out") == before
+    made_result(4)[0].save(first / "c")
+    assert command("evaluate", first, *out).status == 0
+    assert command("evaluate", second, *out, "--overwrite").status == 0
+
+
+def test_a_broken_result_among_others_is_listed(command, tmp_path):
+    for seed, name in enumerate(("good", "stateless", "site/deeper")):
+        made_result(seed)[0].save(tmp_path / "in" / name)
+    (tmp_path / "in" / "stateless" / "state.npz").unlink()
+    (tmp_path / "in" / "gone").symlink_to(tmp_path / "nowhere")
+    assert command("evaluate", tmp_path / "in", "--out", tmp_path / "out").status == 2
+    found = read(tmp_path / "out")
+    assert sorted(found["cases"]) == ["deeper", "good"]
+    assert sorted(each["case"] for each in found["skipped"]) == ["gone", "stateless"]
+
+
+def test_a_truth_whose_regions_change_is_scored_again(command, regions_result, tmp_path):
+    case, run = regions_result.case, ("evaluate", tmp_path / "a", "--out", tmp_path / "out")
+    regions_result.save(tmp_path / "a")
+    command(*run)
+    assert "kept from earlier runs: 1" in command(*run).err
+    swapped = case.with_truth({"whole": case.truth, "core": case.truth & ~case.truth_of("core")})
+    replace(regions_result, case=swapped).save(tmp_path / "a", overwrite=True)
+    ran = command(*run)
+    assert (ran.status, "kept from earlier runs" in ran.err) == (0, False)
+
+
+def test_the_same_scans_with_other_predictions_are_no_copies(command, tmp_path):
+    (theirs := tmp_path / "theirs").mkdir()
+    for name, shift in {"p01": 0, "p02": 1, "p03": 1, "p04": 0}.items():
+        truth = nib.load(write_case(slab(0), tmp_path / "in" / name) / f"{name}_seg.nii.gz")
+        mask = nib.Nifti1Image(np.roll(truth.dataobj, shift, axis=0), truth.affine)
+        nib.save(mask, theirs / f"{name}.nii.gz")
+    (theirs / "p04.nii.gz").write_bytes(b"cut")
+    command("evaluate", tmp_path / "in", "--out", tmp_path / "out", "--predictions", theirs)
+    found = read(tmp_path / "out")
+    dice = {case: values["dice"] for case, values in found["models"][0]["per_case"].items()}
+    assert (list(dice), dice["p01"] == 1 > dice["p02"]) == (["p01", "p02"], True)
+    assert [each["case"] for each in found["skipped"]] == ["p03", "p04"]

@@ -10,7 +10,7 @@ from cohort_fixtures import slab
 from model_fixtures import write_case
 
 from napari_pbnn import api
-from napari_pbnn.cli.outcomes import summary_lines
+from napari_pbnn.cli.printing import summary_lines
 from napari_pbnn.data.sequences import SEQUENCES
 from napari_pbnn.models.model import Model, load_model
 from napari_pbnn.runs.assessment import Assessment
@@ -28,12 +28,14 @@ def test_a_cohort_gives_what_the_api_gives(command, slabs, tmp_path):
     ran = command("predict", slabs, "--out", tmp_path, *QUICK, "--seed", 5, "--threshold", 0.4)
     assert ran.status == 0
     assert sorted(each.name for each in tmp_path.iterdir()) == ["case_0", "case_1", "case_2"]
-    expected = api.predict(slabs / "case_1", samples=2, seed=5, threshold=0.4, device="cpu")
+    expected = api.predict(
+        slabs / "case_1", load_model(), samples=2, seed=5, threshold=0.4, device="cpu"
+    )
     written = nib.load(tmp_path / "case_1" / "probability.nii.gz").get_fdata(dtype=np.float32)
     np.testing.assert_array_equal(written.T, expected.probability)
     assert f"{expected.volume_ml:.1f} mL (whole tumour with oedema)" in ran.out
     assert f"Dice {expected.metrics.dice:.3f}" in ran.out
-    assert ran.out.count("Verdict: ") == 3
+    assert ran.out.count("Needs review. ") == 3
     assert INTENDED_USE in ran.out
 
 
@@ -42,7 +44,7 @@ def test_calibrated_read_outs_are_printed(small_result):
     lines = list(summary_lines(small_result.summary() | trust.summary()))
     assert "90% volume interval: 8.0 to 12.0 mL" in lines
     assert "Expected Dice: 0.80" in lines
-    assert "Verdict: Needs review. Unlike the training scans." in lines
+    assert "Needs review. Unlike the training scans." in lines
     assert any(line.startswith("Warning: This case is synthetic") for line in lines)
 
 
@@ -127,7 +129,9 @@ def test_a_saved_result_gets_only_its_missing_samples(command, slabs, tmp_path, 
     )
     assert samplers == [("case_0", 0), ("case_0", 2)]
     assert "Added 3 samples" in ran.out
-    at_once = api.predict(slabs / "case_0", samples=5, seed=7, exact=True, device="cpu")
+    at_once = api.predict(
+        slabs / "case_0", load_model(), samples=5, seed=7, exact=True, device="cpu"
+    )
     np.testing.assert_allclose(open_result(saved).probability, at_once.probability, atol=1e-5)
     assert summary(saved)["threshold"] == 0.3
 

@@ -1,7 +1,7 @@
 import pytest
 
 from napari_pbnn.errors import PbnnError
-from napari_pbnn.evaluation.saved_scores import Store
+from napari_pbnn.evaluation.saved_scores import ScoreFolder
 from napari_pbnn.evaluation.scoreboard import read_evaluation
 
 
@@ -12,4 +12,4 @@ def test_a_newer_evaluation_is_neither_shown_nor_added_to(tmp_path):
     with pytest.raises(PbnnError, match="Update napari-pbnn"):
         read_evaluation(tmp_path)
     with pytest.raises(PbnnError, match="Update napari-pbnn"):
-        Store(tmp_path).earlier(["a"], overwrite=False)
+        ScoreFolder(tmp_path).earlier(overwrite=False)

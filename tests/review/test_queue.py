@@ -17,16 +17,16 @@ from scan_files import Scans
 
 from napari_pbnn.data.case import CaseWarning
 from napari_pbnn.errors import PbnnError
-from napari_pbnn.evaluation.deferred import sampler_for
 from napari_pbnn.io.options import ReadOptions
 from napari_pbnn.io.reader import read_case
 from napari_pbnn.models.shipped import find_model
 from napari_pbnn.review.opened import Opened
 from napari_pbnn.review.queue import Queue
-from napari_pbnn.review.run import Run
 from napari_pbnn.review.session import Review
 from napari_pbnn.runs.folder import open_result
+from napari_pbnn.runs.run import Run
 from napari_pbnn.runs.settings import Settings
+from napari_pbnn.sampling.starting import sampler_for
 
 QUICK, FULL = RUN.quick.samples, RUN.full.samples
 
@@ -43,7 +43,7 @@ def test_all_are_ranked_before_any_is_finished_and_rows_keep_their_places(fresh)
             assert names(review) == "abc"
     assert sampler.started == [(n, 0, QUICK) for n in "bca"] + [(n, QUICK, FULL) for n in "bca"]
     assert seen == [("provisional", True, True)] * 3 + [("final", False, False)] * 3
-    assert len(list(review.cache.folder.glob("*/*/state.npz"))) == 3
+    assert len(list(review.cache.folder.glob("*/readouts-*"))) == 3
 
     assert review.order_is_stale
     review.sort("trust")
@@ -145,15 +145,19 @@ def test_the_cache_goes_by_content_and_settings(scans):
     assert [step[1:] for step in sampled(settings=Settings(samples=30))] == [(FULL, 30)]
     assert sampled() == []
     assert sampled(settings=Settings(samples=QUICK, seed=1)) == [("z", 0, QUICK)]
-    # The same voxels elsewhere in the patient are another result.
+    # The same voxels elsewhere in the patient have the same samples, but another grid.
     for file in (scans / "z").iterdir():
         image = nib.load(file, mmap=False)
         moved = image.affine + np.eye(4, k=3)
         nib.save(nib.Nifti1Image(np.asarray(image.dataobj), moved), file)
-    assert len(sampled()) == 2
+    assert sampled() == []
+    review = Review.open(scans)
+    assert review.load(review.rows()[0].key).result.case.geometry != result.case.geometry
 
 
-@pytest.mark.parametrize(("pattern", "again"), [("state.npz", 2), ("????????????.npz", 0)])
+@pytest.mark.parametrize(
+    ("pattern", "again"), [("samples-*-24.npz", 1), ("readouts-*", 0), ("case-*", 0)]
+)
 def test_what_is_damaged_in_the_cache_is_made_again(scans, pattern, again):
     review = opened_review(scans)
     key = key_of(review, "a")

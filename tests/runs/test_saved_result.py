@@ -10,7 +10,8 @@ from scipy.spatial import distance
 
 from napari_pbnn import PbnnError, open_result, predict
 from napari_pbnn.runs import folder as folder_module
-from napari_pbnn.runs.folder import ResultExists
+from napari_pbnn.runs import saving
+from napari_pbnn.runs.saving import ResultExists
 from napari_pbnn.uncertainty.calibration import Calibration, case_key
 
 
@@ -81,7 +82,7 @@ def test_a_full_disk_leaves_the_earlier_result_as_it_was(small_result, tmp_path,
     def full(*_):
         raise OSError(28, "No space left on device")
 
-    monkeypatch.setattr(folder_module, "write_state", full)
+    monkeypatch.setattr(saving, "write_state", full)
     with pytest.raises(PbnnError, match="No space left"):
         small_result.at(0.9).save(folder, overwrite=True)
     assert contents(folder) == before
@@ -182,7 +183,32 @@ def test_a_result_of_format_1_still_opens_whole(tmp_path):
     assert Calibration.model_validate(result.model.calibration).margins.coverage == 0.9
 
     now = json.loads((result.save(tmp_path / "again") / "summary.json").read_bytes())
-    in_words = {"notice", "volume_of", "review_reasons", "withheld", "warnings", "sampling"}
+    in_words = {
+        "format_version",
+        "notice",
+        "volume_of",
+        "review_reasons",
+        "withheld",
+        "warnings",
+        "sampling",
+    }
     assert {name: now[name] for name in said.keys() - in_words}.items() <= said.items()
     assert said.keys() <= now.keys() and said["sampling"].keys() <= now["sampling"].keys()
     assert min(said["volume_ml"], said["undecided_ml"], said["metrics"]["dice"]) > 0
+
+
+def test_each_region_has_its_files_and_its_thresholds_reopen(regions_result, tmp_path):
+    result = regions_result.for_region("core").at(0.7)
+    folder = result.save(tmp_path / "case")
+    maps = {f.name.split(".")[0]: np.asarray(nib.load(f).dataobj) for f in folder.glob("*.nii.gz")}
+    labels = maps["labels"]
+    assert set(np.unique(labels)) == {0, 1, 2, 3}
+    for ending, numbers in {"": (1, 2, 3), "_core": (1, 3), "_enhancing": (3,)}.items():
+        view = result.for_region(ending[1:] or "whole")
+        np.testing.assert_array_equal(maps[f"prediction{ending}"], np.isin(labels, numbers))
+        for name in ("prediction", "probability", "uncertainty", "discrepancy"):
+            np.testing.assert_array_equal(maps[name + ending].T, getattr(view, name))
+    again = open_result(folder)
+    assert (again.region, again.regions) == ("whole", ("whole", "core", "enhancing"))
+    assert again.summary() == result.summary()
+    assert again.summary()["regions"]["core"]["threshold"] == 0.7

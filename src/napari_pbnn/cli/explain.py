@@ -6,10 +6,12 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from napari_pbnn.atomic import claim
 from napari_pbnn.cli import options
+from napari_pbnn.cli.destinations import CLAIMS
+from napari_pbnn.cli.flag_groups import RunFlags, with_run_flags
 from napari_pbnn.cli.inputs import case_paths, read_one, with_read_options
 from napari_pbnn.cli.printing import say, with_progress
-from napari_pbnn.cli.run_flags import RunFlags, with_run_flags
 from napari_pbnn.data.sequences import SEQUENCE_LABELS
 from napari_pbnn.errors import PbnnError
 from napari_pbnn.io.options import ReadOptions
@@ -27,7 +29,7 @@ if TYPE_CHECKING:
 @with_run_flags("samples", "exact", "method")
 def explain(
     out: options.OutDir,
-    run: RunFlags,
+    flags: RunFlags,
     read_options: ReadOptions,
     case: options.CaseArgument = None,
     region: Annotated[
@@ -57,19 +59,15 @@ def explain(
       napari-pbnn explain scans/case_1 --out why --every 4
       napari-pbnn explain results/case_1 --out why --finding 1
     """
-    from napari_pbnn.runs.explanation import (
-        EXPLANATION_FILE,
-        MARGIN_MM,
-        around_tumour,
-        check_destination,
-        other_method,
-    )
+    from napari_pbnn.runs import explanation as files
+    from napari_pbnn.runs import store
 
     if not 2 <= samples <= MAX_SAMPLES:
         raise PbnnError(f"--samples must be from 2 to {MAX_SAMPLES} here, not {samples}.")
     if region and finding:
         raise PbnnError("Give either --region or --finding.")
-    check_destination(out, overwrite=overwrite)
+    CLAIMS.enter_context(claim(out))
+    files.check_destination(out, overwrite=overwrite)
     read, saved = read_one(case_paths(case, read_options), read_options)
     if finding and not saved:
         raise PbnnError("--finding needs a saved result. Make one with `napari-pbnn predict`.")
@@ -77,25 +75,29 @@ def explain(
     from napari_pbnn.models.model import load_model
     from napari_pbnn.sampling import explaining
     from napari_pbnn.sampling.replay import model_of
+    from napari_pbnn.sampling.starting import sampler_for
 
-    model, seed, threshold, device = run.model, run.settings.seed, run.threshold, run.device
-    network = model_of(saved, [model]) if saved else load_model(model)
+    run, device = flags.run, flags.device
+    network = model_of(saved, [run.model]) if saved else load_model(run.model)
     if saved:
-        if run.typed("model") and load_model(model).fingerprint != network.fingerprint:
-            raise PbnnError(f"{model} did not make this result. Give its scans instead.")
-        typed = run.typed("seed", "threshold")
-        seed = typed.get("seed", saved.settings.seed)
-        threshold = typed.get("threshold", saved.threshold)
+        if flags.typed("model") and run.fingerprint != network.fingerprint:
+            raise PbnnError(f"{run.model} did not make this result. Give its scans instead.")
+        own = {"seed": saved.settings.seed, "threshold": saved.threshold}
+        run = run.changed(**own | flags.typed("seed", "threshold"))
+    seed, threshold = run.settings.seed, run.threshold
     if region:
         mask, what = _mask_of(region, read), "a mask"
     elif saved and finding:
         mask, what = _finding(saved.at(threshold), finding)
     else:
-        steps = explaining.mean_probability(read, network, device)
-        mask = around_tumour(
-            saved.probability if saved else with_progress("Finding the tumour", steps)
-        )
-        what = f"possible tumour and {MARGIN_MM} mm round it"
+        found = saved
+        if found is None:
+            method = "ensemble" if "ensemble" in run.card.methods else "deterministic"
+            once = run.changed(method=method, seed=0)
+            steps = store.sample(read, once, sampler_for(once, device))
+            found = with_progress("Finding the tumour", steps)
+        mask = files.around_tumour(found.probability)
+        what = f"possible tumour and {files.MARGIN_MM} mm round it"
         if not mask.any():
             mask, what = read.brain, "the brain, in which no tumour was found"
     if every > 1:
@@ -109,21 +111,21 @@ def explain(
     )
     explanation.save(out, overwrite=overwrite, region=what)
     summary = explanation.summary()
-    head = (f"{read.name} -> {out / EXPLANATION_FILE}", f"{summary['region_ml']:.1f} mL: {what}")
+    head = [f"{read.name} -> {out / files.EXPLANATION_FILE}"]
+    head.append(f"{summary['region_ml']:.1f} mL: {what}")
     print("\n  ".join([*head, *_lines(summary)]), INTENDED_USE, sep="\n", flush=True)
     for warning in summary["warnings"]:
         say(f"Warning: {warning}")
-    if saved and (warning := other_method(saved.settings, explanation)):
+    if saved and (warning := files.other_method(saved.settings, explanation)):
         say(f"Warning: {warning}")
 
 
 def _mask_of(file: Path, case: "Case") -> "NDArray":
-    from napari_pbnn.io.predictions.reader import PredictionReader
+    from napari_pbnn.io.predictions.reader import read_area
 
-    reader = PredictionReader(case, file.absolute().parent)
-    mask = next(reader.read(file.absolute())) > 0.5
-    for note in reader.notes.values():
-        say(f"Warning: {note.replace('prediction', 'region')}")
+    mask, notes = read_area(file, case)
+    for note in notes:
+        say(f"Warning: {note}")
     return mask
 
 

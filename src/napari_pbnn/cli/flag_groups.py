@@ -1,11 +1,16 @@
-"""Several flags that reach a command as one argument."""
+"""Groups of flags that reach a command as one argument, such as those that describe a run."""
 
 import functools
 import inspect
 from collections.abc import Callable, Sequence
+from dataclasses import fields
 from typing import Annotated, Any
 
 import typer
+
+from napari_pbnn.cli import options
+from napari_pbnn.errors import PbnnError
+from napari_pbnn.runs.settings import DEFAULT_THRESHOLD, DEFAULT_UNCERTAINTY_THRESHOLD, Settings
 
 Command = Callable[..., Any]
 
@@ -59,3 +64,66 @@ def typed(context: typer.Context, **flags: Any) -> dict[str, Any]:
     """Those of the flags that the user typed."""
     sources = {name: context.get_parameter_source(name) for name in flags}
     return {name: flags[name] for name, by in sources.items() if by and by.name != "DEFAULT"}
+
+
+_RUN_FLAGS = (
+    flag("model", options.ModelOption, "default"),
+    flag("method", options.Method, Settings.method),
+    flag("samples", options.Samples, Settings.samples),
+    flag("seed", options.Seed, Settings.seed),
+    flag("exact", options.Exact, Settings.exact),
+    flag("threshold", options.Threshold, DEFAULT_THRESHOLD),
+    flag("device", options.Device, "auto"),
+)
+_EXTRA_RUN_FLAGS = (
+    flag("predictions", options.Predictions),
+    flag("uncertainty_threshold", options.UncertaintyThreshold, DEFAULT_UNCERTAINTY_THRESHOLD),
+)
+
+
+class RunFlags:
+    """The flags that the user typed, and the `Run` that they describe.
+
+    Attributes
+    ----------
+    asked
+        Arguments for `Run.changed`. A saved result or a review keeps its own values for the rest.
+    """
+
+    def __init__(self, device: str = "auto", **asked: Any) -> None:
+        from napari_pbnn.runs.run import Run
+
+        self.device, self.asked = device, asked
+        self.run = Run().changed(**asked)
+        if self.run.predictions:
+            refuse(self.typed_sampling, "With --predictions, nothing is sampled")
+        self.model, self.settings = self.run.model, self.run.settings  # TEMPORARY
+        self.threshold = self.run.threshold  # TEMPORARY
+
+    def typed(self, *names: str) -> dict[str, Any]:
+        return {name: self.asked[name] for name in names if name in self.asked}
+
+    @property
+    def typed_sampling(self) -> dict[str, Any]:
+        """The typed flags that only sampling could obey."""
+        return self.typed("model", *(each.name for each in fields(Settings)))
+
+
+def with_run_flags(*but: str, also: str = "") -> Callable[[Command], Command]:
+    """Give a command the flags of a run, `but` the named ones, and pass them to it as ``flags``.
+
+    `also` adds "predictions" or "uncertainty_threshold".
+    """
+    chosen = [each for each in _RUN_FLAGS if each.name not in but]
+    chosen += [each for each in _EXTRA_RUN_FLAGS if each.name == also]
+    # TEMPORARY: ``run`` is the old name.
+    return lambda c: with_flags(
+        c, "run" if "run" in c.__annotations__ else "flags", chosen, RunFlags
+    )
+
+
+def refuse(typed: dict[str, Any], why: str) -> None:
+    """Refuse the first of these flags rather than ignore it."""
+    if typed:
+        name = next(iter(typed)).replace("_", "-")
+        raise PbnnError(f"{why}, so --{name} cannot apply. Leave it out.")

@@ -6,12 +6,14 @@ import os
 import signal
 import sys
 import threading
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
+from typer.core import TyperCommand, TyperGroup
 
 from napari_pbnn.cli import (
     bayesianize,
@@ -30,8 +32,8 @@ from napari_pbnn.cli import (
     train,
     view,
 )
-from napari_pbnn.cli.help import Command, Group
-from napari_pbnn.cli.inputs import PATTERN_FLAGS
+from napari_pbnn.cli.destinations import CLAIMS
+from napari_pbnn.cli.inputs import PATTERN_FLAGS, READING_PANEL
 from napari_pbnn.cli.printing import say
 from napari_pbnn.errors import PbnnError, is_out_of_memory
 from napari_pbnn.runs.notices import INTENDED_USE
@@ -54,9 +56,46 @@ PANELS: dict[str, tuple[Callable[..., Any], ...]] = {
 
 _SHELL_EXPANDS = os.name != "nt"
 
+Sections = dict[str, list[tuple[str, str]]]
+
+
+class _Command(TyperCommand):
+    """Plain help in sections. typer's boxed help cuts long flags, and its plain help has none."""
+
+    def format_options(self, ctx: Any, formatter: Any) -> None:
+        _write(_parameters(self, ctx), formatter)
+
+
+class _Group(TyperGroup):
+    def format_options(self, ctx: Any, formatter: Any) -> None:
+        sections: Sections = defaultdict(list)
+        for name, command in self.commands.items():
+            first = " ".join((command.help or "").split("\n\n")[0].split())
+            sections[getattr(command, "rich_help_panel", None) or "Commands"].append((name, first))
+        _write(sections | _parameters(self, ctx), formatter)
+
+
+def _parameters(command: Any, ctx: Any) -> Sections:
+    sections: Sections = defaultdict(list, Arguments=[])
+    for parameter in command.get_params(ctx):
+        if parameter.param_type_name == "argument":
+            sections["Arguments"].append((parameter.metavar, parameter.help))
+        elif record := parameter.get_help_record(ctx):
+            # typer writes <bool> after a switch, as if it took a value.
+            name = ", ".join(sorted(parameter.opts, key=len)) if parameter.is_flag else record[0]
+            sections[parameter.rich_help_panel or "Options"].append((name, record[1]))
+    return sections
+
+
+def _write(sections: Sections, formatter: Any) -> None:
+    for title in sorted(sections, key=READING_PANEL.__eq__):
+        if sections[title]:
+            with formatter.section(title):
+                formatter.write_dl(sections[title])
+
 
 app = typer.Typer(
-    cls=Group,
+    cls=_Group,
     rich_markup_mode=None,
     no_args_is_help=True,
     add_completion=False,
@@ -65,7 +104,7 @@ app = typer.Typer(
 )
 for panel, commands in PANELS.items():
     for command in commands:
-        app.command(cls=Command, rich_help_panel=panel)(command)
+        app.command(cls=_Command, rich_help_panel=panel)(command)
 
 
 def _print_version(asked: bool) -> None:
@@ -87,17 +126,12 @@ def _print_version(asked: bool) -> None:
     """
 )
 def _top(
+    context: typer.Context,
     version: Annotated[
-        bool,
-        typer.Option(
-            "--version",
-            help="Print the version.",
-            callback=_print_version,
-            is_eager=True,
-        ),
+        bool, typer.Option("--version", help="Print the version.", callback=_print_version)
     ] = False,
 ) -> None:
-    pass
+    context.with_resource(CLAIMS)
 
 
 def _expanded(arguments: Sequence[str]) -> Iterator[str]:

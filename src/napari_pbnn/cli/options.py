@@ -34,6 +34,9 @@ Threshold = Annotated[
         "--threshold", metavar="X", help="Mean probability above which a voxel is tumour."
     ),
 ]
+UncertaintyThreshold = Annotated[
+    float, typer.Option(metavar="X", help="Deviation above which a voxel is undecided.")
+]
 Exact = Annotated[
     bool, typer.Option("--exact", help="Give every brain voxel all the samples, in float32.")
 ]

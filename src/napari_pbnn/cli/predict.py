@@ -1,31 +1,24 @@
 """`napari-pbnn predict`."""
 
-from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
 from napari_pbnn.cli import options
-from napari_pbnn.cli.flag_groups import typed
+from napari_pbnn.cli.flag_groups import RunFlags, with_run_flags
 from napari_pbnn.cli.inputs import case_paths, with_read_options
-from napari_pbnn.cli.outcomes import list_skipped, summary_lines
-from napari_pbnn.cli.printing import progress, say
-from napari_pbnn.cli.run_flags import RunFlags, with_run_flags
+from napari_pbnn.cli.printing import list_skipped, progress, say, summary_lines
 from napari_pbnn.errors import PbnnError
 from napari_pbnn.io.options import ReadOptions
 from napari_pbnn.runs.notices import INTENDED_USE
-from napari_pbnn.runs.settings import DEFAULT_UNCERTAINTY_THRESHOLD
-
-if TYPE_CHECKING:
-    from napari_pbnn.runs.inputs import Member, Skipped
 
 
 @with_read_options
-@with_run_flags()
+@with_run_flags(also="uncertainty_threshold")
 def predict(
-    context: typer.Context,
-    run: RunFlags,
+    flags: RunFlags,
     read_options: ReadOptions,
     cases: Annotated[
         list[Path] | None,
@@ -41,9 +34,6 @@ def predict(
     resume: options.Resume = False,
     pseudonyms: options.Pseudonyms = False,
     cluster: options.Cluster = None,
-    uncertainty_threshold: Annotated[
-        float, typer.Option(metavar="X", help="Deviation above which a voxel is undecided.")
-    ] = DEFAULT_UNCERTAINTY_THRESHOLD,
 ) -> None:
     """Sample cases, and write each one's maps and summary into a folder of its own.
 
@@ -56,83 +46,42 @@ def predict(
       napari-pbnn predict results --out results --samples 300 --overwrite
       napari-pbnn predict scans --cache
     """
+    from napari_pbnn.evaluation.batch_prediction import Destination, fill_cache, predict_cohort
     from napari_pbnn.runs.inputs import Skipped, find_members
+    from napari_pbnn.sampling.starting import check_device
+    from napari_pbnn.user_folders import cache_folder
 
     if (out is not None) == cache:
         raise PbnnError("Give either --out DIR, or --cache to make the cases ready for a review.")
+    if cache and (overwrite or resume or pseudonyms):
+        raise PbnnError(
+            "--overwrite, --resume and --pseudonyms go with --out. --cache keeps what is ready."
+        )
     members, skipped = find_members(case_paths(cases, read_options), read_options)
     total = len(members) + len(skipped)
+    if cluster is None:
+        check_device(flags.device)
     if out is None:
-        if overwrite or resume or pseudonyms:
-            raise PbnnError(
-                "--overwrite, --resume and --pseudonyms go with --out. --cache keeps what is ready."
-            )
-        skipped += _fill_cache(members, run, uncertainty_threshold, cluster)
-        _end(skipped, total)
-        return
-
-    from napari_pbnn.evaluation.batch_prediction import (  # Slow: it brings torch.
-        Request,
-        predict_cohort,
-    )
-
-    request = Request(
-        out=out,
-        settings=run.typed_settings,
-        device=run.device,
-        overwrite=overwrite,
-        resume=resume,
-        pseudonyms=pseudonyms,
-        **run.typed("model", "threshold"),
-        **typed(context, uncertainty_threshold=uncertainty_threshold),
-    )
+        work = partial(fill_cache, members, flags.run)
+    else:
+        destination = Destination(out, overwrite, resume, pseudonyms)
+        work = partial(predict_cohort, members, flags.asked, destination)  # type: ignore[arg-type]
     with progress() as show:
-        for outcome in predict_cohort(
-            members, request, cluster=cluster, progress=lambda *at: show("Sampling", *at)
-        ):
-            if isinstance(outcome, Skipped):
-                skipped.append(outcome)
+        for each in work(device=flags.device, cluster=cluster, progress=partial(show, "Sampling")):
+            if isinstance(each, Skipped):
+                skipped.append(each)
                 if total > 1:
-                    say(f"{outcome.case}: skipped. The cause follows at the end.")
+                    say(f"{each.case}: skipped. The cause follows at the end.")
+            elif isinstance(each, str):  # No figure is printed, since the review may be blinded.
+                print(f"{each}: ready for review", flush=True)
             else:
-                head = filter(None, (f"{outcome.case} -> {outcome.folder}", outcome.note))
-                print("\n  ".join([*head, *summary_lines(outcome.summary)]), flush=True)
-    if len(skipped) < total:
+                head = filter(None, (f"{each.case} -> {each.folder}", each.note))
+                print("\n  ".join([*head, *summary_lines(each.summary)]), flush=True)
+    if cache:
+        print(f"The cache is {cache_folder()}. It holds the images, and may be deleted.")
+    elif len(skipped) < total:
         print(INTENDED_USE, flush=True)
-    _end(skipped, total)
-
-
-def _fill_cache(
-    members: Sequence["Member"], flags: RunFlags, uncertainty_threshold: float, cluster: str | None
-) -> list["Skipped"]:
-    """No figure is printed, since the review to come may be blinded."""
-    from napari_pbnn.evaluation.caching import fill_cache
-    from napari_pbnn.review.cache import Cache
-    from napari_pbnn.review.run import Run
-    from napari_pbnn.runs.inputs import Skipped
-
-    run = Run(
-        model=flags.model,
-        settings=flags.settings,
-        threshold=flags.threshold,
-        uncertainty_threshold=uncertainty_threshold,
-    )
-    skipped = []
-    with progress() as show:
-        for outcome in fill_cache(
-            members, run, flags.device, cluster=cluster, progress=lambda *at: show("Sampling", *at)
-        ):
-            if isinstance(outcome, Skipped):
-                skipped.append(outcome)
-            else:
-                print(f"{outcome}: ready for review", flush=True)
-    print(f"The cache is {Cache().folder}. It holds the images, and may be deleted.", flush=True)
-    return skipped
-
-
-def _end(skipped: Sequence["Skipped"], total: int) -> None:
-    if skipped:
-        causes = list_skipped(skipped)
+    if causes := list_skipped(skipped):
         raise PbnnError(
             causes.strip() if total == 1 else f"{len(skipped)} of {total} gave no result:{causes}"
         )

@@ -1,12 +1,16 @@
-"""Progress and messages on the terminal. Results go to stdout, everything else to stderr."""
+"""Results, progress and messages on the terminal. Only results go to standard output."""
 
 import sys
 import time
-from collections.abc import Callable, Generator, Iterator
+from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import contextmanager
-from typing import TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from napari_pbnn.progress import relay, to_the_end
+from napari_pbnn.runs.notices import AGAINST_TRUTH, EXPECTED_DICE, INTERVAL
+
+if TYPE_CHECKING:
+    from napari_pbnn.runs.inputs import Skipped
 
 T = TypeVar("T")
 
@@ -22,24 +26,18 @@ def say(message: str) -> None:
 @contextmanager
 def progress() -> Iterator[ShowProgress]:
     """Yield `show(stage, done, detail)`: a bar on a terminal, and a line now and then in a log."""
+    from rich import progress as rich
     from rich.console import Console
-    from rich.progress import (
-        BarColumn,
-        Progress,
-        TaskProgressColumn,
-        TextColumn,
-        TimeRemainingColumn,
-    )
 
     console = Console(stderr=True)
     columns = (
-        TextColumn("{task.description}", markup=False),
-        BarColumn(),
-        TaskProgressColumn(),
-        TimeRemainingColumn(),
-        TextColumn("{task.fields[detail]}", markup=False),
+        rich.TextColumn("{task.description}", markup=False),
+        rich.BarColumn(),
+        rich.TaskProgressColumn(),
+        rich.TimeRemainingColumn(),
+        rich.TextColumn("{task.fields[detail]}", markup=False),
     )
-    with Progress(
+    with rich.Progress(
         *columns, console=console, transient=True, disable=not console.is_terminal
     ) as bar:
         task = bar.add_task("", total=1, detail="")
@@ -67,3 +65,41 @@ def with_progress(stage: str, steps: Generator[float | tuple[str, float], None, 
             show(stage, done, detail)
 
         return to_the_end(relay(steps, tell))
+
+
+def list_skipped(skipped: Sequence["Skipped"]) -> str:
+    return "".join(f"\n  {each.case}: {each.reason}" for each in skipped)
+
+
+def summary_lines(summary: dict[str, Any]) -> Iterator[str]:
+    """A `Result.summary` for the terminal."""
+    from napari_pbnn.data.regions import region_title
+
+    undecided = summary["undecided_ml"]
+    yield (
+        f"Volume: {summary['volume_ml']:.1f} mL ({summary['volume_of']}); "
+        f"undecided: {'not known' if undecided is None else f'{undecided:.1f} mL'}"
+    )
+    if interval := summary["volume_interval_ml"]:
+        yield INTERVAL.format(*interval)
+    if summary["expected_dice"] is not None:
+        yield EXPECTED_DICE.format(summary["expected_dice"])
+    reasons = summary["review_reasons"]
+    if withheld := summary["withheld"]:
+        yield f"Withheld: {withheld}"
+        reasons = [reason for reason in reasons if reason != withheld]
+    flag = "Needs review." if summary["needs_review"] else "Not flagged for review."
+    yield " ".join([flag, *reasons])
+    if metrics := summary.get("metrics"):
+        yield AGAINST_TRUTH.format_map(metrics)
+    for region, own in list(summary["regions"].items())[1:]:
+        parts = [f"{region_title(region)}: {own['volume_ml']:.1f} mL"]
+        if interval := own["volume_interval_ml"]:
+            parts.append(INTERVAL.format(*interval))
+        if metrics := own.get("metrics"):
+            parts.append(f"Dice {metrics['dice']:.3f}")
+        yield "; ".join(parts)
+    if summary["sampling"]["more_samples_would_help"]:
+        yield summary["sampling"]["advice"]
+    for warning in summary["warnings"]:
+        yield f"Warning: {warning}"

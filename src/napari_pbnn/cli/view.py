@@ -8,23 +8,21 @@ import typer
 
 from napari_pbnn.cli import options
 from napari_pbnn.cli.destinations import check_file
+from napari_pbnn.cli.flag_groups import RunFlags, refuse, with_run_flags
 from napari_pbnn.cli.inputs import matched_predictions, named_files, with_read_options
-from napari_pbnn.cli.outcomes import summary_lines
-from napari_pbnn.cli.printing import say
-from napari_pbnn.cli.run_flags import RunFlags, refuse, with_run_flags
+from napari_pbnn.cli.printing import say, summary_lines
 from napari_pbnn.cli.window import needing_qt
 from napari_pbnn.errors import PbnnError
-from napari_pbnn.io.options import ReadOptions
+from napari_pbnn.io.options import ReadOptions, options_record
 from napari_pbnn.runs.notices import INTENDED_USE
 
 
 @with_read_options
-@with_run_flags()
+@with_run_flags(also="predictions")
 def view(
-    run: RunFlags,
+    flags: RunFlags,
     read_options: ReadOptions,
     case: options.CaseArgument = None,
-    predictions: options.Predictions = None,
     errors: Annotated[bool, typer.Option("--errors", help="Open the error analysis too.")] = False,
     screenshot: Annotated[
         Path | None,
@@ -51,24 +49,29 @@ def view(
     """
     from napari_pbnn.evaluation.scoreboard import is_evaluation, read_evaluation
     from napari_pbnn.io import sample_case
-    from napari_pbnn.models.card import read_card
-    from napari_pbnn.models.shipped import find_model
+    from napari_pbnn.runs.folder import NO_IMAGES, check_reading_options, single_result
     from napari_pbnn.viewer.screen import has_screen, start_virtual_screen
 
     # Whatever can be refused without a window is refused before one opens.
-    asked = run.typed_sampling
-    if predictions:
-        refuse(asked, "With --predictions, nothing is sampled")
-    else:
-        read_card(find_model(run.model))
+    run, asked, predictions = flags.run, flags.typed_sampling, flags.run.predictions
+    if not predictions:
+        _ = run.card
     paths = list(case or named_files(read_options))
     for path in case or ():
         if not path.exists():
             raise PbnnError(f"There is no file or folder {path}.")
-    evaluation = paths[0] if len(paths) == 1 and is_evaluation(paths[0]) else None
-    if evaluation:
-        refuse({"predictions": predictions} if predictions else asked, "This is an evaluation")
+    reading = options_record(read_options)
+    if evaluation := next(filter(is_evaluation, paths), None):
+        if paths[1:]:
+            raise PbnnError("An evaluation opens alone. Give its folder and nothing else.")
+        refuse(flags.asked | reading, "This is an evaluation")
         read_evaluation(evaluation)
+    elif single_result(paths):
+        check_reading_options(read_options)
+    elif not paths:
+        refuse(reading, "No CASE is given")
+    elif read_options.scans:
+        refuse({"scans": read_options.scans}, "CASE is not a saved result")
     theirs = None
     if predictions:
         theirs, unmatched = matched_predictions(predictions, paths, read_options)
@@ -99,7 +102,7 @@ def view(
         analysis = error_dock_of(viewer)
 
     def set_threshold() -> None:
-        if run.typed("threshold"):
+        if flags.typed("threshold"):
             controller.set_threshold(run.threshold)
 
     def start() -> None:
@@ -115,7 +118,7 @@ def view(
         if not state.final or (asked and state.samples_to_add != 0):
             controller.sample()
 
-    state.update(device=run.device)
+    state.update(device=flags.device)
     if analysis and evaluation:
         analysis.open_evaluation(evaluation)
     elif paths:
@@ -135,5 +138,7 @@ def view(
         if state.result:
             lines += summary_lines(state.result.summary())
         print("\n  ".join(lines), INTENDED_USE, sep="\n")
+        if state.case and not state.case.has_images:
+            say(f"Warning: {NO_IMAGES}")
     finally:
         viewer.close()

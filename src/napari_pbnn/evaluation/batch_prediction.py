@@ -1,52 +1,38 @@
-"""Sampling many cases, each into a result folder of its own."""
+"""Sampling many cases, each into a result folder of its own, or into the cache for a review."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
 
+from napari_pbnn.atomic import claim
 from napari_pbnn.data.case import Case
 from napari_pbnn.errors import PbnnError
-from napari_pbnn.evaluation.cluster import Progress, Report, connect, each_case, silent
-from napari_pbnn.evaluation.fixed_model import FixedModel, sample
+from napari_pbnn.evaluation.cluster import Progress, Report, connect, each_case, reported, silent
 from napari_pbnn.io.case_names import unique_names
+from napari_pbnn.io.source import CaseSource
 from napari_pbnn.io.writer import pseudonym
-from napari_pbnn.models.model import Model, load_model
 from napari_pbnn.models.shipped import shipped_models
+from napari_pbnn.progress import relay
 from napari_pbnn.review.cache import Cache
-from napari_pbnn.review.pipeline import note_saved
-from napari_pbnn.runs.folder import ResultExists, check_destination, is_result, open_result
-from napari_pbnn.runs.inputs import Member, Skipped, content_of
+from napari_pbnn.review.pipeline import CasePipeline
+from napari_pbnn.review.sources import glance
+from napari_pbnn.runs import store
+from napari_pbnn.runs.folder import is_result, read_state
+from napari_pbnn.runs.images import remember_scans
+from napari_pbnn.runs.inputs import WHOLE_CONTENT, Member, Skipped, content_of
 from napari_pbnn.runs.result import Result
-from napari_pbnn.runs.settings import (
-    DEFAULT_THRESHOLD,
-    DEFAULT_UNCERTAINTY_THRESHOLD,
-    SAMPLER_VERSION,
-    Settings,
-    check_thresholds,
-)
-from napari_pbnn.sampling.devices import choose_device
+from napari_pbnn.runs.run import Run
+from napari_pbnn.runs.saving import STATE_FILE, ResultExists, check_destination
+from napari_pbnn.sampling.starting import sampler_for
 
 
-@dataclass(frozen=True, kw_only=True)
-class Request:
-    """What the user asked for. What is left out is the saved result's, or else the default.
+@dataclass(frozen=True)
+class Destination:
+    """Where results go, and how. With `resume`, those there that are as asked for are kept."""
 
-    Attributes
-    ----------
-    settings
-        Fields of `Settings`.
-    resume
-        Keep each result in `out` that is already what was asked for.
-    """
-
-    out: Path
-    model: str | None = None
-    settings: Mapping[str, Any] = field(default_factory=dict)
-    threshold: float | None = None
-    uncertainty_threshold: float | None = None
-    device: str = "auto"
+    folder: Path
     overwrite: bool = False
     resume: bool = False
     pseudonyms: bool = False
@@ -62,24 +48,41 @@ class Predicted:
     note: str = ""
 
 
+@dataclass(frozen=True)
+class _Job(Member):
+    """A case, the folder of its result, and a digest of what lay there as the run began."""
+
+    folder: Path
+    found_there: str
+
+
 def predict_cohort(
     members: Sequence[Member],
-    request: Request,
+    asked: Mapping[str, Any],
+    out: Destination,
     *,
+    device: str = "auto",
     cluster: str | None = None,
     progress: Progress = silent,
 ) -> Iterator[Predicted | Skipped]:
     """Yield each case's outcome as it ends.
+
+    `asked` holds the arguments of `Run.changed` that the user gave. What it leaves out is a saved
+    result's own, or else the default.
 
     Raises
     ------
     PbnnError
         Before any sampling, for bad settings, a bad model or a destination that is taken.
     """
-    model = _check(request, members, local=cluster is None)
+    run = Run().changed(**asked)
+    if "model" in asked or not all(member.saved for member in members):
+        run = run.checked()
+    if out.folder.exists() and not out.folder.is_dir():
+        raise PbnnError(f"{out.folder} is a file. Give --out a folder.")
     with connect(cluster) as client:
         names = {member.name: member.name for member in members}
-        if request.pseudonyms:  # They come from the voxels, so every case is read once for them.
+        if out.pseudonyms:  # They come from the voxels, so every case is read once for them.
             names = {}
             for outcome in each_case(_pseudonym_of, members, client):
                 if isinstance(outcome, Skipped):
@@ -87,37 +90,36 @@ def predict_cohort(
                 else:
                     names.update(outcome)
             members = [member for member in members if member.name in names]
-        folders = unique_names(names[member.name] for member in members)
-        jobs = [
-            _Job(member.name, member.source, request.out.absolute() / folder)
-            for member, folder in zip(members, folders, strict=True)
-        ]
-        _check_folders(jobs, request)
-        yield from each_case(partial(_predict, request, model), jobs, client, progress)
+        jobs = []
+        for each, name in zip(members, unique_names(names[m.name] for m in members), strict=True):
+            folder = out.folder.absolute() / name
+            there = glance([folder / STATE_FILE])
+            jobs.append(_Job(each.name, each.source, folder, there, options=each.options))
+        _check_folders(jobs, out)
+        yield from each_case(partial(_predict, run, asked, out, device), jobs, client, progress)
 
 
-@dataclass(frozen=True)
-class _Job(Member):
-    folder: Path
+def fill_cache(
+    members: Sequence[Member],
+    run: Run,
+    *,
+    device: str = "auto",
+    cluster: str | None = None,
+    progress: Progress = silent,
+) -> Iterator[str | Skipped]:
+    """Make the cases ready for a review, and yield each one's name when it is."""
+    pipeline = CasePipeline(run.checked(), Cache())
+    with connect(cluster) as client:
+        yield from each_case(partial(_fill, pipeline, device), members, client, progress)
 
 
-def _check(request: Request, members: Sequence[Member], *, local: bool) -> FixedModel | None:
-    """Check the request, and give its model unless every case is a result that names its own."""
-    settings = Settings(**request.settings)
-    check_thresholds(*_thresholds(request, None))
-    if request.out.exists() and not request.out.is_dir():
-        raise PbnnError(f"{request.out} is a file. Give --out a folder.")
-    if local:
-        choose_device(request.device)
-    if request.model is None and all(member.saved for member in members):
-        return None
-    place = "default" if request.model is None else request.model
-    model = load_model(place)
-    model.card.resolve(settings, model.name)
-    return FixedModel.of(place, model)
+def _fill(pipeline: CasePipeline, device: str, member: Member, report: Report) -> str:
+    steps = pipeline.advance(member, sampler_for(pipeline.run, device), full=True)
+    reported(relay(steps, lambda step: step[1]), report)
+    return member.name
 
 
-def _check_folders(jobs: Sequence[_Job], request: Request) -> None:
+def _check_folders(jobs: Sequence[_Job], out: Destination) -> None:
     inputs = {job.source: job.name for job in jobs if job.saved}
     for job in jobs:
         if (other := inputs.get(job.folder.resolve(), job.name)) != job.name:
@@ -126,87 +128,71 @@ def _check_folders(jobs: Sequence[_Job], request: Request) -> None:
                 "Choose another --out."
             )
         try:
-            check_destination(job.folder, overwrite=request.overwrite or request.resume)
+            check_destination(job.folder, overwrite=out.overwrite or out.resume)
         except ResultExists as error:
-            if len(jobs) == 1:
-                raise
-            raise ResultExists(
-                f"{error} To go on with a run that stopped, pass --resume."
-            ) from None
+            advice = " To go on with a run that stopped, pass --resume." * (len(jobs) > 1)
+            raise ResultExists(f"{error}{advice}") from None
 
 
 def _pseudonym_of(member: Member, _: Report) -> dict[str, str]:
-    return {member.name: pseudonym(member.read()[0])}
+    return {member.name: pseudonym(member.read(find_images=False)[0])}
 
 
-def _thresholds(request: Request, saved: Result | None) -> tuple[float, float]:
-    first, second = (
-        (saved.threshold, saved.uncertainty_threshold)
-        if saved
-        else (DEFAULT_THRESHOLD, DEFAULT_UNCERTAINTY_THRESHOLD)
-    )
-    return (
-        first if request.threshold is None else request.threshold,
-        second if request.uncertainty_threshold is None else request.uncertainty_threshold,
-    )
-
-
-def _predict(request: Request, pinned: FixedModel | None, job: _Job, report: Report) -> Predicted:
+def _predict(
+    run: Run, asked: Mapping[str, Any], out: Destination, device: str, job: _Job, report: Report
+) -> Predicted:
     case, saved = job.read()
-    if saved and request.model is None:
-        model = _own_model(saved)
-    else:
-        assert pinned is not None
-        model = pinned.load()
-    settings = Settings()
-    if saved and saved.model.fingerprint == model.fingerprint:
-        settings = replace(saved.settings, samples=max(saved.settings.samples, settings.samples))
-    settings = model.card.resolve(replace(settings, **request.settings), model.name)
-    thresholds = _thresholds(request, saved)
-
-    if request.resume and is_result(job.folder):
-        if summary := _kept(job.folder, case, model, settings, thresholds):
-            return Predicted(job.name, job.folder, summary, "Kept from an earlier run.")
-        if not request.overwrite:
-            raise ResultExists(
-                f"{job.folder} holds a result of other scans, model or settings. "
-                "Pass --overwrite as well to replace it."
+    if saved:
+        run = _run_for(saved, run, asked)
+    with claim(job.folder):
+        if out.resume and is_result(job.folder):
+            if _is_as_asked(there := read_state(job.folder), case, run):
+                return Predicted(job.name, job.folder, there.summary(), "Kept from an earlier run.")
+            if not out.overwrite:
+                raise ResultExists(
+                    f"{job.folder} holds a result of other scans, model or settings. "
+                    "Pass --overwrite as well to replace it."
+                )
+        if glance([job.folder / STATE_FILE]) != job.found_there:
+            raise PbnnError(
+                f"Another run has written {job.folder} since this one began, and that is kept. "
+                "Choose another --out."
             )
-    result = sample(case, model, settings, request.device, report, saved).at(*thresholds)
-    note = ""
-    if saved and result.push_forward is saved.push_forward:
-        added = settings.samples - saved.settings.samples
-        note = f"Added {added} sample{'s' * (added != 1)} to the {saved.settings.samples} saved."
-    elif saved:
-        note = "Sampled afresh: the saved samples had another model, seed or method, or were more."
-    result.save(job.folder, overwrite=request.overwrite, pseudonym=request.pseudonyms)
-    if not request.pseudonyms:
-        place = model.name if saved and request.model is None else pinned and pinned.place
-        note_saved(Cache(), str(place), result, job.folder)
-    return Predicted(job.name, job.folder, result.summary(), note)
+        result = reported(store.sample(case, run, sampler_for(run, device), saved), report)
+        if isinstance(job.source, CaseSource) and not out.pseudonyms:
+            remember_scans(case, job.source)
+        result.save(job.folder, overwrite=out.overwrite, pseudonym=out.pseudonyms)
+    return Predicted(job.name, job.folder, result.summary(), _note(saved, run) if saved else "")
 
 
-def _own_model(saved: Result) -> Model:
-    if saved.model.name in shipped_models():
-        model = load_model(saved.model.name)
-        if model.fingerprint == saved.model.fingerprint:
-            return model
-    raise PbnnError(
-        f"It was sampled with a model ({saved.model.name}) that is not shipped with this version. "
-        "Pass that model's file as --model to add samples, or another to sample afresh."
+def _run_for(saved: Result, run: Run, asked: Mapping[str, Any]) -> Run:
+    """The saved result's own run, changed as the user asked."""
+    if "model" not in asked:
+        run = run.changed(model=saved.model.name)
+        if run.model not in shipped_models() or run.fingerprint != saved.model.fingerprint:
+            raise PbnnError(
+                f"It was sampled with a model ({run.model}) that is not shipped with this version. "
+                "Pass that model's file as --model to add samples, or another to sample afresh."
+            )
+    own: dict[str, Any] = saved.thresholds[saved.region]._asdict()
+    if run.fingerprint == saved.model.fingerprint:
+        samples = max(saved.settings.samples, Run().settings.samples)
+        own["settings"] = replace(saved.settings, samples=samples)
+    return run.changed(**own).changed(**{k: v for k, v in asked.items() if k != "model"})
+
+
+def _note(saved: Result, run: Run) -> str:
+    if store.same_draws(saved, run) and (added := run.full.samples - saved.settings.samples) >= 0:
+        return f"Added {added} sample{'s' * (added != 1)} to the {saved.settings.samples} saved."
+    return "Sampled afresh: the saved samples had another model, seed or method, or were more."
+
+
+def _is_as_asked(there: Result, case: Case, run: Run) -> bool:
+    # A result of format 1 may not know its truth's smaller regions, and has no figure of them.
+    length = None if there.regions[1:] else WHOLE_CONTENT
+    return (
+        content_of(there.case)[:length] == content_of(case)[:length]
+        and store.is_complete(there, run)
+        and there.model.calibration == run.card.calibration
+        and (there.threshold, there.uncertainty_threshold) == run.thresholds
     )
-
-
-def _kept(
-    folder: Path, case: Case, model: Model, settings: Settings, thresholds: tuple[float, float]
-) -> dict[str, Any] | None:
-    """The summary of the result in `folder`, if it is the one asked for."""
-    there = open_result(folder)
-    same = (
-        content_of(there.case) == content_of(case)
-        and (there.model.fingerprint, there.model.calibration)
-        == (model.fingerprint, model.card.calibration)
-        and (there.settings, there.sampler_version) == (settings, SAMPLER_VERSION)
-        and (there.threshold, there.uncertainty_threshold) == thresholds
-    )
-    return there.summary() if same else None

@@ -1,7 +1,7 @@
 """Doing one job for each case: here in turn, or on a Dask cluster."""
 
 import logging
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
 from concurrent.futures import CancelledError
 from contextlib import contextmanager
 from functools import partial
@@ -9,6 +9,8 @@ from itertools import islice
 from typing import Any, TypeVar
 
 from napari_pbnn.errors import PbnnError, is_out_of_memory
+from napari_pbnn.progress import relay, to_the_end
+from napari_pbnn.runs.cache import SetupError
 from napari_pbnn.runs.inputs import Member, Skipped
 from napari_pbnn.torch_loading import why_torch_failed
 
@@ -27,6 +29,11 @@ WORKER_TIMEOUT_S = 300.0  # A batch queue can take minutes to start the first.
 
 def silent(*_: Any) -> None:
     """Stands in for `Report` and `Progress`."""
+
+
+def reported(steps: Generator[float, None, T], report: Report) -> T:
+    """Do all the work, telling `report` of each step, and give what it returns."""
+    return to_the_end(relay(steps, report))
 
 
 @contextmanager
@@ -67,7 +74,7 @@ def each_case(
     client: Any = None,
     progress: Progress = silent,
 ) -> Iterator[T | Skipped]:
-    """Yield each case's outcome as it ends. A case that fails stops no other.
+    """Yield each case's outcome as it ends. No failure but a `SetupError` stops the other cases.
 
     Only `job` and a `Member` go to a worker, which reads and writes the files itself.
     """
@@ -90,6 +97,8 @@ def each_case(
 def _guarded(job: Callable[[M, Report], T], member: M, report: Report) -> T | Skipped:
     try:
         return job(member, report)
+    except SetupError:
+        raise
     except PbnnError as error:
         return Skipped(member.name, str(error))
     except Exception as error:  # Hours of other cases must not be lost to one.
@@ -126,7 +135,9 @@ def _on_cluster(
             future.release()
             yield outcome
             top_up()
-    except (CancelledError, Exception) as error:  # `_guarded` raises none: this is the cluster's.
+    except SetupError:
+        raise
+    except (CancelledError, Exception) as error:  # `_guarded` raises no other.
         raise PbnnError(
             f"The cluster failed ({type(error).__name__}: {error}). Every worker needs this "
             "version of napari-pbnn and the same files. Finished cases are kept."

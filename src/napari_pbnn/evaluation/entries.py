@@ -1,18 +1,26 @@
-"""What an evaluation compares: a model, sampled in one way and read at one threshold."""
+"""The runs that an evaluation compares, and the entries under which it stores their scores."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass
-from typing import Any
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, replace
 
-from napari_pbnn.runs.digests import json_digest
-from napari_pbnn.runs.settings import SAMPLER_VERSION, ModelRecord, Settings
+from napari_pbnn.errors import PbnnError
+from napari_pbnn.runs.cache import json_digest
+from napari_pbnn.runs.result import Result
+from napari_pbnn.runs.run import Run
+from napari_pbnn.runs.settings import (
+    DEFAULT_THRESHOLD,
+    IMPORTED,
+    METHODS,
+    SAMPLER_VERSION,
+    Settings,
+)
 from napari_pbnn.uncertainty.calibration import calibrated_on
 
 
 @dataclass(frozen=True, kw_only=True)
 class Entry:
-    """Everything but the case that a set of scores depends on.
+    """A run as an evaluation stores it, which still holds when its model is not at hand.
 
     Attributes
     ----------
@@ -20,6 +28,8 @@ class Entry:
         The digest of the card's calibration, which the fingerprint leaves out; empty for none.
     place
         Where the model was read from; empty for saved results. Like `model`, it is not in `key`.
+    region_thresholds
+        Those of a saved result's smaller regions that are not the default, in words.
     """
 
     model: str
@@ -32,16 +42,48 @@ class Entry:
     threshold: float
     sampler_version: int = SAMPLER_VERSION
     place: str = ""
+    region_thresholds: str = ""
 
     @classmethod
-    def of(cls, model: ModelRecord, settings: Settings, threshold: float, **rest: Any) -> "Entry":
+    def of_run(cls, run: Run) -> "Entry":
+        calibration = run.card.calibration
+        return cls(
+            model=run.model_name,
+            fingerprint=run.fingerprint,
+            calibration=json_digest(calibration) if calibration else "",
+            threshold=run.threshold,
+            place=run.model,
+            **asdict(run.full),
+        )
+
+    @classmethod
+    def of_predictions(cls, name: str, threshold: float, place: str = "") -> "Entry":
+        """Their files differ from case to case, so each case's scores name those instead."""
+        return cls(
+            model=name,
+            fingerprint=json_digest([name, place]),
+            calibration="",
+            threshold=threshold,
+            sampler_version=0,
+            place=place,
+            **asdict(Settings(samples=1, exact=True, method=IMPORTED)),
+        )
+
+    @classmethod
+    def of_result(cls, result: Result) -> "Entry":
+        model, smaller = result.model, list(result.thresholds.items())[1:]
+        moved = [f"{name} at {each[0]:g}" for name, each in smaller if each[0] != DEFAULT_THRESHOLD]
+        if result.imported:
+            entry = cls.of_predictions(model.name, result.threshold)
+            return replace(entry, region_thresholds=", ".join(moved))
         return cls(
             model=model.name,
             fingerprint=model.fingerprint,
             calibration=json_digest(model.calibration) if model.calibration else "",
-            threshold=threshold,
-            **asdict(settings),
-            **rest,
+            threshold=result.threshold,
+            sampler_version=result.sampler_version,
+            region_thresholds=", ".join(moved),
+            **asdict(result.settings),
         )
 
     @property
@@ -50,7 +92,11 @@ class Entry:
 
     @property
     def key(self) -> str:
-        return json_digest(asdict(self) | {"model": "", "place": ""})[:20]
+        """Stored scores are found by it, so a field that is added must leave it as it was."""
+        fields = asdict(self) | {"model": "", "place": ""}
+        if not self.region_thresholds:
+            del fields["region_thresholds"]
+        return json_digest(fields)[:20]
 
     def supersedes(self, other: "Entry") -> bool:
         """Whether `other` is this model file's former self, under the same settings."""
@@ -71,6 +117,7 @@ def labels(entries: Sequence[Entry]) -> list[str]:
     details = (
         lambda entry: f"{entry.samples} samples",
         lambda entry: f"threshold {entry.threshold:g}",
+        lambda entry: entry.region_thresholds or "default thresholds",
         lambda entry: f"seed {entry.seed}",
         lambda entry: "exact" if entry.exact else "fast",
         lambda entry: f"calibration {entry.calibration[:8] or 'none'}",
@@ -87,6 +134,55 @@ def labels(entries: Sequence[Entry]) -> list[str]:
     return names
 
 
-def seen_in(name: str, trained: bool, calibration: Mapping[str, Any] | None) -> str:
-    """Where a model has met a case of this name: "training", "calibration", or nowhere."""
-    return "training" if trained else "calibration" if calibrated_on(calibration, name) else ""
+def seen_in(run: Run, case: str) -> str:
+    """Where the model has met a case of this name: "training", "calibration", or nowhere."""
+    if case in run.card.fitted_on:
+        return "training"
+    return "calibration" if calibrated_on(run.card.calibration, case) else ""
+
+
+def plan_runs(
+    models: Sequence[str], methods: Sequence[str], common: Run
+) -> tuple[list[Run], list[str]]:
+    """Pair each model with each of `methods` that suits it, and say which pairs were left out.
+
+    A model written as ``MODEL:METHOD,METHOD`` takes those methods instead.
+
+    Raises
+    ------
+    PbnnError
+        If a model or a method would be left with no pair.
+    """
+    shared = [Settings(method=name).method for name in methods or ["auto"]]
+    runs: dict[str, Run] = {}
+    left_out, used = [], set()
+    for text in models:
+        model, own = _split(text)
+        base = common.changed(model=model).checked()
+        suited = [name for name in shared if name in ("auto", *base.card.methods)]
+        if not own:
+            used.update(suited)
+            left_out += [
+                f"{base.model_name} cannot be sampled by {name}, so that pair is left out."
+                for name in shared
+                if name not in suited
+            ]
+        for method in own or suited or shared:
+            run = base.changed(method=method)
+            if (twin := runs.setdefault(Entry.of_run(run).key, run)).model != run.model:
+                left_out.append(f"{model} is the same model as {twin.model}.")
+    if unused := [name for name in methods if name not in used]:
+        raise PbnnError(
+            f"--method {unused[0]} applies to none of the models: each either cannot be sampled "
+            "so, or names its own methods."
+        )
+    return list(runs.values()), left_out
+
+
+def _split(text: str) -> tuple[str, list[str]]:
+    """A colon may also be part of a path, so it counts only before the names of methods."""
+    model, _, tail = text.rpartition(":")
+    methods = [name.strip() for name in tail.split(",")]
+    if model and any(name in ("auto", *METHODS) for name in methods):
+        return model, methods
+    return text, []

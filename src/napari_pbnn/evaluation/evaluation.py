@@ -1,27 +1,27 @@
 """Scoring every case of a cohort under every entry, going on from what is already scored."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Collection, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING
 
+from napari_pbnn.data.case import Case
 from napari_pbnn.errors import PbnnError
-from napari_pbnn.evaluation.case_locations import CaseLocations, read_places, write_places
-from napari_pbnn.evaluation.cluster import Progress, Report, connect, each_case, silent
+from napari_pbnn.evaluation.cluster import Progress, Report, connect, each_case, reported, silent
 from napari_pbnn.evaluation.entries import Entry, labels, seen_in
-from napari_pbnn.evaluation.imported import Import, imported_entry
-from napari_pbnn.evaluation.saved_scores import Record, Store
+from napari_pbnn.evaluation.saved_scores import CaseLocations, Record, ScoreFolder
 from napari_pbnn.evaluation.scoring import score_result
 from napari_pbnn.io.file_names import words_of
+from napari_pbnn.progress import part_of
+from napari_pbnn.runs import store
+from napari_pbnn.runs.cache import SetupError, digest
 from napari_pbnn.runs.diagnosis import errors_of, truth_of
-from napari_pbnn.runs.inputs import Member, Skipped, content_of
+from napari_pbnn.runs.imported import Predictions
+from napari_pbnn.runs.inputs import WHOLE_CONTENT, Member, Skipped, content_of
 from napari_pbnn.runs.result import Result
-from napari_pbnn.runs.settings import IMPORTED
-
-if TYPE_CHECKING:  # It brings torch, which saved results do without.
-    from napari_pbnn.evaluation.plans import Plan
+from napari_pbnn.runs.run import Run
+from napari_pbnn.runs.settings import DEFAULT_THRESHOLD, IMPORTED
 
 
 @dataclass(frozen=True)
@@ -52,192 +52,199 @@ class Evaluation:
     notes: Sequence[str] = ()
 
 
-@dataclass(frozen=True)
-class _Done:
+@dataclass
+class _CaseScores:
+    """The entries under which one case has been scored, and digests of its imported files."""
+
     case: str
+    fingerprint: str
     content: str
-    entries: list[Entry]
-    reused: int
-    notes: list[str]
+    entries: list[Entry] = field(default_factory=list)
+    scored_before: bool = False
+    imported: tuple[str, ...] = ()
+    reused: int = 0
+    notes: list[str] = field(default_factory=list)
 
 
 def evaluate_cohort(
     members: Sequence[Member],
-    plans: Sequence["Plan"],
+    runs: Sequence[tuple[Run, store.StartSampling]],
     out: Path,
     *,
-    imports: Sequence[Import] = (),
+    imports: Sequence[Predictions] = (),
     searched: CaseLocations | None = None,
     threshold: float | None = None,
     overwrite: bool = False,
     cluster: str | None = None,
     progress: Progress = silent,
 ) -> Evaluation:
-    """Sample scans by each plan, take saved results as they are, and keep the scores in `out`.
+    """Score scans under each run and saved results as they are, and keep the scores in `out`.
 
-    Entries of earlier runs into `out` are included, unless `overwrite`, for those cases that have
-    not changed since.
+    Unless `overwrite`, the entries of earlier runs into `out` are included for the cases that
+    have not changed since, and a cohort that lacks any of their cases is refused.
 
     Parameters
     ----------
+    runs
+        Each with its sampler, which starts only for samples that the store lacks.
     imports
         Other programs' predictions, which are scored on scans and saved results alike.
     searched
         Where `members` were found, for the viewer.
     threshold
-        For saved results, in place of their own.
+        For saved results and for `imports`, in place of their own.
     """
-    store = Store(out.absolute())
-    earlier = store.earlier([member.name for member in members], overwrite=overwrite)
+    folder = ScoreFolder(out.absolute())
+    earlier, earlier_cases = folder.earlier(overwrite=overwrite)
+    if absent := sorted(earlier_cases.keys() - {member.name for member in members}):
+        raise _another_cohort(out, f"{len(absent)} of its cases, such as {absent[0]}, are not here")
+    counts = Counter(words_of(member.source.name) for member in members if not member.saved)
+    namesakes = {name for name, count in counts.items() if count > 1}
+    scorer = _Scorer(folder, runs, imports, threshold, namesakes, earlier, earlier_cases)
     with connect(cluster) as client:
-        counts = Counter(words_of(member.source.name) for member in members if not member.saved)
-        namesakes = {name for name, count in counts.items() if count > 1}
-        job = partial(_score, store, plans, imports, namesakes, threshold)
-        outcomes = {each.case: each for each in each_case(job, members, client, progress)}
+        outcomes = {each.case: each for each in each_case(scorer, members, client, progress)}
 
-    # In the cohort's order, so that nothing depends on which worker ended first.
     skipped, notes, reused = [], [], 0
-    found_as: dict[str, dict[str, str]] = defaultdict(dict)
-    names: dict[str, str] = {}
+    cases: dict[tuple[str, ...], _CaseScores] = {}
     made: dict[str, Entry] = {}
-    pairs: set[tuple[str, str]] = set()
+    found_as: dict[str, dict[str, str]] = defaultdict(dict)
+    # In the cohort's order, so that nothing depends on which worker ended first.
     for outcome in (outcomes[member.name] for member in members):
         if isinstance(outcome, Skipped):
             skipped.append(outcome)
             continue
-        name = names.setdefault(outcome.content, outcome.case)
-        own = {(name, entry.key) for entry in outcome.entries}
-        if own <= pairs:
+        identity = (outcome.content[:WHOLE_CONTENT], *outcome.imported)
+        name = cases.setdefault(identity, outcome).case
+        if all(name in found_as[entry.key] for entry in outcome.entries):
             skipped.append(Skipped(outcome.case, f"It is a copy of {name}, which counts once."))
             continue
-        pairs |= own
-        made |= {entry.key: entry for entry in outcome.entries}
         reused += outcome.reused
         notes += [f"{outcome.case}: {note}" for note in outcome.notes]
         for entry in outcome.entries:
-            found_as[entry.key][name] = outcome.case
-    if not names:
+            made[entry.key], found_as[entry.key][name] = entry, outcome.case
+    if not cases:
         return Evaluation([], [], skipped)
+    # An older index has no fingerprints, which leaves only the stored scores to go by.
+    if "" in earlier_cases.values() and not any(each.scored_before for each in cases.values()):
+        raise _another_cohort(out, "none of these cases is as it was scored there")
 
-    entries = {
-        entry.key: entry
-        for old in earlier
-        for entry in [next((new for new in made.values() if new.supersedes(old)), old)]
-    } | made
-    found = {entry: _records(store, names, entry) for entry in entries.values()}
-    if lost := next((n for n, key in sorted(pairs) if n not in found[entries[key]]), None):
-        raise PbnnError(
-            f"The scores of {lost} are not in {out}. Workers must see that folder at the same path."
-        )
-    store.remember(list(found), list(names.values()))
+    entries = [next((new for new in made.values() if new.supersedes(old)), old) for old in earlier]
+    found: dict[Entry, dict[str, Record]] = {}
+    for entry in ({each.key: each for each in entries} | made).values():
+        found[entry] = {}
+        for each in cases.values():
+            own = outcomes[found_as[entry.key].get(each.case, each.case)]
+            if isinstance(own, _CaseScores) and (
+                record := folder.read(own.case, own.content, entry)
+            ):
+                found[entry][each.case] = record
+            elif each.case in found_as[entry.key]:
+                raise PbnnError(
+                    f"The scores of {each.case} are not in {out}. Workers must see that folder at "
+                    "the same path."
+                )
+    scored, locations = [], {}
+    before = {each.key: each for each in folder.locations().values()}
     kept = [entry for entry in found if found[entry]]
-    scored, places, before = [], {}, read_places(out)
     for label, entry in zip(labels(kept), kept, strict=True):
-        records = found[entry]
-        places[label] = _places(
-            entry, records, found_as[entry.key], searched or CaseLocations(), before
-        )
+        records, where = found[entry], searched or CaseLocations()
+        if members_found := found_as[entry.key]:
+            where = replace(where, members=members_found)
+        else:  # An entry that this run did not make keeps the locations of the run that did.
+            where = before.get(entry.key, where)
+        worst = {case: record.worst for case, record in records.items()}
+        locations[label] = replace(where, key=entry.key, model=entry.place, worst=worst)
         if entry.method == IMPORTED:
             entry = replace(entry, samples=max(record.samples for record in records.values()))
         scored.append(Scored(label, entry, records))
-    write_places(out, places)
-    return Evaluation(list(names.values()), scored, skipped, reused, notes)
+    fingerprints = {each.case: each.fingerprint for each in cases.values()}
+    folder.remember(list(found), fingerprints, locations)
+    return Evaluation(list(fingerprints), scored, skipped, reused, notes)
 
 
-def _records(store: Store, names: dict[str, str], entry: Entry) -> dict[str, Record]:
-    read = {name: store.read(content, entry) for content, name in names.items()}
-    return {name: record for name, record in read.items() if record}
-
-
-def _places(
-    entry: Entry,
-    records: dict[str, Record],
-    members: dict[str, str],
-    searched: CaseLocations,
-    earlier: dict[str, CaseLocations],
-) -> CaseLocations:
-    """An entry that this run did not make keeps the places of the run that did."""
-    known = next((each for each in earlier.values() if each.key == entry.key), searched)
-    return replace(
-        replace(searched, members=members) if members else known,
-        key=entry.key,
-        model=entry.place,
-        worst={case: record.worst for case, record in records.items()},
+def _another_cohort(out: Path, sign: str) -> SetupError:
+    return SetupError(
+        f"{out} holds the evaluation of another cohort: {sign}. Pass --overwrite to replace it, "
+        "or choose another --out."
     )
 
 
-def _score(
-    store: Store,
-    plans: Sequence["Plan"],
-    imports: Sequence[Import],
-    namesakes: Collection[tuple[str, ...]],
-    threshold: float | None,
-    member: Member,
-    report: Report,
-) -> _Done:
-    if imports and not (plans or member.saved):  # Spare the reading of a case with no prediction.
-        _check_any(imports, member.source.name)
-    case, saved = member.read()
-    truth_of(case)
-    content = content_of(case)
-    entries, notes, reused = [], [], 0
+@dataclass(frozen=True)
+class _Scorer:
+    """Scores one case under every entry. It is sent to the workers of a cluster."""
 
-    def score(entry: Entry, make: Callable[[], Result], seen: str = "", files: str = "") -> None:
-        nonlocal reused
-        known = store.read(content, entry)
-        if known and (known.seen, known.files) == (seen, files):
-            reused += 1
-        else:
-            store.write(content, entry, _record(make(), seen, files))
-        entries.append(entry)
+    folder: ScoreFolder
+    runs: Sequence[tuple[Run, store.StartSampling]]
+    imports: Sequence[Predictions]
+    threshold: float | None
+    namesakes: Collection[tuple[str, ...]]
+    earlier: Sequence[Entry]
+    earlier_cases: Mapping[str, str]
 
-    def report_part(index: int, done: float) -> None:
-        report((index + done) / len(plans))
+    def __call__(self, member: Member, report: Report) -> _CaseScores:
+        case, saved = member.read(find_images=bool(self.imports))
+        truth_of(case)
+        done = _CaseScores(member.name, case.fingerprint, content_of(case))
+        if self.earlier_cases.get(member.name, "") not in ("", case.fingerprint):
+            raise _another_cohort(self.folder.folder, f"{member.name} has other scans")
+        stored = (self.folder.read(done.case, done.content, entry) for entry in self.earlier)
+        done.scored_before = any(stored)
+        if saved:
+            result, model = saved.at(self.threshold), saved.model
+            codes = {warning.code for warning in result.warnings}
+            seen = next((s for s in ("training", "calibration") if f"{s}-case" in codes), "")
+            files = model.fingerprint if result.imported else ""
+            self._score(done, Entry.of_result(result), result.at, seen, files)
+        for index, (run, start) in enumerate(() if saved else self.runs):
+            shares = (index / len(self.runs), (index + 1) / len(self.runs))
+            steps = part_of(store.sample(case, run, start), *shares)
+            make = partial(reported, steps, report)
+            self._score(done, Entry.of_run(run), make, seen_in(run, case.name))
+        for predictions in self.imports:
+            self._score_imported(done, member, case, predictions)
+        if not done.entries:
+            raise PbnnError(" ".join(done.notes))
+        return done
 
-    if saved:
-        result, model = saved.at(threshold), saved.model
-        if result.imported:
-            score(imported_entry(model.name, result.threshold), result.at, files=model.fingerprint)
-        else:
-            version = result.sampler_version
-            entry = Entry.of(model, result.settings, result.threshold, sampler_version=version)
-            seen = seen_in(case.name, model.fitted_on_case, model.calibration)
-            score(entry, result.at, seen or "calibration" * ("calibration-case" in model.notes))
-    for index, plan in enumerate(() if saved else plans):
-        run = partial(plan.run, case, partial(report_part, index))
-        score(plan.entry, run, plan.seen(case.name))
-    for each in imports:
+    def _score_imported(
+        self, done: _CaseScores, member: Member, case: Case, predictions: Predictions
+    ) -> None:
+        threshold = self.threshold or DEFAULT_THRESHOLD
+        entry = Entry.of_predictions(predictions.name, threshold, str(predictions.folder))
         try:
-            if words_of(member.source.name) in namesakes and not member.saved:
+            if words_of(member.source.name) in self.namesakes and not member.saved:
                 raise PbnnError("Another case has this name, so no prediction is surely its own.")
-            files = each.predictions.fingerprint(case.name)
-            score(each.entry, partial(each.result, case), files=files)
+            # The truth's label scheme also says what the numbers in a prediction mean.
+            labelling = repr((case.label_choice, case.truth_scheme))
+            files = digest(predictions.fingerprint(case.name), labelling)
+            self._score(done, entry, lambda: predictions.result(case).at(threshold), files=files)
+            done.imported += (files,)
         except PbnnError as error:
-            store.forget(content, each.entry)
-            notes.append(str(error))
-    if not entries:
-        raise PbnnError(" ".join(notes))
-    return _Done(member.name, content, entries, reused, notes)
+            self.folder.forget(done.case, done.content, entry)
+            done.notes.append(str(error))
 
-
-def _check_any(imports: Sequence[Import], case: str) -> None:
-    refusals = []
-    for each in imports:
-        try:
-            each.predictions.files_for(case)
-            return
-        except PbnnError as error:
-            refusals.append(str(error))
-    raise PbnnError(" ".join(refusals))
-
-
-def _record(result: Result, seen: str, files: str) -> Record:
-    return Record(
-        score_result(result),
-        seen,
-        [warning.code for warning in result.warnings],
-        result.device,
-        files,
-        result.settings.samples,
-        next((list(error.voxel) for error in errors_of(result)), None),
-    )
+    def _score(
+        self,
+        done: _CaseScores,
+        entry: Entry,
+        make: Callable[[], Result],
+        seen: str = "",
+        files: str = "",
+    ) -> None:
+        known = self.folder.read(done.case, done.content, entry)
+        if known and known.scores.complete and (known.seen, known.files) == (seen, files):
+            done.reused += 1
+        else:
+            result = make()
+            record = Record(
+                score_result(result),
+                seen,
+                [warning.code for warning in result.warnings],
+                result.device,
+                files,
+                result.settings.samples,
+                next((list(error.voxel) for error in errors_of(result)), None),
+                done.content,
+            )
+            self.folder.write(done.case, entry, record)
+        done.entries.append(entry)

@@ -8,8 +8,12 @@ from typing import Any
 
 from napari_pbnn.data.case import Case
 from napari_pbnn.errors import PbnnError, refuse_newer
-from napari_pbnn.evaluation.case_locations import CaseLocations, read_places
-from napari_pbnn.evaluation.saved_scores import FORMAT_VERSION, JSON_FILE
+from napari_pbnn.evaluation.saved_scores import (
+    FORMAT_VERSION,
+    JSON_FILE,
+    CaseLocations,
+    ScoreFolder,
+)
 from napari_pbnn.io.options import ReadOptions
 from napari_pbnn.runs.imported import Predictions
 from napari_pbnn.runs.inputs import Member, find_members
@@ -43,7 +47,10 @@ class Scoreboard:
         paths = [path for path in map(Path, self.places.cohort) if path.exists()]
         if not paths:
             raise PbnnError(f"The cases of this evaluation cannot be found. {advice}")
-        members, _ = find_members(paths, ReadOptions(**self.places.options))
+        # Saved results are not read again, so the options that they were found with do not matter.
+        members, _ = find_members(paths, ReadOptions())
+        if self.places.options and not all(member.saved for member in members):
+            members, _ = find_members(paths, ReadOptions(**self.places.options))
         by_name = {member.name: member for member in members}
         if not (found := by_name.get(self.places.members.get(case, case)) or by_name.get(case)):
             raise PbnnError(f"{case} is not in {paths[0]}. {advice}")
@@ -85,7 +92,7 @@ def read_evaluation(path: Path) -> list[Scoreboard]:
     folder = evaluation_folder(path)
     if not (file := folder / JSON_FILE).is_file():
         raise PbnnError(f"{folder} has no {JSON_FILE}. Choose the --out folder of `evaluate`.")
-    places = read_places(folder)
+    places = ScoreFolder(folder).locations()
     try:
         summary = json.loads(file.read_bytes())
         refuse_newer(folder, summary["format_version"], FORMAT_VERSION)

@@ -1,42 +1,32 @@
 """From one case's files to its entry in the cache: read, prepare if raw, sample, read out."""
 
-from collections.abc import Callable, Generator, Iterator
-from contextlib import suppress
-from dataclasses import dataclass, replace
+from collections.abc import Generator
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
-from typing import Any, Protocol
 
 from napari_pbnn.data.case import Case
 from napari_pbnn.errors import PbnnError
+from napari_pbnn.io.case_record import case_from_record, case_to_record
 from napari_pbnn.progress import relay, to_the_end
 from napari_pbnn.review import sources
-from napari_pbnn.review.cache import VERSION, Cache, content_key
+from napari_pbnn.review.cache import Cache
 from napari_pbnn.review.figures import Figures
 from napari_pbnn.review.opened import Opened
-from napari_pbnn.review.run import Run
-from napari_pbnn.review.sources import digest
-from napari_pbnn.runs.folder import open_result
+from napari_pbnn.runs import store
+from napari_pbnn.runs.cache import VERSION, digest, record_name
+from napari_pbnn.runs.images import without_files
 from napari_pbnn.runs.imported import Predictions
-from napari_pbnn.runs.inputs import Member
+from napari_pbnn.runs.inputs import Member, content_of
 from napari_pbnn.runs.result import Result
-from napari_pbnn.runs.settings import Settings
+from napari_pbnn.runs.run import Run
+from napari_pbnn.runs.saving import statistics_record
+from napari_pbnn.runs.settings import SAMPLER_VERSION
+from napari_pbnn.runs.store import StartSampling
 
 _RAW = {"skull", "misaligned"}
 
-
-class Sampling(Protocol):
-    """A sampler: `run` fills `result`, and yields steps that have a share `done`."""
-
-    result: Result
-
-    def run(self) -> Iterator[Any]: ...
-
-
-StartSampling = Callable[[Case, Settings, Result | None], Sampling]
-"""Takes a case, settings, and a result of fewer samples to go on from."""
-
 Progress = tuple[str, float]
-"""What is being done, and the share of the sampling that is."""
+"""What is being done, and the share of the sampling that is finished."""
 
 
 @dataclass(frozen=True)
@@ -47,30 +37,41 @@ class Taken:
     fingerprint: str
 
 
+@dataclass(frozen=True)
+class _Known:
+    """What reading a case's files gave: the digests of its scans, and of all of it."""
+
+    fingerprint: str
+    content: str
+
+    def record(self, kind: str, *depends_on: object) -> str:
+        return record_name(self.fingerprint, f"{kind}-{digest(self.content, *depends_on)[:16]}")
+
+
 class CasePipeline:
     """Makes the results of one run.
 
     Attributes
     ----------
     key
-        Stands for the run: what it gives for one case is what it gave before.
+        Stands for the run: for as long as it is the same, a case gives what it gave before.
     """
 
     def __init__(self, run: Run, cache: Cache) -> None:
         self.run, self.cache = run, cache
         self.predictions = Predictions(run.predictions) if run.predictions else None
-        maker = self.predictions.name if self.predictions else (run.draws_key, run.full.samples)
+        if self.predictions:
+            maker: object = self.predictions.name
+        else:
+            maker = (run.fingerprint, run.card.calibration, asdict(run.full), SAMPLER_VERSION)
         self.key = digest(maker, run.thresholds, VERSION)
 
     def look_up(self, member: Member) -> Taken | None:
         """What the cache has ready. It costs a hash of the files, and decodes none."""
-        if known := self.cache.recall(
-            sources.whole(member.source) + sources.answers(member.source)
-        ):
-            family = self._family(known["content"], member)
-            samples = self.cache.best(family, self._most(member))
-            if samples and (figures := self.cache.figures(self._entry(family, samples, member))):
-                return Taken(figures, known["fingerprint"])
+        if known := self._known(member):
+            for provisional in (False, True):
+                if figures := self.cache.figures(self._entry(known, member, provisional)):
+                    return Taken(figures, known.fingerprint)
         return None
 
     def advance(
@@ -80,79 +81,70 @@ class CasePipeline:
         if (ready := self.look_up(member)) and not (full and ready.figures.provisional):
             return ready
         yield "Reading", 0.0
-        files, most = sources.whole(member.source), self._most(member)
-        result = None
-        if known := self.cache.recall(files + sources.answers(member.source)):
-            family = self._family(known["content"], member)
-            result = self._cached(family, most)
+        known, case, result = yield from self._read(member)
+        if self.predictions:
+            result = self.predictions.result(case)
+        given = result is not None
         if result is None:
-            case, saved = member.read()
-            known = {"content": content_key(case), "fingerprint": case.fingerprint}
-            if sources.whole(member.source) != files:
-                raise PbnnError("Its files changed while they were read. Try again.")
-            self.cache.note(files + sources.answers(member.source), known)  # Reading may confirm.
-            family = self._family(known["content"], member)
-            result = self._cached(family, most)
-        kept = result and result.settings.samples
-        if result is None and self.predictions:
-            result = self.predictions.result(case.renamed(member.source.name))
-        elif result is None:
-            result = saved or self._saved_elsewhere(family, case)
-
-        wanted = self.run.full if full or most is None else self.run.quick
-        if result is None or (most and result.settings.samples < wanted.samples):
-            case = result.case if result else (yield from _made_fit(case, member))
-            sampling = start(case, wanted, result)
-            for step in sampling.run():
-                yield "Sampling", step.done
-            result = sampling.result
+            result = yield from self._sample(case, start, full=full)
         yield "Assessing", 1.0
-        samples = result.settings.samples
-        if samples != kept:
-            self.cache.put_result(family, result)
+        provisional = not (given or store.is_complete(result, self.run))
+        entry = self._entry(known, member, provisional)
+        samples = f"{entry}-samples" if given else store.stored_name(result)
+        if given or not self.cache.holds(samples):
+            self.cache.put(samples, *statistics_record(result))
         if not (member.saved and self.run.thresholds == Run().thresholds):
             result = result.at(*self.run.thresholds)
-        opened = replace(Opened.of(result), provisional=samples < (most or 0))
-        figures = self.cache.put_readouts(self._entry(family, samples, member), opened)
-        if kept and kept != samples and kept == self.run.quick.samples:
-            self.cache.drop_result(family, kept)
-        return Taken(figures, known["fingerprint"])
+        opened = replace(Opened.of(result), provisional=provisional)
+        figures = self.cache.put_readouts(entry, opened, self._case_record(known), samples)
+        if not provisional:
+            self.cache.drop(self._entry(known, member, provisional=True))
+        return Taken(figures, known.fingerprint)
 
-    def _most(self, member: Member) -> int | None:
-        """The samples of a final result; None where that is given, and not sampled here."""
-        return None if self.predictions or member.saved else self.run.full.samples
+    def _read(
+        self, member: Member
+    ) -> Generator[Progress, None, tuple[_Known, Case, Result | None]]:
+        """Give the case as it is to be shown, which is cached, and its saved result if any."""
+        case, saved, name = None, None, member.source.name
+        if (known := self._known(member)) and not member.saved:
+            case = self.cache.get(self._case_record(known), case_from_record)
+        if known is None or case is None:
+            files = sources.whole(member.source)
+            read, saved = member.read()
+            if sources.whole(member.source) != files:
+                raise PbnnError("Its files changed while they were read. Try again.")
+            known = _Known(read.fingerprint, _content_key(read, files * member.saved))
+            self.cache.note(self._note(member), asdict(known))
+            if not (case := self.cache.get(self._case_record(known), case_from_record)):
+                case = read if self.predictions else (yield from _made_fit(read, member))
+                self.cache.put(self._case_record(known), *case_to_record(without_files(case)))
+        return known, case.renamed(name), saved
 
-    def _family(self, content: str, member: Member) -> str:
-        if self.predictions:
-            theirs = self.predictions.fingerprint(member.source.name)
-            return digest(content, self.predictions.name, theirs)
-        return digest(content, sources.whole(member.source) if member.saved else self.run.draws_key)
+    def _sample(
+        self, case: Case, start: StartSampling, *, full: bool
+    ) -> Generator[Progress, None, Result]:
+        stored, quick = store.best_result(case, self.run), self.run.quick
+        if stored and not full and stored.settings.samples >= quick.samples:
+            return stored
+        run = self.run if full else self.run.changed(settings=quick)
+        steps = store.sample(case, run, start, stored)
+        return (yield from relay(steps, lambda done: ("Sampling", done)))
 
-    def _entry(self, family: str, samples: int, member: Member) -> str:
-        provisional = samples < (self._most(member) or 0)
-        return f"{family}/{samples}/{digest(self.run.thresholds, provisional)[:12]}"
+    def _note(self, member: Member) -> str:
+        source = member.source
+        return digest(sources.whole(source), sources.answers(source), str(member.options.scans))
 
-    def _cached(self, family: str, most: int | None) -> Result | None:
-        samples = self.cache.best(family, most)
-        return self.cache.result(family, samples) if samples else None
+    def _known(self, member: Member) -> _Known | None:
+        noted = self.cache.recall(self._note(member))
+        return _Known(**noted) if noted else None
 
-    def _saved_elsewhere(self, family: str, case: Case) -> Result | None:
-        """The result that `note_saved` spoke of, if it is still the same."""
-        if (noted := self.cache.recall(family)) and not _is_raw(case):
-            with suppress(PbnnError):
-                if sources.whole(folder := Path(noted["folder"])) == noted["files"]:
-                    result = open_result(folder)
-                    return result if result.settings.samples <= self.run.full.samples else None
-        return None
+    def _case_record(self, known: _Known) -> str:
+        return known.record("case", self.predictions is None)  # Only for our models is it prepared.
 
-
-def note_saved(cache: Cache, model: str, result: Result, folder: Path) -> None:
-    """Let a review take a result from where it was saved, rather than sample it again."""
-    with suppress(PbnnError):  # The result itself is safe, whatever the state of the cache.
-        family = digest(
-            content_key(result.case), Run(model=model, settings=result.settings).draws_key
-        )
-        cache.note(family, {"folder": str(folder.absolute()), "files": sources.whole(folder)})
+    def _entry(self, known: _Known, member: Member, provisional: bool) -> str:
+        name = member.source.name  # The model's card knows its training cases by name.
+        theirs = self.predictions and self.predictions.fingerprint(name)
+        return known.record("readouts", self.key, name, theirs, provisional)
 
 
 def read_as_judged(member: Member, *, prepared: bool) -> Case:
@@ -161,13 +153,20 @@ def read_as_judged(member: Member, *, prepared: bool) -> Case:
     return to_the_end(_made_fit(case, member)) if prepared else case
 
 
-def _is_raw(case: Case) -> bool:
-    return not case.prepared and any(warning.code in _RAW for warning in case.warnings)
+def _content_key(case: Case, saved_result: str) -> str:
+    """Stands for all of a case that a review shows, and for none of its names."""
+    labels = case.truth_labels
+    values = "" if labels is None else labels[labels > 0].tobytes().hex()
+    truth = (values, repr(case.truth_scheme), case.label_choice)
+    origins = {name: origin.without_names().to_json() for name, origin in case.origins.items()}
+    geometry = case.geometry.to_json()
+    return digest(content_of(case), truth, geometry, origins, case.has_images, saved_result)
 
 
 def _made_fit(case: Case, member: Member) -> Generator[Progress, None, Case]:
     """The case, co-registered and stripped if its checks call for that."""
-    if isinstance(member.source, Path) or not _is_raw(case):
+    raw = not case.prepared and any(warning.code in _RAW for warning in case.warnings)
+    if isinstance(member.source, Path) or not raw:
         return case
     from napari_pbnn.preprocess.preparation import prepare_steps
 

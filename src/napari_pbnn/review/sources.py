@@ -1,4 +1,4 @@
-"""Telling a case by its files, without reading it: at a glance, by a sample, or by every byte."""
+"""Digests that tell a case by its files: by their times, by samples of bytes, or by every byte."""
 
 import hashlib
 import os
@@ -6,15 +6,14 @@ from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import fields
 from pathlib import Path
-from typing import Any
 
 from napari_pbnn.io import file_names, prepared_record
 from napari_pbnn.io.formats.itk import data_file_of
 from napari_pbnn.io.options import choices_of
 from napari_pbnn.io.scan import Scan
 from napari_pbnn.io.source import CaseSource
-from napari_pbnn.runs.digests import file_digest, json_digest
-from napari_pbnn.runs.folder import STATE_FILE
+from napari_pbnn.runs.cache import digest, file_digest
+from napari_pbnn.runs.saving import STATE_FILE
 
 Source = CaseSource | Path
 """Scans, or the folder of a saved result."""
@@ -22,11 +21,6 @@ Source = CaseSource | Path
 # Round the middle of a file, because an uncompressed scan begins and ends with air.
 _SAMPLED_AT = (0.31, 0.373, 0.42, 0.467, 0.51, 0.563, 0.61, 0.677)
 _SAMPLED_FILES = 8
-
-
-def digest(*content: Any) -> str:
-    """A short name for anything that JSON can hold."""
-    return json_digest(content)[:32]
 
 
 def stamp(source: Source) -> str:
@@ -110,5 +104,5 @@ def _reading(source: Source) -> dict[str, str]:
     if isinstance(source, Path):
         return {}
     given = {each.name: getattr(source.options, each.name) for each in fields(source.options)}
-    moot = ("only", "confirm_roles")
+    moot = ("only", "confirm_roles", "scans")
     return {name: str(value) for name, value in given.items() if value and name not in moot}

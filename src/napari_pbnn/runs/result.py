@@ -17,6 +17,7 @@ from napari_pbnn.metrics.overlap import Overlap, discrepancy, overlap
 from napari_pbnn.runs import notices
 from napari_pbnn.runs.assessment import Assessment, read_out, unfit_reasons
 from napari_pbnn.runs.convergence import Convergence, convergence
+from napari_pbnn.runs.saving import FORMAT_VERSION, save_result
 from napari_pbnn.runs.settings import (
     DEFAULT_THRESHOLD,
     DEFAULT_UNCERTAINTY_THRESHOLD,
@@ -29,8 +30,6 @@ from napari_pbnn.runs.settings import (
 from napari_pbnn.uncertainty import novelty
 from napari_pbnn.uncertainty.calibration import Calibration, calibrated_on
 from napari_pbnn.uncertainty.push_forward import PushForward
-
-FORMAT_VERSION = 1
 
 
 class Thresholds(NamedTuple):
@@ -392,7 +391,5 @@ class Result:
         pseudonym
             Leave the case's name, and the names of its files, out of what is written.
         """
-        from napari_pbnn.runs.folder import save_result
-
         whole = self.for_region(WHOLE)
         return save_result(whole, Path(folder), overwrite=overwrite, pseudonym=pseudonym)

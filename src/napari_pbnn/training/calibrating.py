@@ -205,7 +205,7 @@ def _dice_row(
         result.prediction[stats.brain],
         error_risk.tumour_chance(risk, stats),
         stats.agreement(),
-        novelty.novelty(novelty.describe(result.case), familiar)[0],
+        novelty.novelty(result.descriptors or {}, familiar)[0],
     )
     return features, overlap(result.prediction, result.case.truth, 1).dice
 
