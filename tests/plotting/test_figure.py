@@ -6,8 +6,8 @@ from cohort_fixtures import made_result
 
 from napari_pbnn.data.case import CaseWarning
 from napari_pbnn.errors import PbnnError
+from napari_pbnn.models.card import UNFITTED
 from napari_pbnn.plotting.figure import draw_figure, save_figure
-from napari_pbnn.runs.notices import UNFITTED
 
 RESULT = made_result(0)[0]
 
@@ -46,6 +46,17 @@ def test_what_is_absent_is_said_and_not_drawn():
     }.items():
         assert not shown[name].images
         assert words in shown[name].texts[-1].get_text()
+
+
+def test_a_region_is_drawn_against_its_own_truth(regions_result):
+    core = regions_result.for_region("core")
+    index = int(core.truth.sum(axis=(1, 2)).argmax())
+    shown = panels(draw_figure(core, 0, index))
+    for name, mask in {"Truth": core.case.truth_of("core"), "Prediction": core.prediction}.items():
+        drawn = shown[name].images[-1].get_array().filled(0)
+        assert np.array_equal(drawn, mask[index])
+        assert not np.array_equal(drawn, core.case.truth[index])
+        assert shown[name].get_legend().texts[0].get_text().startswith("tumour core")
 
 
 def test_an_unfinished_slice_is_refused():

@@ -26,7 +26,8 @@ from napari_pbnn.evaluation.warnings import warnings_of, without_codes
 from napari_pbnn.metrics import bootstrap
 from napari_pbnn.metrics.bootstrap import Estimate
 from napari_pbnn.metrics.referral import RETAINED, refer_cases
-from napari_pbnn.runs.notices import INTENDED_USE, UNFITTED
+from napari_pbnn.models.card import UNFITTED
+from napari_pbnn.runs.notices import INTENDED_USE
 
 FEW_CASES = 20
 

@@ -6,6 +6,7 @@ from typing import Any
 
 from napari_pbnn.data.regions import REGIONS
 from napari_pbnn.evaluation.catalogue import named
+from napari_pbnn.models.card import UNFITTED
 from napari_pbnn.runs import notices
 from napari_pbnn.runs.diagnosis import empty_truth_note
 
@@ -41,7 +42,7 @@ _GENERAL = {
     "truth-labels": "The truth has unusual labels, so check which of them count as tumour.",
     "truth-outside-brain": "Part of the truth lies outside the brain.",
     "tumour-at-edge": "The prediction touches the edge of what the scans cover.",
-    "unfitted-posterior": notices.UNFITTED,
+    "unfitted-posterior": UNFITTED,
 }
 
 

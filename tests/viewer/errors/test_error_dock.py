@@ -5,7 +5,7 @@ import nibabel as nib
 import numpy as np
 import pytest
 from cohort_fixtures import made_result, slab
-from model_fixtures import with_bayesian_input
+from model_fixtures import three_region_result, with_bayesian_input
 from qtpy.QtCore import QPoint, Qt
 from qtpy.QtWidgets import QWidget
 
@@ -15,7 +15,7 @@ from napari_pbnn.io.reader import case_from_arrays
 from napari_pbnn.runs.diagnosis import Outcome
 from napari_pbnn.viewer.errors.dock import error_dock_of
 from napari_pbnn.viewer.errors.overlays import OUTCOME_COLOURS
-from napari_pbnn.viewer.layout import FOUR_PANES
+from napari_pbnn.viewer.overlays import FOUR_PANES
 
 LEFT = Qt.MouseButton.LeftButton
 
@@ -267,6 +267,65 @@ def test_a_plain_mask_is_never_called_sure(errors, show, wait, result, tmp_path)
     assert not errors.why.start.isEnabled()
 
 
+def test_every_tab_follows_the_chosen_region(
+    errors, show, wait, regions_model, small_case, tmp_path
+):
+    regions_model.save(file := tmp_path / "three.safetensors")
+    request = errors.main.state.request
+    errors.main.controller.configure(model=str(file))
+    whole = predict(small_case, regions_model, samples=4, exact=True, device="cpu")
+    core, truth = whole.for_region("core"), small_case.truth_of("core")
+    show(errors.samples, whole)
+    errors.header.region.setCurrentText("Tumour core")
+    wait()
+    replayed, array = errors.samples.replayed, errors.state.array
+    assert np.allclose(replayed.samples.mean(axis=0), core.probability[replayed.index], atol=1e-4)
+    assert np.array_equal(array("truth outline"), truth)
+    wrong = np.isin(array("outcomes"), (Outcome.CONFIDENTLY_WRONG, Outcome.WRONG_AND_UNSURE))
+    assert np.array_equal(wrong, core.prediction != truth)
+
+    why = show(errors.why, errors.state.result)
+    why.area.choose(0)
+    wait()
+    why.samples.setValue(2)
+    why.start.click()
+    wait()
+    assert why.explanation.tumour_region == "core"
+
+    compare = show(errors.compare, errors.state.result)
+    for name, second in (
+        ("same", whole),
+        ("one", replace(whole, statistics={"whole": whole.push_forward})),
+    ):
+        compare.open(second.save(tmp_path / name))
+        wait()
+        dice = [row[1:] for row in compare.table.texts() if row[0] == "Dice"]
+        assert dice == [[f"{core.metrics.dice:.3f}"] * 2] * (name == "same")
+    assert compare.note.text() == "B does not give the tumour core."
+    errors.main.state.update(request=request)
+
+
+def test_the_cohort_shows_a_region_and_says_where_its_truth_is_empty(
+    errors, wait, command, tmp_path, monkeypatch
+):
+    monkeypatch.setattr(outputs, "render_page", lambda _: "")
+    case = made_result(0)[0].case
+    case = case.with_truth(
+        {"whole": case.truth, "core": case.truth, "enhancing": case.truth & False}
+    )
+    three_region_result(case).save(tmp_path / "results" / "a")
+    command("evaluate", tmp_path / "results", "--out", tmp_path / "out")
+    page = errors.cohort
+    errors.open_evaluation(tmp_path / "out")
+    wait()
+    page.region.setCurrentText("Enhancing tumour")
+    assert page.table.texts()[0][1] == "1.000, empty truth"
+    page.table.choose(0)
+    wait()
+    assert errors.state.result.region == "enhancing"
+    assert "The truth has no enhancing tumour" in page.note.text()
+
+
 def test_without_truth_the_rest_works(errors, show, result):
     bare = replace(result, case=replace(result.case, truth=None))
     plots = show(errors.plots, bare).plots
@@ -295,7 +354,7 @@ def test_a_dot_of_the_cohort_opens_its_case_at_the_worst_error(
     scores = page.board.cases["r1"]
     click_at(qtbot, page.plot, scores["entropy_per_voxel"], scores["dice"])
     wait()
-    assert "Locate cases" in errors.header.error.text()
+    assert "Locate cases" in errors.header.status.error.text()
     page.locate(tmp_path / "moved")
     wait()
     assert errors.state.result.metrics.dice == scores["dice"]

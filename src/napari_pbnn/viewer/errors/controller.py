@@ -106,4 +106,6 @@ class AnalysisController:
         if main.maps is not self._maps:  # The overlays have gone, even if the case is the same.
             self._maps = main.maps
             self.state.update(case=None, result=None)
-        self.state.update(case=main.case, result=main.result if main.final else None)
+        self.state.update(
+            case=main.case, region=main.region, result=main.result if main.final else None
+        )

@@ -15,7 +15,7 @@ from napari_pbnn.viewer.errors.views.plots import PlotsTab
 from napari_pbnn.viewer.errors.views.samples import SamplesTab
 from napari_pbnn.viewer.errors.views.tab import Tab
 from napari_pbnn.viewer.errors.views.why import WhyTab
-from napari_pbnn.viewer.layout import Layout
+from napari_pbnn.viewer.overlays import Layout
 from napari_pbnn.viewer.side_dock import SideDock, dock_of
 from napari_pbnn.viewer.widgets.parts import column, tooltip
 
@@ -46,9 +46,9 @@ class ErrorDock(SideDock):
         self._front: Tab | None = None
         self._before: Layout | None = None
         self.tabs.currentChanged.connect(lambda _: self.turned())
-        self.state.watch(self._refresh, "case", "result", "sequence")
+        self.state.watch(self._refresh, "case", "region", "result", "sequence")
         self.controller.follow(self._on_run, "sampling")
-        self.ending.callback(controller.detach)
+        self.cleanup.callback(controller.detach)
         self.destroyed.connect(lambda: controller.unfollow())
 
     @property

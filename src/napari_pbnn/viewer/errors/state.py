@@ -10,12 +10,11 @@ from napari_pbnn.data.regions import WHOLE
 from napari_pbnn.errors import PbnnError
 from napari_pbnn.runs.diagnosis import ErrorComponent, OutcomeMap, empty_truth_note, truth_of
 from napari_pbnn.runs.result import Result
-from napari_pbnn.viewer.state import State
-from napari_pbnn.viewer.watched import Watched
+from napari_pbnn.viewer.state import Observable, State
 
 
 @dataclass(eq=False)
-class AnalysisState(Watched):
+class AnalysisState(Observable):
     """The controller changes it through `update`, and the views `watch` it.
 
     Attributes
@@ -37,16 +36,13 @@ class AnalysisState(Watched):
 
     main: State
     case: Case | None = None
+    region: str = WHOLE
     result: Result | None = None
     outcomes: OutcomeMap | None = None
     errors: list[ErrorComponent] | None = None
     failure: str = ""
     sequence: str = "flair"
     evaluation: Path | None = None
-
-    @property
-    def region(self) -> str:
-        return self.main.result.region if self.main.result else WHOLE
 
     @property
     def no_result(self) -> str:

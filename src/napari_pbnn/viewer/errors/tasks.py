@@ -87,8 +87,8 @@ def explain_area(
     from napari_pbnn.sampling.replay import model_of
 
     run: dict[str, Any] = {"seed": result.settings.seed, "threshold": result.threshold}
-    model = model_of(result, models)
-    return (yield from explain(result.case, model, area, samples=samples, device=device, **run))
+    run |= {"samples": samples, "device": device, "tumour_region": result.region}
+    return (yield from explain(result.case, model_of(result, models), area, **run))
 
 
 def read_second(folder: Path, first: Result) -> Steps:

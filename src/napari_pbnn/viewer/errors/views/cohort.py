@@ -8,7 +8,7 @@ import numpy as np
 from qtpy.QtCore import QSignalBlocker
 from qtpy.QtWidgets import QFileDialog
 
-from napari_pbnn.data.regions import REGIONS, WHOLE, region_title
+from napari_pbnn.data.regions import REGIONS, WHOLE
 from napari_pbnn.evaluation.catalogue import CASE_READOUTS, METRICS, named
 from napari_pbnn.evaluation.scoreboard import Scoreboard, evaluation_folder, read_evaluation
 from napari_pbnn.evaluation.warnings import sentences_of
@@ -18,6 +18,7 @@ from napari_pbnn.viewer.jobs import once
 from napari_pbnn.viewer.widgets.parts import button, choice
 from napari_pbnn.viewer.widgets.plot import Plot
 from napari_pbnn.viewer.widgets.table import Table, figure, words
+from napari_pbnn.viewer.widgets.thresholds import RegionChoice
 
 _CLICK_PIXELS = 12
 _FIGURES = {"Dice": "dice", "HD95": "hd95_mm", "Missed": "missed_ml", "Over": "overcalled_ml"}
@@ -38,8 +39,7 @@ class CohortTab(Tab):
             self._ask_cases,
         )
         self.entry = choice("Which of the evaluation's models.")
-        self.regions: list[str] = []
-        self.region = choice("The region whose figures are shown.")
+        self.region = RegionChoice(lambda _: self._show())
         self.measure = choice(
             "What the model says of a case without its truth.", *CASE_READOUTS.values()
         )
@@ -57,7 +57,7 @@ class CohortTab(Tab):
         self.add_row(self.region, self.measure)
         self.add(self.work, self.table, self.plot, tall=self.table)
         self.column.addStretch()
-        for each in (self.entry, self.region, self.measure):
+        for each in (self.entry, self.measure):
             each.currentIndexChanged.connect(self._show)
         self.state.watch(self._forget, "case")
         self.state.watch(self._jump, "errors")
@@ -71,10 +71,9 @@ class CohortTab(Tab):
         def take(boards: list[Scoreboard]) -> None:
             self.boards = boards
             cases = [each for board in boards for each in board.cases.values()]
-            self.regions = [r for r in REGIONS if any(named("dice", r) in c for c in cases)]
-            with QSignalBlocker(self.entry), QSignalBlocker(self.region):
-                self.region.clear()
-                self.region.addItems([region_title(each) for each in self.regions])
+            regions = [r for r in REGIONS if any(named("dice", r) in each for each in cases)]
+            self.region.set(regions, WHOLE)
+            with QSignalBlocker(self.entry):
                 self.entry.clear()
                 self.entry.addItems([board.label for board in boards])
             self.state.update(evaluation=evaluation_folder(path.absolute()))
@@ -100,7 +99,7 @@ class CohortTab(Tab):
     def _column(self, metric: str) -> list[Any]:
         """Each case's figure for the chosen region, or None where it has none."""
         assert self.board is not None
-        name = named(metric, self.regions[self.region.currentIndex()])
+        name = named(metric, self.region.currentData())
         return [each.get(name) for each in self.board.cases.values()]
 
     def _points(self) -> np.ndarray:
@@ -112,7 +111,6 @@ class CohortTab(Tab):
         board = self.board
         for widget in (self.entry, self.measure, self.table, self.plot):
             widget.setVisible(board is not None)
-        self.region.setVisible(len(self.regions) > 1)
         self.locate_button.setEnabled(board is not None)
         if board is None:
             return
@@ -159,16 +157,22 @@ class CohortTab(Tab):
             # The slice on screen is sampled first, so the error shows long before the run ends.
             if worst := board.worst(case):
                 self.main.canvas.go_to(worst)
-                self._must_jump = False
+                self._must_jump = self.region.currentData() != WHOLE
             controller.configure(model=board.places.model or board.model, **vars(board.settings))
             controller.set_threshold(board.threshold)
             controller.sample()
         self.refresh()
 
     def _jump(self) -> None:
-        errors = self.state.errors
-        if self._must_jump and errors:
-            self._must_jump = False
+        """Go to the worst error of the table's region, in a case that has just been opened."""
+        result, errors, wanted = self.state.result, self.state.errors, self.region.currentData()
+        if not self._must_jump or result is None or errors is None:
+            return
+        if wanted != result.region and wanted in result.regions:
+            self.controller.main.set_region(wanted)  # Its errors will bring us back here.
+            return
+        self._must_jump = False
+        if errors:
             self.main.canvas.go_to(errors[0].voxel)
 
     def _ask(self) -> None:

@@ -14,7 +14,7 @@ from napari_pbnn.runs.settings import MAX_SAMPLES, Settings
 from napari_pbnn.viewer.errors import overlays, tasks
 from napari_pbnn.viewer.errors.overlays import SIDES
 from napari_pbnn.viewer.errors.views.tab import Tab
-from napari_pbnn.viewer.layout import Layout, Pane
+from napari_pbnn.viewer.overlays import Layout, Pane
 from napari_pbnn.viewer.state import Request
 from napari_pbnn.viewer.widgets.parts import Text, button, choice, spin_box
 from napari_pbnn.viewer.widgets.table import Table, figure, words

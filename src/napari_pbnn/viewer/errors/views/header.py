@@ -15,9 +15,8 @@ from napari_pbnn.viewer.dock import Dock
 from napari_pbnn.viewer.errors.controller import AnalysisController
 from napari_pbnn.viewer.jobs import once
 from napari_pbnn.viewer.widgets.parts import Column, Text, button, choice
-from napari_pbnn.viewer.widgets.progress import describe
-from napari_pbnn.viewer.widgets.thresholds import Thresholds
-from napari_pbnn.viewer.widgets.work import Work
+from napari_pbnn.viewer.widgets.thresholds import RegionChoice, Thresholds
+from napari_pbnn.viewer.widgets.work import Work, WorkStatus
 
 _FILTERS = {"PNG (*.png)": ".png", "SVG (*.svg)": ".svg", "PDF (*.pdf)": ".pdf"}
 
@@ -29,9 +28,8 @@ class Header(Column):
         super().__init__()
         self.controller, self.state, self.main = controller, controller.state, main
         commands = controller.main
-        self.whose, self.doing, self.error = Text("small"), Text("small"), Text("error")
-        self.warnings = Text("warning")
-        self.cancel = button("Cancel", "Stop opening or sampling.", commands.cancel)
+        self.whose, self.warnings = Text("small"), Text("warning")
+        self.status, self.region = WorkStatus(commands.cancel), RegionChoice(commands.set_region)
         self.sample = button("Sample", "Run the model on this case.", commands.sample)
         self.sequence = choice("The sequence under the overlays.", *SEQUENCE_LABELS.values())
         self.sequence.setCurrentIndex(SEQUENCES.index(self.state.sequence))
@@ -51,15 +49,10 @@ class Header(Column):
         self.work = Work()
         self.thresholds = Thresholds(commands.set_threshold, commands.set_uncertainty_threshold)
         self.add_row(self.sequence, self.theirs, self.figure, self.sample)
-        self.add(self.whose, self.warnings, self.error)
-        self.add_row(self.doing, self.cancel, wide=self.doing)
-        self.add(self.work, self.thresholds)
-        controller.follow(
-            lambda: self.thresholds.set(*self.state.main.thresholds),
-            "threshold",
-            "uncertainty_threshold",
-        )
-        controller.follow(self._show, "maps", "result", "opening", "sampling", "error", "readouts")
+        self.add_row(self.whose, self.region, wide=self.whose)
+        self.add(self.warnings, self.status, self.work, self.thresholds)
+        changes = ("maps", "result", "opening", "sampling", "error")
+        controller.follow(self._show, *changes, "threshold", "uncertainty_threshold")
         self.state.watch(self._show, "result", "failure")
 
     def open_predictions(self, folder: Path) -> None:
@@ -79,16 +72,17 @@ class Header(Column):
         saving = partial(save_figure, self.state.result, file, PLANES[axis], canvas.point[axis])
         steps = once(partial(saving, per_image=self.state.main.per_image_scale))
         self.work.start(
-            "Drawing the figure…", steps, lambda _: self.doing.say(f"Saved {file.name}.")
+            "Drawing the figure…", steps, lambda _: self.status.status.say(f"Saved {file.name}.")
         )
 
     def _show(self) -> None:
         state, result = self.state.main, self.state.result
         progress = state.opening or state.sampling
-        self.doing.say(describe(progress) if progress else "")
-        self.cancel.setVisible(progress is not None)
+        self.status.follow(progress)
+        self.region.set(state.result.regions if state.result else (), state.region)
+        self.thresholds.set(*state.thresholds)
         self.sample.setVisible(bool(state.case and not result and not progress))
-        self.error.say(state.error or self.state.failure)
+        self.status.error.say(state.error or self.state.failure)
         self.theirs.setEnabled(state.case is not None)
         self.figure.setEnabled(result is not None)
         self.thresholds.setVisible(state.result is None or state.result.has_probability)

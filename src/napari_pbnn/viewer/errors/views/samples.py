@@ -16,7 +16,7 @@ from napari_pbnn.viewer.errors import charts, overlays, tasks
 from napari_pbnn.viewer.errors.tasks import Replayed
 from napari_pbnn.viewer.errors.views.tab import Tab
 from napari_pbnn.viewer.jobs import soon
-from napari_pbnn.viewer.layout import Layout, Pane
+from napari_pbnn.viewer.overlays import Layout, Pane
 from napari_pbnn.viewer.widgets.parts import Text, button, column, tooltip
 from napari_pbnn.viewer.widgets.plot import Plot
 

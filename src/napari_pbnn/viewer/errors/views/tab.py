@@ -3,7 +3,7 @@
 from napari_pbnn.viewer.dock import Dock
 from napari_pbnn.viewer.errors.controller import AnalysisController
 from napari_pbnn.viewer.errors.overlays import OUTCOMES, TRUTH
-from napari_pbnn.viewer.layout import Layout, Pane
+from napari_pbnn.viewer.overlays import Layout, Pane
 from napari_pbnn.viewer.widgets.parts import Column, Text
 from napari_pbnn.viewer.widgets.work import Work
 

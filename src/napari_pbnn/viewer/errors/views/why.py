@@ -13,8 +13,8 @@ from napari_pbnn.viewer.errors import charts, overlays, tasks
 from napari_pbnn.viewer.errors.views.area import AREA, AreaChoice
 from napari_pbnn.viewer.errors.views.tab import Tab
 from napari_pbnn.viewer.jobs import once
-from napari_pbnn.viewer.layout import Layout, Pane
 from napari_pbnn.viewer.naming import new_folder
+from napari_pbnn.viewer.overlays import Layout, Pane
 from napari_pbnn.viewer.widgets.parts import Text, button, choice, spin_box
 from napari_pbnn.viewer.widgets.plot import Plot
 
