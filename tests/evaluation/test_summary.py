@@ -13,9 +13,8 @@ from napari_pbnn.data.case import CaseWarning
 from napari_pbnn.evaluation.entries import Entry, labels
 from napari_pbnn.evaluation.evaluation import Evaluation, Scored
 from napari_pbnn.evaluation.groups import Split
-from napari_pbnn.evaluation.outputs import write_cases
+from napari_pbnn.evaluation.outputs import render_page, write_cases
 from napari_pbnn.evaluation.report import plots
-from napari_pbnn.evaluation.report.page import render_page
 from napari_pbnn.evaluation.saved_scores import Record
 from napari_pbnn.evaluation.scoring import score_result
 from napari_pbnn.evaluation.summary import summarise

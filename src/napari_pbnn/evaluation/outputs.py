@@ -5,10 +5,12 @@ from pathlib import Path
 from typing import Any
 
 from napari_pbnn.atomic import atomic_file
-from napari_pbnn.evaluation.catalogue import METRICS, named
-from napari_pbnn.evaluation.report.page import render_page
+from napari_pbnn.data.regions import region_title
+from napari_pbnn.evaluation.catalogue import FAMILIES, METRICS, named
+from napari_pbnn.evaluation.report import plots, tables
 from napari_pbnn.evaluation.saved_scores import CSV_FILE, FORMAT_VERSION, JSON_FILE, PAGE_FILE
 from napari_pbnn.io.tables import write_table
+from napari_pbnn.plotting.template import page_template
 
 _ENTRY_COLUMNS = ("label", "model", "method", "samples", "seed", "exact", "threshold")
 
@@ -23,6 +25,19 @@ def write_outputs(summary: dict[str, Any], folder: Path) -> None:
         with atomic_file(folder / name) as partial:
             partial.write_bytes(text.encode(errors="replace"))
     write_cases(summary, folder / CSV_FILE)
+
+
+def render_page(summary: tables.Summary) -> str:
+    """Fill the page, which has its plots inside it and no script."""
+    return page_template("napari_pbnn.evaluation.report").render(
+        summary=summary,
+        families=FAMILIES,
+        images=plots.images(summary),
+        tables=tables,
+        colour=plots.colour,
+        named=named,
+        region_title=region_title,
+    )
 
 
 def write_cases(summary: dict[str, Any], file: Path) -> None:
