@@ -33,7 +33,7 @@ def summary():
         full[name] = Record(scores, "training" if name == "c" else "", [], "cpu")
         if seed:
             plain[name] = Record(score_result(made_result(seed, 1)[0]), "", [], "cpu")
-    entry = Entry.of(result.model, result.settings, 0.5)
+    entry = Entry.of_result(result)
     entries = [Scored("full", entry, full), Scored("$plain$", entry, plain)]
     evaluation = Evaluation(NAMES, entries, [Skipped("<i>", "It is <empty>.")])
     return summarise(evaluation, [Split("<site>", {"@north": NAMES[:1], "south": NAMES[1:]})])
@@ -54,7 +54,7 @@ def rows_of(page):
 
 def summary_of(**records):
     result = made_result(0)[0]
-    scored = Scored("model", Entry.of(result.model, result.settings, 0.5), records)
+    scored = Scored("model", Entry.of_result(result), records)
     return summarise(Evaluation(list(records), [scored], []))
 
 
@@ -193,7 +193,7 @@ def test_the_csv_holds_no_formula(summary, tmp_path):
 
 def test_labels_say_what_tells_entries_apart():
     result = made_result(0)[0]
-    entry = Entry.of(result.model, result.settings, 0.5)
+    entry = Entry.of_result(result)
     assert labels([entry, replace(entry, samples=9), replace(entry, method="dropout")]) == [
         "made, posterior, 4 samples",
         "made, posterior, 9 samples",
@@ -208,6 +208,6 @@ def test_labels_say_what_tells_entries_apart():
 def test_an_unfitted_posterior_is_named_in_plain_words():
     result = made_result(0)[0]
     records = {"c": Record(score_result(result), "", ["unfitted-posterior"], "cpu")}
-    scored = Scored("start", Entry.of(result.model, result.settings, 0.5), records)
+    scored = Scored("start", Entry.of_result(result), records)
     (said,) = (w for w in summarise(Evaluation(["c"], [scored], []))["warnings"] if "fit" in w)
     assert said.startswith("'start'") and "MOPED's start, with no fitting" in said

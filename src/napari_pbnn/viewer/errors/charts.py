@@ -141,21 +141,21 @@ def shares(figure: Figure, summary: Mapping[str, Any]) -> None:
     first, second = figure.subplots(1, 2, sharey=True, gridspec_kw=margins)
     missing = summary["missing"]
     labels = [text + "\nmissing" * (name in missing) for name, text in SEQUENCE_LABELS.items()]
-    places = np.arange(len(labels))
-    first.set(yticks=places, yticklabels=labels, ylim=(len(labels) - 0.4, -0.6), xlim=(0, 1.15))
+    rows = np.arange(len(labels))
+    first.set(yticks=rows, yticklabels=labels, ylim=(len(labels) - 0.4, -0.6), xlim=(0, 1.15))
     first.set(title="Uncertainty", xlabel="share of the variance", xticks=[0, 0.5, 1])
     first.xaxis.set_major_formatter(PercentFormatter(1))
     if share := summary["uncertainty_share"]:
         errors = summary["uncertainty_share_error"]
         error = errors and [errors[name] for name in SEQUENCE_LABELS]
         values = [share[name] for name in SEQUENCE_LABELS]
-        bars = first.barh(places, values, 0.7, xerr=error, color=BLUE, ecolor=GREY)
+        bars = first.barh(rows, values, 0.7, xerr=error, color=BLUE, ecolor=GREY)
         first.bar_label(bars, [f"{value:.0%}" for value in values], padding=2)
     else:
         first.text(0.5, 0.5, "not known", ha="center", transform=first.transAxes)
     for key, shift, colour in (("lost", -0.18, REMOVED.colour), ("gained", 0.18, ADDED.colour)):
         values = [summary["without"][name][f"{key}_ml"] for name in SEQUENCE_LABELS]
-        bars = second.barh(places + shift, values, 0.36, color=colour)
+        bars = second.barh(rows + shift, values, 0.36, color=colour)
         second.bar_label(bars, [f"{value:.2f} {key}" for value in values], padding=2, fontsize=6)
     second.set(title="Prediction", xlabel="mL, without that sequence")
     second.set_xlim(0, 1.7 * max(second.dataLim.x1, 0.01))

@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
-from napari_pbnn.data.case import Case
 from napari_pbnn.runs import curves
 from napari_pbnn.runs.comparison import compare
 from napari_pbnn.runs.diagnosis import Outcome, outcomes_of
@@ -17,8 +16,6 @@ from napari_pbnn.runs.folder import is_result, open_result
 from napari_pbnn.runs.imported import Predictions, folds_on
 from napari_pbnn.runs.result import Result
 from napari_pbnn.viewer.errors import charts
-from napari_pbnn.viewer.state import Request
-from napari_pbnn.viewer.tasks import make_sampler
 
 if TYPE_CHECKING:
     from napari_pbnn.sampling.replay import Replay
@@ -97,13 +94,6 @@ def read_second(folder: Path, first: Result) -> Steps:
     saved = next(filter(is_result, (folder, folder / first.case.name)), None)
     second = open_result(saved) if saved else Predictions(folder).result(first.case)
     return compare(first.for_region(first.regions[0]), second).second
-
-
-def sample_second(case: Case, request: Request, device: str) -> Steps:
-    sampler = yield from make_sampler(case, request, device, None)
-    for step in sampler.run():
-        yield float(step.done)
-    return sampler.result
 
 
 def compare_with(first: Result, second: Result, *, has_truth: bool) -> Steps:

@@ -8,14 +8,16 @@ from napari_pbnn.data.regions import region_title
 from napari_pbnn.errors import PbnnError
 from napari_pbnn.models.card import read_card
 from napari_pbnn.models.shipped import find_model, shipped_models
+from napari_pbnn.runs import store
 from napari_pbnn.runs.comparison import Comparison, cautions_of, maker_of
 from napari_pbnn.runs.result import Result
+from napari_pbnn.runs.run import Run
 from napari_pbnn.runs.settings import MAX_SAMPLES, Settings
+from napari_pbnn.sampling.starting import sampler_for
 from napari_pbnn.viewer.errors import overlays, tasks
 from napari_pbnn.viewer.errors.overlays import SIDES
 from napari_pbnn.viewer.errors.views.tab import Tab
 from napari_pbnn.viewer.overlays import Layout, Pane
-from napari_pbnn.viewer.state import Request
 from napari_pbnn.viewer.widgets.parts import Text, button, choice, spin_box
 from napari_pbnn.viewer.widgets.table import Table, figure, words
 from napari_pbnn.viewer.widgets.work import Work
@@ -98,8 +100,8 @@ class CompareTab(Tab):
         if (first := self.state.result) is not None:
             method, seed = self.method.currentText() or "auto", first.settings.seed
             settings = Settings(samples=self.samples.value(), seed=seed, method=method)
-            request = Request(self.model.currentText(), settings)
-            steps = tasks.sample_second(first.case, request, self.state.main.device)
+            run = Run(model=self.model.currentText(), settings=settings)
+            steps = store.sample(first.case, run, sampler_for(run, self.state.main.device))
             self.work.start("Sampling B…", steps, self._set_second)
 
     def _set_second(self, second: Result | None) -> None:
