@@ -38,9 +38,9 @@ def test_predictions_need_no_model_and_the_unmatched_are_listed(
     ran = command(
         "evaluate", tmp_path / "cohort", "--predictions", theirs, "--out", tmp_path / "out"
     )
-    assert ran.status == 0
+    assert ran.status == 2  # A case was left out.
     page = (tmp_path / "out" / "report.html").read_text(encoding="utf-8")
-    for words in ("without a prediction (1): case_2", "(1): stray.nii.gz", "carries no doubt"):
+    for words in ("without a prediction (1): case_2", "(1): stray.nii.gz", "has no uncertainty"):
         assert words in ran.err and words in page
     assert "AUPRC" not in ran.out
 
@@ -65,7 +65,7 @@ def test_scores_follow_the_files_and_pair_with_a_model(command, theirs, tmp_path
     ran = command(*run, "--method", "deterministic", "--device", "cpu")
     imported, ours = read_evaluation(tmp_path / "out")
     assert {case: each["dice"] for case, each in imported.cases.items()} == {"case_0": 1}
-    assert "imported-truth" in ran.err
+    assert "equals the truth" in ran.err
     assert (len(ours.cases), ours.places.model) == (3, "default")
     assert ours.read("case_2").name == "case_2"
 
@@ -113,7 +113,7 @@ def test_figures_are_written_without_a_display(command, slabs, theirs, tmp_path,
     }.items():
         assert command("figure", *arguments, "--out", tmp_path / name).status == 0
         assert (tmp_path / name).read_bytes().startswith(start)
-    for words in ("20 mm", "+1 missed", "carries no doubt", "theirs, imported mask"):
+    for words in ("20 mm", "+1 missed", "has no uncertainty", "theirs, imported mask"):
         assert words in (tmp_path / "c.svg").read_text(encoding="utf-8")
     for words, flags in {
         "--overwrite": ("--out", tmp_path / "a.pdf"),

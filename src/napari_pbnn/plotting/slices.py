@@ -177,7 +177,7 @@ def draw_slice(axes: Axes, view: View, layers: Iterable[Layer], *, scale_bar: bo
     text: dict[str, Any] = {"color": "white", "va": "center", "transform": axes.transAxes}
     for letter, place in zip(SIDES[view.axis], _LETTER_PLACES, strict=True):
         axes.text(*place, letter, size=7, ha="center", bbox=_BACKING, **text)
-    if scale_bar and (length := _SCALE_MM / width) < 0.4:
+    if scale_bar and (length := _SCALE_MM / width) < 0.9:
         axes.plot((0.04, 0.04 + length), (0.03, 0.03), "w", lw=1, transform=axes.transAxes)
         axes.text(0.04, 0.07, f"{_SCALE_MM} mm", size=5, bbox=_BACKING, **text)
 

@@ -28,6 +28,7 @@ def errors(window, reset, qapp):
     qapp.processEvents()
     yield dock
     viewer.window.remove_dock_widget(dock.parent())
+    dock.deleteLater()
     assert main.state.layout == FOUR_PANES
     assert "outcomes" not in main.state.maps.arrays
 

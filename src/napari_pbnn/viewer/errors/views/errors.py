@@ -42,7 +42,7 @@ class ErrorsTab(Tab):
         self.table = Table(_COLUMNS, self._go_to, wide=6, sort_by=0)
         self.rest = Text("small")
         self.tagging = Tagging(self.state, self.main, lambda: self.chosen)
-        self.add(self.table, self.rest, self.tagging, tall=self.table)
+        self.add(self.work, self.table, self.rest, self.tagging, tall=self.table)
         self.column.addStretch()
         self.state.watch(self._show_outcomes, "outcomes")
         self.state.watch(self._show_errors, "errors")
