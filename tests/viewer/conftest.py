@@ -64,8 +64,9 @@ def settle(qtbot, window):
 @pytest.fixture(scope="session")
 def reset(window):
     """Undo what an earlier test has set: the first settings, but for 4 samples on the CPU."""
+    from napari_pbnn.runs.run import Run
     from napari_pbnn.runs.settings import Settings
-    from napari_pbnn.viewer.state import Request, State
+    from napari_pbnn.viewer.state import State
 
     kept = (
         "threshold",
@@ -76,13 +77,15 @@ def reset(window):
         "per_image_scale",
     )
     first = {name: getattr(State(), name) for name in kept}
-    request = Request(settings=Settings(samples=4))
+    request = Run(settings=Settings(samples=4))
     return lambda: window[1].state.update(**first, error="", device="cpu", request=request)
 
 
 @pytest.fixture
-def dock(request, window, settle, reset, small_case, monkeypatch):
-    """The dock on the small phantom."""
+def dock(request, window, settle, reset, small_case, monkeypatch, tmp_path_factory):
+    """The dock on the small phantom, with an empty store."""
+    monkeypatch.setenv("NAPARI_PBNN_CACHE", str(tmp_path_factory.mktemp("cache")))
+    monkeypatch.setenv("NAPARI_PBNN_CONFIG", str(tmp_path_factory.mktemp("config")))
     monkeypatch.setenv("NAPARI_ENSURE_PLUGIN_MAIN_THREAD", "1")
     viewer, dock = window
     fresh = dock.state.case is small_case and not dock.state.maps.draws.any()

@@ -24,11 +24,14 @@ def start_and_hold(dock, qtbot, slices=1):
     qtbot.waitUntil(lambda: dock.state.maps.complete.sum() == slices, timeout=LONG)
 
 
-def test_the_viewer_gives_the_numbers_of_the_api(dock, viewer, settle, small_case):
+def test_the_viewer_gives_the_numbers_of_the_api(
+    dock, viewer, settle, small_case, monkeypatch, tmp_path
+):
     dock.advanced.seed.value = 7
     dock.advanced.exact.value = True
     dock.run.start.click()
     settle()
+    monkeypatch.setenv("NAPARI_PBNN_CACHE", str(tmp_path))  # Or it would draw nothing itself.
     expected = predict(small_case, samples=4, seed=7, exact=True, device="cpu")
     np.testing.assert_allclose(viewer.layers["probability"].data, expected.probability, atol=1e-5)
     np.testing.assert_allclose(viewer.layers["uncertainty"].data, expected.uncertainty, atol=1e-5)
@@ -78,6 +81,36 @@ def test_a_cancelled_run_is_marked_and_can_be_continued(dock, gate, qtbot, settl
     settle()
     assert sorted(gate.finished) == list(np.flatnonzero(dock.state.maps.has_brain)), "each once"
     assert dock.saving.save.isEnabled()
+
+
+def test_the_dock_and_the_api_share_one_store(dock, viewer, settle, small_case, monkeypatch):
+    dock.run.start.click()
+    settle()
+    shown = viewer.layers["probability"].data.copy()
+    theirs = predict(small_case, samples=2, seed=5, device="cpu")
+    monkeypatch.delattr(Sampler, "run")
+    np.testing.assert_array_equal(predict(small_case, samples=4, device="cpu").probability, shown)
+    dock.controller.configure(samples=2, seed=5)
+    dock.run.start.click()
+    settle()
+    assert (dock.state.error, dock.run.start.text()) == ("", "Sampled")
+    np.testing.assert_array_equal(viewer.layers["probability"].data, theirs.probability)
+    assert not viewer.layers["not sampled"].data.any()
+
+
+def test_the_region_can_change_in_mid_run(
+    dock, viewer, gate, qtbot, settle, regions_model, tmp_path
+):
+    regions_model.save(file := tmp_path / "regions.safetensors")
+    dock.controller.configure(model=str(file))
+    start_and_hold(dock, qtbot)
+    dock.thresholds.region.setCurrentText("Tumour core")
+    gate.slices = None
+    settle()
+    result = dock.state.result
+    assert result.region == "core" and result.prediction.any()
+    np.testing.assert_array_equal(viewer.layers["prediction"].data, result.prediction)
+    np.testing.assert_array_equal(viewer.layers["whole"].data, result.labels > 0)
 
 
 def test_cancelling_while_the_model_loads_starts_no_run(dock, settle):

@@ -7,6 +7,7 @@ from types import SimpleNamespace
 import nibabel as nib
 import numpy as np
 import pytest
+from model_fixtures import three_region_result
 from napari.components import ViewerModel
 from qtpy.QtCore import QMimeData, QPointF, Qt, QUrl
 from qtpy.QtGui import QDragEnterEvent, QDropEvent
@@ -14,6 +15,7 @@ from qtpy.QtWidgets import QApplication, QFileDialog, QWidget
 
 import napari_pbnn
 from napari_pbnn.errors import PbnnError
+from napari_pbnn.io.options import ReadOptions
 from napari_pbnn.viewer import dialogs, plugin, tasks
 from napari_pbnn.viewer.opening.layers import LayerChoice
 
@@ -65,6 +67,58 @@ def test_a_folder_dropped_on_the_dock_and_files_on_the_canvas(dock, settle, smal
     drop(canvas, files)
     settle()
     assert dock.state.source.paths == files
+
+
+def test_a_second_result_is_never_dropped_in_silence(dock, viewer, settle, small_result, tmp_path):
+    folders = [
+        replace(small_result, case=small_result.case.renamed(name)).save(tmp_path / name)
+        for name in ("first", "second")
+    ]
+    drop(dock, folders)
+    settle()
+    assert "one case" in dock.error.text()
+    assert dock.state.result is None
+    with pytest.raises(PbnnError, match="one case"):
+        plugin.read([str(folder) for folder in folders])
+
+    viewer.open(folders, plugin=PLUGIN)
+    settle()
+    assert dock.state.case.name == "second"
+    assert "only second was opened, and not first" in dock.error.text()
+    assert all(dock.layers.owns(layer) for layer in viewer.layers)
+
+    dock.controller.open(folders[:1], ReadOptions(labels="4"))
+    settle()
+    assert "--labels" in dock.error.text()
+    assert dock.state.case.name == "second"
+
+
+def test_a_result_without_its_scans_shows_its_maps_until_they_are_located(
+    dock, viewer, settle, small_folder, small_cohort, tmp_path, monkeypatch
+):
+    result = three_region_result(napari_pbnn.read_case(small_folder))
+    saved = result.save(tmp_path / "sent" / "on" / "result")
+    monkeypatch.setenv("NAPARI_PBNN_CACHE", str(tmp_path / "another computer"))
+    dock.controller.open([saved])
+    settle()
+    assert "scans of this result were not found" in dock.case.warnings.text()
+    assert len(np.unique(viewer.layers["FLAIR (no scan)"].data)) == 2
+    np.testing.assert_array_equal(viewer.layers["prediction"].data, result.prediction)
+    assert dock.readouts.metrics.text().startswith(f"Dice {result.metrics.dice:.3f}")
+    assert not dock.run.start.isEnabled()
+
+    def locate(folder):
+        monkeypatch.setattr(QFileDialog, "getExistingDirectory", lambda *_: str(folder))
+        dock.case.locate.click()
+        settle()
+
+    dock.thresholds.prediction.setValue(30)
+    locate(small_cohort / "case_1")
+    assert "None of the scans" in dock.error.text()
+    locate(small_folder)
+    np.testing.assert_array_equal(viewer.layers["FLAIR"].data, result.case.sequences["flair"])
+    assert (dock.error.text(), dock.state.threshold) == ("", 0.3)
+    assert not dock.case.locate.isVisible()
 
 
 def test_an_answer_to_a_refusal_is_tried(dock, viewer, settle, small_folder, monkeypatch):

@@ -16,11 +16,12 @@ from napari_pbnn.io.options import DEFAULT_OPTIONS, ReadOptions
 from napari_pbnn.models.shipped import shipped_models
 from napari_pbnn.runs.folder import ResultExists
 from napari_pbnn.runs.result import Result, Thresholds
+from napari_pbnn.runs.run import Run
 from napari_pbnn.viewer import tasks
 from napari_pbnn.viewer.compat import guard_triton
 from napari_pbnn.viewer.jobs import JobRunner, Progress, once
 from napari_pbnn.viewer.overlays import Overlay
-from napari_pbnn.viewer.state import Readouts, Request, Source, State, is_model_of
+from napari_pbnn.viewer.state import Readouts, Source, State, is_model_of
 
 if TYPE_CHECKING:
     from napari_pbnn.sampling.sampler import Sampler
@@ -103,7 +104,7 @@ class Controller:
     def attach_scans(self, folder: Path) -> None:
         """Give a saved result that was opened without its scans the ones in this folder."""
         if (result := self.state.result) is not None:
-            self.open_made(partial(tasks.with_scans, result, folder), self.state.source)
+            self.open_made(partial(tasks.with_scans, result, folder))
 
     def close(self) -> None:
         """Stop work on the case, and let go of it."""
@@ -139,7 +140,9 @@ class Controller:
                 (self.state.request.model, *shipped_models()),
                 key=lambda each: (is_model_of(result, each), Path(each).stem == result.model.name),
             )
-            change["request"] = change["result_request"] = Request(model, result.settings)
+            change["request"] = change["result_request"] = Run(
+                model=model, settings=result.settings
+            )
         self._leave_case(maps=opened.maps, source=opened.source, **change)
         self._read_out()
         if then is not None:
@@ -160,14 +163,12 @@ class Controller:
 
     # Sampling
 
-    def configure(self, *, model: str | None = None, **settings: Any) -> None:
-        """Change the next run's model, or fields of its `Settings`."""
+    def configure(self, **changes: Any) -> None:
+        """Change the next run's `model`, or fields of its `Settings`."""
         request = self.state.request
-        if model is not None and model != request.model:
-            settings.setdefault("method", "auto")
-        self.state.update(
-            request=Request(model or request.model, replace(request.settings, **settings))
-        )
+        if changes.get("model", request.model) != request.model:
+            changes.setdefault("method", "auto")
+        self.state.update(request=request.changed(**changes))
 
     def sample(self) -> None:
         """Sample the case. Samples that are on screen or in the store are not drawn again."""
@@ -176,7 +177,7 @@ class Controller:
             return
         state.update(sampling=Progress("Loading the model…"), error="")
         self._sampling.start(
-            tasks.make_sampler(state.case, state.request, state.device, state.result),
+            once(partial(tasks.prepare_run, state.case, state.request, state.device, state.result)),
             done=partial(self._run, state.request),
             failed=self._end_run,
         )
@@ -192,20 +193,25 @@ class Controller:
             self._sampling.cancel()
             self._end_run()
 
-    def _run(self, request: Request, sampler: "Sampler") -> None:
-        state, self._stop = self.state, Event()
+    def _run(self, request: Run, found: "Sampler | Result") -> None:
+        state = self.state
         assert state.maps is not None
-        result = sampler.result.with_thresholds(state.region_thresholds)
+        result = found if isinstance(found, Result) else found.result
+        result = result.with_thresholds(state.region_thresholds)
         result = result.for_region(state.region if state.region in result.regions else WHOLE)
         if state.result is None or state.result.statistics != result.statistics:
             state.maps.clear()
+        self._take_result(result, result_request=request)
+        if isinstance(found, Result):
+            self._end_run()
+            return
+        self._stop = Event()
         self._sampling.start(
-            tasks.run_sampler(sampler, lambda: self.focus, self._stop),
+            tasks.run_sampler(found, lambda: self.focus, self._stop),
             step=self._take_update,
             done=self._end_run,
             failed=self._fail_run,
         )
-        self._take_result(result, result_request=request)
 
     def _take_result(self, result: Result, **change: Any) -> None:
         """Show another run, or another region of this one."""

@@ -81,7 +81,9 @@ class ExternalCases(QObject):
             for layer in arrived:
                 self._list.remove(layer)
         made, paths = opened[-1]
-        self._controller.open_made(lambda: made, Source(paths) if paths else None)
+        self._controller.open_made(
+            lambda: made, Source(paths) if paths and isinstance(made, Case) else None
+        )
         if others := {_name_of(*each) for each in opened if each[1] != paths}:
             self._controller.state.update(
                 error=f"A window shows one case, so only {_name_of(made, paths)} was opened, and "

@@ -19,7 +19,7 @@ from napari_pbnn.io.reader import looks_readable, read_case
 from napari_pbnn.io.sample_case import download_sample
 from napari_pbnn.io.scan import Scan
 from napari_pbnn.io.writer import write_nifti
-from napari_pbnn.runs.folder import is_result, open_result
+from napari_pbnn.runs.folder import is_result, open_result, single_result
 from napari_pbnn.runs.result import Result
 from napari_pbnn.viewer.maps import first_window
 
@@ -43,19 +43,6 @@ def is_ours(paths: Sequence[Path]) -> bool:
     return any(map(is_result, paths)) or looks_readable(paths)
 
 
-def saved_result_in(paths: Sequence[Path]) -> Path | None:
-    """Return the saved result that the paths name, if any. It must be all that they name."""
-    named = {path.parent if is_result(path) and path.is_file() else path for path in paths}
-    if not any(map(is_result, named)):
-        return None
-    if len({path.resolve() for path in named}) > 1:
-        raise PbnnError(
-            f"A window shows one case, but these are {len(named)}: "
-            f"{', '.join(sorted(path.name for path in named))}. Open one, or review their folder."
-        )
-    return named.pop()
-
-
 def get_reader(path: str | list[str]) -> Callable[[str | list[str]], list[LayerData]] | None:
     return read if is_ours(_paths(path)) else None
 
@@ -63,7 +50,7 @@ def get_reader(path: str | list[str]) -> Callable[[str | list[str]], list[LayerD
 def read(path: str | list[str]) -> list[LayerData]:
     """Read a case, a saved result, or a single scan."""
     paths = _paths(path)
-    if saved := saved_result_in(paths):
+    if saved := single_result(paths):
         return _result_layers(open_result(saved), saved)
     try:
         case = read_case(paths)

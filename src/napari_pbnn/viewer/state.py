@@ -10,12 +10,12 @@ from napari_pbnn.data.regions import WHOLE
 from napari_pbnn.errors import PbnnError
 from napari_pbnn.io.options import ReadOptions
 from napari_pbnn.io.source import CaseSource
-from napari_pbnn.models.fingerprint import file_fingerprint
-from napari_pbnn.models.shipped import find_model
 from napari_pbnn.runs.assessment import Assessment
 from napari_pbnn.runs.convergence import Convergence
 from napari_pbnn.runs.result import Result, Thresholds
-from napari_pbnn.runs.settings import DEFAULT_THRESHOLD, DEFAULT_UNCERTAINTY_THRESHOLD, Settings
+from napari_pbnn.runs.run import Run
+from napari_pbnn.runs.settings import DEFAULT_THRESHOLD, DEFAULT_UNCERTAINTY_THRESHOLD
+from napari_pbnn.runs.store import same_draws
 from napari_pbnn.viewer.jobs import Progress
 from napari_pbnn.viewer.maps import Maps
 from napari_pbnn.viewer.overlays import FOUR_PANES, OVERLAYS, REGION_OUTLINES, Layout
@@ -58,14 +58,6 @@ class Source:
     options: ReadOptions = field(default_factory=ReadOptions)
 
 
-@dataclass(frozen=True)
-class Request:
-    """A run, as the user asks for it: a shipped model's name or a file, and settings."""
-
-    model: str = "default"
-    settings: Settings = field(default_factory=Settings)
-
-
 @dataclass(frozen=True, eq=False)
 class Readouts:
     """What takes too long to read off a result on the GUI thread."""
@@ -87,7 +79,7 @@ class State(Observable):
     other_thresholds
         The thresholds of the other regions, which carry over to the next run and case.
     request, result_request
-        The next run, and the one that gave `result`.
+        The next run, and the one that gave `result`. Their own thresholds are not used.
     readouts
         None from the moment that they are out of date.
     revision, revised_slices
@@ -105,14 +97,14 @@ class State(Observable):
     maps: Maps | None = None
     source: Source | None = None
     result: Result | None = None
-    result_request: Request | None = None
+    result_request: Run | None = None
     readouts: Readouts | None = None
     revision: int = 0
     revised_slices: frozenset[int] | None = None
     overlay_revision: int = 0
     keeps_view: bool = False
 
-    request: Request = field(default_factory=Request)
+    request: Run = field(default_factory=Run)
     device: str = "auto"
     region: str = WHOLE
     threshold: float = DEFAULT_THRESHOLD
@@ -153,15 +145,15 @@ class State(Observable):
     @property
     def samples_to_add(self) -> int | None:
         """How many samples the next run adds to `result`; None if it starts afresh."""
-        if self.result is None or self.result_request is None or self.maps is None:
+        if self.result is None or self.maps is None:
             return None
-        had, wanted = self.result_request.settings, self.request.settings
-        same_draws = replace(had, samples=wanted.samples) == wanted
-        if not (same_draws and is_model_of(self.result, self.request.model)):
+        try:
+            run = replace(self.request)  # A new `Run` reads the model's file as it is now.
+            if not same_draws(self.result, run) or run.full.samples < self.maps.draws.max():
+                return None
+        except PbnnError:  # A run will say what is wrong with the model.
             return None
-        if self.result.settings.method in ("deterministic", "ensemble"):
-            return 0
-        return None if wanted.samples < self.maps.draws.max() else wanted.samples - had.samples
+        return run.full.samples - self.result.settings.samples
 
     @property
     def assessment(self) -> Assessment | None:
@@ -184,6 +176,6 @@ class State(Observable):
 def is_model_of(result: Result, model: str) -> bool:
     """Whether a shipped model or a file has, just now, the weights that gave `result`."""
     try:
-        return file_fingerprint(find_model(model)) == result.model.fingerprint
+        return Run(model=model).fingerprint == result.model.fingerprint
     except PbnnError:
         return False

@@ -6,22 +6,27 @@ from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
 from threading import Event
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, cast
 
 import numpy as np
 from napari.layers import Labels
 
 from napari_pbnn.data.case import Case
 from napari_pbnn.data.phantom import phantom
+from napari_pbnn.errors import PbnnError
 from napari_pbnn.io import sample_case, writer
+from napari_pbnn.io.options import ReadOptions
 from napari_pbnn.io.reader import read_case
 from napari_pbnn.io.source import CaseSource
-from napari_pbnn.runs.folder import open_result
+from napari_pbnn.runs import store
+from napari_pbnn.runs.folder import open_result, single_result
+from napari_pbnn.runs.images import with_images
 from napari_pbnn.runs.result import Result
+from napari_pbnn.runs.run import Run
+from napari_pbnn.sampling.starting import check_device, sampler_for
 from napari_pbnn.viewer.jobs import Progress
 from napari_pbnn.viewer.maps import Maps
-from napari_pbnn.viewer.plugin import saved_result_in
-from napari_pbnn.viewer.state import Readouts, Request, Source
+from napari_pbnn.viewer.state import Readouts, Source
 
 if TYPE_CHECKING:
     from napari_pbnn.sampling.sampler import Sampler
@@ -52,8 +57,8 @@ Opening = Generator[Progress, None, Opened]
 def open_source(source: Source, earlier: Result | None = None) -> Opening:
     """Read scans, or the saved result that the paths belong to."""
     paths = source.paths
-    if not isinstance(paths, CaseSource) and (saved := saved_result_in(paths)):
-        return (yield from open_made(lambda: open_result(saved), "Reading…"))
+    if not isinstance(paths, CaseSource) and (saved := single_result(paths)):
+        return (yield from open_made(lambda: open_result(saved, source.options), "Reading…"))
 
     def read() -> Case | Result:
         case = read_case(paths, source.options)
@@ -64,7 +69,8 @@ def open_source(source: Source, earlier: Result | None = None) -> Opening:
 
 
 def with_scans(result: Result, folder: Path) -> Result:
-    return replace(result, case=result.case.with_images_of(read_case(folder)))
+    """Return the result with its images, which must be among the scans in that folder."""
+    return replace(result, case=with_images(result.case, folder, ReadOptions(scans=folder)))
 
 
 def open_made(
@@ -100,16 +106,16 @@ def open_sample(*, download: bool) -> Opening:
     return (yield from open_source(Source((folder,))) if folder else open_phantom())
 
 
-def make_sampler(
-    case: Case, request: Request, device: str, earlier: Result | None
-) -> Generator[None, None, "Sampler"]:
-    from napari_pbnn.models.model import load_model
-    from napari_pbnn.sampling.sampler import Sampler
-
-    yield
-    model = load_model(request.model)
-    yield
-    return Sampler(case, model, request.settings, device=device, earlier=earlier)
+def prepare_run(case: Case, run: Run, device: str, earlier: Result | None) -> "Sampler | Result":
+    """Return the run's result if it is at hand, and otherwise a sampler of what it lacks."""
+    run = replace(run)  # A new `Run` reads the model's file as it is now.
+    check_device(device)
+    best = store.best_result(case, run, earlier)
+    if best is not None and store.is_complete(best, run):
+        return best
+    if not case.has_images:
+        raise PbnnError("More samples need the scans, which were not found. Locate them first.")
+    return cast("Sampler", sampler_for(run, device)(case, run.full, best or earlier))
 
 
 def run_sampler(
@@ -117,7 +123,8 @@ def run_sampler(
 ) -> Generator[Update | None, None, None]:
     """Relay the sampler a few times a second, and at once for the first news of a slice on screen.
 
-    Setting `stop` ends it in order, so that every slice that changed is still reported.
+    Setting `stop` ends it in order, so that every slice that changed is still reported. A run that
+    finishes goes into the store.
     """
     text = f"Sampling on {device_label(sampler.result.device)}"
     began = reported = time.monotonic()
@@ -140,9 +147,10 @@ def run_sampler(
                 last_urgent = step.changed if urgent else last_urgent
             else:
                 yield None
+        yield Update(frozenset(changed), Progress(text, 1.0 if sampler.result.finished else None))
     finally:
         steps.close()
-    yield Update(frozenset(changed), Progress(text))
+        store.keep(sampler.result)
 
 
 def read_out(result: Result) -> Generator[None, None, Readouts]:

@@ -8,12 +8,12 @@ from qtpy.QtCore import QSignalBlocker
 from qtpy.QtWidgets import QLabel
 
 from napari_pbnn.errors import PbnnError
-from napari_pbnn.models.card import read_card
-from napari_pbnn.models.shipped import find_model, shipped_models
+from napari_pbnn.models.shipped import shipped_models
+from napari_pbnn.runs.run import Run
 from napari_pbnn.runs.settings import MAX_SAMPLES, METHODS
 from napari_pbnn.viewer.controller import Controller
 from napari_pbnn.viewer.dialogs import Dialogs
-from napari_pbnn.viewer.state import Request, is_model_of
+from napari_pbnn.viewer.state import is_model_of
 from napari_pbnn.viewer.tasks import device_label
 from napari_pbnn.viewer.widgets.fields import form, offer
 from napari_pbnn.viewer.widgets.parts import Column, Text, button, spin_box, tooltip
@@ -77,9 +77,9 @@ class RunPanel(Column):
             self.start.setText(f"Add {more} sample{'s' * (more > 1)}" if more else "Sampled")
         has_scans = state.case is not None and state.case.has_images
         self.start.setEnabled(has_scans and not (more == 0 and state.final))
-        chosen = Path(state.request.model).stem
+        chosen = state.request.model_name
         if (result := state.result) is None:
-            self.status.say(f"Model: {chosen}" * (state.request.model != Request().model))
+            self.status.say(f"Model: {chosen}" * (state.request.model != Run.model))
             return
         if result.imported:
             self.status.say(f"Predictions from {result.model.name}")
@@ -142,7 +142,7 @@ class AdvancedPanel(Column):
     def _show(self) -> None:
         model, settings = self.state.request.model, self.state.request.settings
         try:
-            methods = read_card(find_model(model)).methods
+            methods = Run(model=model).card.methods
         except PbnnError:  # A run will say what is wrong with it.
             methods = ()
         for box, choices, value in (
