@@ -251,8 +251,12 @@ def test_a_case_says_what_it_is_and_its_text_stays_text(dock, viewer, settle, sm
     assert viewer.canvas.grid.position(flair, viewer.layers) == (1, 1)
 
 
-@pytest.mark.parametrize("theme", ["light", "dark"])
-def test_it_fits_a_laptop(calibrated, sampled, viewer, qtbot, theme):
+@pytest.mark.parametrize(
+    ("theme", "result"), [("light", "regions_result"), ("dark", "small_result")]
+)
+def test_it_fits_a_laptop(calibrated, sampled, viewer, qtbot, settle, request, theme, result):
+    sampled.controller.open_made(request.getfixturevalue(result).copy)
+    settle()
     viewer.theme = theme
     qtbot.wait(50)
     assert viewer.window.geometry()[2:] == (1366, 768)

@@ -7,7 +7,6 @@ from types import SimpleNamespace
 import nibabel as nib
 import numpy as np
 import pytest
-from model_fixtures import three_region_result
 from napari.components import ViewerModel
 from qtpy.QtCore import QMimeData, QPointF, Qt, QUrl
 from qtpy.QtGui import QDragEnterEvent, QDropEvent
@@ -84,7 +83,7 @@ def test_a_second_result_is_never_dropped_in_silence(dock, viewer, settle, small
     viewer.open(folders, plugin=PLUGIN)
     settle()
     assert dock.state.case.name == "second"
-    assert "only second was opened, and not first" in dock.error.text()
+    assert "took the place of" in dock.case.hint.text() and "first" in dock.case.hint.text()
     assert all(dock.layers.owns(layer) for layer in viewer.layers)
 
     dock.controller.open(folders[:1], ReadOptions(labels="4"))
@@ -94,9 +93,9 @@ def test_a_second_result_is_never_dropped_in_silence(dock, viewer, settle, small
 
 
 def test_a_result_without_its_scans_shows_its_maps_until_they_are_located(
-    dock, viewer, settle, small_folder, small_cohort, tmp_path, monkeypatch
+    dock, viewer, settle, small_folder, small_result, small_cohort, tmp_path, monkeypatch
 ):
-    result = three_region_result(napari_pbnn.read_case(small_folder))
+    result = replace(small_result, case=napari_pbnn.read_case(small_folder))
     saved = result.save(tmp_path / "sent" / "on" / "result")
     monkeypatch.setenv("NAPARI_PBNN_CACHE", str(tmp_path / "another computer"))
     dock.controller.open([saved])
@@ -147,7 +146,8 @@ def test_settling_the_truth_s_header_keeps_the_samples(dock, settle, small_folde
     samples = dock.state.result.push_forward
     assert dock.case.settle_truth.isVisible()
     assert dock.readouts.metrics.text() == ""
-    monkeypatch.setattr(dialogs.TruthDialog, "ask", lambda _: "images")
+    monkeypatch.setattr(dialogs.TruthDialog, "exec", lambda _: True)
+    monkeypatch.setattr(dialogs.TruthDialog, "answer", lambda _: "images")
     dock.case.settle_truth.click()
     settle()
     assert not dock.case.settle_truth.isVisible()

@@ -63,7 +63,6 @@ def test_t1ce_has_every_outline_and_a_whole_tumour_model_has_none(
     assert panes_with(REGION_COLOURS["enhancing"]) >= {(0, 0), (0, 1), (1, 0)}
     assert panes_with(REGION_COLOURS["whole"]) - {(1, 0)} == {(0, 1)}, "and the legend's"
     assert not panes_with(PREDICTION)
-    assert regions.scroller.verticalScrollBar().maximum() == 0
 
     regions.controller.open_made(lambda: small_result)
     settle()

@@ -138,7 +138,7 @@ class Controller:
             # Its own weights if they are to hand, else their namesake, else the model in use.
             model = max(
                 (self.state.request.model, *shipped_models()),
-                key=lambda each: (is_model_of(result, each), Path(each).stem == result.model.name),
+                key=lambda m: 2 if is_model_of(result, m) else Path(m).stem == result.model.name,
             )
             change["request"] = change["result_request"] = Run(
                 model=model, settings=result.settings
@@ -152,7 +152,8 @@ class Controller:
         self._sampling.cancel()
         self._reading_out.cancel()
         self._stop = None
-        self.state.update(opening=None, sampling=None, readouts=None, saved_to=None, **next_case)
+        gone = dict.fromkeys(("opening", "sampling", "readouts", "saved_to"))
+        self.state.update(**gone, displaced=(), **next_case)
 
     def _showing(self, result: Result | None) -> dict[str, Any]:
         """Return the fields of the state that go with a result's region and thresholds."""

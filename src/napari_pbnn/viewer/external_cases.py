@@ -16,9 +16,6 @@ from napari_pbnn.viewer.jobs import soon
 from napari_pbnn.viewer.plugin import OPENED, is_ours
 from napari_pbnn.viewer.state import Source
 
-# napari reads several paths one by one, and handles events in between. This waits for the last.
-_WAIT_MS = 50
-
 
 class ExternalCases(QObject):
     """Opens what is dropped on the window, and what our reader and samples add as layers.
@@ -32,7 +29,8 @@ class ExternalCases(QObject):
         super().__init__(dock)
         self._list, self._controller, self._dock = viewer.layers, controller, dock
         self._drop_targets: list[QWidget] = []
-        self._soon = soon(self._adopt, self, _WAIT_MS)
+        self._names: list[str] = []
+        self._soon = soon(self._adopt, self)
         self._list.events.inserted.connect(self._on_inserted)
         self._soon.start()
         dock.setAcceptDrops(True)
@@ -73,6 +71,11 @@ class ExternalCases(QObject):
         self._soon.start()
 
     def _adopt(self) -> None:
+        """Open the last case that has arrived as layers, and name those that it displaces.
+
+        napari reads several paths one by one and handles events in between, so the earlier ones
+        may be layers still, or be opening, or be on screen.
+        """
         arrived = [layer for layer in self._list if OPENED in layer.metadata]
         if not arrived:
             return
@@ -80,15 +83,15 @@ class ExternalCases(QObject):
         with self._list.batched_update():
             for layer in arrived:
                 self._list.remove(layer)
-        made, paths = opened[-1]
+        state, (made, paths) = self._controller.state, opened[-1]
+        if not state.opening:
+            self._names = [state.case.name] if state.case else []
+        self._names += [_name_of(*each) for each in opened]
+        others = tuple(name for name in dict.fromkeys(self._names) if name != self._names[-1])
+        source = Source(paths) if paths and isinstance(made, Case) else None
         self._controller.open_made(
-            lambda: made, Source(paths) if paths and isinstance(made, Case) else None
+            lambda: made, source, then=lambda: state.update(displaced=others)
         )
-        if others := {_name_of(*each) for each in opened if each[1] != paths}:
-            self._controller.state.update(
-                error=f"A window shows one case, so only {_name_of(made, paths)} was opened, and "
-                f"not {', '.join(sorted(others))}. To go through several, review their folder."
-            )
 
 
 def _name_of(made: Case | Result, paths: Sequence[Path]) -> str:

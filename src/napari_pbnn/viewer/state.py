@@ -73,6 +73,8 @@ class State(Observable):
 
     Attributes
     ----------
+    displaced
+        The names of the cases whose place this one took, as napari's own menu opened it.
     result, region
         The result as seen for the chosen region. `threshold`, `uncertainty_threshold`, `readouts`
         and the overlays are that region's too.
@@ -96,6 +98,7 @@ class State(Observable):
 
     maps: Maps | None = None
     source: Source | None = None
+    displaced: tuple[str, ...] = ()
     result: Result | None = None
     result_request: Run | None = None
     readouts: Readouts | None = None

@@ -14,7 +14,8 @@ from napari_pbnn.viewer.dialogs import Dialogs
 from napari_pbnn.viewer.naming import title_of
 from napari_pbnn.viewer.widgets.parts import Column, Menu, Text, button, tooltip
 
-NO_SCANS = (
+_FIRST_HINT = "Open or drop a case with T1, T1ce, T2 and FLAIR. A truth is optional."
+_NO_SCANS = (
     "The scans of this result were not found, so its maps are shown alone, on the shape of the "
     "brain. The outline cannot be judged without them."
 )
@@ -81,16 +82,16 @@ class CasePanel(Column):
         self.add(self.hint)
         self.add_row(self.try_phantom, self.download)
         self.add(self.warnings, self.settle_truth, self.locate)
-        self.state.watch(self._show, "maps", "readouts", "result_request", "sampling")
+        self.state.watch(self._show, "maps", "displaced", "readouts", "result_request", "sampling")
 
     def _show(self) -> None:
         case, readouts = self.state.case, self.state.readouts
         self.try_phantom.setVisible(case is None)
         self.download.setVisible(case is None or case.synthetic)
         self.locate.setVisible(case is not None and not case.has_images)
-        self.hint.say(
-            "" if case else "Open or drop a case with T1, T1ce, T2 and FLAIR. A truth is optional."
-        )
+        others = ", ".join(self.state.displaced)
+        displaced = f"A window shows one case, so this took the place of {others}." * bool(others)
+        self.hint.say(displaced if case else _FIRST_HINT)
         if case is None:
             self.name.say("")
             self.warnings.say("")
@@ -98,7 +99,7 @@ class CasePanel(Column):
             return
         origins = "\n".join(f"{SEQUENCE_LABELS[s]}: {o.label}" for s, o in case.origins.items())
         self.name.say(title_of(case), origins)
-        found = [] if case.has_images else [NO_SCANS]
+        found = [] if case.has_images else [_NO_SCANS]
         found += [warning.message for warning in (*case.warnings, *missing_warnings(case))]
         if case.synthetic:
             found.append(notices.SYNTHETIC)
