@@ -51,8 +51,8 @@ def begin(kind: str, folder: Path, scratch: Path, seed: int, *, small: bool) -> 
     from soaking.review import ReviewSoak
 
     from napari_pbnn.io.options import ReadOptions
-    from napari_pbnn.review.run import Run
     from napari_pbnn.review.session import Review
+    from napari_pbnn.runs.run import Run
     from napari_pbnn.runs.settings import Settings
     from napari_pbnn.viewer.errors.dock import error_dock_of
     from napari_pbnn.viewer.review.window import ReviewWindow

@@ -14,9 +14,9 @@ from napari_pbnn.data.regions import WHOLE
 from napari_pbnn.errors import PbnnError
 from napari_pbnn.io.options import DEFAULT_OPTIONS, ReadOptions
 from napari_pbnn.models.shipped import shipped_models
-from napari_pbnn.runs.folder import ResultExists
 from napari_pbnn.runs.result import Result, Thresholds
 from napari_pbnn.runs.run import Run
+from napari_pbnn.runs.saving import ResultExists
 from napari_pbnn.viewer import tasks
 from napari_pbnn.viewer.compat import guard_triton
 from napari_pbnn.viewer.jobs import JobRunner, Progress, once

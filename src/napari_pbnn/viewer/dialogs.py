@@ -9,7 +9,7 @@ from qtpy.QtWidgets import QFileDialog, QWidget
 from napari_pbnn.errors import PbnnError
 from napari_pbnn.io.options import ReadOptions
 from napari_pbnn.models.card import read_card
-from napari_pbnn.runs.folder import ResultExists
+from napari_pbnn.runs.saving import ResultExists
 from napari_pbnn.viewer.controller import Controller, Questions
 from napari_pbnn.viewer.jobs import JobRunner, once
 from napari_pbnn.viewer.layers import Layers

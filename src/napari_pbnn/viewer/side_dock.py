@@ -37,7 +37,6 @@ class SideDock(QWidget):
         self.main: Dock = dock_of(self.viewer)
         self.in_front = self._ended = False
         self.cleanup = ExitStack()
-        self.ending = self.cleanup  # TEMPORARY
         self._joining, self._leaving = soon(self._join, self), soon(self._leave, self)
         self.setMinimumWidth(_WIDTH)
         QObject.installEventFilter(self.main, self)

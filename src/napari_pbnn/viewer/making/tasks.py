@@ -15,7 +15,8 @@ from napari_pbnn.io.reader import CaseSource, find_cases
 from napari_pbnn.models.card import Preprocessing, read_card
 from napari_pbnn.models.importing.bundle import is_bundle
 from napari_pbnn.models.shipped import find_model
-from napari_pbnn.review.sources import digest, glance, stamp
+from napari_pbnn.review.sources import glance, stamp
+from napari_pbnn.runs.cache import digest
 from napari_pbnn.training.recipes import checkpoint_of
 from napari_pbnn.viewer.jobs import Progress, Report
 from napari_pbnn.viewer.making.state import Curve, FitRequest, Ranking, SavedModel

@@ -54,7 +54,6 @@ class Question(QDialog, Generic[Answer]):
         super().__init__(parent)
         self.setWindowTitle(title)
         self.runner = _runner(type(self).__name__)
-        self.lane = self.runner  # TEMPORARY
         self.text = plain_label(text)
         self.body = QVBoxLayout()
         self.buttons = QDialogButtonBox(QDialogButtonBox.StandardButton.Cancel)

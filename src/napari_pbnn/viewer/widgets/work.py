@@ -72,7 +72,6 @@ class Work(WorkStatus):
         """`quiet` work is over so soon that showing it would only make the dock jump."""
         super().__init__(self._cancel)
         self.runner, self._quiet = JobRunner(), quiet
-        self.lane = self.runner  # TEMPORARY
         self._stopped: Callable[[], object] | None = None
         self.stop()
 
