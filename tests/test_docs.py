@@ -2,7 +2,8 @@
 
 Each page gets a folder in which its placeholders are small phantoms. Its Python blocks, and the
 lines of its `sh` blocks that call `napari-pbnn` or `torchrun`, run there in order. The only changes
-are the flags in `SHORTER`, and that a window closes once it has done its work.
+are the flags in `SHORTER`, and that a window closes once it has done its work. So do the examples
+of the released docs, which are a promise.
 """
 
 import re
@@ -46,9 +47,8 @@ CASES = ("CASE", "new-case", "path/to/case")
 BEFORE = {"error-analysis.md": ["evaluate DATA --out report --samples 8"]}
 
 
-def examples_of(page):
+def examples_of(text):
     """Python as a string, a command as its words."""
-    text = page.read_text(encoding="utf-8")
     for language, code in re.findall(r"^```(sh|python)\n(.*?)^```", text, re.S | re.M):
         if language == "python":
             yield code
@@ -58,7 +58,15 @@ def examples_of(page):
                 yield shlex.split(line, comments=True)
 
 
-PAGES = [page for page in (ROOT / "README.md", *ROOT.glob("docs/*.md")) if any(examples_of(page))]
+DOCS = sorted([ROOT / "README.md", *ROOT.glob("docs/*.md")])
+PRESENT = {page.name: list(examples_of(page.read_text("utf-8"))) for page in DOCS}
+_, *SECTIONS = (ROOT / "tests" / "promises" / "examples.txt").read_text("utf-8").split("\n## ")
+RELEASED = {section.partition("\n")[0]: list(examples_of(section)) for section in SECTIONS}
+PAGES = {name: examples for name, examples in PRESENT.items() if examples} | {
+    f"released {name}": examples
+    for name, examples in RELEASED.items()
+    if not all(example in PRESENT.get(name, ()) for example in examples)
+}
 
 
 @pytest.fixture(scope="module")
@@ -80,13 +88,13 @@ def placeholders(tmp_path_factory):
 
 
 @pytest.mark.examples
-@pytest.mark.parametrize("page", sorted(PAGES), ids=lambda page: page.name)
-def test_the_examples_run(page, placeholders, command, tmp_path, monkeypatch):
+@pytest.mark.parametrize("page", PAGES)
+def test_the_examples_run(page, placeholders, command, tmp_path, monkeypatch, new_user):
     monkeypatch.chdir(shutil.copytree(placeholders, tmp_path / "here"))
     monkeypatch.setattr("napari_pbnn.runs.assessment.TINY_ML", 0)  # as the phantoms' tumours are
     names = {}
-    before = (["napari-pbnn", *line.split()] for line in BEFORE.get(page.name, ()))
-    for example in (*before, *examples_of(page)):
+    before = (["napari-pbnn", *line.split()] for line in BEFORE.get(page.split()[-1], ()))
+    for example in (*before, *PAGES[page]):
         if isinstance(example, str):
             exec(example, names)
             continue
@@ -99,9 +107,7 @@ def test_the_examples_run(page, placeholders, command, tmp_path, monkeypatch):
             assert ran.status == 0, f"{shlex.join(example)}\n{ran.err}"
 
 
-@pytest.mark.parametrize(
-    "page", sorted([ROOT / "README.md", *ROOT.glob("docs/*.md")]), ids=lambda p: p.name
-)
+@pytest.mark.parametrize("page", DOCS, ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
     for target, anchor in re.findall(
         r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text("utf-8")

@@ -1,6 +1,9 @@
-"""A program written against a release keeps working.
+"""The first promise: a program that follows the released user docs keeps working.
 
-surface.txt holds one promise a line. Running this file adds the new ones, and never removes any.
+That covers the documented Python names, commands, flags, file names, JSON keys and CSV columns.
+They are broken only where users gain by it, with an upgrade step in the changelog. Everything else
+changes freely. surface.txt holds what the releases have documented, and examples.txt their
+examples. At a release, run this file to add what is new.
 """
 
 import inspect
@@ -102,11 +105,6 @@ def pinned():
 
 def test_every_promise_is_kept(small_result, default_model):
     assert sorted(pinned() - surface(small_result, default_model)) == []
-
-
-def test_nothing_becomes_public_by_accident(small_result, default_model):
-    new = sorted(surface(small_result, default_model) - pinned())
-    assert new == [], f"To promise these for good, run: python {Path(__file__).name}"
 
 
 if __name__ == "__main__":
