@@ -207,7 +207,8 @@ def faults_in(source):
             {"r", "w", "a", "x"}.intersection(modes) or isinstance(node.func, ast.Name)
         )
         opens_text = opens_text and "force_zip64" not in keywords and "b" not in str(modes[-1:])
-        as_text = opens_text or name in ("read_text", "write_text")
+        of_a_path = isinstance(node.func, ast.Attribute)
+        as_text = opens_text or (of_a_path and name in ("read_text", "write_text"))
         if name in UNIX_CALLS or (as_text and "encoding" not in keywords):
             yield f"{name} at line {node.lineno}"
 

@@ -100,6 +100,8 @@ def test_a_stored_evaluation_opens_and_its_scores_still_count(released, command,
     for old, new in zip(before["models"], after["models"], strict=True):
         assert old.keys() <= new.keys()
         assert holds(new["per_case"], old["per_case"]) and holds(new["metrics"], old["metrics"])
+    for row in table:
+        row.pop("withheld_because")  # Sentences may be reworded.
     assert holds(rows("evaluation/cases.csv"), table)
 
 
@@ -121,7 +123,8 @@ def test_a_stored_layer_study_goes_on_without_fitting(released, command, monkeyp
     after = read_json("study/study.json")
     assert before.keys() <= after.keys()
     for old, new in zip(before["layers"], after["layers"], strict=True):
-        assert {name: new[name] for name in old} == pytest.approx(old)
+        for name, value in old.items():
+            assert new[name] == pytest.approx(value), name
     assert load_model("study/models/00-all.safetensors").card.posterior.layers
 
 

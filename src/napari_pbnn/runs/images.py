@@ -14,6 +14,7 @@ from typing import Any
 from napari_pbnn.atomic import atomic_file
 from napari_pbnn.data.case import Case
 from napari_pbnn.errors import PbnnError
+from napari_pbnn.io.case_names import safe_name
 from napari_pbnn.io.case_record import case_from_record, case_to_record
 from napari_pbnn.io.options import ABSENT, ReadOptions, options_record
 from napari_pbnn.io.reader import find_cases, read_case
@@ -114,7 +115,7 @@ def _sources(case: Case, result_folder: Path, options: ReadOptions) -> Iterator[
     places = [here, here.parent]
     with suppress(OSError):
         places += sorted(here.parent.iterdir())
-    nearby = [[place / case.name] for place in places]
+    nearby = [[place / safe_name(case.name)] for place in places]
     for paths in (sorted(here.glob("*.nii*")), *nearby):
         with suppress(PbnnError, OSError):
             if paths and paths != [result_folder] and paths[0].exists():
