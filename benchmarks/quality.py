@@ -1,10 +1,9 @@
 """The studies of docs/quality.md that `napari-pbnn evaluate` does not make.
 
-    python benchmarks/quality.py STUDY MODEL TRAIN TEST --cases DIR
-        [--stand-in M] [--parents M M]
+    python benchmarks/quality.py STUDY MODEL TRAIN TEST [--stand-in M] [--parents M M]
 
-DIR is the folder in which `napari-pbnn calibrate` kept its sampled cases. Whatever a study fits,
-it fits on the cases held out of TRAIN. Cases are sampled as they were for the calibration.
+Whatever a study fits, it fits on the cases held out of TRAIN. Cases are sampled as they were for
+the calibration, and those that are still in the cache are not sampled again.
 For `ablation`, TEST may hold the results of `napari-pbnn predict` instead.
 """
 
@@ -14,6 +13,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
+from napari_pbnn.runs.run import Run
 from scipy import optimize, special, stats
 
 from napari_pbnn import Case, Model, Result, load_model, open_result, predict, read_case
@@ -49,20 +49,16 @@ class Study:
     def tests(self) -> Iterator[Case]:
         return map(read_case, find_cases(self.given.test))
 
-    def sample(self, case: Case, model: Model | None = None) -> Result:
+    def sample(self, case: Case, model: str | None = None) -> Result:
         scope = self.calibration.scope
         settings = Settings(samples=scope.least_samples, method=scope.method)
-        result = open_result(
-            SampledCases(model or self.model, settings, self.given.cases).sample(case)
-        )
-        return replace(result, model=replace(result.model, calibration=self.model.card.calibration))
+        return SampledCases(Run(model=model or self.given.model, settings=settings))(case)
 
 
 def ablation(study: Study) -> None:
     """The error risk's AUPRC, also when refitted without its inputs from the samples' spread."""
-    stand_in = load_model(study.given.stand_in or study.given.model)
     voxels = [
-        voxels_of(study.sample(copy, stand_in))
+        voxels_of(study.sample(copy, study.given.stand_in))
         for number, case in enumerate(study.held_out())
         for copy in fitting_cases(case, number, study.given.spoiled)
     ]
@@ -78,7 +74,7 @@ def ablation(study: Study) -> None:
             for r in risks
         ]
         maps.append(-np.abs(result.probability[brain] - 0.5))
-        rows.append([ranking(doubt, predicted != result.case.truth[brain]).auprc for doubt in maps])
+        rows.append([ranking(score, predicted != result.case.truth[brain]).auprc for score in maps])
     print(
         "AUPRC: error risk {:.3f}, without spread {:.3f}, closeness {:.3f}".format(
             *np.mean(rows, 0)
@@ -151,7 +147,6 @@ def main() -> None:
     parser.add_argument("study", choices=studies)
     for name in ("model", "train", "test"):
         parser.add_argument(name)
-    parser.add_argument("--cases", type=Path, required=True)
     parser.add_argument("--stand-in", help="as given to calibrate")
     parser.add_argument("--parents", nargs=2, help="what MODEL and its stand-in were made from")
     parser.add_argument("--spoiled", type=int, default=1, help="as given to calibrate")

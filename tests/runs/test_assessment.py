@@ -121,3 +121,39 @@ def test_spoiling_changes_the_images_and_keeps_the_anatomy(small_case, kind):
     np.testing.assert_array_equal(spoiled.brain, small_case.brain)
     before, after = (case.sequences["flair"][case.brain] for case in (small_case, spoiled))
     assert 0.5 < np.corrcoef(before, after)[0, 1] < 0.999
+
+
+@pytest.fixture
+def with_regions(in_scope):
+    """The whole tumour's statistics and calibration serve as the core's. Nothing enhances."""
+    calibration, stats = in_scope.model.calibration, in_scope.push_forward
+    own = {part: calibration[part] for part in ("error_risk", "margins", "expected_dice")}
+    model = replace(
+        in_scope.model, calibration=calibration | {"regions": {"core": own, "enhancing": own}}
+    )
+    nothing = emptied(in_scope).push_forward
+    statistics = {"whole": stats, "core": stats, "enhancing": nothing, "cavity": stats}
+    return replace(in_scope, model=model, statistics=statistics)
+
+
+def test_an_empty_part_of_a_tumour_keeps_its_read_outs(with_regions, monkeypatch):
+    monkeypatch.setattr(assessment, "LEAST_DICE_ML", 0.1)
+    regions = with_regions.summary()["regions"]
+    assert regions["core"]["expected_dice"] == regions["whole"]["expected_dice"] is not None
+    empty = regions["enhancing"]
+    assert (empty["volume_ml"], empty["withheld"], empty["expected_dice"]) == (0, None, None)
+    assert 0 == empty["volume_interval_ml"][0] < empty["volume_interval_ml"][1]
+    assert "other regions" in regions["cavity"]["withheld"]
+
+
+def test_a_threshold_withholds_its_own_region_and_those_within_it(with_regions):
+    moved = with_regions.for_region("core").at(0.6)
+    withheld = [moved.for_region(name).assessment().withheld for name in moved.regions[:3]]
+    assert ["threshold of 0.5" in each for each in withheld] == [False, True, True]
+
+
+def test_read_outs_need_no_images_once_the_descriptors_are_kept(in_scope):
+    bare = replace(in_scope, case=in_scope.case.without_images())
+    assert "not at hand" in bare.assessment().withheld
+    kept = replace(bare, stored_descriptors=in_scope.descriptors)
+    assert kept.assessment().summary() == in_scope.assessment().summary()

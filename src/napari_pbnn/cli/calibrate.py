@@ -46,8 +46,8 @@ def calibrate(
 ) -> None:
     """Fit the error risk, volume interval, contours and expected Dice, into the model's card.
 
-    Results with fewer --samples get no such read-outs. Sampled cases are kept in the folder
-    FILE.cases, so running it again goes on from there.
+    Results with fewer --samples get no such read-outs. Each region of the model is calibrated
+    if the truths tell it. Samples are kept in the cache, so running it again goes on from there.
 
     \b
     Examples:
@@ -57,12 +57,12 @@ def calibrate(
     check_file(out, overwrite)
 
     from napari_pbnn.io.reader import find_cases
-    from napari_pbnn.models.model import load_model
+    from napari_pbnn.runs.run import Run
     from napari_pbnn.training import calibrating
     from napari_pbnn.training.data import without_test_split
 
-    loaded = load_model(model)
-    if loaded.card.origin and not loaded.card.origin.cases:
+    run = Run(model=model, settings=settings).checked()
+    if run.card.origin and not run.card.origin.cases:
         say(
             "Warning: it is not known which cases this imported network learnt from. If DATA or "
             "CALIBRATION holds any, the read-outs will be too sure. Name them with "
@@ -70,12 +70,10 @@ def calibrate(
         )
     with reporting() as report:
         calibrated, left_out = calibrating.calibrate(
-            loaded,
+            run,
             without_test_split(find_cases(data, read_options)),
             find_cases(calibration, read_options),
-            out.with_name(out.name + ".cases"),
-            settings=settings,
-            stand_in=load_model(stand_in) if stand_in else None,
+            stand_in=stand_in,
             spoiled=spoiled,
             device=device,
             report=report,

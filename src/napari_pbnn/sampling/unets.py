@@ -4,6 +4,7 @@ A change to the frames or to the blocks here needs a new `SAMPLER_VERSION`.
 """
 
 from collections.abc import Sequence
+from functools import cached_property
 
 import numpy as np
 import torch
@@ -184,6 +185,10 @@ class CellPredictor(_OwnPredictor):
 
     def _trunk(self, member: int, draws: range | None) -> Tensor:
         """The features (cell, feature) of the cells that hold brain."""
-        images = self._on_device(cut_out(self.volume, self._frame))[None].to(self._dtype)
-        features = self.members[member].under(draws).features(images)
+        features = self.members[member].under(draws).features(self._images)
         return features.flatten(0, 3).index_select(0, self._on_device(self._kept))
+
+    @cached_property
+    def _images(self) -> Tensor:
+        images = self._on_device(cut_out(self.volume, self._frame))[None]
+        return images.to(self._dtype, memory_format=torch.channels_last_3d)

@@ -1,19 +1,21 @@
-"""Fit a frozen model's error risk, verdict and conformal margins."""
+"""Fit a frozen model's error risk, expected Dice and conformal margins, for each region."""
 
-import hashlib
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
-from pathlib import Path
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+from functools import cached_property
 
-from napari_pbnn.atomic import atomic_file
 from napari_pbnn.data.case import Case
+from napari_pbnn.data.regions import WHOLE
 from napari_pbnn.errors import PbnnError
 from napari_pbnn.io.reader import CaseSource, read_case
-from napari_pbnn.metrics.overlap import overlap
-from napari_pbnn.models.model import Model
+from napari_pbnn.models.card import Card
+from napari_pbnn.models.model import Model, load_model
 from napari_pbnn.progress import Progress, Report, silent, to_the_end
-from napari_pbnn.runs.folder import STATE_FILE, is_result, open_result, write_state
+from napari_pbnn.runs import store
+from napari_pbnn.runs.assessment import has_expected_dice
 from napari_pbnn.runs.result import Result
+from napari_pbnn.runs.run import Run
 from napari_pbnn.runs.settings import SAMPLER_VERSION, Settings
 from napari_pbnn.sampling.sampler import Sampler
 from napari_pbnn.training.data import read_labelled
@@ -24,6 +26,7 @@ from napari_pbnn.uncertainty.calibration import (
     Calibration,
     Familiarity,
     Perceptron,
+    RegionCalibration,
     Scope,
     case_key,
 )
@@ -31,45 +34,38 @@ from napari_pbnn.uncertainty.expected_dice import dice_features, fit_expected_di
 
 THRESHOLD = 0.5
 LEAST_HELD_OUT = 3
-# Motion is left out, so that the verdict can be tested on a kind that it has never seen.
+# Motion is left out, so that the review flag can be tested on a kind that it has never seen.
 FITTED_SPOILERS = ("noise", "bias", "thick")
 
 
-@dataclass(frozen=True)
 class SampledCases:
-    """Samples cases once, keeping the results in `folder`, so that a stopped run goes on."""
+    """Gives a run's result of a case, through the store, so that each is sampled only once."""
 
-    model: Model
-    settings: Settings
-    folder: Path
-    device: str = "auto"
+    def __init__(self, run: Run, device: str = "auto") -> None:
+        self.run, self._device = run, device
 
-    def sample(self, case: Case) -> Path:
-        """The folder from which `open_result` gives this case's result."""
-        truth = b"" if case.truth is None else case.truth.tobytes()
-        key = (self.model.fingerprint, self.settings, SAMPLER_VERSION, case.name, case.fingerprint)
-        kept = self.folder / hashlib.sha256(repr(key).encode() + truth).hexdigest()[:24]
-        if not is_result(kept):
-            sampler = Sampler(case, self.model, self.settings, device=self.device)
-            to_the_end(sampler.run())
-            with atomic_file(kept / STATE_FILE) as partial:
-                write_state(sampler.result, partial)
-        return kept
+    @cached_property
+    def model(self) -> Model:
+        return load_model(self.run.model)
+
+    def __call__(self, case: Case) -> Result:
+        return to_the_end(store.sample(case, self.run, self._start))
+
+    def _start(self, case: Case, settings: Settings, earlier: Result | None) -> Sampler:
+        return Sampler(case, self.model, settings, device=self._device, earlier=earlier)
 
 
 def calibrate(
-    model: Model,
+    run: Run,
     training: Sequence[CaseSource],
     calibration: Sequence[CaseSource],
-    folder: Path,
     *,
-    settings: Settings,
-    stand_in: Model | None = None,
+    stand_in: str | None = None,
     spoiled: int = 1,
     device: str = "auto",
     report: Report = silent,
 ) -> tuple[Model, list[str]]:
-    """Give the model with a calibration in its card, and a line for each case left out.
+    """Give the run's model with a calibration in its card, and a line for all that was left out.
 
     Parameters
     ----------
@@ -80,71 +76,93 @@ def calibrate(
         Further cases, for the conformal quantiles alone.
     stand_in
         A model made by the same recipe from fewer cases. Its predictions for those that it lacks
-        are fitted on, so that `model` itself may have learnt from them all.
+        are fitted on, so that the model itself may have learnt from them all.
     spoiled
         Spoiled copies of each held-out case to fit on too.
     """
-    stand_in = stand_in or model
-    held_out = [source for source in training if source.name not in stand_in.card.fitted_on]
-    _check(model, stand_in, held_out, calibration)
-    sampled = SampledCases(model, model.card.resolve(settings, model.name), folder, device)
+    sampled = SampledCases(run.changed(threshold=THRESHOLD), device)
     unseen = SampledCases(
-        stand_in, stand_in.card.resolve(sampled.settings, stand_in.name), folder, device
+        sampled.run.changed(model=stand_in or run.model, settings=run.full), device
     )
-    left_out: list[str] = []
+    held_out = [source for source in training if source.name not in unseen.run.card.fitted_on]
+    _check(run.card, unseen.run.card, held_out, calibration)
+    left_out: dict[str, None] = {}
 
-    def usable(folders: Sequence[Path]) -> Iterator[Result]:
-        # A result whose read-outs would be withheld is no example of one that gets them.
-        for result in map(open_result, folders):
-            if not (reasons := result.unfit_reasons):
-                yield result
-            elif (line := f"{result.case.name}: {' '.join(reasons)}") not in left_out:
-                left_out.append(line)
-
-    def read(sources: Sequence[CaseSource], first: int) -> Iterator[Case]:
-        for number, source in enumerate(sources, first):
-            report(Progress("Sampling", number / (len(held_out) + len(calibration))))
+    def read(sources: Sequence[CaseSource], stage: str) -> Iterator[Case]:
+        for number, source in enumerate(sources):
+            report(Progress(stage, number / len(sources)))
             yield read_labelled(source)
 
-    fitting: list[Path] = []
-    for number, case in enumerate(read(held_out, 0)):
-        fitting += map(unseen.sample, fitting_cases(case, number, spoiled))
-    voxels = [voxels_of(result) for result in usable(fitting)]
-    if len(voxels) < LEAST_HELD_OUT:  # Known now, before the longer part of the sampling.
-        raise PbnnError(
-            f"Only {len(voxels)} held-out results are usable, and calibrate needs "
-            f"{LEAST_HELD_OUT}. {' '.join(left_out)} `napari-pbnn predict` explains each warning."
-        )
-    conformal_folders = list(map(sampled.sample, read(calibration, len(held_out))))
+    def usable(results: Iterable[Result]) -> Iterator[Result]:
+        """A view of each region that has a truth, unless its read-outs would be withheld."""
+        for result in results:
+            if reasons := result.unfit_reasons:
+                left_out[f"{result.case.name}: {' '.join(reasons)}"] = None
+            else:
+                known = result.case.truth_regions
+                yield from (result.for_region(name) for name in result.regions if name in known)
 
-    familiar = _familiarity(training, report)
-    report(Progress("Fitting", 0))
-    risk = fit_error_risk(voxels)
-    report(Progress("Fitting", 0.3))
-    rows, dice = zip(*(_dice_row(r, risk, familiar) for r in usable(fitting)), strict=True)
-    report(Progress("Fitting", 0.6))
-    scores = [_nonconformity(result, risk) for result in usable(conformal_folders)]
-    try:
-        margins = conformal.fit_margins(scores)
-    except PbnnError as error:
-        raise PbnnError(" ".join([str(error), *left_out])) from error
+    def fitting(stage: str) -> Iterator[Result]:
+        for number, case in enumerate(read(held_out, stage)):
+            yield from usable(map(unseen, fitting_cases(case, number, spoiled)))
+
+    voxels = defaultdict(list)
+    for result in fitting("Sampling the held-out cases"):
+        voxels[result.region].append(voxels_of(result))
+    if len(voxels[WHOLE]) < LEAST_HELD_OUT:
+        raise PbnnError(
+            f"Only {len(voxels[WHOLE])} held-out results are usable, and calibrate needs "
+            f"{LEAST_HELD_OUT}. {' '.join(left_out)}"
+        )
+    report(Progress("Fitting the error risk", 0))
+    risks = {name: fit_error_risk(v) for name, v in voxels.items() if len(v) >= LEAST_HELD_OUT}
+
+    familiar, rows, scores = _familiarity(training, report), defaultdict(list), defaultdict(list)
+    for result in fitting("Fitting the expected Dice"):
+        if result.region in risks and has_expected_dice(result.region, result.volume_ml):
+            rows[result.region].append(_dice_row(result, risks[result.region], familiar))
+    for result in usable(map(sampled, read(calibration, "Sampling the calibration cases"))):
+        if result.region in risks:
+            scores[result.region].append(_nonconformity(result, risks[result.region]))
+
+    regions = {}
+    for name in run.card.regions:
+        try:
+            regions[name] = _of_region(risks.get(name), rows[name], scores[name])
+        except PbnnError as error:
+            if name == WHOLE:
+                raise PbnnError(" ".join([str(error), *left_out])) from error
+            left_out[f"the region {name}, which gets no read-outs: {error}"] = None
+    whole = regions.pop(WHOLE)
     fitted = Calibration(
+        **dict(whole),
+        regions=regions,
         scope=Scope(
-            model_fingerprint=model.fingerprint,
+            model_fingerprint=run.fingerprint,
             threshold=THRESHOLD,
-            least_samples=sampled.settings.samples,
-            method=sampled.settings.method,
+            least_samples=run.full.samples,
+            method=run.full.method,
             sampler_version=SAMPLER_VERSION,
         ),
-        error_risk=risk,
-        margins=margins,
         familiarity=familiar,
-        expected_dice=fit_expected_dice(rows, dice),
         held_out=tuple(case_key(source.name) for source in held_out),
         spoiled_by=FITTED_SPOILERS[: spoiled * len(held_out)],
     )
-    card = model.card.model_copy(update={"calibration": fitted.model_dump(mode="json")})
-    return replace(model, card=card), left_out
+    card = run.card.model_copy(update={"calibration": fitted.model_dump(mode="json")})
+    return replace(sampled.model, card=card), list(left_out)
+
+
+def _of_region(
+    risk: Perceptron | None,
+    rows: Sequence[tuple[dict[str, float], float]],
+    scores: Sequence[conformal.Nonconformity],
+) -> RegionCalibration:
+    if risk is None:
+        raise PbnnError(f"Fewer than {LEAST_HELD_OUT} held-out results have a truth that tells it.")
+    dice = fit_expected_dice(*zip(*rows, strict=True)) if len(rows) >= LEAST_HELD_OUT else None
+    return RegionCalibration(
+        error_risk=risk, margins=conformal.fit_margins(scores), expected_dice=dice
+    )
 
 
 def fitting_cases(case: Case, number: int, spoiled: int) -> Iterator[Case]:
@@ -155,26 +173,26 @@ def fitting_cases(case: Case, number: int, spoiled: int) -> Iterator[Case]:
 
 
 def voxels_of(result: Result) -> Voxels:
-    assert result.case.truth is not None
-    stats = result.push_forward
-    return Voxels.sample(error_risk.features(stats), result.case.truth[stats.brain])
+    truth, stats = result.truth, result.push_forward
+    assert truth is not None
+    return Voxels.sample(error_risk.features(stats), truth[stats.brain])
 
 
 def _check(
-    model: Model, stand_in: Model, held_out: Sequence[CaseSource], calibration: Sequence[CaseSource]
+    model: Card, stand_in: Card, held_out: Sequence[CaseSource], calibration: Sequence[CaseSource]
 ) -> None:
     for part in ("architecture", "preprocessing"):
-        if getattr(model.card, part) != getattr(stand_in.card, part):
-            raise PbnnError(f"{stand_in.name} cannot stand in: its {part} is not {model.name}'s.")
+        if getattr(model, part) != getattr(stand_in, part):
+            raise PbnnError(f"That model cannot stand in: its {part} is not that of MODEL.")
     if len(held_out) < LEAST_HELD_OUT:
         way_out = "Train it, or a --stand-in, with --hold-out."
-        if model.card.origin:
+        if model.origin:
             way_out = "Add cases that neither its training nor `bayesianize` has used."
         raise PbnnError(
             f"Only {len(held_out)} of the training cases were held out of the model's fitting, and "
             f"calibrate needs {LEAST_HELD_OUT}. {way_out}"
         )
-    used = model.card.fitted_on | stand_in.card.fitted_on | {source.name for source in held_out}
+    used = model.fitted_on | stand_in.fitted_on | {source.name for source in held_out}
     if both := sorted(used & {source.name for source in calibration}):
         raise PbnnError(
             f"{both[0]} is among both the training and the calibration cases, which would void "
@@ -199,19 +217,19 @@ def _familiarity(training: Sequence[CaseSource], report: Report) -> Familiarity:
 def _dice_row(
     result: Result, risk: Perceptron, familiar: Familiarity
 ) -> tuple[dict[str, float], float]:
-    assert result.case.truth is not None
-    stats = result.push_forward
+    stats, metrics = result.push_forward, result.metrics
+    assert metrics is not None
     features = dice_features(
         result.prediction[stats.brain],
         error_risk.tumour_chance(risk, stats),
         stats.agreement(),
         novelty.novelty(result.descriptors or {}, familiar)[0],
     )
-    return features, overlap(result.prediction, result.case.truth, 1).dice
+    return features, metrics.dice
 
 
 def _nonconformity(result: Result, risk: Perceptron) -> conformal.Nonconformity:
-    truth, stats = result.case.truth, result.push_forward
+    truth, stats = result.truth, result.push_forward
     assert truth is not None
     return conformal.Nonconformity.of(
         result.case.name,

@@ -27,7 +27,7 @@ class Voxels:
 
     @classmethod
     def sample(cls, table: NDArray[np.float32], truth: NDArray[np.bool_]) -> "Voxels":
-        """Favour voxels near doubt, and weigh each by the inverse, which keeps the true rates."""
+        """Favour uncertain places, and weigh each voxel by the inverse to keep the true rates."""
         interest = table[FEATURES.index("doubt_2mm")].astype(np.float64) + 0.03 + 0.3 * truth
         interest /= interest.sum()
         chosen = np.random.default_rng(0).choice(len(truth), _VOXELS, p=interest)

@@ -1,4 +1,4 @@
-"""Scans made worse on purpose, so that a verdict can be fitted and tested on bad cases too."""
+"""Scans made worse on purpose, so that the read-outs are fitted and tested on bad cases too."""
 
 from collections.abc import Callable
 from dataclasses import replace

@@ -1,7 +1,7 @@
 """For each voxel, the chance that the prediction there is wrong.
 
-The network sees three slices at most and its spread is no error rate. A small perceptron, fitted
-on held-out cases, turns both into one, adding the 3-D context that the network lacks.
+Neither a network's probability nor the spread of its samples is an error rate. A small perceptron,
+fitted on held-out cases, turns them and their 3-D surroundings into one.
 """
 
 from collections.abc import Iterator, Sequence
@@ -16,6 +16,7 @@ from napari_pbnn.uncertainty.push_forward import PushForward
 Map = NDArray[np.float32]
 
 SAMPLE_FEATURES = ("deviation", "logit_spread", "deviation_2mm")
+# Calibrations store these names. The two that begin with "doubt" are the closeness to 0.5, blurred.
 FEATURES = (
     "logit",
     "logit_1mm",
@@ -49,12 +50,12 @@ def _maps(mean: Map, deviation: Map, brain: NDArray[np.bool_]) -> Iterator[tuple
     yield "logit_across_slices", _logit(ndimage.gaussian_filter1d(mean, 2, axis=0))
     for mm in (1, 2, 4, 8):
         yield f"logit_{mm}mm", _logit(_blur(mean, mm))
-    doubt = 4 * mean * (1 - mean)
+    closeness = 4 * mean * (1 - mean)
     for mm in (2, 8):
-        yield f"doubt_{mm}mm", 2 * np.sqrt(_blur(doubt, mm).clip(0))
+        yield f"doubt_{mm}mm", 2 * np.sqrt(_blur(closeness, mm).clip(0))
     yield "depth", _blur(np.pad(brain, 2).astype(np.float32), 2)[2:-2, 2:-2, 2:-2]
     yield "deviation", 3 * np.sqrt(deviation)
-    yield "logit_spread", np.log1p(4 * deviation / (doubt + np.float32(0.004)))
+    yield "logit_spread", np.log1p(4 * deviation / (closeness + np.float32(0.004)))
     yield "deviation_2mm", 3 * np.sqrt(_blur(deviation, 2).clip(0))
 
 

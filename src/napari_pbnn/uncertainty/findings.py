@@ -1,7 +1,7 @@
-"""The few regions of a prediction that most need a look.
+"""The few places in a prediction that most need a look.
 
-Doubt lies along nearly all of a tumour's edge, so its connected components are one ring. Findings
-are instead patches of limited size where doubt is thickest, and foci apart from the tumour.
+The error risk is high along nearly all of a tumour's edge, so its connected components are one
+ring. Findings are instead patches of limited size where the risk is densest, and separate foci.
 """
 
 from collections.abc import Iterator
@@ -30,7 +30,7 @@ EXTRA_FOCI = 3
 """Small foci score little, yet matter: so many more are listed, whatever they score."""
 
 # Chances of being wrong: a lesion that is left out altogether deserves a look at a lower one.
-_DOUBTFUL, _FAINT = 0.2, 0.1
+_RISKY, _FAINT = 0.2, 0.1
 _LEAST_ML = 0.03
 _LEAST_SCORE_ML = 0.01
 _APART_MM = 3
@@ -40,7 +40,7 @@ _POOL_MM = 4.0
 
 @dataclass(frozen=True, eq=False)
 class Finding:
-    """One region to look at.
+    """One place to look at.
 
     Attributes
     ----------
@@ -49,12 +49,12 @@ class Finding:
     side
         The patient's "left" or "right", or "midline".
     score
-        The doubt summed over the region, in mL. Where the doubt is a calibrated error risk, that
-        is the volume expected to be wrong in it.
+        The risk summed over its voxels, in mL. If the risk is calibrated, that is the volume that
+        is expected to be wrong there.
     voxel
         (slice, row, column) of the place to show.
     voxels
-        The region, as sorted flat indices of the working grid.
+        Its voxels, as sorted flat indices of the working grid.
     """
 
     kind: str
@@ -83,33 +83,33 @@ def uncalibrated_doubt(probability: Map, prediction: Mask) -> Map:
 
     It is on 0 to 1, and is no chance of anything.
     """
-    doubt = np.zeros(probability.shape, np.float32)
+    risk = np.zeros(probability.shape, np.float32)
     box = nonzero_box(probability > 0.005, margin=4)
     if (mean := probability[box]).size:
         chance = (mean + ndimage.gaussian_filter(mean, 2, truncate=2.5)) / 2
-        doubt[box] = np.where(prediction[box], 1 - chance, chance).clip(0, 1) * (mean > 0)
-    return doubt
+        risk[box] = np.where(prediction[box], 1 - chance, chance).clip(0, 1) * (mean > 0)
+    return risk
 
 
-def find(case: Case, prediction: Mask, doubt: Map) -> list[Finding]:
-    """At most `TOP` + `EXTRA_FOCI` regions that share no voxel, the highest score first.
+def find(case: Case, prediction: Mask, risk: Map) -> list[Finding]:
+    """At most `TOP` + `EXTRA_FOCI` findings that share no voxel, the highest score first.
 
     Parameters
     ----------
-    doubt
+    risk
         Per voxel of the working grid, the chance that `prediction` is wrong, or a stand-in for it.
     """
-    faint = doubt > _FAINT
+    faint = risk > _FAINT
     box = nonzero_box(faint | prediction, margin=1)
-    prediction, doubt, faint = prediction[box], doubt[box], faint[box]
-    if not doubt.size:
+    prediction, risk, faint = prediction[box], risk[box], faint[box]
+    if not risk.size:
         return []
     corner = np.array([axis.start for axis in box])
     voxel_ml = case.geometry.voxel_ml
 
     def finding(kind: str, points: NDArray[np.intp]) -> Finding:
-        weights = doubt[*points.T].astype(np.float64)
-        voxel = corner + _heart(points, weights)
+        weights = risk[*points.T].astype(np.float64)
+        voxel = corner + _central_voxel(points, weights)
         return Finding(
             kind,
             case.side(voxel),
@@ -125,13 +125,13 @@ def find(case: Case, prediction: Mask, doubt: Map) -> list[Finding]:
         return focus if main.any() else replace(focus, kind="lesion")
 
     main = _largest_piece(prediction)
-    foci, free = [], doubt > _DOUBTFUL
-    for kind, points in _foci(prediction, main, doubt, faint, round(_LEAST_ML / voxel_ml)):
+    foci, free = [], risk > _RISKY
+    for kind, points in _foci(prediction, main, risk, faint, round(_LEAST_ML / voxel_ml)):
         foci.append(named(finding(kind, points)))
         free[*points.T] = False
     patches = [
         finding("over-call" if prediction[*points.T].mean() > 0.75 else "margin", points)
-        for points in _patches(doubt, free, _patch_radius(main))
+        for points in _patches(risk, free, _patch_radius(main))
     ]
     patches = [p for p in patches if p.volume_ml >= _LEAST_ML and p.score >= _LEAST_SCORE_ML]
     if not main.any():  # With no tumour there is no margin.
@@ -148,9 +148,9 @@ def _largest_piece(mask: Mask) -> Mask:
 
 
 def _foci(
-    prediction: Mask, main: Mask, doubt: Map, faint: Mask, least: int
+    prediction: Mask, main: Mask, risk: Map, faint: Mask, least: int
 ) -> Iterator[tuple[str, NDArray[np.intp]]]:
-    """Pieces of the prediction apart from its largest, and islands of doubt apart from all."""
+    """Pieces of the prediction apart from its largest, and islands of risk apart from all."""
     near = ndimage.maximum_filter(prediction, 2 * _APART_MM + 1)
     for mask in (prediction & ~main, faint & ~prediction):
         pieces, _ = ndimage.label(mask, TOUCHING)
@@ -160,7 +160,7 @@ def _foci(
                 continue
             points = np.argwhere(piece) + [axis.start for axis in box]
             if prediction[*points[0]]:
-                unlikely = doubt[box][piece].mean() > 1 / 3
+                unlikely = risk[box][piece].mean() > 1 / 3
                 yield "over-call" if unlikely else "second-lesion", points
             elif not near[box][piece].any():
                 yield "second-lesion", points
@@ -171,17 +171,17 @@ def _patch_radius(main: Mask) -> float:
     return float(np.clip((np.count_nonzero(main) * 3 / 4 / np.pi) ** (1 / 3), *_RADIUS_MM))
 
 
-def _patches(doubt: Map, free: Mask, radius: float) -> Iterator[NDArray[np.intp]]:
-    """In turn, the connected doubt within `radius` of where what is left of it is thickest."""
+def _patches(risk: Map, free: Mask, radius: float) -> Iterator[NDArray[np.intp]]:
+    """Each patch is the connected `free` voxels within `radius` of their densest remaining risk."""
     free = free.copy()
     for _ in range(TOP + 1):
         points = np.argwhere(free)
         if not len(points):
             return
-        # Every second voxel is fine enough to pool doubt in, and eight times as quick.
+        # Every second voxel is fine enough to pool risk in, and eight times as quick.
         cells = tuple((points // 2).T)
         pooled = np.zeros(np.add(free.shape, 1) // 2, np.float32)
-        np.add.at(pooled, cells, doubt[free])
+        np.add.at(pooled, cells, risk[free])
         seed = points[
             ndimage.gaussian_filter(pooled, _POOL_MM / 2, mode="constant")[cells].argmax()
         ]
@@ -195,7 +195,7 @@ def _patches(doubt: Map, free: Mask, radius: float) -> Iterator[NDArray[np.intp]
         yield points
 
 
-def _heart(points: NDArray[np.intp], weights: NDArray[np.float64]) -> NDArray[np.intp]:
-    """The region's own voxel nearest to the centre of its doubt, which may lie outside it."""
+def _central_voxel(points: NDArray[np.intp], weights: NDArray[np.float64]) -> NDArray[np.intp]:
+    """The finding's own voxel nearest to the centre of its risk, which may lie outside it."""
     centre = np.average(points, axis=0, weights=weights**2 + 1e-6)
     return points[((points - centre) ** 2).sum(axis=1).argmin()]
