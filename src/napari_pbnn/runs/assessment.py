@@ -1,15 +1,19 @@
 """The calibrated read-outs of a result's region, and whether it needs review."""
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from pydantic import ValidationError
 
 from napari_pbnn.checks.input_warnings import edge_warnings, missing_warnings, withholds
 from napari_pbnn.data.case import Case
 from napari_pbnn.data.regions import WHOLE, region_title
+from napari_pbnn.runs import notices
+from napari_pbnn.runs.settings import IMPORTED, ModelRecord, Settings
 from napari_pbnn.uncertainty import conformal, error_risk, novelty
 from napari_pbnn.uncertainty.calibration import Calibration
 from napari_pbnn.uncertainty.expected_dice import dice_features, expected_dice
@@ -88,6 +92,39 @@ def unfit_reasons(case: Case, whole_tumour: NDArray[np.bool_]) -> list[str]:
         reasons.append("The case is synthetic.")
     warnings = (*case.warnings, *missing_warnings(case), *edge_warnings(case, whole_tumour))
     return reasons + list(dict.fromkeys(each.message for each in warnings if withholds(each)))
+
+
+def calibration_for(
+    model: ModelRecord,
+    settings: Settings,
+    sampler_version: int,
+    region: str,
+    thresholds: Sequence[float],
+) -> tuple[Calibration | None, list[str]]:
+    """The model's calibration if it has one, and the reasons why it does not apply to a run.
+
+    `thresholds` are those of the region and of the regions that enclose it.
+    """
+    if settings.method == IMPORTED:
+        return None, [notices.IMPORTED]
+    if model.calibration is None:
+        return None, ["The model is not calibrated."]
+    try:
+        calibration = Calibration.model_validate(model.calibration)
+    except ValidationError:
+        return None, ["The model's calibration is damaged, or from a newer napari-pbnn."]
+    scope = calibration.scope
+    same_thresholds = all(math.isclose(each, scope.threshold) for each in thresholds)
+    needs = {
+        "other weights": model.fingerprint == scope.model_fingerprint,
+        "other regions": region == WHOLE or region in calibration.regions,
+        "another version of the sampler": sampler_version == scope.sampler_version,
+        f"the {scope.method} method": settings.method == scope.method,
+        f"a threshold of {scope.threshold:g}": same_thresholds,
+        f"{scope.least_samples} samples or more": settings.samples >= scope.least_samples,
+    }
+    unmet = [what for what, met in needs.items() if not met]
+    return calibration, [f"The model is calibrated for {what}." for what in unmet]
 
 
 def has_expected_dice(region: str, volume_ml: float) -> bool:

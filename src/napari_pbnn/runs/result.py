@@ -1,6 +1,5 @@
 """A sampled case, and everything that is read off it."""
 
-import math
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
@@ -15,7 +14,7 @@ from napari_pbnn.data.regions import REGIONS, WHOLE, to_labels
 from napari_pbnn.errors import PbnnError
 from napari_pbnn.metrics.overlap import Overlap, discrepancy, overlap
 from napari_pbnn.runs import notices
-from napari_pbnn.runs.assessment import Assessment, read_out, unfit_reasons
+from napari_pbnn.runs.assessment import Assessment, calibration_for, read_out, unfit_reasons
 from napari_pbnn.runs.convergence import Convergence, convergence
 from napari_pbnn.runs.saving import FORMAT_VERSION, save_result
 from napari_pbnn.runs.settings import (
@@ -28,7 +27,7 @@ from napari_pbnn.runs.settings import (
     check_thresholds,
 )
 from napari_pbnn.uncertainty import novelty
-from napari_pbnn.uncertainty.calibration import Calibration, calibrated_on
+from napari_pbnn.uncertainty.calibration import calibrated_on
 from napari_pbnn.uncertainty.push_forward import PushForward
 
 
@@ -313,12 +312,10 @@ class Result:
         key = (self.case, self.model, self.settings, thresholds, run)
         if (known := self._assessed.get(self.region)) and known[0] == key:
             return known[1]
-        reasons = self.unfit_reasons
-        try:
-            calibration = self._calibration(thresholds)
-        except PbnnError as error:
-            reasons += error.args
-        if reasons:
+        calibration, unmet = calibration_for(
+            self.model, self.settings, self.sampler_version, self.region, thresholds
+        )
+        if (reasons := self.unfit_reasons + unmet) or calibration is None:
             return Assessment.withheld_for(reasons)
         if (descriptors := self.descriptors) is None:
             return Assessment.withheld_for(["The scans are not at hand to compare with others."])
@@ -328,26 +325,6 @@ class Result:
         )
         self._assessed[self.region] = key, found
         return found
-
-    def _calibration(self, thresholds: list[float]) -> Calibration:
-        """The model's calibration. If it does not apply, the error's arguments are the reasons."""
-        if self.imported:
-            raise PbnnError(notices.IMPORTED)
-        calibration = Calibration.of_card(self.model.calibration)
-        scope, settings = calibration.scope, self.settings
-        needs = {
-            "other weights": self.model.fingerprint == scope.model_fingerprint,
-            "other regions": self.region == WHOLE or self.region in calibration.regions,
-            "another version of the sampler": self.sampler_version == scope.sampler_version,
-            f"the {scope.method} method": settings.method == scope.method,
-            f"a threshold of {scope.threshold:g}": all(
-                math.isclose(each, scope.threshold) for each in thresholds
-            ),
-            f"{scope.least_samples} samples or more": settings.samples >= scope.least_samples,
-        }
-        if unmet := [what for what, met in needs.items() if not met]:
-            raise PbnnError(*(f"The model is calibrated for {what}." for what in unmet))
-        return calibration
 
     def summary(self) -> dict[str, Any]:
         """The content of `summary.json`. Outside `regions`, its figures are the whole tumour's."""

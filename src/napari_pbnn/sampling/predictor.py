@@ -6,6 +6,7 @@ in the block that the model declares, which is the least that it can predict by 
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Generator, Iterator, Sequence
+from typing import Any
 
 import numpy as np
 import torch
@@ -142,13 +143,14 @@ class Predictor(ABC):
 def cut_out(volume: NDArray, frame: Sequence[range]) -> NDArray:
     """Copy the part `frame` of an array's last axes, with zeros where it passes their ends."""
     out = np.zeros((*volume.shape[: -len(frame)], *map(len, frame)), volume.dtype)
-    source, target = [], []
+    source: list[Any] = [...]
+    target: list[Any] = [...]
     for kept, size in zip(frame, volume.shape[-len(frame) :], strict=True):
         start = max(kept.start, 0)
         stop = max(min(kept.stop, size), start)
         source.append(slice(start, stop))
         target.append(slice(start - kept.start, stop - kept.start))
-    out[..., *target] = volume[..., *source]
+    out[tuple(target)] = volume[tuple(source)]
     return out
 
 

@@ -173,7 +173,7 @@ class Sampler:
     def _draw_cost(self, index: int, open_voxels: float | None = None) -> float:
         """What one more draw of a slice costs, in voxels of a draw that covers it whole."""
         if open_voxels is None:
-            open_voxels = np.count_nonzero(self._stats.open[index])
+            open_voxels = int(np.count_nonzero(self._stats.open[index]))
         fixed = self.predictor.fixed_share
         return float(fixed * self._areas[index] + (1 - fixed) * open_voxels)
 

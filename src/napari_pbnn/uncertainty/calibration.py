@@ -4,10 +4,9 @@ import hashlib
 from collections.abc import Mapping
 from typing import Any, Literal
 
-from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic import BaseModel, ConfigDict
 
 from napari_pbnn.data.regions import WHOLE
-from napari_pbnn.errors import PbnnError
 
 
 def case_key(name: str) -> str:
@@ -107,18 +106,6 @@ class Calibration(RegionCalibration):
     regions: dict[str, RegionCalibration] = {}
     held_out: tuple[str, ...]
     spoiled_by: tuple[str, ...]
-
-    @classmethod
-    def of_card(cls, fields: Mapping[str, Any] | None) -> "Calibration":
-        """Read the `calibration` of a model's card."""
-        if fields is None:
-            raise PbnnError("The model is not calibrated.")
-        try:
-            return cls.model_validate(fields)
-        except ValidationError as error:
-            raise PbnnError(
-                "The model's calibration is damaged, or from a newer napari-pbnn."
-            ) from error
 
     def of_region(self, region: str) -> RegionCalibration:
         return self if region == WHOLE else self.regions[region]
