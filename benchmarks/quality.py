@@ -13,7 +13,6 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
-from napari_pbnn.runs.run import Run
 from scipy import optimize, special, stats
 
 from napari_pbnn import Case, Model, Result, load_model, open_result, predict, read_case
@@ -22,8 +21,9 @@ from napari_pbnn.io.reader import find_cases
 from napari_pbnn.metrics.surfaces import near_boundary
 from napari_pbnn.metrics.uncertainty import ranking, reliability
 from napari_pbnn.runs.folder import is_result
+from napari_pbnn.runs.run import Run
 from napari_pbnn.runs.settings import Settings
-from napari_pbnn.training.calibrating import FITTED_SPOILERS, SampledCases, fitting_cases, voxels_of
+from napari_pbnn.training.calibrating import FITTED_SPOILERS, fitting_cases, sampled_by, voxels_of
 from napari_pbnn.training.risk_fitting import fit_error_risk
 from napari_pbnn.training.spoiling import spoil
 from napari_pbnn.uncertainty import error_risk
@@ -52,7 +52,7 @@ class Study:
     def sample(self, case: Case, model: str | None = None) -> Result:
         scope = self.calibration.scope
         settings = Settings(samples=scope.least_samples, method=scope.method)
-        return SampledCases(Run(model=model or self.given.model, settings=settings))(case)
+        return sampled_by(Run(model=model or self.given.model, settings=settings))(case)
 
 
 def ablation(study: Study) -> None:

@@ -16,6 +16,7 @@ FLAGS = (
     "--network",
     "UNet(in_channels=4, out_channels=3, channels=(2, 2), strides=(2,), norm=None, act=Act.RELU)",
     *("--normalisation", "nonzero-z-score", "--activation", "sigmoid", "--tumour", "1"),
+    *("--regions", "enhancing=2,core=0"),
     *("--window", "32,48,16"),
 )
 

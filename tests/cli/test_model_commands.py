@@ -267,7 +267,7 @@ def test_calibrating_keeps_its_cases_apart_and_samples_each_once(
 
 
 def test_calibrating_stops_as_soon_as_too_few_held_out_cases_are_usable(
-    parent, small_cohort, tmp_path, capsys
+    parent, small_cohort, tmp_path, capsys, samplers
 ):
     data = shutil.copytree(small_cohort, tmp_path / "data")
     for seed in range(10, 22):
@@ -276,7 +276,7 @@ def test_calibrating_stops_as_soon_as_too_few_held_out_cases_are_usable(
     flags = "--method deterministic --spoiled 0 --out"
     assert run("calibrate", parent, data, tmp_path / "more", flags, tmp_path / "out") == 2
     assert "Only 0 held-out results are usable" in capsys.readouterr().err  # All are under 5 mL.
-    assert len(list(tmp_path.glob("out.cases/*"))) == 3
+    assert len(samplers) == 3
 
 
 def test_a_terminated_fit_keeps_its_checkpoint_and_no_scans(small_cohort, tmp_path, monkeypatch):

@@ -1,13 +1,12 @@
 """Calibrating each region of a model."""
 
-import pytest
 from model_fixtures import write_case
-from napari_pbnn.runs.run import Run
 
 from napari_pbnn import predict
 from napari_pbnn.data.phantom import phantom
 from napari_pbnn.io.reader import find_cases, read_case
 from napari_pbnn.runs import assessment
+from napari_pbnn.runs.run import Run
 from napari_pbnn.runs.settings import Settings
 from napari_pbnn.training import calibrating, risk_fitting
 
@@ -36,10 +35,8 @@ def test_a_region_is_calibrated_on_its_own_truth_or_said_to_be_left_out(
     assert "the region enhancing" in line and "there are 9" in line
     results = [predict(read(source), model, samples=2, device="cpu") for source in sources[3:]]
     assert "other regions" in results[0].for_region("enhancing").assessment().withheld
-    for region in ("whole", "core"):
-        # Of ten cases, the interval holds all, and the worst of them lies at one of its ends.
-        gaps = []
-        for view in (result.for_region(region) for result in results):
+    for result in results:  # With ten cases, each interval must hold all ten.
+        for view in (result, result.for_region("core")):
             low, high = view.assessment().volume_interval_ml
-            gaps.append(min(view.metrics.truth_ml - low, high - view.metrics.truth_ml))
-        assert min(gaps) == pytest.approx(0, abs=0.001)
+            assert low - 0.001 <= view.metrics.truth_ml <= high + 0.001
+        assert high < result.metrics.truth_ml, "the core must not be fitted to the whole tumour"

@@ -80,7 +80,7 @@ def _models() -> dict[str, str]:
     from napari_pbnn.errors import PbnnError
     from napari_pbnn.models.card import read_card
     from napari_pbnn.models.shipped import shipped_models
-    from napari_pbnn.runs.digests import file_digest
+    from napari_pbnn.runs.cache import file_digest
 
     models = {}
     for name, file in shipped_models().items():

@@ -1,9 +1,8 @@
 """Fit a frozen model's error risk, expected Dice and conformal margins, for each region."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
-from functools import cached_property
 
 from napari_pbnn.data.case import Case
 from napari_pbnn.data.regions import WHOLE
@@ -16,8 +15,8 @@ from napari_pbnn.runs import store
 from napari_pbnn.runs.assessment import has_expected_dice
 from napari_pbnn.runs.result import Result
 from napari_pbnn.runs.run import Run
-from napari_pbnn.runs.settings import SAMPLER_VERSION, Settings
-from napari_pbnn.sampling.sampler import Sampler
+from napari_pbnn.runs.settings import SAMPLER_VERSION
+from napari_pbnn.sampling.starting import sampler_for
 from napari_pbnn.training.data import read_labelled
 from napari_pbnn.training.risk_fitting import Voxels, fit_error_risk
 from napari_pbnn.training.spoiling import spoil
@@ -38,21 +37,10 @@ LEAST_HELD_OUT = 3
 FITTED_SPOILERS = ("noise", "bias", "thick")
 
 
-class SampledCases:
-    """Gives a run's result of a case, through the store, so that each is sampled only once."""
-
-    def __init__(self, run: Run, device: str = "auto") -> None:
-        self.run, self._device = run, device
-
-    @cached_property
-    def model(self) -> Model:
-        return load_model(self.run.model)
-
-    def __call__(self, case: Case) -> Result:
-        return to_the_end(store.sample(case, self.run, self._start))
-
-    def _start(self, case: Case, settings: Settings, earlier: Result | None) -> Sampler:
-        return Sampler(case, self.model, settings, device=self._device, earlier=earlier)
+def sampled_by(run: Run, device: str = "auto") -> Callable[[Case], Result]:
+    """A function that gives the run's result of a case, and samples only what the store lacks."""
+    start = sampler_for(run, device)
+    return lambda case: to_the_end(store.sample(case, run, start))
 
 
 def calibrate(
@@ -80,12 +68,11 @@ def calibrate(
     spoiled
         Spoiled copies of each held-out case to fit on too.
     """
-    sampled = SampledCases(run.changed(threshold=THRESHOLD), device)
-    unseen = SampledCases(
-        sampled.run.changed(model=stand_in or run.model, settings=run.full), device
-    )
-    held_out = [source for source in training if source.name not in unseen.run.card.fitted_on]
-    _check(run.card, unseen.run.card, held_out, calibration)
+    run = run.changed(threshold=THRESHOLD)
+    other = run.changed(model=stand_in or run.model, settings=run.full)
+    held_out = [source for source in training if source.name not in other.card.fitted_on]
+    _check(run.card, other.card, held_out, calibration)
+    sampled, unseen = sampled_by(run, device), sampled_by(other, device)
     left_out: dict[str, None] = {}
 
     def read(sources: Sequence[CaseSource], stage: str) -> Iterator[Case]:
@@ -149,7 +136,7 @@ def calibrate(
         spoiled_by=FITTED_SPOILERS[: spoiled * len(held_out)],
     )
     card = run.card.model_copy(update={"calibration": fitted.model_dump(mode="json")})
-    return replace(sampled.model, card=card), list(left_out)
+    return replace(load_model(run.model), card=card), list(left_out)
 
 
 def _of_region(

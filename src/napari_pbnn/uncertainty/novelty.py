@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from itertools import combinations
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -12,9 +13,18 @@ _DIRECTIONS = ("across slices", "front to back", "side to side")
 _VOXELS = 100_000
 _STRANGEST = 3
 
+# Every region of a result asks for the same descriptors.
+_described: WeakKeyDictionary[Case, dict[str, float]] = WeakKeyDictionary()
+
 
 def describe(case: Case) -> dict[str, float]:
     """Descriptors by name, none of which depends on a sequence's scale or offset."""
+    if case not in _described:
+        _described[case] = _descriptors(case)
+    return dict(_described[case])
+
+
+def _descriptors(case: Case) -> dict[str, float]:
     brain = case.brain
     steps = (brain.shape[1] * brain.shape[2], brain.shape[2], 1)
     inside = np.flatnonzero(brain)
