@@ -183,7 +183,7 @@ class DockSoak(Soak):
                 "prediction of A": result.prediction,
                 "prediction of B": second.prediction,
                 "disagreement": result.prediction.astype(np.int8) - second.prediction,
-                f"A: {result.doubt_name}": result.doubt,
-                f"B: {second.doubt_name}": second.doubt,
+                f"A: {result.uncertainty_score_name}": result.uncertainty_score,
+                f"B: {second.uncertainty_score_name}": second.uncertainty_score,
             }
             same(name, data, expected[name])

@@ -60,9 +60,11 @@ def test_t1ce_has_every_outline_and_a_whole_tumour_model_has_none(
     regions.thresholds.region.setCurrentText("Enhancing tumour")
     regions.canvas.go_to_tumour()
     settle()
-    assert panes_with(REGION_COLOURS["enhancing"]) >= {(0, 0), (0, 1), (1, 0)}
-    assert panes_with(REGION_COLOURS["whole"]) - {(1, 0)} == {(0, 1)}, "and the legend's"
-    assert not panes_with(PREDICTION)
+    assert (
+        panes_with(REGION_COLOURS["enhancing"]) == panes_with(REGION_COLOURS["whole"]) == {(0, 1)}
+    )
+    assert (0, 0) in panes_with(PREDICTION)
+    assert regions.canvas.text("legend 1") == "enhancing tumour"
 
     regions.controller.open_made(lambda: small_result)
     settle()

@@ -10,6 +10,8 @@ from napari.components.overlays import TextOverlay
 from qtpy.QtGui import QPainter
 from qtpy.QtWidgets import QWidget
 
+from napari_pbnn.data.regions import region_title
+from napari_pbnn.plotting.palette import PREDICTION
 from napari_pbnn.viewer.camera import Camera
 from napari_pbnn.viewer.canvas_overlay import CanvasOverlay, View, pen
 from napari_pbnn.viewer.controller import Controller
@@ -116,6 +118,8 @@ class Canvas(Camera):
 
     def _write_legends(self) -> None:
         state, lines = self._state, {}
+        if state.result is not None and len(state.result.regions) > 1:
+            lines[region_title(state.region).lower()] = PREDICTION.colour
         if state.maps is not None:
             placed = dict.fromkeys(name for pane in state.layout.panes for name in pane.overlays)
             for name in filter((state.maps.arrays.keys() & state.shown).__contains__, placed):

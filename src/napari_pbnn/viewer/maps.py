@@ -1,7 +1,6 @@
 """The arrays on screen. Layers share them, and they are rewritten in place."""
 
 from collections.abc import Callable, Iterable
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -11,7 +10,6 @@ from scipy import ndimage
 from napari_pbnn.data.case import Case
 from napari_pbnn.data.grid import nonzero_box
 from napari_pbnn.metrics.overlap import discrepancy
-from napari_pbnn.plotting import palette
 from napari_pbnn.runs.assessment import Assessment
 from napari_pbnn.runs.result import Result
 from napari_pbnn.viewer.overlays import OVERLAYS, REGION_OUTLINES, Overlay
@@ -92,8 +90,6 @@ class Maps:
 
     def take_result(self, result: Result, uncertainty_map: str) -> None:
         """Show the region of `result` in every slice that has samples. Overlays may come or go."""
-        colour = palette.prediction_of(result.region, result.regions).colour
-        self.overlays["prediction"] = replace(OVERLAYS["prediction"], colours={1: colour})
         for name in REGION_OUTLINES:
             self._keep([name], present=len(result.regions) > 1 and name in result.regions)
         self._take_truth(result.truth)

@@ -80,14 +80,13 @@ OVERLAYS = {
         "Brain that the run has yet to reach.", {1: palette.NOT_SAMPLED.colour}, opacity=0.6
     ),
 }
-"""The overlays of the chosen region."""
+"""The overlays of the chosen region. Its prediction is cyan whichever it is, since the red and
+blue of regions could be taken for the orange and violet of the discrepancy."""
 
 REGION_OUTLINES = {
-    name: Overlay(
+    name: _outline(
         f"The predicted outline of the {region_title(name).lower()}, on T1ce.",
-        {1: palette.prediction_of(name, REGIONS).colour},
-        {1: palette.prediction_of(name, REGIONS).name},
-        outline=True,
+        palette.prediction_of(name, REGIONS),
     )
     for name in REGIONS
 }

@@ -33,7 +33,9 @@ class DisplayPanel(Column):
             self.ticks[name] = QCheckBox(name)
             grid.addWidget(self.ticks[name], *divmod(index, _COLUMNS))
         for name, tick in self.ticks.items():
-            tick.setToolTip(tooltip((OVERLAYS | REGION_OUTLINES)[name].meaning))
+            overlay = (OVERLAYS | REGION_OUTLINES)[name]
+            tick.setIcon(_icon(overlay))
+            tick.setToolTip(tooltip(overlay.meaning))
             tick.setStyleSheet("QCheckBox { spacing: 2px; font-size: 8pt; icon-size: 11px; }")
             tick.toggled.connect(partial(controller.show_overlay, name))
         self.column.addLayout(grid)
@@ -65,7 +67,6 @@ class DisplayPanel(Column):
             return
         for name, tick in self.ticks.items():
             there = maps.has_contours if name in ("inner", "outer") else name in maps.arrays
-            tick.setIcon(_icon(maps.overlays[name]))
             tick.setVisible(there or name not in REGION_OUTLINES)
             with QSignalBlocker(tick):
                 tick.setEnabled(there)
