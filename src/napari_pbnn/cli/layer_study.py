@@ -5,6 +5,7 @@ from typing import Annotated, Any
 
 import typer
 
+from napari_pbnn.atomic import claim
 from napari_pbnn.cli import options
 from napari_pbnn.cli.fitting import reporting, with_recipe
 from napari_pbnn.cli.inputs import with_read_options
@@ -68,7 +69,7 @@ def layer_study(
         raise PbnnError("A layer study runs in one process. Start it without torchrun.")
     parent, sources = load_model(model), find_cases(data, read_options)
     chosen = choose_device(device)
-    with reporting() as report:
+    with claim(out / "study.json"), reporting() as report:
         study = study_layers(
             parent,
             sources,
