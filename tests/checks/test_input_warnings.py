@@ -8,7 +8,7 @@ from model_fixtures import write_case
 from scan_files import SEQUENCES, full_size, head
 from scipy import ndimage
 
-from napari_pbnn.checks.half_resolution import Sketch
+from napari_pbnn.checks.coarse_case import CoarseCase
 from napari_pbnn.checks.input_warnings import input_warnings, shows_skull
 from napari_pbnn.data.case import Case
 from napari_pbnn.data.geometry import Geometry
@@ -70,7 +70,7 @@ def test_a_real_skull_whole_and_in_a_narrow_slab():
     whole = case_from_arrays("head", dict.fromkeys(SEQUENCES[:3], image), affine)
     assert "skull" in [warning.code for warning in whole.warnings]
     top = {name: each[135:] for name, each in whole.sequences.items()}
-    assert shows_skull(Sketch.of(Case("top", top, Geometry.plain(top["t1"].shape))))
+    assert shows_skull(CoarseCase.of(Case("top", top, Geometry.plain(top["t1"].shape))))
     stripped = case_from_arrays("brain", dict.fromkeys(SEQUENCES[:3], image * brain), affine)
     assert "skull" not in [warning.code for warning in stripped.warnings]
 

@@ -6,13 +6,13 @@ from matplotlib.image import imread
 from scan_files import half_size, miniature, save
 
 from napari_pbnn.io.reader import read_case
-from napari_pbnn.io.writer import write_exports
+from napari_pbnn.io.writer import export_regions
 from napari_pbnn.preprocess import preparation
 
 
 @pytest.mark.usefixtures("life_size")
 def test_dicom_with_the_users_mask_under_a_pseudonym(command, tmp_path, monkeypatch):
-    # These scans are aligned already. tests/cases/preparing has those that are not.
+    # These scans are aligned already. tests/preprocess has those that are not.
     monkeypatch.setattr(preparation, "register_roughly", lambda *_: np.eye(4))
     scans = half_size()
     files = write_study(tmp_path / "Zoe", scans)
@@ -32,7 +32,8 @@ def test_dicom_with_the_users_mask_under_a_pseudonym(command, tmp_path, monkeypa
     (small,) = (warning.message for warning in case.warnings if warning.code == "small-brain")
     assert "--brain-mask" in small
     assert out.count("The brain measures only") == 1
-    assert "prediction.seg.dcm" in write_exports(tmp_path / "result", case, case.brain)
+    regions = {"whole": (case.brain, 0.5)}
+    assert "prediction.seg.dcm" in export_regions(tmp_path / "result", case, regions)
     seg = pydicom.dcmread(tmp_path / "result" / "prediction.seg.dcm")
     source = pydicom.dcmread(files["flair"][0])
     assert seg.ReferencedSeriesSequence[0].SeriesInstanceUID == source.SeriesInstanceUID

@@ -10,8 +10,8 @@ from napari_pbnn.data.grid import Grid
 from napari_pbnn.data.resampling import resample
 from napari_pbnn.errors import PbnnError
 from napari_pbnn.io.reader import find_cases, read_case
-from napari_pbnn.io.writer import write_exports
-from napari_pbnn.preprocess import preparation, skull_stripping, writer
+from napari_pbnn.io.writer import export_regions
+from napari_pbnn.preprocess import preparation, skull_stripping
 from napari_pbnn.progress import to_the_end
 
 
@@ -44,7 +44,7 @@ def test_a_real_head_in_thick_tilted_slices(tmp_path):
 def test_real_contrasts_are_registered_and_results_go_back(tmp_path):
     scans = full_size("real contrasts are co-registered, and results go back onto the raw scans")
     moves = {role: move for role, (_, _, move) in SETUP.items()}
-    moves["t2"] = rigid(shift=(70, -50, 40)) @ moves["t2"]  # from another sitting
+    moves["t2"] = rigid(shift=(70, -50, 40)) @ moves["t2"]  # from another session
     tumours = {}
     for role, (axis, tilt, _) in SETUP.items():
         array, affine = acquire(scans.arrays[role], LPS, axis, tilt)
@@ -60,13 +60,13 @@ def test_real_contrasts_are_registered_and_results_go_back(tmp_path):
     points = nib.affines.apply_affine(LPS, np.argwhere(scans.arrays["t1"])[::500])
     errors = {role: error_mm(done.case.origins[role], moves[role], points) for role in SETUP}
     assert max(errors.values()) < 1.5  # BraTS's own registration is within about 1 mm
-    writer.save(done, tmp_path / "prepared", b"")
+    done.save(tmp_path / "prepared", b"")
     case = read_case(tmp_path / "prepared")
     assert (case.prepared, case.warnings) == (True, ())
     assert case.fingerprint == done.case.fingerprint
     assert case.truth.sum() == pytest.approx((scans.arrays["seg"] > 0).sum(), rel=0.05)
 
-    names = write_exports(tmp_path / "out", case, case.truth)
+    names = export_regions(tmp_path / "out", case, {"whole": (case.truth, 0.5)})
     assert names == [f"prediction_on_{role}.nii.gz" for role in SETUP]
     for role, name in zip(SETUP, names, strict=True):
         written, raw = nib.load(tmp_path / "out" / name), nib.load(tmp_path / "raw" / f"{role}.nii")
@@ -85,12 +85,12 @@ def test_without_the_extra_the_message_says_how_to_go_on(monkeypatch):
         skull_stripping.find_brain(image.T.astype(np.float32), Grid(image.T.shape, affine))
 
 
-def test_preparing_keeps_the_doubts_that_only_the_raw_files_raise(tmp_path, monkeypatch):
+def test_preparing_keeps_the_warnings_that_only_the_raw_files_raise(tmp_path, monkeypatch):
     monkeypatch.setattr(preparation, "register_roughly", lambda *_: np.eye(4))
     monkeypatch.setattr(preparation, "refine", lambda *_: np.eye(4))
     raw = miniature().write(tmp_path / "raw", "BraTS-GLI-00001-101-{}.nii", np.eye(4))
     done = prepared(raw)
-    writer.save(done, tmp_path / "prepared", b"")
+    done.save(tmp_path / "prepared", b"")
     for case in (done.case, read_case(tmp_path / "prepared")):
         assert sorted(each.code for each in case.warnings) == ["no-orientation", "post-treatment"]
 

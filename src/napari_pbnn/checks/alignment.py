@@ -1,61 +1,84 @@
 """Whether the sequences show the same anatomy in the same place."""
 
-from dataclasses import dataclass
 from itertools import product
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy import fft, ndimage
 
-from napari_pbnn.checks.half_resolution import STEP_MM, Sketch
+from napari_pbnn.checks.coarse_case import STEP_MM, CoarseCase
 
-_REACH = 6  # voxels of the sketch
-MAX_SHIFT_MM = 2.5
-MIN_LIKENESS = 0.15
+_REACH = 6  # coarse voxels
+_MAX_SHIFT_MM = 3.5
+# Correlations of edges. Sound pairs mostly have 0.3 to 0.8, and unrelated brains up to 0.2.
+_SOME_LIKENESS, _CLEAR_PEAK, _CLEAR_LIKENESS = 0.04, 0.15, 0.25
+_FAR_BETTER = 1.7
 
 
-@dataclass(frozen=True)
-class Fit:
-    """How one sequence's edges lie on another's.
+def misaligned(coarse: CoarseCase) -> list[str]:
+    """The sequences outside the largest group that lines up.
 
-    Attributes
-    ----------
-    shift_mm
-        The shift that fits best. Each eighth of the brain finds its own, so that rotations show,
-        and the third largest is taken, so that a tumour in one or two of them does not.
-    likeness
-        The correlation of the edges as they lie; a mirrored or foreign scan has little.
+    A sequence belongs to a group if it lines up with any member, so one poor contrast between two
+    of them does not count.
     """
+    # T2 has the clearest edges, and T1 the next.
+    names = sorted(coarse.images, key=("t2", "t1", "t1ce", "flair").index)
+    edges = {name: _edges(coarse.images[name]) * coarse.core for name in names}
+    columns = coarse.brain.sum(axis=(0, 1))
+    midline = np.average(np.arange(columns.size), weights=columns)
 
-    shift_mm: float
-    likeness: float
+    def lines_up(one: str, other: str) -> bool:
+        pair = edges[one], edges[other]
+        return _same_anatomy(*pair, midline) and not _shifted(*pair)
 
-    @property
-    def poor(self) -> bool:
-        """Whether the two are misaligned."""
-        return self.shift_mm > MAX_SHIFT_MM or self.likeness < MIN_LIKENESS
+    groups: list[list[str]] = []
+    for name in names:
+        joined = [group for group in groups if any(lines_up(name, other) for other in group)]
+        merged = [other for group in joined for other in group]
+        groups = [*(group for group in groups if group not in joined), [*merged, name]]
+    largest = max(groups, key=len)
+    return [name for name in coarse.images if name not in largest]
 
 
-def edges_of(sketch: Sketch) -> dict[str, NDArray[np.float32]]:
+def _edges(image: NDArray[np.float32]) -> NDArray[np.float32]:
     """Edge strength about its local mean, which is alike whatever the contrast."""
-    edges = {}
-    for name, image in sketch.images.items():
-        strength = np.sqrt(np.sqrt(sum(slope**2 for slope in np.gradient(image))))
-        edges[name] = (strength - ndimage.uniform_filter(strength, 7)) * sketch.core
-    return edges
+    strength = np.sqrt(np.sqrt(sum(slope**2 for slope in np.gradient(image))))
+    return np.asarray(strength - ndimage.uniform_filter(strength, 7))
 
 
-def fit(one: NDArray[np.float32], other: NDArray[np.float32]) -> Fit:
-    """Compare two images of `edges_of`."""
-    shifts = []
-    near = np.arange(-_REACH, _REACH + 1)
+def _same_anatomy(one: NDArray[np.float32], other: NDArray[np.float32], midline: float) -> bool:
+    """Whether two images of edges are of one brain, and the same way round.
+
+    Noise or movement lowers their correlation, so it is compared with that of a mirror image,
+    which shares only what all brains have in common.
+    """
+    mirrored = np.roll(one[:, :, ::-1], round(2 * midline) - one.shape[2] + 1, axis=2)
+    likeness, by_chance = (np.vdot(each, other) / _norm(one, other) for each in (one, mirrored))
+    if likeness > _CLEAR_LIKENESS:
+        return bool(_FAR_BETTER * likeness > by_chance)
+    return bool(likeness > max(_SOME_LIKENESS, _FAR_BETTER * by_chance))
+
+
+def _shifted(one: NDArray[np.float32], other: NDArray[np.float32]) -> bool:
+    """Whether a notable shift would make two images of edges fit clearly, and far better.
+
+    Each eighth of the brain finds its own shift, so that rotations show. Three must be off, so
+    that a tumour in one or two of them does not count.
+    """
+    near, count = np.arange(-_REACH, _REACH + 1), 0
     for part in product(*((slice(size // 2), slice(size // 2, None)) for size in one.shape)):
         shape = [fft.next_fast_len(size + _REACH, real=True) for size in one[part].shape]
         spectrum = fft.rfftn(one[part], shape) * fft.rfftn(other[part], shape).conj()
         overlap = fft.irfftn(spectrum, shape)[np.ix_(near, near, near)]
-        shifts.append(_peak_distance(overlap) if overlap.any() else 0.0)
-    norm = float(np.linalg.norm(one) * np.linalg.norm(other)) or 1.0
-    return Fit(sorted(shifts)[-3] * STEP_MM, float(np.vdot(one, other)) / norm)
+        overlap /= _norm(one[part], other[part])
+        # Across thick slices the peak is broad, and its place says little.
+        if overlap.max() > max(_FAR_BETTER * overlap[_REACH, _REACH, _REACH], _CLEAR_PEAK):
+            count += _peak_distance(overlap) * STEP_MM > _MAX_SHIFT_MM
+    return count >= 3
+
+
+def _norm(one: NDArray[np.float32], other: NDArray[np.float32]) -> float:
+    return float(np.linalg.norm(one) * np.linalg.norm(other)) or 1.0
 
 
 def _peak_distance(overlap: NDArray[np.float32]) -> float:

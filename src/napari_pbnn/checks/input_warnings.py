@@ -1,4 +1,4 @@
-"""Doubts about a case that its voxels raise."""
+"""The warnings that a case's voxels raise, and which warnings withhold the read-outs."""
 
 from dataclasses import replace
 from itertools import combinations
@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from scipy import ndimage
 
 from napari_pbnn.checks import alignment, contrast
-from napari_pbnn.checks.half_resolution import STEP_MM, Sketch
+from napari_pbnn.checks.coarse_case import STEP_MM, CoarseCase
 from napari_pbnn.data.case import Case, CaseWarning
 from napari_pbnn.data.grid import TOUCHING, nonzero_box
 from napari_pbnn.data.sequences import spell
@@ -22,8 +22,7 @@ _LEAST_COVERAGE = 0.85
 # With less than this there is too little anatomy to judge contrast or alignment by.
 _LEAST_CORE_ML = 300
 LEAST_LESION_ML = 1.0  # Smaller foci are mostly no tumour, so they are not called lesions.
-# The grid cuts the foot of 22 of the 36 training brains, in a section of up to 25 cm².
-_MAX_STEM_CM2 = 30
+_WIDE_CUT = 0.3
 
 # The warnings whose cause was measured to harm the result. docs/inputs.md gives the figures.
 _HARMFUL = {
@@ -49,8 +48,8 @@ def input_warnings(case: Case) -> list[CaseWarning]:
     for name in constant:
         warn("constant", f"{spell([name])} is blank or constant: it is no scan. Check that file.")
     varied = {name: values for name, values in inside.items() if name not in constant}
-    twice = [pair for pair in combinations(varied, 2) if _is_copy(*map(varied.__getitem__, pair))]
-    for pair in twice:
+    copies = [pair for pair in combinations(varied, 2) if _is_copy(*map(varied.__getitem__, pair))]
+    for pair in copies:
         warn("duplicate", f"{spell(pair)} are the same image. Check which file is which.")
     for name, values in varied.items():
         if (share := np.count_nonzero(values) / values.size) < _LEAST_COVERAGE:
@@ -69,29 +68,29 @@ def input_warnings(case: Case) -> list[CaseWarning]:
         warn("small-brain", f"The brain measures only {brain_ml:.0f} mL. {cause}")
     if len(varied) < 2 or brain_ml < _LEAST_CORE_ML:
         return warnings
-    sketch = Sketch.of(case)
-    sketch = replace(sketch, images={name: sketch.images[name] for name in varied})
-    if sketch.core.sum() * STEP_MM**3 / 1000 < _LEAST_CORE_ML:
+    coarse = CoarseCase.of(case)
+    coarse = replace(coarse, images={name: coarse.images[name] for name in varied})
+    if coarse.core.sum() * STEP_MM**3 / 1000 < _LEAST_CORE_ML:
         return warnings
-    if skull := shows_skull(sketch):
+    if skull := shows_skull(coarse):
         warn(
             "skull",
             "The skull seems to be present, and the models know only stripped brains. "
             "Prepare the case first (`napari-pbnn prepare`), or give --brain-mask.",
         )
-    if astray := misaligned(sketch):
+    if apart := alignment.misaligned(coarse):
         warn(
             "misaligned",
-            f"{spell(astray)} {'does' if len(astray) == 1 else 'do'} not line up with the other "
+            f"{spell(apart)} {'does' if len(apart) == 1 else 'do'} not line up with the other "
             "sequences: moved, mirrored, or of another examination. Look at them, and co-register "
             "them (`napari-pbnn prepare`).",
         )
     # Each of the other faults distorts the traits by which contrast is judged.
-    if not (skull or astray or twice or constant):
-        naming, advantage = contrast.best_naming(contrast.measure(sketch))
-        if advantage > (contrast.MARGIN_WITH_THREE if case.missing else contrast.MARGIN):
-            looks = [f"{spell([a])} looks like {spell([b])}" for a, b in naming.items() if a != b]
-            warn("swapped", f"Sequences may be swapped: {', '.join(looks)}. Check which is which.")
+    if not (skull or apart or copies or constant) and (
+        naming := contrast.likelier_naming(contrast.measure(coarse))
+    ):
+        looks = ", ".join(f"{spell([a])} looks like {spell([b])}" for a, b in naming.items())
+        warn("swapped", f"Sequences may be swapped: {looks}. Check which is which.")
     return warnings
 
 
@@ -107,35 +106,26 @@ def missing_warnings(case: Case) -> tuple[CaseWarning, ...]:
     )
 
 
-def shows_skull(sketch: Sketch) -> bool:
+def shows_skull(coarse: CoarseCase) -> bool:
     """Whether the "brain" is too large for one, or has a shell that is dark in every sequence."""
-    section_cm2 = sketch.brain.sum(axis=(1, 2)).max() * STEP_MM**2 / 100
-    volume_ml = sketch.brain.sum() * STEP_MM**3 / 1000
+    section_cm2 = coarse.brain.sum(axis=(1, 2)).max() * STEP_MM**2 / 100
+    volume_ml = coarse.brain.sum() * STEP_MM**3 / 1000
     too_large = volume_ml > _MAX_BRAIN_ML or section_cm2 > _MAX_SECTION_CM2
-    return bool(too_large or bone_share(sketch) > _MAX_BONE_SHARE)
+    return bool(too_large or _bone_share(coarse) > _MAX_BONE_SHARE)
 
 
-def bone_share(sketch: Sketch) -> float:
+def _bone_share(coarse: CoarseCase) -> float:
     """How much of the layer 4 to 16 mm under the surface has next to no signal in any sequence."""
     # Where the field of view cuts through the head, there is no surface.
-    under = ndimage.binary_erosion(sketch.brain | ~sketch.covered, iterations=2, border_value=1)
-    deep = ndimage.binary_erosion(under, iterations=6, border_value=1) & sketch.covered
+    under = ndimage.binary_erosion(coarse.brain | ~coarse.covered, iterations=2, border_value=1)
+    deep = ndimage.binary_erosion(under, iterations=6, border_value=1) & coarse.covered
     if not deep.any():
         return 0.0
-    dark = under & ~deep & sketch.covered
+    dark = under & ~deep & coarse.covered
     count = max(dark.sum(), 1)
-    for image in sketch.images.values():
+    for image in coarse.images.values():
         dark &= np.abs(image) < 0.4 * np.median(image[deep])
     return float(dark.sum() / count)
-
-
-def misaligned(sketch: Sketch) -> list[str]:
-    """The sequences that lie apart from the others."""
-    edges = alignment.edges_of(sketch)
-    # T2 has the clearest edges, and T1 the next.
-    reference, *others = sorted(edges, key=("t2", "t1", "t1ce", "flair").index)
-    astray = [name for name in others if alignment.fit(edges[name], edges[reference]).poor]
-    return [reference] if len(astray) == len(others) > 1 else astray
 
 
 def _is_constant(values: NDArray[np.float32]) -> bool:
@@ -151,25 +141,30 @@ def _is_copy(one: NDArray[np.float32], other: NDArray[np.float32]) -> bool:
 
 
 def edge_warnings(case: Case, prediction: NDArray[np.bool_]) -> tuple[CaseWarning, ...]:
-    """Warn if a mask on the working grid touches the edge of what all sequences cover."""
+    """Warn if the edge of what all sequences cover cuts through a mask on the working grid.
+
+    How much is lost shows in the area of the cut, taken against the mask's volume to the power
+    of two thirds. A narrow cut is only mentioned, and a speck at the edge is not.
+    """
     if not prediction.any():
         return ()
     box = nonzero_box(prediction, margin=1)
-    inner = ndimage.binary_erosion(case.covered[box])
-    if not (at_edge := prediction[box] & ~inner).any():
+    mask, covered = prediction[box], case.covered[box]
+    if not (at_edge := mask & ~ndimage.binary_erosion(covered)).any():
         return ()
-    parts = ndimage.label(prediction[box], TOUCHING)[0]
-    sizes = np.bincount(parts[prediction[box]]) * case.geometry.voxel_ml
-    if box[0].start == 0 and case.brain[0].sum() / 100 <= _MAX_STEM_CM2:
-        # Scans end in the brain stem, so a speck there says nothing of their coverage.
-        at_edge[0] &= sizes[parts[0]] >= min(LEAST_LESION_ML, sizes.max())
-        if not at_edge.any():
-            return ()
-    what = "The tumour"
-    if (touching := sizes[parts[at_edge]].max()) < sizes.max():
-        what = f"A separate part of the prediction, of {touching:.3g} mL,"
+    cut_mm2, inside_mm3 = (np.count_nonzero(each & covered) for each in (at_edge, mask))
+    pieces = ndimage.label(mask, TOUCHING)[0]
+    sizes_ml = np.bincount(pieces[mask]) * case.geometry.voxel_ml
+    if (touching_ml := sizes_ml[pieces[at_edge]].max()) < LEAST_LESION_ML:
+        return ()
+    if cut_mm2 >= _WIDE_CUT * inside_mm3 ** (2 / 3) or inside_mm3 < _LEAST_COVERAGE * mask.sum():
+        message = (
+            "The edge of what all sequences cover cuts through the tumour. It probably goes on "
+            "beyond that edge, so its volume may be too small."
+        )
+        return (CaseWarning("tumour-at-edge", message),)
     message = (
-        f"{what} touches the edge of what all sequences cover. It may go on beyond that edge, "
-        "so its volume may be too small."
+        f"A part of the prediction, of {touching_ml:.3g} mL, just reaches the edge of what all "
+        "sequences cover. Look at whether it goes on there."
     )
-    return (CaseWarning("tumour-at-edge", message),)
+    return (CaseWarning("near-edge", message),)

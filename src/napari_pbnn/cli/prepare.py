@@ -52,23 +52,24 @@ def _prepare(source: "CaseSource", out: Path, *, overwrite: bool, pseudonyms: bo
     from napari_pbnn.atomic import check_writable
     from napari_pbnn.io.writer import pseudonymised
     from napari_pbnn.plotting.preview import draw_preview
-    from napari_pbnn.preprocess import writer
-    from napari_pbnn.preprocess.preparation import prepare_steps
+    from napari_pbnn.preprocess.preparation import PREVIEW_FILE, check_destination, prepare_steps
 
-    if pseudonyms:  # the folder's name comes only with the voxels
+    if source.problem:
+        raise PbnnError(source.problem)
+    if pseudonyms:  # The folder's name comes only with the voxels.
         check_writable(out / source.name)
     else:
-        writer.check_destination(out / source.name, source, overwrite=overwrite)
+        check_destination(out / source.name, source, overwrite=overwrite)
     preparation = with_progress("Preparing", prepare_steps(source))
     if pseudonyms:
         preparation = replace(preparation, case=pseudonymised(preparation.case))
     folder = out / preparation.case.name
-    writer.check_destination(folder, source, overwrite=overwrite)
-    writer.save(preparation, folder, draw_preview(preparation))
+    check_destination(folder, source, overwrite=overwrite)
+    preparation.save(folder, draw_preview(preparation))
     lines = [
         f"{source.name} -> {folder}",
         preparation.describe(),
         *(f"Warning: {warning.message}" for warning in preparation.case.warnings),
-        f"Look at {folder / writer.PREVIEW_FILE}: the outline must hold brain and tumour in all.",
+        f"Look at {folder / PREVIEW_FILE}: the outline must hold brain and tumour in all.",
     ]
     print("\n  ".join(lines), flush=True)

@@ -21,6 +21,7 @@ _LEAST_FOREGROUND = 0.02  # of the image's voxels
 _BRIGHTEST_AIR = 0.2
 _FAINT_NOISE = 0.025
 _FAINT = 0.1
+_DIMMEST_TISSUE = 0.15
 _BRIGHTEST_HALO = 0.4
 
 # The following are shares of the brain's voxels. Loose masks hold up to 0.022 that is faint in
@@ -112,7 +113,8 @@ def _outline(strength: Mapping[str, Image], haloed: list[str]) -> NDArray[np.boo
     beyond = mean[around & ~near]
     cut = min(_HALO_PEAK * np.median(beyond[beyond > 0]), _BRIGHTEST_HALO) if beyond.any() else 0
     clean = sum(each > 0 for name, each in strength.items() if name not in haloed)
-    return fill_slices(solid | (around & (mean > cut)) | (clean >= 2))
+    dim_tissue = _thick(mean > _DIMMEST_TISSUE) & ~around  # such as the scalp of a whole head
+    return fill_slices(solid | (around & (mean > cut)) | dim_tissue | (clean >= 2))
 
 
 def _gap(strength: Image, brain: NDArray[np.bool_]) -> NDArray[np.bool_]:

@@ -16,7 +16,7 @@ from napari_pbnn.data.resampling import resample, resample_image
 from napari_pbnn.data.sequences import ROLE_LABELS, SEQUENCES, spell
 from napari_pbnn.data.volume import Volume
 from napari_pbnn.errors import PbnnError
-from napari_pbnn.io.background import zero_background
+from napari_pbnn.io.background import clear_halo, zero_background
 from napari_pbnn.io.labels import AFTER_TREATMENT
 from napari_pbnn.io.options import ReadOptions
 from napari_pbnn.io.truth import with_truth
@@ -35,7 +35,7 @@ def assemble(
 
     `raw_origins` are those of a prepared case, and `described` is its ``dataset.json``.
     """
-    volumes, doubts = settle_headers(volumes, described)
+    volumes, header_warnings = settle_headers(volumes, described)
     scans = {role: volumes[role] for role in SEQUENCES if role in volumes}
     geometry = (scans.get("flair") or next(iter(scans.values()))).geometry
     sequences = {
@@ -45,6 +45,7 @@ def assemble(
     if "brain_mask" in volumes:
         inside = brain_mask_on(volumes["brain_mask"], geometry.working)
         sequences = {role: np.where(inside, image, 0) for role, image in sequences.items()}
+    sequences = clear_halo(sequences)
     for role, image in sequences.items():
         if not image.any() and np.ptp(np.nan_to_num(scans[role].array)) > 0:
             raise PbnnError(
@@ -58,10 +59,12 @@ def assemble(
         case = with_truth(case, volumes["truth"], options, described)
     if raw_origins:
         case = replace(case, origins=raw_origins, prepared=True)
-    return replace(case, warnings=(*doubts, *input_warnings(case), *warnings, *case.warnings))
+    return replace(
+        case, warnings=(*header_warnings, *input_warnings(case), *warnings, *case.warnings)
+    )
 
 
-def _doubts_of_origin(scans: Mapping[str, Volume], described: Path | None) -> list[CaseWarning]:
+def _warnings_of_origin(scans: Mapping[str, Volume], described: Path | None) -> list[CaseWarning]:
     warnings = []
     if any(AFTER_TREATMENT.search(scan.label) for scan in scans.values()):
         message = "By its name this scan is after treatment; the models know only untreated glioma."
@@ -90,7 +93,7 @@ def brain_mask_on(mask: Volume, grid: Grid) -> NDArray[np.bool_]:
 def settle_headers(
     volumes: Mapping[str, Volume], described: Path | None
 ) -> tuple[dict[str, Volume], list[CaseWarning]]:
-    """Lend a position to scans whose headers have none, and say what stays in doubt."""
+    """Lend a position to scans whose headers have none, and warn of what stays unknown."""
     settled = dict(volumes)
     scans = {role: volumes[role] for role in SEQUENCES if role in volumes}
     lost = []
@@ -120,4 +123,6 @@ def settle_headers(
             "Check left and right."
         )
         warnings.append(CaseWarning("header-conflict", message))
-    return settled, warnings + _doubts_of_origin({role: settled[role] for role in scans}, described)
+    return settled, warnings + _warnings_of_origin(
+        {role: settled[role] for role in scans}, described
+    )

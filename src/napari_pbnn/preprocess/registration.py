@@ -49,7 +49,7 @@ def register_roughly(moving: Head, fixed: Head) -> Matrix:
     """The 4 x 4 transform that takes `moving`'s millimetres to `fixed`'s, from the whole head.
 
     The headers' own positions are the start, unless matching the centres ends in a better fit,
-    as when the scans come from different sittings or have lost their positions.
+    as when the scans come from different sessions or have lost their positions.
     """
     centred = np.eye(4)
     centred[:3, 3] = fixed.centre_mm - moving.centre_mm

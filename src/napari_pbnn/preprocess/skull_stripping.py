@@ -6,19 +6,23 @@ from importlib.util import find_spec
 import nibabel as nib
 import numpy as np
 from numpy.typing import NDArray
+from scipy import ndimage
 
-from napari_pbnn.checks.half_resolution import Sketch
+from napari_pbnn.checks.coarse_case import CoarseCase
 from napari_pbnn.checks.input_warnings import shows_skull
 from napari_pbnn.data.case import fill_slices
 from napari_pbnn.data.grid import Grid
 from napari_pbnn.errors import PbnnError
+from napari_pbnn.io.background import clear_halo
 
 
 def find_brain(head: NDArray[np.float32], grid: Grid) -> NDArray[np.bool_]:
     """The brain in a scan on a working grid. A scan that is stripped already keeps its outline."""
-    outline = fill_slices(head != 0)
-    if not shows_skull(Sketch.of_arrays({"t1": head}, outline, np.ones_like(outline))):
+    if not _shows_skull(outline := fill_slices(head != 0), head):
         return outline
+    # Ripple makes a stripped brain look too large. T1 alone cuts it tightly, hence the margin.
+    if not _shows_skull(outline := fill_slices(clear_halo({"t1": head})["t1"] != 0), head):
+        return np.asarray(ndimage.binary_dilation(outline, iterations=4))
     if find_spec("deepbet") is None:
         raise PbnnError(
             "Stripping the skull needs an optional part: pip install deepbet. "
@@ -38,3 +42,7 @@ def find_brain(head: NDArray[np.float32], grid: Grid) -> NDArray[np.bool_]:
                 "your own mask with --brain-mask."
             ) from error
     return np.asarray(mask.dataobj) > 0
+
+
+def _shows_skull(outline: NDArray[np.bool_], head: NDArray[np.float32]) -> bool:
+    return shows_skull(CoarseCase.of_arrays({"t1": head}, outline, np.ones_like(outline)))

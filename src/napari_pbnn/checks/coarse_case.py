@@ -15,16 +15,16 @@ STEP_MM = 2
 
 
 @dataclass(frozen=True, eq=False)
-class Sketch:
-    """Sequences and brain in the brain's box, with voxels of `STEP_MM`."""
+class CoarseCase:
+    """The sequences, the brain and what all sequences cover, in voxels of `STEP_MM`."""
 
     images: Mapping[str, NDArray[np.float32]]
     brain: NDArray[np.bool_]
     covered: NDArray[np.bool_]
 
     @classmethod
-    def of(cls, case: Case) -> "Sketch":
-        """Sketch a case."""
+    def of(cls, case: Case) -> "CoarseCase":
+        """Halve the resolution of a case."""
         return cls.of_arrays(case.sequences, case.brain, case.covered)
 
     @classmethod
@@ -33,7 +33,7 @@ class Sketch:
         images: Mapping[str, NDArray[np.float32]],
         brain: NDArray[np.bool_],
         covered: NDArray[np.bool_],
-    ) -> "Sketch":
+    ) -> "CoarseCase":
         """Average working arrays over blocks of eight voxels."""
         box = nonzero_box(brain, margin=2)
 
@@ -51,8 +51,3 @@ class Sketch:
     def core(self) -> NDArray[np.bool_]:
         """The brain less its outer 6 mm, where the edge of the mask would outweigh anatomy."""
         return ndimage.binary_erosion(self.brain & self.covered, iterations=3)
-
-    @cached_property
-    def details(self) -> dict[str, NDArray[np.float32]]:
-        """Each image less its local mean: sulci and vessels, without the coil's shading."""
-        return {name: x - ndimage.uniform_filter(x, 5) for name, x in self.images.items()}
