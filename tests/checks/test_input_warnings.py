@@ -9,8 +9,8 @@ from scan_files import SEQUENCES, full_size, head
 from scipy import ndimage
 
 from napari_pbnn.checks.coarse_case import CoarseCase
-from napari_pbnn.checks.input_warnings import input_warnings, shows_skull
-from napari_pbnn.data.case import Case
+from napari_pbnn.checks.input_warnings import edge_warnings, input_warnings, shows_skull, withholds
+from napari_pbnn.data.case import Case, CaseWarning
 from napari_pbnn.data.geometry import Geometry
 from napari_pbnn.io.reader import case_from_arrays, read_case
 
@@ -43,15 +43,26 @@ def test_swapped(case, one, other):
 @pytest.mark.parametrize(
     ("role", "move"),
     [
-        ("t2", lambda image: np.roll(image, 4, 1)),
+        ("t2", lambda image: np.roll(image, 6, 1)),
         ("flair", lambda image: image[:, :, ::-1]),
-        ("t1ce", lambda image: ndimage.rotate(image, 5, (1, 2), reshape=False, order=0)),
+        ("t1ce", lambda image: ndimage.rotate(image, 12, (1, 2), reshape=False, order=0)),
     ],
 )
 def test_misaligned(case, role, move):
     code, message = only_warning(case, **{role: move(case.sequences[role])})
     assert code == "misaligned"
     assert message.lower().startswith(f"{role} does not")
+
+
+@pytest.mark.parametrize(
+    "folder",
+    [
+        "africa/train/BraTS-SSA-00056-000",  # Two sequences are most of a thick slice higher.
+        "train/Brats18_CBICA_AQQ_1",  # The patient moved between the slices of T2.
+    ],
+)
+def test_sound_cases_of_poor_quality_have_no_warning(real_data, folder):
+    assert read_case(real_data / folder).warnings == ()
 
 
 def test_one_image_twice(case):
@@ -82,10 +93,10 @@ def test_thick_slices_that_lost_their_spacing_are_not_taken_for_a_whole_brain(ca
     assert input_warnings(case) == []
 
 
-def test_a_placeholder_affine_puts_left_and_right_in_doubt(small_case):
-    for affine, doubted in ((np.eye(4), True), (np.diag([-1.0, -1, 1, 1]), False)):
+def test_a_placeholder_affine_puts_left_and_right_in_question(small_case):
+    for affine, warned in ((np.eye(4), True), (np.diag([-1.0, -1, 1, 1]), False)):
         read = case_from_arrays("case", small_case.sequences, affine)
-        assert ("no-orientation" in [warning.code for warning in read.warnings]) == doubted
+        assert ("no-orientation" in [warning.code for warning in read.warnings]) == warned
 
 
 @pytest.mark.parametrize(
@@ -94,3 +105,30 @@ def test_a_placeholder_affine_puts_left_and_right_in_doubt(small_case):
 def test_a_scan_named_as_after_treatment_says_so(small_case, tmp_path, name, treated):
     read = read_case(write_case(small_case, tmp_path / name))
     assert ("post-treatment" in [warning.code for warning in read.warnings]) == treated
+
+
+@pytest.mark.parametrize(
+    ("height", "focus", "code"),
+    [
+        (30, np.s_[:2, 50:55, 50:52], None),
+        (30, np.s_[:10, 48:58, 47:58], "near-edge"),
+        (30, np.s_[:15, 25:27, 25:27], "near-edge"),
+        (19, np.s_[:0], "near-edge"),
+        (12, np.s_[:0], "tumour-at-edge"),
+    ],
+    ids=["a speck", "a small lesion", "a thin stalk", "grazed", "10% cut off"],
+)
+def test_only_a_wide_cut_through_the_tumour_withholds(height, focus, code):
+    image = np.ones((60, 60, 60), np.float32)
+    case = Case("block", dict.fromkeys(SEQUENCES, image), Geometry.plain(image.shape))
+    slices, rows, columns = np.indices(image.shape)
+    prediction = (slices - height) ** 2 + (rows - 25) ** 2 + (columns - 25) ** 2 < 20**2
+    prediction[focus] = True
+    found = [(each.code, withholds(each)) for each in edge_warnings(case, prediction)]
+    assert found == ([(code, code == "tumour-at-edge")] if code else [])
+
+
+def test_what_does_not_harm_the_outline_withholds_nothing():
+    for code in ("damaged-files", "header-conflict", "truth-empty"):
+        assert not withholds(CaseWarning(code, ""))
+    assert withholds(CaseWarning("misaligned", ""))

@@ -4,7 +4,19 @@ import nibabel as nib
 import numpy as np
 import pytest
 from raw_head import SETUP, raw_head
-from scan_files import LPS, acquire, centre_of, dice, full_size, head, miniature, rigid, save
+from scan_files import (
+    LPS,
+    acquire,
+    centre_of,
+    dice,
+    full_size,
+    half_size,
+    head,
+    miniature,
+    rigid,
+    save,
+)
+from scipy import ndimage
 
 from napari_pbnn.data.grid import Grid
 from napari_pbnn.data.resampling import resample
@@ -63,10 +75,16 @@ def test_real_contrasts_are_registered_and_results_go_back(tmp_path):
     done.save(tmp_path / "prepared", b"")
     case = read_case(tmp_path / "prepared")
     assert (case.prepared, case.warnings) == (True, ())
+    assert case.truth_regions == done.case.truth_regions == ("whole", "core", "enhancing")
     assert case.fingerprint == done.case.fingerprint
     assert case.truth.sum() == pytest.approx((scans.arrays["seg"] > 0).sum(), rel=0.05)
 
     names = export_regions(tmp_path / "out", case, {"whole": (case.truth, 0.5)})
+    regions = {region: (case.truth_of(region), 0.5) for region in case.truth_regions}
+    assert "labels_on_t2.nii.gz" in export_regions(tmp_path / "regions", case, regions)
+    labels = np.asarray(nib.load(tmp_path / "regions" / "labels_on_t2.nii.gz").dataobj)
+    assert np.unique(labels).tolist() == [0, 1, 2, 3]
+    assert dice(labels > 0, tumours["t2"]) > 0.85
     assert names == [f"prediction_on_{role}.nii.gz" for role in SETUP]
     for role, name in zip(SETUP, names, strict=True):
         written, raw = nib.load(tmp_path / "out" / name), nib.load(tmp_path / "raw" / f"{role}.nii")
@@ -76,6 +94,36 @@ def test_real_contrasts_are_registered_and_results_go_back(tmp_path):
         assert (
             np.linalg.norm(centre_of(mask, raw.affine) - centre_of(tumours[role], raw.affine)) < 2
         )
+
+
+@pytest.mark.parametrize(
+    ("move", "grid"),
+    [
+        (rigid((0, 0, 8), (3.3, -4.4, 2.2)), "cropped"),
+        (rigid(shift=(5, -4, 3)), "cropped"),  # Every scan is on the truth's lattice.
+        (rigid((0, 0, 8), (3.3, -4.4, 2.2)), "finer"),
+    ],
+)
+@pytest.mark.parametrize("drawn_on", ["t1ce", "flair"])
+def test_a_truth_on_another_grid_moves_with_its_scan(tmp_path, monkeypatch, move, grid, drawn_on):
+    scans = half_size()
+    affines = dict.fromkeys(SETUP, LPS) | {"flair": move @ LPS}
+    for role, affine in affines.items():
+        save(tmp_path / f"{role}.nii", scans.arrays[role], affine)
+    truth = nib.Nifti1Image(scans.arrays["seg"].astype(np.uint8), affines[drawn_on])
+    truth = truth.slicer[ndimage.find_objects(np.uint8(scans.arrays["seg"] > 0))[0]]
+    labels, affine = np.asarray(truth.dataobj), truth.affine
+    if grid == "finer":
+        labels, affine = labels.repeat(2, 0), affine @ rigid(shift=(-0.25, 0, 0))
+        affine[:, 0] /= 2
+    save(tmp_path / "seg.nii", labels, affine)
+    # Registration has its own tests, so here it is given the answer.
+    answers = iter([np.eye(4), np.eye(4), np.linalg.inv(move)])
+    monkeypatch.setattr(preparation, "register_roughly", lambda *_: next(answers))
+    monkeypatch.setattr(preparation, "refine", lambda _, __, start, ___: start)
+    case = prepared(tmp_path).case
+    found = resample(case.truth, case.geometry.working, case.origins["t1"].placed)
+    assert dice(found, scans.arrays["seg"] > 0) > 0.99
 
 
 def test_without_the_extra_the_message_says_how_to_go_on(monkeypatch):
@@ -92,7 +140,8 @@ def test_preparing_keeps_the_warnings_that_only_the_raw_files_raise(tmp_path, mo
     done = prepared(raw)
     done.save(tmp_path / "prepared", b"")
     for case in (done.case, read_case(tmp_path / "prepared")):
-        assert sorted(each.code for each in case.warnings) == ["no-orientation", "post-treatment"]
+        codes = sorted(each.code for each in case.warnings)
+        assert codes == ["no-orientation", "post-treatment", "truth-labels"]
 
     record = tmp_path / "prepared" / "prepared.json"
     record.write_text('{"format_version": 2}')

@@ -59,9 +59,8 @@ def assemble(
         case = with_truth(case, volumes["truth"], options, described)
     if raw_origins:
         case = replace(case, origins=raw_origins, prepared=True)
-    return replace(
-        case, warnings=(*header_warnings, *input_warnings(case), *warnings, *case.warnings)
-    )
+    found = (*header_warnings, *input_warnings(case), *warnings, *case.warnings)
+    return replace(case, warnings=tuple(dict.fromkeys(found)))
 
 
 def _warnings_of_origin(scans: Mapping[str, Volume], described: Path | None) -> list[CaseWarning]:

@@ -164,8 +164,9 @@ def prepare_steps(source: CaseSource) -> Generator[tuple[str, float], None, Prep
         truth = _moved(truth, moves[_drawn_on(truth, scans, heads, to_fixed, anchor)])
         case = with_truth(case, truth, source.options, source.description)
     raw_warnings += assignment.warnings
-    if case.truth is None:  # The reason would be lost with the label file.
-        raw_warnings += case.warnings
+    # What was said of the label file would be lost with it. The rest is found again on reading.
+    found_again = ("truth-empty", "truth-outside-brain") if case.truth is not None else ()
+    raw_warnings += [warning for warning in case.warnings if warning.code not in found_again]
     warnings = tuple(dict.fromkeys([*input_warnings(case), *raw_warnings, *case.warnings]))
     return Preparation(replace(case, warnings=warnings), aligned, moved_mm, tuple(raw_warnings))
 

@@ -42,8 +42,8 @@ def propose(series: Sequence[Series]) -> tuple[dict[str, Series], set[str]]:
 
     Returns
     -------
-    The proposal, and the roles that are ambiguous. A role is settled if exactly one description names
-    it, and nothing in the headers speaks against that.
+    The proposal, and the roles that are ambiguous. A role is settled if exactly one description
+    names it, and nothing in the headers speaks against that.
     """
     named = {each: role_of(each.acquisition.description) for each in series}
     physics = {each: weighting(each.acquisition) for each in series}
