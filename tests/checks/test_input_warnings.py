@@ -43,7 +43,8 @@ def test_swapped(case, one, other):
 @pytest.mark.parametrize(
     ("role", "move"),
     [
-        ("t2", lambda image: np.roll(image, 6, 1)),
+        ("t2", lambda image: np.roll(image, 10, 1)),
+        ("flair", lambda image: np.roll(image, 6, 0)),
         ("flair", lambda image: image[:, :, ::-1]),
         ("t1ce", lambda image: ndimage.rotate(image, 12, (1, 2), reshape=False, order=0)),
     ],
@@ -52,6 +53,12 @@ def test_misaligned(case, role, move):
     code, message = only_warning(case, **{role: move(case.sequences[role])})
     assert code == "misaligned"
     assert message.lower().startswith(f"{role} does not")
+
+
+def test_a_harmless_shift_is_only_mentioned(case):
+    code, message = only_warning(case, t2=np.roll(case.sequences["t2"], 5, 1))
+    assert message.startswith("T2 lies about 5 mm off")
+    assert not withholds(CaseWarning(code, message))
 
 
 @pytest.mark.parametrize(

@@ -75,16 +75,10 @@ def test_real_contrasts_are_registered_and_results_go_back(tmp_path):
     done.save(tmp_path / "prepared", b"")
     case = read_case(tmp_path / "prepared")
     assert (case.prepared, case.warnings) == (True, ())
-    assert case.truth_regions == done.case.truth_regions == ("whole", "core", "enhancing")
     assert case.fingerprint == done.case.fingerprint
     assert case.truth.sum() == pytest.approx((scans.arrays["seg"] > 0).sum(), rel=0.05)
 
     names = export_regions(tmp_path / "out", case, {"whole": (case.truth, 0.5)})
-    regions = {region: (case.truth_of(region), 0.5) for region in case.truth_regions}
-    assert "labels_on_t2.nii.gz" in export_regions(tmp_path / "regions", case, regions)
-    labels = np.asarray(nib.load(tmp_path / "regions" / "labels_on_t2.nii.gz").dataobj)
-    assert np.unique(labels).tolist() == [0, 1, 2, 3]
-    assert dice(labels > 0, tumours["t2"]) > 0.85
     assert names == [f"prediction_on_{role}.nii.gz" for role in SETUP]
     for role, name in zip(SETUP, names, strict=True):
         written, raw = nib.load(tmp_path / "out" / name), nib.load(tmp_path / "raw" / f"{role}.nii")
@@ -124,6 +118,17 @@ def test_a_truth_on_another_grid_moves_with_its_scan(tmp_path, monkeypatch, move
     case = prepared(tmp_path).case
     found = resample(case.truth, case.geometry.working, case.origins["t1"].placed)
     assert dice(found, scans.arrays["seg"] > 0) > 0.99
+
+
+def test_regions_survive_preparation_and_go_back_onto_the_raw_scans(tmp_path, monkeypatch):
+    monkeypatch.setattr(preparation, "register_roughly", lambda *_: np.eye(4))
+    monkeypatch.setattr(preparation, "refine", lambda *_: np.eye(4))
+    prepared(miniature().write(tmp_path / "raw")).save(tmp_path / "prepared", b"")
+    case = read_case(tmp_path / "prepared")
+    regions = {region: (case.truth_of(region), 0.5) for region in case.truth_regions}
+    assert "labels_on_t2.nii.gz" in export_regions(tmp_path / "out", case, regions)
+    labels, given = nib.load(tmp_path / "out" / "labels_on_t2.nii.gz"), miniature().arrays["seg"]
+    np.testing.assert_array_equal(labels.dataobj, np.where(given == 4, 3, given))
 
 
 def test_without_the_extra_the_message_says_how_to_go_on(monkeypatch):

@@ -8,6 +8,8 @@ from scipy import fft, ndimage
 
 from napari_pbnn.checks.coarse_case import STEP_MM, CoarseCase
 
+Edges = NDArray[np.float32]
+
 _REACH = 6  # coarse voxels
 _MAX_SHIFT_MM = 3.5
 # Correlations of edges. Sound pairs mostly have 0.3 to 0.8, and unrelated brains up to 0.2.
@@ -15,11 +17,12 @@ _SOME_LIKENESS, _CLEAR_PEAK, _CLEAR_LIKENESS = 0.04, 0.15, 0.25
 _FAR_BETTER = 1.7
 
 
-def misaligned(coarse: CoarseCase) -> list[str]:
-    """The sequences outside the largest group that lines up.
+def misaligned(coarse: CoarseCase) -> dict[str, float]:
+    """The sequences outside the largest group that lines up, with how far each is off, in mm.
 
-    A sequence belongs to a group if it lines up with any member, so one poor contrast between two
-    of them does not count.
+    That distance is infinite if no shift brings the sequence back, as when it is turned, mirrored
+    or of another patient. A sequence belongs to a group if it lines up with any member, so one
+    poor contrast between two of them does not count.
     """
     # T2 has the clearest edges, and T1 the next.
     names = sorted(coarse.images, key=("t2", "t1", "t1ce", "flair").index)
@@ -27,17 +30,21 @@ def misaligned(coarse: CoarseCase) -> list[str]:
     columns = coarse.brain.sum(axis=(0, 1))
     midline = np.average(np.arange(columns.size), weights=columns)
 
-    def lines_up(one: str, other: str) -> bool:
-        pair = edges[one], edges[other]
-        return _same_anatomy(*pair, midline) and not _shifted(*pair)
+    def lines_up(one: Edges, other: str) -> bool:
+        return _same_anatomy(one, edges[other], midline) and not _shifted(one, edges[other])
 
     groups: list[list[str]] = []
     for name in names:
-        joined = [group for group in groups if any(lines_up(name, other) for other in group)]
+        joined = [group for group in groups if any(lines_up(edges[name], n) for n in group)]
         merged = [other for group in joined for other in group]
         groups = [*(group for group in groups if group not in joined), [*merged, name]]
-    largest = max(groups, key=len)
-    return [name for name in coarse.images if name not in largest]
+    largest, distances = max(groups, key=len), {}
+    for name in (name for name in coarse.images if name not in largest):
+        shift = _peak(_overlap(edges[name], edges[largest[0]]))
+        back = np.roll(edges[name], -np.rint(shift).astype(int), (0, 1, 2))
+        distance_mm = float(np.linalg.norm(shift)) * STEP_MM
+        distances[name] = distance_mm if lines_up(back, largest[0]) else np.inf
+    return distances
 
 
 def _edges(image: NDArray[np.float32]) -> NDArray[np.float32]:
@@ -46,7 +53,7 @@ def _edges(image: NDArray[np.float32]) -> NDArray[np.float32]:
     return np.asarray(strength - ndimage.uniform_filter(strength, 7))
 
 
-def _same_anatomy(one: NDArray[np.float32], other: NDArray[np.float32], midline: float) -> bool:
+def _same_anatomy(one: Edges, other: Edges, midline: float) -> bool:
     """Whether two images of edges are of one brain, and the same way round.
 
     Noise or movement lowers their correlation, so it is compared with that of a mirror image,
@@ -59,34 +66,39 @@ def _same_anatomy(one: NDArray[np.float32], other: NDArray[np.float32], midline:
     return bool(likeness > max(_SOME_LIKENESS, _FAR_BETTER * by_chance))
 
 
-def _shifted(one: NDArray[np.float32], other: NDArray[np.float32]) -> bool:
+def _shifted(one: Edges, other: Edges) -> bool:
     """Whether a notable shift would make two images of edges fit clearly, and far better.
 
     Each eighth of the brain finds its own shift, so that rotations show. Three must be off, so
     that a tumour in one or two of them does not count.
     """
-    near, count = np.arange(-_REACH, _REACH + 1), 0
+    count = 0
     for part in product(*((slice(size // 2), slice(size // 2, None)) for size in one.shape)):
-        shape = [fft.next_fast_len(size + _REACH, real=True) for size in one[part].shape]
-        spectrum = fft.rfftn(one[part], shape) * fft.rfftn(other[part], shape).conj()
-        overlap = fft.irfftn(spectrum, shape)[np.ix_(near, near, near)]
-        overlap /= _norm(one[part], other[part])
+        overlap = _overlap(one[part], other[part])
         # Across thick slices the peak is broad, and its place says little.
         if overlap.max() > max(_FAR_BETTER * overlap[_REACH, _REACH, _REACH], _CLEAR_PEAK):
-            count += _peak_distance(overlap) * STEP_MM > _MAX_SHIFT_MM
+            count += float(np.linalg.norm(_peak(overlap))) * STEP_MM > _MAX_SHIFT_MM
     return count >= 3
 
 
-def _norm(one: NDArray[np.float32], other: NDArray[np.float32]) -> float:
+def _overlap(one: Edges, other: Edges) -> NDArray[np.float32]:
+    """The correlation under every shift within reach. No shift is in the middle."""
+    near = np.arange(-_REACH, _REACH + 1)
+    shape = [fft.next_fast_len(size + _REACH, real=True) for size in one.shape]
+    spectrum = fft.rfftn(one, shape) * fft.rfftn(other, shape).conj()
+    return np.asarray(fft.irfftn(spectrum, shape)[np.ix_(near, near, near)] / _norm(one, other))
+
+
+def _norm(one: Edges, other: Edges) -> float:
     return float(np.linalg.norm(one) * np.linalg.norm(other)) or 1.0
 
 
-def _peak_distance(overlap: NDArray[np.float32]) -> float:
-    """From the middle to the peak, which a parabola along each axis places between voxels."""
+def _peak(overlap: NDArray[np.float32]) -> NDArray[np.float64]:
+    """The best shift, which a parabola along each axis places between voxels."""
     peak = np.array(np.unravel_index(overlap.argmax(), overlap.shape))
     offset = peak.astype(float) - _REACH
     for axis, step in enumerate(np.eye(3, dtype=int)):
         if 0 < peak[axis] < 2 * _REACH:
             before, top, after = (overlap[tuple(peak + n * step)] for n in (-1, 0, 1))
             offset[axis] += 0.5 * (before - after) / ((before - 2 * top + after) or 1)
-    return float(np.linalg.norm(offset))
+    return offset

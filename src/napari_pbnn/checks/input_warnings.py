@@ -22,9 +22,12 @@ _LEAST_COVERAGE = 0.85
 # With less than this there is too little anatomy to judge contrast or alignment by.
 _LEAST_CORE_ML = 300
 LEAST_LESION_ML = 1.0  # Smaller foci are mostly no tumour, so they are not called lesions.
-_WIDE_CUT = 0.3
+# These two come from the measured harm. A ball that has lost 4% has a cut of 0.5.
+_WIDE_CUT = 0.5
+_HARMLESS_SHIFT_MM = 6.5  # of any one sequence but FLAIR
 
-# The warnings whose cause was measured to harm the result. docs/inputs.md gives the figures.
+# The warnings whose cause was measured to harm the result; docs/inputs.md gives the figures. The
+# exception is a scan after treatment, of which no labelled one was at hand.
 _HARMFUL = {
     *("skull", "misaligned", "swapped", "duplicate", "constant", "partial-coverage"),
     *("missing-sequence", "small-brain", "tumour-at-edge", "post-treatment"),
@@ -78,7 +81,14 @@ def input_warnings(case: Case) -> list[CaseWarning]:
             "The skull seems to be present, and the models know only stripped brains. "
             "Prepare the case first (`napari-pbnn prepare`), or give --brain-mask.",
         )
-    if apart := alignment.misaligned(coarse):
+    apart = alignment.misaligned(coarse)
+    if len(apart) == 1 and "flair" not in apart and max(apart.values()) <= _HARMLESS_SHIFT_MM:
+        warn(
+            "slightly-misaligned",
+            f"{spell(apart)} lies about {max(apart.values()):.0f} mm off the other sequences. "
+            "Co-registering them (`napari-pbnn prepare`) would mend that.",
+        )
+    elif apart:
         warn(
             "misaligned",
             f"{spell(apart)} {'does' if len(apart) == 1 else 'do'} not line up with the other "
