@@ -1,4 +1,5 @@
 import json
+import sys
 
 import pytest
 from dicom_files import write_study
@@ -36,6 +37,15 @@ def test_a_bad_case_does_not_stop_a_cohort(command, tmp_path):
     assert command("check", tmp_path, "--allow-missing").status == 0
     status, _, err = command("check", tmp_path, "--order", "t1,pd")
     assert (status, "'pd'" in err) == (2, True)
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="links need a privilege")
+def test_a_dead_link_is_listed_and_fails_the_command(command, tmp_path):
+    miniature().write(tmp_path / "a")
+    (tmp_path / "b").symlink_to(tmp_path / "gone")
+    status, out, err = command("check", tmp_path)
+    assert (status, "1 of 2" in err, "No warnings." in out) == (2, True, True)
+    assert "b cannot be read. It is a link to something that is not there." in out
 
 
 def test_dicom_roles_are_confirmed_and_no_patient_reaches_a_log(command, tmp_path, monkeypatch):

@@ -16,7 +16,7 @@ from napari_pbnn.data.geometry import Geometry
 from napari_pbnn.errors import PbnnError
 from napari_pbnn.io.case_record import case_from_record, case_to_record
 from napari_pbnn.io.reader import read_case
-from napari_pbnn.io.writer import pseudonym, pseudonymised, write_exports, write_nifti
+from napari_pbnn.io.writer import export_regions, pseudonym, pseudonymised, write_nifti
 
 
 @pytest.fixture
@@ -89,7 +89,7 @@ def test_types_are_kept_exactly(tmp_path, case):
         stored = np.asarray(nib.load(tmp_path / "out.nii.gz").dataobj)
         assert stored.dtype == dtype
         assert dtype == "float32" or set(np.unique(stored)) == set(np.unique(array))
-    assert write_exports(tmp_path, case, case.truth) == []
+    assert export_regions(tmp_path, case, {"whole": (case.truth, 0.5)}) == []
 
 
 def test_a_full_disk_leaves_the_earlier_file(tmp_path, case, monkeypatch):

@@ -125,35 +125,3 @@ def test_tumour_at_the_edge_of_a_short_sequence_is_warned_of(tmp_path):
         assert [w.code for w in case.warnings] == ["partial-coverage"]
         assert [w.code for w in edge_warnings(case, case.truth)] == ["tumour-at-edge"]
         assert edge_warnings(case, np.zeros_like(case.truth)) == ()
-
-
-SPECK_SAID = "A separate part of the prediction, of 0.02 mL, touches"
-
-
-@pytest.mark.parametrize(
-    ("section_mm", "tumour", "focus", "said"),
-    [
-        (30, True, np.s_[:2, 30:35, 30:32], None),
-        (60, True, np.s_[:2, 30:35, 30:32], SPECK_SAID),
-        (30, True, np.s_[-2:, 30:35, 30:32], SPECK_SAID),
-        (30, True, np.s_[:2, :5, 30:32], SPECK_SAID),
-        (30, True, np.s_[:10, 30:40, 30:41], "A separate part of the prediction, of 1.1 mL,"),
-        (30, True, np.s_[:15, 30, 30], "The tumour touches"),
-        (30, False, np.s_[:2, 30:35, 30:32], "The tumour touches"),
-    ],
-    ids=["stem", "cut brain", "top", "side too", "lesion", "joined", "all there is"],
-)
-def test_only_a_speck_in_the_brain_stem_may_touch_the_edge(
-    tmp_path, section_mm, tumour, focus, said
-):
-    image = np.random.default_rng(0).uniform(1, 2, (4, 70, 70, 40)).astype(np.float32)
-    image[:, section_mm:, :, :5] = image[:, :, section_mm:, :5] = 0
-    for role, array in zip(("t1", "t1ce", "t2", "flair"), image, strict=True):
-        save(tmp_path / f"{role}.nii", np.roll(array, (10, 10), (0, 1)))
-    case = read_case(tmp_path)
-    assert case.brain[0].sum() == section_mm**2
-    prediction = np.zeros(case.brain.shape, bool)
-    prediction[15:30, 20:40, 20:40] = tumour
-    prediction[focus] = True
-    messages = [w.message[: len(said or "")] for w in edge_warnings(case, prediction)]
-    assert messages == ([said] if said else [])

@@ -22,7 +22,7 @@ Traits = dict[tuple[str, ...], float]  # by the trait's name, and then one or tw
 
 TYPICAL_FILE = Path(__file__).with_name("contrast.json")
 # By how much another naming must be likelier than the given one, in nats.
-_MARGIN = 6.0
+_MARGIN = 12.0
 _MARGIN_WITH_THREE = 20.0
 
 

@@ -1,5 +1,6 @@
 """`napari-pbnn prepare`."""
 
+from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -49,23 +50,29 @@ def prepare(
 
 
 def _prepare(source: "CaseSource", out: Path, *, overwrite: bool, pseudonyms: bool) -> None:
-    from napari_pbnn.atomic import check_writable
+    from napari_pbnn.atomic import check_writable, claim
     from napari_pbnn.io.writer import pseudonymised
     from napari_pbnn.plotting.preview import draw_preview
     from napari_pbnn.preprocess.preparation import PREVIEW_FILE, check_destination, prepare_steps
 
     if source.problem:
         raise PbnnError(source.problem)
-    if pseudonyms:  # The folder's name comes only with the voxels.
-        check_writable(out / source.name)
-    else:
-        check_destination(out / source.name, source, overwrite=overwrite)
-    preparation = with_progress("Preparing", prepare_steps(source))
-    if pseudonyms:
-        preparation = replace(preparation, case=pseudonymised(preparation.case))
-    folder = out / preparation.case.name
-    check_destination(folder, source, overwrite=overwrite)
-    preparation.save(folder, draw_preview(preparation))
+    with ExitStack() as claims:
+
+        def reserve(name: str) -> Path:
+            claims.enter_context(claim(out / name))
+            check_destination(out / name, source, overwrite=overwrite)
+            return out / name
+
+        if pseudonyms:  # The folder's name comes only with the voxels.
+            check_writable(out / source.name)
+        else:
+            folder = reserve(source.name)
+        preparation = with_progress("Preparing", prepare_steps(source))
+        if pseudonyms:
+            preparation = replace(preparation, case=pseudonymised(preparation.case))
+            folder = reserve(preparation.case.name)
+        preparation.save(folder, draw_preview(preparation))
     lines = [
         f"{source.name} -> {folder}",
         preparation.describe(),

@@ -99,13 +99,6 @@ def export_regions(
     return names
 
 
-def write_exports(
-    folder: Path, case: Case, prediction: NDArray[Any], threshold: float = 0.5
-) -> list[str]:
-    """Export the whole tumour alone."""
-    return export_regions(folder, case, {WHOLE: (prediction, threshold)})
-
-
 def pseudonym(case: Case) -> str:
     """A name made from the voxels alone: the same scans always get the same one."""
     return f"case-{case.fingerprint[:12]}"

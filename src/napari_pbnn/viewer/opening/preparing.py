@@ -159,8 +159,8 @@ def _prepare(
 
 
 def _save(outcome: _Outcome, folder: Path) -> Generator[Step, None, None]:
-    from napari_pbnn.preprocess import writer
+    from napari_pbnn.preprocess.preparation import check_destination
 
     yield "Saving", 1.0
-    writer.check_destination(folder, outcome.source, overwrite=False)
-    writer.save(outcome.preparation, folder, outcome.preview)
+    check_destination(folder, outcome.source, overwrite=False)
+    outcome.preparation.save(folder, outcome.preview)
