@@ -1,5 +1,6 @@
 """Faults put into a real case. benchmarks/input_checks.py counts them over all the cases."""
 
+import re
 from dataclasses import replace
 
 import numpy as np
@@ -57,7 +58,8 @@ def test_misaligned(case, role, move):
 
 def test_a_harmless_shift_is_only_mentioned(case):
     code, message = only_warning(case, t2=np.roll(case.sequences["t2"], 5, 1))
-    assert message.startswith("T2 lies about 5 mm off")
+    # The case's own registration is good to about 1 mm.
+    assert re.match("T2 lies about [456] mm off", message)
     assert not withholds(CaseWarning(code, message))
 
 

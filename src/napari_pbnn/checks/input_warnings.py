@@ -154,7 +154,7 @@ def edge_warnings(case: Case, prediction: NDArray[np.bool_]) -> tuple[CaseWarnin
     """Warn if the edge of what all sequences cover cuts through a mask on the working grid.
 
     How much is lost shows in the area of the cut, taken against the mask's volume to the power
-    of two thirds. A narrow cut is only mentioned, and a speck at the edge is not.
+    of two thirds. A narrow cut is only mentioned, and a separate speck at the edge is not.
     """
     if not prediction.any():
         return ()
@@ -165,7 +165,7 @@ def edge_warnings(case: Case, prediction: NDArray[np.bool_]) -> tuple[CaseWarnin
     cut_mm2, inside_mm3 = (np.count_nonzero(each & covered) for each in (at_edge, mask))
     pieces = ndimage.label(mask, TOUCHING)[0]
     sizes_ml = np.bincount(pieces[mask]) * case.geometry.voxel_ml
-    if (touching_ml := sizes_ml[pieces[at_edge]].max()) < LEAST_LESION_ML:
+    if (touching_ml := sizes_ml[pieces[at_edge]].max()) < min(LEAST_LESION_ML, sizes_ml.max()):
         return ()
     if cut_mm2 >= _WIDE_CUT * inside_mm3 ** (2 / 3) or inside_mm3 < _LEAST_COVERAGE * mask.sum():
         message = (
