@@ -16,11 +16,11 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from napari_pbnn.evaluation.deferred import sampler_for
 from napari_pbnn.io.options import ReadOptions
 from napari_pbnn.review.queue import Queue
-from napari_pbnn.review.run import Run
 from napari_pbnn.review.session import Review
+from napari_pbnn.runs.run import Run
+from napari_pbnn.sampling.starting import sampler_for
 
 
 def timed(what: str, work: Callable[[], Any]) -> Any:
@@ -54,7 +54,13 @@ def ranking(review: Review, device: str) -> None:
     minutes = (time.perf_counter() - began) / 60 / len(review.rows())
     print(f"40 such cases: {40 * minutes:.1f} min")
     for row in review.rows():
-        print(row.name, row.status, row.expected_dice, row.dice, row.cause)
+        print(
+            row.name,
+            row.status,
+            row.figures and row.figures.whole.expected_dice,
+            row.dice,
+            row.cause,
+        )
 
 
 def opening(review: Review) -> None:

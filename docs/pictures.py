@@ -73,6 +73,7 @@ def draw_viewer(results: Path, images: Path, scratch: Path) -> None:
 
 
 def draw_review(results: Path, images: Path, scratch: Path) -> None:
+    from napari_pbnn.review.corrections import EXCLUDED
     from napari_pbnn.review.session import Review
     from napari_pbnn.viewer.review.layouts import FIGURE, FOUR
     from napari_pbnn.viewer.review.strokes import RULER, Stroke
@@ -83,11 +84,11 @@ def draw_review(results: Path, images: Path, scratch: Path) -> None:
     for case in results.glob("BraTS2021_*"):  # Only these may be shown.
         copy(case, folder / case.name)
     window = ReviewWindow(Review.open(folder, reader="demo"), size=LAPTOP)
-    sitting, desk, looking = window.sitting, window.desk, window.looking
+    state, controller, navigation = window.state, window.controller, window.navigation
 
     def finish() -> None:
-        wait_until(lambda: not (window.busy or sitting.queue))
-        if trouble := sitting.error or sitting.standstill:
+        wait_until(lambda: not (window.busy or state.queue))
+        if trouble := state.error or state.queue_error:
             sys.exit(trouble)
 
     def picture(name: str) -> None:
@@ -95,33 +96,36 @@ def draw_review(results: Path, images: Path, scratch: Path) -> None:
         shoot(window.viewer, images / f"{name}.png")
 
     def show(key: str) -> None:
-        desk.open(key)
+        controller.open(key)
         finish()
 
     finish()
-    desk.listing.sort("trust")
-    show(sitting.listed[0].key)
-    looking.toggle_doubt()
-    looking.step_finding(1)
+    controller.worklist.sort("trust")
+    show(state.listed[0].key)
+    navigation.toggle_risk()
+    navigation.step_finding(1)
     picture("review")
 
-    show(next(row.key for row in sitting.rows if row.name == NAME))
-    looking.choose_layout(FOUR)
-    looking.turn_to("coronal")
-    apart = [abs(each.voxel[1] - window.camera.point[1]) for each in sitting.opened.findings[:5]]
-    looking.go_to_finding(int(np.argmin(apart)))
-    window.editing.rule("remove")
+    show(next(row.key for row in state.rows if row.name == NAME))
+    navigation.choose_layout(FOUR)
+    navigation.turn_to("coronal")
+    apart = [abs(each.voxel[1] - window.camera.point[1]) for each in state.opened.findings[:5]]
+    navigation.go_to_finding(int(np.argmin(apart)))
+    window.editing.decide(EXCLUDED)
     index = window.camera.point[1]
-    inside = np.insert(np.argwhere(sitting.mask[:, index]), 1, index, axis=1).astype(float)
-    sitting.update(rulers=(Stroke(RULER, 1, inside[[0, -1]]),), pointed=False)
+    inside = np.insert(np.argwhere(state.mask[:, index]), 1, index, axis=1).astype(float)
+    state.update(drag=Stroke(RULER, 1, inside[[0, -1]]), pointed=False)
+    window.editing.end_drag()
     picture("review-four")
 
     window.viewer.theme = "light"
-    sitting.perform(window.editing.undo)
-    window.let_go()
-    looking.choose_layout(FIGURE)
+    for _ in range(2):
+        state.perform(controller.undo)
+    state.update(notice="")
+    window.escape()
+    navigation.choose_layout(FIGURE)
     window.camera.turn_to("axial")
-    looking.start_again()
+    navigation.start_again()
     picture("review-figure")
     window.viewer.theme = "dark"
     window.close()

@@ -25,10 +25,10 @@ def wait_and_close():
 
 
 def read(review):
-    sitting = review.sitting
-    window.wait_until(lambda: not (review.busy or sitting.queue))
-    assert sitting.opened, sitting.standstill
-    assert not sitting.error
+    state = review.state
+    window.wait_until(lambda: not (review.busy or state.queue))
+    assert state.opened, state.queue_error
+    assert not state.error
     review.close()
 
 

@@ -14,15 +14,15 @@ LEFT, PLAIN = Qt.MouseButton.LeftButton, Qt.KeyboardModifier.NoModifier
 
 class Reader:
     def __init__(self, window):
-        self.window, self.sitting, self.canvas = window, window.sitting, window.glass.canvas
+        self.window, self.state, self.canvas = window, window.state, window.overlay.canvas
 
     def wait(self, *, queue=True):
         def quiet():
-            return not self.window.busy and not (queue and self.sitting.queue)
+            return not self.window.busy and not (queue and self.state.queue)
 
         if not quiet():
             wait_until(quiet)
-        assert not self.sitting.error + self.sitting.standstill
+        assert not (error := self.state.error + self.state.queue_error), error
 
     def press(self, keys, *, queue=True):
         """Keys arrive as the system's do, at the window and through Qt's shortcuts."""
@@ -36,7 +36,7 @@ class Reader:
             QTest.keyClick(self.window.window.windowHandle(), letter)
 
     def at(self, voxel, pane=0):
-        return self.window.glass.views()[pane].to_screen(voxel).toPoint()
+        return self.window.overlay.views()[pane].to_screen(voxel).toPoint()
 
     def drag(self, *points, button=LEFT, release=True):
         QTest.mousePress(self.canvas, button, PLAIN, points[0])

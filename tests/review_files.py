@@ -1,24 +1,30 @@
 """Tiny cases, and a sampler for them that needs no network, for tests of reviews."""
 
+import csv
 from dataclasses import replace
 from functools import cache
+from html.parser import HTMLParser
 from types import SimpleNamespace
 
+import nibabel as nib
 import numpy as np
-from model_fixtures import write_case
+from model_fixtures import three_region_result, write_case
 from scipy import special
 
 from napari_pbnn.data.case import SEQUENCES, Case
 from napari_pbnn.data.geometry import Geometry
+from napari_pbnn.data.regions import to_labels
+from napari_pbnn.io.options import ReadOptions
+from napari_pbnn.io.reader import read_case
 from napari_pbnn.models.card import read_card
 from napari_pbnn.models.shipped import find_model
+from napari_pbnn.review.corrections import INCLUDED
 from napari_pbnn.review.queue import Queue
-from napari_pbnn.review.run import Run
 from napari_pbnn.review.session import Review
 from napari_pbnn.runs.result import Result
+from napari_pbnn.runs.run import Run
 from napari_pbnn.runs.settings import SAMPLER_VERSION, ModelRecord, Settings
-from napari_pbnn.uncertainty.boxes import Box
-from napari_pbnn.uncertainty.push_forward import Moments, PushForward, binary_entropy
+from napari_pbnn.uncertainty.push_forward import PushForward
 
 SHAPE = (28, 32, 36)
 RUN = Run(settings=Settings(samples=24))
@@ -44,7 +50,7 @@ def write_balls(folder, **seeds):
 
 
 class Sampler:
-    """Predicts a ball a little too large, the more doubtfully the later a case's name sorts."""
+    """Predicts a ball a little too large, the less surely the later a case's name sorts."""
 
     def __init__(self):
         self.started = []
@@ -59,21 +65,17 @@ class Sampler:
         model = ModelRecord("made", self.calibration["scope"]["model_fingerprint"])
         model = replace(model, calibration=self.calibration)
         return SimpleNamespace(
-            result=Result(case, stats, model, settings, "cpu"),
+            result=Result(case, {"whole": stats}, model, settings, "cpu"),
             run=lambda: self._fill(case, stats, settings),
         )
 
     def _fill(self, case, stats, settings):
         blur = 0.3 + 0.4 * (ord(case.name[0]) % 8)
         shifts = np.random.default_rng(settings.seed).normal(0, 0.2 * blur, settings.samples)
-        box, inside = Box(0, 0, *SHAPE[1:]), depth(11.4)
         for index in stats.slices:
-            draws = range(stats.drawn[index], settings.samples)
-            stack = special.expit((inside[index] + shifts[draws, None, None]) / blur).astype("f4")
-            spread, entropy = stack.var(axis=0) * len(stack), binary_entropy(stack).mean(axis=0)
-            stats.add(index, draws, [Moments(box, stack.mean(axis=0), spread, entropy)])
-            if not draws.start:
-                stats.keep_draws(index, 0, box, stack[:8])
+            draws, inside = range(stats.drawn[index], settings.samples), depth(11.4)[index]
+            stack = special.expit((inside + shifts[draws, None, None]) / blur).astype("f4")
+            stats.add_samples(index, stack[:, stats.open[index]])
             yield SimpleNamespace(done=(index + 1) / len(stats.slices))
 
 
@@ -99,8 +101,43 @@ def names(review):
     return "".join(row.name for row in review.rows())
 
 
+def load(review, name):
+    return review.load(key_of(review, name))
+
+
 def judge(review, name, choice, comment=""):
-    key = key_of(review, name)
-    result = review.load(key).result
-    review.visit(key)
-    return review.give_verdict(key, choice, result, comment)
+    review.visit(opened := load(review, name))
+    return review.give_verdict(opened.key, choice, opened, comment)
+
+
+def paint(review, name, voxels, state=INCLUDED, region="whole"):
+    before = review.corrections_on(opened := load(review, name))
+    return review.correct(opened, before, before.marked(voxels, state, region))
+
+
+def write_regions_result(folder, seed=0):
+    """A saved result of three regions, which are balls within one another."""
+    radii = {"whole": 11, "core": 7, "enhancing": 4}
+    truth = to_labels({name: depth(radius) > 0 for name, radius in radii.items()})
+    scans = write_case(ball(seed), folder.parent.with_name("its scans") / folder.name)
+    nib.save(nib.Nifti1Image(truth.T, np.diag([-1.0, -1.0, 1.0, 1.0])), next(scans.glob("*seg*")))
+    return three_region_result(read_case(scans, ReadOptions(labels="brats2023"))).save(folder)
+
+
+class Page(HTMLParser):
+    def __init__(self, file):
+        super().__init__()
+        self.text, self.tags, self.sources = "", set(), []
+        self.feed(file.read_text(encoding="utf-8"))
+
+    def handle_starttag(self, tag, attributes):
+        self.tags.add(tag)
+        self.sources += [value for name, value in attributes if name in ("src", "href")]
+
+    def handle_data(self, data):
+        self.text += data
+
+
+def read_csv(file):
+    with file.open(encoding="utf-8-sig", newline="") as stream:
+        return list(csv.DictReader(stream))

@@ -15,8 +15,8 @@ from soaking.steps import Soak, same
 
 class ReviewSoak(Soak):
     def __init__(self, window: ReviewWindow, seed: int) -> None:
-        super().__init__(window.viewer, window.state, window.layers, seed)
-        self.window, self.sitting, self.desk = window, window.sitting, window.desk
+        super().__init__(window.viewer, window.display, window.layers, seed)
+        self.window, self.review_state, self.controller = window, window.state, window.controller
         self._keys = {
             name: key.act for keys in window.keys.values() for key in keys for name in key.names
         }
@@ -39,21 +39,21 @@ class ReviewSoak(Soak):
         }
 
     def switch_case(self) -> None:
-        others = [row.key for row in self.sitting.rows if row.key != self.sitting.key]
-        self.sitting.perform(lambda: self.desk.open(self.random.choice(others)))
+        others = [row.key for row in self.review_state.rows if row.key != self.review_state.key]
+        self.review_state.perform(lambda: self.controller.open(self.random.choice(others)))
         if self.random.random() < 0.8:
-            self.wait(lambda: not self.sitting.loading)
+            self.wait(lambda: not self.review_state.loading)
 
     def go_home(self) -> None:
-        self.wait(lambda: not self.sitting.queue)
-        self.desk.open(min(row.key for row in self.sitting.rows))
+        self.wait(lambda: not self.review_state.queue)
+        self.controller.open(min(row.key for row in self.review_state.rows))
         self._press("4")
 
     def run_model(self) -> None:
         """Another reader and seed: this cancels the queue, and starts it on the new run."""
-        review, reader = self.sitting.review, self.random.choice(("first", "second"))
+        review, reader = self.review_state.review, self.random.choice(("first", "second"))
         settings = replace(review.run.settings, seed=self.random.randrange(1000))
-        self.desk.change_reader(
+        self.controller.change_reader(
             Review.open(
                 review.folder,
                 reader=reader,
@@ -71,7 +71,7 @@ class ReviewSoak(Soak):
         self._press(", .")
 
     def change_overlays(self) -> None:
-        self._press("U U T")
+        self._press("U U T G")
 
     def change_layout(self) -> None:
         self._press("1 2 3 4 5 6")
@@ -80,7 +80,7 @@ class ReviewSoak(Soak):
         self._press("A C S Home Z")
 
     def judge(self) -> None:
-        self._press("Ctrl+1 Ctrl+2 Ctrl+4 Ctrl+6" if self.sitting.opened else "Ctrl+6")
+        self._press("Ctrl+1 Ctrl+2 Ctrl+4 Ctrl+6" if self.review_state.opened else "Ctrl+6")
 
     def correct(self) -> None:
         kind, camera = self.random.random(), self.window.camera
@@ -89,41 +89,45 @@ class ReviewSoak(Soak):
             self._press("K I X")
         elif kind < 0.6:
             self._press("Ctrl+Z Ctrl+Z Ctrl+Y Backspace")
-        elif self.sitting.opened is not None:
+        elif self.review_state.opened is not None:
             places = np.array([camera.point] * 2, float)
             places[1, camera.plane[0]] += self.random.randrange(2, 12)
             tool = self.random.choice((ADD, REMOVE, RULER))
             # The stroke is left in mid-air, for whatever comes next to end.
             self.window.editing.end_drag()
-            self.sitting.update(drag=Stroke(tool, camera.through, places, 6))
+            self.review_state.update(drag=Stroke(tool, camera.through, places, 6))
 
     def compare(self, name: str, data: NDArray) -> None:
-        if (opened := self.sitting.opened) is None:
-            return  # The glass is black over the layers.
+        if (opened := self.review_state.opened) is None:
+            return  # The canvas is black over the layers.
         result = opened.result
-        hidden = self.sitting.review.hidden(self.sitting.key)
+        hidden = self.review_state.review.hidden(self.review_state.key)
         assert not (hidden.truth and name in ("truth", "discrepancy")), f"{name} is to be hidden"
-        assert not (hidden.uncertainty and name in ("doubt", "uncertainty")), f"{name} shows"
+        assert not (hidden.uncertainty and name in ("risk map", "uncertainty")), f"{name} shows"
         if name == "corrections":
-            same(name, data, self._saved_mask().astype(np.int8) - result.prediction)
-        elif name in ("truth", "doubt"):
-            same(name, data, result.case.truth if name == "truth" else opened.doubt)
-        else:
+            same(name, data, self._saved_mask().astype(np.int8) - opened.prediction)
+        elif name in ("truth", "risk map"):
+            same(name, data, opened.truth if name == "truth" else opened.risk)
+        elif name == "prediction":
+            same(name, data, opened.prediction)
+        elif not opened.earlier:
             same(name, data, getattr(result, name))
 
     def check_the_rest(self) -> None:
-        sitting = self.sitting
-        assert not sitting.error + sitting.standstill, sitting.error + sitting.standstill
-        if (opened := sitting.opened) is not None:
-            assert opened.key == sitting.key and self.state.case is opened.result.case
-            assert self.state.case.name == sitting.row.name
-            same("the outline", sitting.mask, self._saved_mask())
-            if sitting.review.is_sampled(sitting.key):
-                assert opened.result.settings.seed == sitting.review.run.settings.seed
+        state = self.review_state
+        assert not state.error + state.queue_error, state.error + state.queue_error
+        if (opened := state.opened) is not None:
+            assert opened.key == state.key and self.state.case is opened.result.case
+            assert self.state.case.name == state.record.name
+            same("the outline", state.mask, self._saved_mask())
+            if state.review.is_sampled(state.key):
+                assert opened.result.settings.seed == state.review.run.settings.seed
 
     def _saved_mask(self) -> NDArray[np.bool_]:
-        sitting = self.sitting
-        return sitting.review.corrections(sitting.key).apply(sitting.opened.result.prediction)
+        state = self.review_state
+        opened = state.opened
+        masks = state.review.corrections_on(opened).apply(opened.snapshot.predicted)
+        return opened.mask_of(masks[opened.region])
 
     def _press(self, one_of: str) -> None:
-        self.sitting.perform(self._keys[self.random.choice(one_of.split())])
+        self.review_state.perform(self._keys[self.random.choice(one_of.split())])

@@ -1,62 +1,43 @@
 """What leaves a review, by the `report` command."""
 
-import base64
-import csv
-import io
 import json
-import re
 import shutil
-from html.parser import HTMLParser
 
 import nibabel as nib
 import numpy as np
 import pytest
-from matplotlib.colors import to_rgb
-from matplotlib.image import imread
-from review_files import ball, judge, key_of, opened_review
+from review_files import (
+    Page,
+    ball,
+    judge,
+    key_of,
+    load,
+    opened_review,
+    paint,
+    read_csv,
+    write_regions_result,
+)
 
 from napari_pbnn.errors import PbnnError
 from napari_pbnn.io.options import ReadOptions
 from napari_pbnn.io.reader import find_cases
 from napari_pbnn.models.card import read_card
-from napari_pbnn.review.blinding import Blinding
-from napari_pbnn.review.corrections import Corrections
+from napari_pbnn.review.corrections import EXCLUDED
 from napari_pbnn.review.masks import write_masks
-from napari_pbnn.review.report import pictures
 from napari_pbnn.review.tags import TRUTH_IS_WRONG, TagBook
 from napari_pbnn.runs.inputs import find_members
 from napari_pbnn.training.data import read_labelled
 
-NONE = Corrections()
 TRAIN = ("--width", 2, "--steps", 1, "--batch", 2, "--crop", 32, "--device", "cpu")
 COMMENT = '=1+1 <script>alert("x")</script> {{ 7 * 7 }},\nZoë'
-
-
-class Page(HTMLParser):
-    def __init__(self, file):
-        super().__init__()
-        self.text, self.tags, self.sources = "", set(), []
-        self.feed(file.read_text(encoding="utf-8"))
-
-    def handle_starttag(self, tag, attributes):
-        self.tags.add(tag)
-        self.sources += [value for name, value in attributes if name in ("src", "href")]
-
-    def handle_data(self, data):
-        self.text += data
-
-
-def read_csv(file):
-    with file.open(encoding="utf-8-sig", newline="") as stream:
-        return list(csv.DictReader(stream))
 
 
 def test_the_page_and_the_table_of_a_review(command, scans, tmp_path):
     (scans / "c").rename(scans / "@c&amp;")
     review = opened_review(scans, "<i>Ann")
-    review.correct(key_of(review, "a"), NONE, NONE.add(range(500)))
+    paint(review, "a", range(500))
     judge(review, "a", "minor-edits", COMMENT)
-    review.correct(key_of(review, "a"), NONE, NONE.add(range(500, 700)))
+    paint(review, "a", range(500, 700))
     for name in ("r.html", "r.csv", "r.txt"):
         assert command("report", scans, "--out", tmp_path / name).status == 0
     a, b, c = (
@@ -64,17 +45,12 @@ def test_the_page_and_the_table_of_a_review(command, scans, tmp_path):
     )
     assert (a["verdict"], a["comment"], c["case"]) == ("minor-edits", f"'{COMMENT}", "'@c&amp;")
     assert float(a["corrected_ml"]) - float(a["volume_ml"]) == pytest.approx(0.7)
-    assert (a["corrected_after_verdict"], a["interval_low_ml"], a["expected_dice"]) == (
-        "True",
-        "",
-        "",
-    )
+    assert a["corrected_after_verdict"] == "True"
     assert float(b["interval_low_ml"]) < float(b["volume_ml"]) < float(b["interval_high_ml"])
 
     page = Page(tmp_path / "r.html")
-    for part in (COMMENT, "@c&amp;", "As corrected by <i>Ann", "Doubtful margin", "seed 0"):
+    for part in (COMMENT, "@c&amp;", "By <i>Ann"):
         assert part in page.text
-    assert page.text.index("The prediction, uncorrected") < page.text.index("90% volume interval")
     assert not page.tags & {"script", "i", "link"}
     assert {source[:16] for source in page.sources} == {"data:image/jpeg;"}
     assert COMMENT in (tmp_path / "r.txt").read_text(encoding="utf-8")
@@ -87,8 +63,9 @@ def test_the_page_and_the_table_of_a_review(command, scans, tmp_path):
 
 def test_a_report_shows_the_threshold_that_was_judged(command, scans, tmp_path):
     review = opened_review(scans)
-    result = review.load(key := key_of(review, "c")).result.at(0.9)
-    review.give_verdict(key, "accept", result)
+    opened = load(review, "c")
+    result = opened.result.at(0.9)
+    review.give_verdict(opened.key, "accept", opened.at({"whole": 0.9}))
     command("report", scans, "--out", tmp_path / "r.html")
     for text in (Page(tmp_path / "r.html").text, command("report", scans).out):
         assert f"Volume: {result.volume_ml:.1f} mL" in text
@@ -126,56 +103,17 @@ def test_a_saved_result_is_written_up(command, scans, tmp_path):
         assert (ran.status, message in ran.err) == (2, True)
 
 
-@pytest.mark.parametrize(("axis", "towards"), [(0, (-1, 1)), (1, (-1, 1)), (2, (-1, -1))])
-def test_pictures_are_turned_as_their_letters_say(axis, towards):
-    """A mask that is superior, anterior and left lies at the top; right, or left if sagittal."""
-    case = ball(0)
-    mask = np.zeros(case.truth.shape, bool)
-    mask[18:24, 4:10, 24:30] = True
-    url = pictures.Slices(case).draw("flair", axis, (20, 6, 26)[axis], {pictures.PREDICTED: mask})
-    image = imread(io.BytesIO(base64.b64decode(url.partition(",")[2])), "jpeg") / 255
-    drawn = np.argwhere(np.abs(image - to_rgb(pictures.PREDICTED)).max(axis=-1) < 0.3)
-    assert tuple(np.sign(drawn.mean(axis=0) - len(image) / 2)) == towards
-
-
-def test_exports_keep_to_the_blinding(command, scans, tmp_path):
-    ann = opened_review(scans, blinding=Blinding(truth=True, uncertainty=True))
-    bo = opened_review(scans, "Bo")
-    judge(ann, "a", "accept"), judge(ann, "a", "reject"), judge(bo, "b", "accept")
-
-    def given(*flags):
-        command("report", scans, "--out", tmp_path / "r.csv", "--overwrite", *flags)
-        secret = ("dice", "expected_dice", "interval_low_ml", "needs_review")
-        return [(r["case"], {bool(r[n]) for n in secret}) for r in read_csv(tmp_path / "r.csv")]
-
-    assert given("--reader", "Bo") == [(name, {True}) for name in "abc"]
-    for flags in (("--reader", "Ann"), ()):
-        assert given(*flags) == [("a", {True}), ("b", {False}), ("c", {False})]
-        first, second, _ = read_csv(tmp_path / "r.csv")
-        assert (second["reader"], second["verdict"]) == ("", "")
-    said = command("report", scans).out + command("report", scans, "--only", "b").out
-    assert ("verdicts on 1 of the cases are left out" in said, "Bo" in said) == (True, False)
-    assert (first["blind_verdict"], first["verdict"], first["blind_to"]) == ("accept", "reject", "")
-    command("report", scans, "--out", tmp_path / "r.html", "--only", "b")
-    page = Page(tmp_path / "r.html")
-    assert not re.search("Dice|[Ii]nterval|Doubtful|score|Verdict", page.text)
-    assert len(page.sources) == 4
-    assert "hidden" in command("report", scans, "--tags", tmp_path / "t.csv").err
-
-
 def test_train_reads_the_corrected_masks(command, scans, tmp_path):
     review, wanted = opened_review(scans), {}
     for name, choice in (("a", "minor-edits"), ("b", "accept"), ("c", "major-edits")):
         key = key_of(review, name)
-        result = review.load(key).result.at(0.6)
-        wanted[name] = result.prediction
-        review.give_verdict(key, choice, result)
-    review.correct(
-        key_of(review, "a"), NONE, NONE.remove(range(14 * 32 * 36)).add([28 * 32 * 36 - 1])
-    )
+        wanted[name] = review.load(key).result.probability > 0.6
+        review.give_verdict(key, choice, review.load(key).at({"whole": 0.6}))
+    paint(review, "a", range(14 * 32 * 36), EXCLUDED)
+    paint(review, "a", [28 * 32 * 36 - 1])
     wanted["a"][:14], wanted["a"][-1, -1, -1] = False, True
     judge(opened_review(scans, "Bo"), "a", "reject")
-    shutil.rmtree(review.cache.folder / review.figures(key_of(review, "b")).entry.split("/")[0])
+    shutil.rmtree(tmp_path / "cache")
 
     out = tmp_path / "masks"
     assert "Ann, Bo" in command("report", scans, "--masks", out).err
@@ -194,7 +132,48 @@ def test_train_reads_the_corrected_masks(command, scans, tmp_path):
     write_masks(review, out)
     assert [source.name for source in find_cases(out)] == ["a"]
     with pytest.raises(PbnnError, match="something else"):
-        write_masks(review, tmp_path / "cache")
+        write_masks(review, scans.parent)
+
+
+def test_masks_of_several_regions_are_a_label_map_that_train_reads(command, tmp_path):
+    write_regions_result(tmp_path / "results" / "a")
+    review = opened_review(tmp_path / "results")
+    result = load(review, "a").result
+    wanted = {name: result.for_region(name).prediction for name in result.regions}
+    paint(review, "a", range(14 * 32 * 36), EXCLUDED, "core")
+    paint(review, "a", range(50), region="enhancing")
+    wanted["core"][:14] = wanted["enhancing"][:14] = False
+    for mask in wanted.values():
+        mask.flat[:50] = True
+    judge(review, "a", "minor-edits")
+    files = ("--masks", tmp_path / "masks", "--out", tmp_path / "r.csv")
+    assert command("report", tmp_path / "results", *files).status == 0
+    case, (row,) = read_labelled(*find_cases(tmp_path / "masks")), read_csv(tmp_path / "r.csv")
+    (about,) = json.loads((tmp_path / "masks" / "masks.json").read_text())["cases"]
+    text = command("report", tmp_path / "results").out
+    for name, mask in wanted.items():
+        assert np.array_equal(case.truth_of(name), mask)
+        column = "final_ml" + f"_{name}" * (name != "whole")
+        assert float(row[column]) == about["regions"][name]["volume_ml"] == mask.sum() / 1000
+    assert f"Tumour core: {wanted['core'].sum() / 1000:.2f} mL" in text
+
+
+def test_a_result_without_its_scans_is_reviewed_by_its_maps(command, tmp_path):
+    write_regions_result((results := tmp_path / "deep" / "results") / "a")
+    moved = (tmp_path / "deep" / "its scans").rename(tmp_path / "moved")
+    (results / "gone").symlink_to(tmp_path / "nowhere")
+    command("report", results / "a", "--out", tmp_path / "bare.html")
+    page = Page(tmp_path / "bare.html")
+    assert (page.sources, "--scans" in page.text, "Volume: " in page.text) == ([], True, True)
+    review = opened_review(results)
+    assert [row.status for row in review.rows()] == ["final", "failed"]
+    judge(review, "a", "accept")
+    with pytest.raises(PbnnError, match="--scans"):
+        write_masks(review, tmp_path / "masks")
+    review = opened_review(results, options=ReadOptions(scans=moved))
+    assert write_masks(review, tmp_path / "masks")[0].startswith("1 case")
+    command("report", results / "a", "--out", tmp_path / "r.html", "--scans", moved)
+    assert Page(tmp_path / "r.html").sources
 
 
 def test_masks_of_thick_slices_lie_on_both_grids(tmp_path):

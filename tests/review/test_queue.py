@@ -4,7 +4,7 @@ import itertools
 import os
 import shutil
 import time
-from dataclasses import fields, replace
+from dataclasses import replace
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -23,6 +23,7 @@ from napari_pbnn.models.shipped import find_model
 from napari_pbnn.review.opened import Opened
 from napari_pbnn.review.queue import Queue
 from napari_pbnn.review.session import Review
+from napari_pbnn.review.wording import caution_lines
 from napari_pbnn.runs.folder import open_result
 from napari_pbnn.runs.run import Run
 from napari_pbnn.runs.settings import Settings
@@ -38,16 +39,21 @@ def test_all_are_ranked_before_any_is_finished_and_rows_keep_their_places(fresh)
     for update in queue.run():
         if update and update.changed:
             opened = review.load(update.key)
-            text = review.summary_text(update.key, opened)
-            seen.append((review.row(update.key).status, opened.provisional, "Provisional" in text))
+            text = review.summary_text(review.record(update.key), opened)
+            seen.append(
+                (
+                    review.record(update.key).status,
+                    opened.figures.provisional,
+                    "Provisional" in text,
+                )
+            )
             assert names(review) == "abc"
     assert sampler.started == [(n, 0, QUICK) for n in "bca"] + [(n, QUICK, FULL) for n in "bca"]
     assert seen == [("provisional", True, True)] * 3 + [("final", False, False)] * 3
     assert len(list(review.cache.folder.glob("*/readouts-*"))) == 3
 
-    assert review.order_is_stale
     review.sort("trust")
-    assert (names(review), review.order_is_stale) == ("cba", False)
+    assert names(review) == "cba"
     assert names(Review.open(fresh)) == "cba"
 
 
@@ -58,7 +64,7 @@ def test_work_gives_way_to_a_hurried_case_and_then_goes_on(fresh):
         if len(sampler.started) == 1:
             queue.hurry(key_of(review, "c"))
         if update and update.changed:
-            ended.append(review.row(update.key).name)
+            ended.append(review.record(update.key).name)
     assert "".join(ended) == "ccabab"
     assert sampler.started.count(("a", 0, QUICK)) == 1
 
@@ -93,7 +99,7 @@ def test_a_failed_case_keeps_its_cause_and_stops_no_other(scans):
     file.write_bytes(whole)
     review.rescan()
     assert finish(review) == []
-    assert (review.rows()[-1].status, review.rows()[-1].verdict) == ("final", None)
+    assert (review.rows()[-1].status, review.rows()[-1].choice) == ("final", None)
 
 
 def test_a_fault_of_the_device_is_no_cases_own(fresh):
@@ -120,11 +126,11 @@ def test_the_cache_gives_what_was_computed(scans):
     cached = review.load(key_of(review, "b"))
     anew = Opened.of(cached.result)
     assert cached.calibrated
-    for each in fields(anew.assessment):
-        np.testing.assert_equal(*(getattr(o.assessment, each.name) for o in (cached, anew)))
+    assert cached.figures == anew.figures
+    np.testing.assert_equal(cached.risk, anew.risk)
     np.testing.assert_equal(*([vars(f) for f in o.findings] for o in (cached, anew)))
     assert cached.findings
-    assert cached.strip.along(1).tumour.sum() == pytest.approx(cached.result.volume_ml)
+    assert cached.prediction.sum() / 1000 == pytest.approx(cached.result.volume_ml)
 
 
 def test_the_cache_goes_by_content_and_settings(scans):
@@ -161,9 +167,9 @@ def test_the_cache_goes_by_content_and_settings(scans):
 def test_what_is_damaged_in_the_cache_is_made_again(scans, pattern, again):
     review = opened_review(scans)
     key = key_of(review, "a")
-    (file,) = (review.cache.folder / review.figures(key).entry).parent.glob(pattern)
+    (file,) = (review.cache.folder / review.record(key).figures.entry).parent.glob(pattern)
     file.write_bytes(file.read_bytes()[:5000])
-    assert (review.load(key), review.row(key).status) == (None, "waiting")
+    assert (review.load(key), review.record(key).status) == (None, "waiting")
     assert len(finish(review)) == again
     assert review.load(key).calibrated
 
@@ -182,10 +188,10 @@ def test_a_raw_case_is_prepared_once(tmp_path, monkeypatch):
     review = opened_review(write_balls(tmp_path / "raw", a=0))
     opened = review.load(key_of(review, "a"))
     assert (prepared, opened.result.case.fingerprint) == (["a"], ball(5).fingerprint)
-    assert "stripped" in opened.notes[0]
+    assert "stripped" in caution_lines(review.record(opened.key))[0]
 
 
-def test_plain_masks_of_another_program_get_no_doubt(scans, tmp_path):
+def test_plain_masks_of_another_program_get_no_uncertainty(scans, tmp_path):
     theirs = tmp_path / "theirs"
     theirs.mkdir()
 
@@ -203,11 +209,11 @@ def test_plain_masks_of_another_program_get_no_doubt(scans, tmp_path):
     assert "stranger" in " ".join(review.notes)
     opened = review.load(key_of(review, "a"))
     assert opened.result.volume_ml == pytest.approx(volume_ml)
-    assert (opened.doubt, opened.findings, opened.strip.along(0).doubt) == (None, (), None)
-    assert review.rows()[0].expected_dice is None
+    assert (opened.risk, opened.findings) == (None, ())
+    assert review.rows()[0].figures.whole.expected_dice is None
 
     volume_ml = predict("a", 15)
-    assert opened_review(scans, run=None).rows()[0].volume_ml == pytest.approx(volume_ml)
+    assert opened_review(scans, run=None).rows()[0].volume_ml() == pytest.approx(volume_ml)
 
 
 def test_predict_fills_the_cache(command, slabs, tmp_path):
@@ -218,13 +224,13 @@ def test_predict_fills_the_cache(command, slabs, tmp_path):
     shutil.rmtree(folder / "case_2")
     run = Run(settings=Settings(samples=3))
     review = Review.open(folder, run=run)
-    assert not review.load(key_of(review, "case_0")).provisional
+    assert not review.load(key_of(review, "case_0")).figures.provisional
     assert finish(review) == []
     saved = open_result(tmp_path / "out" / "case_1")
     for each in (review, opened_review(tmp_path / "out")):
         shown = each.load(key_of(each, "case_1"))
         assert np.array_equal(shown.result.uncertainty, saved.uncertainty)
-        assert not shown.provisional
+        assert not shown.figures.provisional
 
 
 def test_a_run_names_its_method_and_counts_its_passes():
@@ -263,7 +269,7 @@ def test_a_review_finds_its_model_or_predictions_after_a_move(fresh, tmp_path, n
 def test_what_no_review_has_listed_for_a_month_leaves_the_cache(scans, tmp_path):
     review = opened_review(scans)
     (mine := tmp_path / "cache" / "results-2024" / "my notes").mkdir(parents=True)
-    entries = {name: review.figures(key_of(review, name)).entry for name in "abc"}
+    entries = {name: review.record(key_of(review, name)).figures.entry for name in "abc"}
     families = {name: review.cache.folder / entry.split("/")[0] for name, entry in entries.items()}
     for folder, days in zip((*families.values(), mine), (31, 31, 29, 31), strict=True):
         os.utime(folder, (time.time() - days * 86_400,) * 2)

@@ -7,8 +7,8 @@ from typing import Annotated
 import typer
 
 from napari_pbnn.cli import options
+from napari_pbnn.cli.flag_groups import RunFlags, with_run_flags
 from napari_pbnn.cli.inputs import with_read_options
-from napari_pbnn.cli.run_flags import RunFlags, refuse, with_run_flags
 from napari_pbnn.cli.window import needing_qt
 from napari_pbnn.errors import PbnnError
 from napari_pbnn.io.options import ReadOptions
@@ -22,9 +22,9 @@ class Hide(StrEnum):
 
 
 @with_read_options
-@with_run_flags()
+@with_run_flags(also="predictions")
 def review(
-    run: RunFlags,
+    flags: RunFlags,
     read_options: ReadOptions,
     folder: Annotated[
         Path, typer.Argument(metavar="FOLDER", help="A folder of cases, or of saved results.")
@@ -36,7 +36,6 @@ def review(
             metavar="NAME", help="Hide truth, uncertainty, both or nothing until each verdict."
         ),
     ] = None,
-    predictions: options.Predictions = None,
     store: Annotated[
         Path | None,
         typer.Option(metavar="FILE", help="Keep the review here, and not in the folder."),
@@ -45,7 +44,7 @@ def review(
     """Work through a folder of cases: findings, corrections and verdicts.
 
     It resumes where you stopped, with the model and settings of last time unless you give any. The
-    reader is by default your login, and --hide is remembered for each.
+    reader is by default your login. --hide is remembered, and binds whoever opens the review next.
 
     \b
     Examples:
@@ -54,17 +53,9 @@ def review(
       napari-pbnn review scans --predictions nnunet
     """
     from napari_pbnn.review.blinding import Blinding
-    from napari_pbnn.review.run import Run
     from napari_pbnn.review.session import Review
     from napari_pbnn.viewer.screen import has_screen
 
-    if predictions:
-        refuse(run.typed_sampling, "With --predictions, nothing is sampled")
-    asked = None
-    if predictions or run.typed_sampling or run.typed("threshold"):
-        asked = Run(
-            model=run.model, settings=run.settings, threshold=run.threshold, predictions=predictions
-        )
     if not has_screen():
         raise PbnnError(
             "There is no display. `napari-pbnn predict FOLDER --cache` samples without one, and "
@@ -73,11 +64,12 @@ def review(
     blinding = None
     if hide is not None:
         blinding = Blinding(hide in ("truth", "both"), hide in ("uncertainty", "both"))
+    run = flags.run if flags.asked else None
     opened = Review.open(
-        folder, reader=reader, run=asked, options=read_options, blinding=blinding, store=store
+        folder, reader=reader, run=run, options=read_options, blinding=blinding, store=store
     )
     with needing_qt():
         from napari_pbnn.viewer import window
         from napari_pbnn.viewer.review.window import ReviewWindow
-    ReviewWindow(opened, device=run.device)
+    ReviewWindow(opened, device=flags.device)
     window.run()

@@ -1,28 +1,31 @@
 """How far two readers of one review agree."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import combinations
 
 import numpy as np
 
+from napari_pbnn.data.grid import Grid
+from napari_pbnn.data.regions import WHOLE
 from napari_pbnn.review.event_log import EventLog
-from napari_pbnn.review.verdicts import USABLE, Verdict
+from napari_pbnn.review.figures import dice_of
+from napari_pbnn.review.record import USABLE, CaseRecord
 
 
 @dataclass(frozen=True)
 class Agreement:
-    """Over the cases on which both have a verdict other than "defer".
+    """Two readers, over the cases on which both have a verdict other than "defer".
 
     Attributes
     ----------
     same
         How many have the same verdict.
     kappa
-        Cohen's, unweighted. None where both always chose one and the same.
+        Cohen's unweighted kappa. It is None where both always gave one and the same verdict.
     dice, masks
-        The mean Dice between their masks, over so many cases that both accepted or edited.
+        The mean Dice between their whole tumours, and the number of cases that it is over.
     """
 
     readers: tuple[str, str]
@@ -43,25 +46,23 @@ class Agreement:
         return text
 
 
-def agreements(ledger: EventLog) -> list[Agreement]:
-    """For each pair of readers who have a case in common."""
+def agreements(log: EventLog) -> list[Agreement]:
+    """Compare each pair of readers who have a case in common that is not hidden."""
+    shared: dict[tuple[str, str], list[tuple[CaseRecord, CaseRecord]]] = defaultdict(list)
+    for case in log.cases():
+        settled = [each for each in log.records(case.key) if each.verdict and each.verdict.settled]
+        for one, other in combinations(settled, 2):
+            shared[one.reader, other.reader].append((one, other))
     found = []
-    for readers in combinations(ledger.readers(), 2):
-        pairs, dice = [], []
-        for case in ledger.listed():
-            one, other = (ledger.verdict(case.key, reader) for reader in readers)
-            shown = set(readers) <= set(ledger.readers_shown(case.key))
-            if shown and one and other and one.settled and other.settled:
-                pairs.append((one.choice, other.choice))
-                if one.choice in USABLE and other.choice in USABLE:
-                    dice.append(_dice(ledger, case.key, one, other))
-        if pairs:
-            same, mean = sum(a == b for a, b in pairs), float(np.mean(dice)) if dice else None
-            found.append(Agreement(readers, len(pairs), same, kappa(pairs), mean, len(dice)))
+    for readers, records in sorted(shared.items()):
+        pairs = [(one.choice, other.choice) for one, other in records]
+        dice = [_dice(log, *pair) for pair in records if all(r.choice in USABLE for r in pair)]
+        same, mean = sum(a == b for a, b in pairs), float(np.mean(dice)) if dice else None
+        found.append(Agreement(readers, len(pairs), same, kappa(pairs), mean, len(dice)))
     return found
 
 
-def kappa(pairs: Sequence[tuple[str, str]]) -> float | None:
+def kappa(pairs: Sequence[tuple[object, object]]) -> float | None:
     first, second = (Counter(choices) for choices in zip(*pairs, strict=True))
     count = len(pairs)
     by_chance = sum(first[choice] * second[choice] for choice in first)
@@ -70,9 +71,7 @@ def kappa(pairs: Sequence[tuple[str, str]]) -> float | None:
     return (count * sum(a == b for a, b in pairs) - by_chance) / (count**2 - by_chance)
 
 
-def _dice(ledger: EventLog, key: str, one: Verdict, other: Verdict) -> float:
-    first, grid = ledger.mask(key, one)
-    second, _ = ledger.mask(key, other, grid)
-    both = np.intersect1d(first.voxels, second.voxels, assume_unique=True).size
-    total = first.voxels.size + second.voxels.size
-    return 2 * both / total if total else 1.0
+def _dice(log: EventLog, one: CaseRecord, other: CaseRecord) -> float:
+    assert one.figures is not None
+    grid = Grid.from_json(one.figures.grid)
+    return dice_of(log.masks(one, grid)[WHOLE], log.masks(other, grid)[WHOLE])

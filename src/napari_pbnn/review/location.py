@@ -7,31 +7,33 @@ from pathlib import Path
 
 from napari_pbnn.atomic import check_writable
 from napari_pbnn.errors import PbnnError
-from napari_pbnn.review.sources import digest
 from napari_pbnn.review.store import Store
-from napari_pbnn.user_folders import data_folder
+from napari_pbnn.runs.cache import digest
+from napari_pbnn.user_folders import data_folder, make_private_folder
 
 STORE_FILE = "napari-pbnn-review.sqlite"
 
 
 def open_store(folder: Path, likenesses: Callable[[], Collection[str]] = tuple) -> Store:
-    """The folder's store, made if need be, with all that was saved for it in the other place.
+    """Open or make the folder's store, and merge in what was saved for it in the other place.
 
     Parameters
     ----------
     likenesses
-        Gives those of the folder's cases, by which a read-only folder is known after it has moved.
+        Gives the likenesses of its cases, by which a read-only folder is known after it has moved.
     """
     inside, here = folder / STORE_FILE, str(folder.resolve())
     others = list(_kept_by_user(here, likenesses))
     if _writable(inside):
         store = Store(inside, create=True)
     else:
+        with suppress(OSError):  # `store_at` then names the cause.
+            make_private_folder(_user_folder())
         store = others.pop(0) if others else store_at(_user_folder() / f"{digest(here)}.sqlite")
         if inside.is_file():
-            store.take_in(Store(inside))
+            store.merge(Store(inside))
     for other in others:
-        store.take_in(other)
+        store.merge(other)
         other.set(folder=here)
     if store.file.parent == _user_folder():
         store.set(folder=here)
@@ -39,7 +41,7 @@ def open_store(folder: Path, likenesses: Callable[[], Collection[str]] = tuple) 
 
 
 def store_at(file: Path) -> Store:
-    """The store in a file of the user's choice, made if need be."""
+    """Open or make a store in a file of the user's choice."""
     if file.is_dir():
         raise PbnnError(f"{file} is a folder. Give the store a file's name, such as {STORE_FILE}.")
     try:
@@ -50,7 +52,7 @@ def store_at(file: Path) -> Store:
 
 
 def find_store(path: Path, likenesses: Callable[[], Collection[str]] = tuple) -> Store | None:
-    """The store that `path` is, or that a review of that folder has made."""
+    """Find the store that `path` is, or that a review of that folder has made."""
     if path.is_file():
         return Store(path)
     if any(_kept_by_user(str(path.resolve()), likenesses)):
@@ -70,7 +72,7 @@ def _user_folder() -> Path:
 
 
 def _kept_by_user(here: str, likenesses: Callable[[], Collection[str]]) -> Iterator[Store]:
-    """Those made for this folder, or for one that is gone and held mostly the same scans."""
+    """The user's stores of this folder, or of one that is gone and held mostly the same scans."""
     for file in sorted(_user_folder().glob("*.sqlite")):
         try:
             store = Store(file)

@@ -3,23 +3,27 @@
 import json
 from collections.abc import Iterator
 from contextlib import suppress
+from dataclasses import asdict
 from pathlib import Path
 
 import numpy as np
+from numpy.typing import NDArray
 
-from napari_pbnn.atomic import atomic_folder, check_writable, is_vacant
+from napari_pbnn.atomic import atomic_folder, claim, is_vacant
 from napari_pbnn.data.case import Case
 from napari_pbnn.data.geometry import Geometry
+from napari_pbnn.data.regions import LabelScheme, region_title, to_labels
 from napari_pbnn.data.resampling import resample
 from napari_pbnn.errors import PbnnError
 from napari_pbnn.io.case_names import safe_name, unique_names
 from napari_pbnn.io.options import ReadOptions
 from napari_pbnn.io.writer import write_nifti, write_stored_nifti
 from napari_pbnn.review import sources
+from napari_pbnn.review.corrections import to_mask
 from napari_pbnn.review.event_log import EventLog
 from napari_pbnn.review.pipeline import read_as_judged
-from napari_pbnn.review.store import FORMAT_VERSION, Listed
-from napari_pbnn.review.verdicts import USABLE, Verdict
+from napari_pbnn.review.record import USABLE, CaseRecord
+from napari_pbnn.review.store import EXPORT_VERSION
 from napari_pbnn.runs.inputs import Member, find_members
 
 MASKS_FILE = "masks.json"
@@ -36,51 +40,69 @@ def write_masks(review: EventLog, folder: Path, *, overwrite: bool = True) -> li
         Replace an earlier export there. Nothing else is ever replaced.
     """
     review.refresh()
-    reader, earlier = _one_reader(review), _earlier_export(review, folder, overwrite)
-    chosen, lines = [], []
-    for listed in review.listed():
-        verdict = review.verdict(listed.key, reader)
-        if why := _unfit(verdict, review.corrected(listed.key, reader)):
-            lines.append(f"{listed.name} is left out: {why}.")
-        elif verdict:
-            chosen.append((listed, verdict))
+    reader = _one_reader(review)
+    with claim(folder):
+        return _write(review, reader, folder, _earlier_export(review, folder, overwrite))
+
+
+def _write(review: EventLog, reader: str, folder: Path, earlier: list[str]) -> list[str]:
+    records = [record for record in review.records() if record.reader == reader]
+    lines = [f"{each.name} is left out: {why}." for each in records if (why := _unfit(each))]
+    chosen = [record for record in records if not _unfit(record)]
     scans, written = _Scans(review), []
     with atomic_folder(folder, replaces=earlier) as partial:
-        # A store may have come from anywhere.
-        names = unique_names(safe_name(listed.name) for listed, _ in chosen)
-        for name, (listed, verdict) in zip(names, chosen, strict=True):
+        # A store may have come from anywhere, so its names are not trusted as paths.
+        names = unique_names(safe_name(record.name) for record in chosen)
+        for name, record in zip(names, chosen, strict=True):
+            assert record.verdict is not None
             try:
-                case = scans.of(listed, verdict)
+                case = scans.of(record.key, prepared=record.verdict.shown["prepared"])
             except PbnnError as error:
-                lines.append(f"{listed.name} is left out: {error}")
+                lines.append(f"{record.name} is left out: {error}")
                 continue
-            mask = review.mask(listed.key, verdict, case.geometry.working)[0]
-            _write_case(partial / name, case, mask.apply(np.zeros(case.geometry.shape, np.bool_)))
-            about = {"folder": name, "verdict": verdict.choice, "at": verdict.at}
-            volume_ml = round(mask.voxels.size * case.geometry.voxel_ml, 3)
-            written.append(about | {"volume_ml": volume_ml, "judged": verdict.shown})
-            if verdict.shown["provisional"]:
-                lines.append(f"{listed.name} was judged on a provisional result, which is written.")
-            if review.corrected_since(listed.key, verdict):
-                lines.append(f"{listed.name} is written with corrections made since its verdict.")
+            masks = review.masks(record, case.geometry.working)
+            labels = to_labels({n: to_mask(mask, case.geometry.shape) for n, mask in masks.items()})
+            _write_case(partial / name, case, labels)
+            if len(scheme := LabelScheme.ours(masks).regions) > 1:
+                # The numbers alone would leave whoever reads them to guess at the scheme.
+                named = {"labels": {region_title(n): numbers for n, numbers in scheme.items()}}
+                (partial / name / "seg.json").write_text(json.dumps(named), encoding="utf-8")
+            written.append(
+                {
+                    "folder": name,
+                    "verdict": record.choice,
+                    "at": record.verdict.event.at,
+                    "volume_ml": record.volume_ml(),
+                    "regions": {n: {"volume_ml": record.volume_ml(n)} for n in masks},
+                    "rulers": [asdict(r) | {"length_mm": r.length_mm} for r in record.rulers],
+                    "judged": record.verdict.shown,
+                }
+            )
+            if record.verdict.shown["provisional"]:
+                lines.append(f"{record.name} was judged on a provisional result, which is written.")
+            if record.corrected_after_verdict:
+                lines.append(f"{record.name} is written with corrections made since its verdict.")
         if not written:
             raise PbnnError(" ".join([f"{reader} has accepted or corrected no case yet.", *lines]))
-        record = {"format_version": FORMAT_VERSION, "reader": reader, "cases": written}
-        (partial / MASKS_FILE).write_text(json.dumps(record, indent=1) + "\n", encoding="utf-8")
+        about = {"format_version": EXPORT_VERSION, "reader": reader, "cases": written}
+        (partial / MASKS_FILE).write_text(json.dumps(about, indent=1) + "\n", encoding="utf-8")
     count = f"{len(written)} case{'s' * (len(written) != 1)}"
     return [f"{count} as {reader} left them -> {folder}", *lines]
 
 
-def _unfit(verdict: Verdict | None, corrected: bool) -> str:
-    if verdict is None:
-        return "it has corrections, but no verdict" * corrected
-    if verdict.choice not in USABLE:
-        return f"its verdict is {verdict.choice}"
-    return "it needs edits, and has none" * (verdict.choice != "accept" and not corrected)
+def _unfit(record: CaseRecord) -> str:
+    """Why a record has no mask to write, or an empty string if it has one."""
+    if record.choice not in USABLE:
+        return f"its verdict is {record.choice}" if record.choice else "it has no verdict"
+    return "it needs edits, and has none" * (record.choice != "accept" and not record.corrected)
 
 
 def _one_reader(review: EventLog) -> str:
-    readers = [review.reader] if review.reader else review.readers()
+    if review.reader:
+        return review.reader
+    if note := review.blinding_note():
+        raise PbnnError(f"The masks would give the verdicts away. {note}")
+    readers = sorted({record.reader for record in review.records() if record.verdict})
     if not readers:
         raise PbnnError("No case has a verdict yet, so there is no mask to write.")
     if len(readers) > 1:
@@ -92,7 +114,6 @@ def _earlier_export(review: EventLog, folder: Path, overwrite: bool) -> list[str
     """Refuse a folder that may not be written; give what an earlier export has put in it."""
     if review.folder and folder.resolve().is_relative_to(review.folder.resolve()):
         raise PbnnError(f"In {folder}, the masks would be taken for more cases. Choose another.")
-    check_writable(folder)
     if is_vacant(folder):
         return []
     try:
@@ -107,16 +128,16 @@ def _earlier_export(review: EventLog, folder: Path, overwrite: bool) -> list[str
     return names
 
 
-def _write_case(folder: Path, case: Case, mask: np.ndarray) -> None:
-    """On the scans' own grid if that is at 1 mm, and else on the grid that the reader saw."""
+def _write_case(folder: Path, case: Case, labels: NDArray[np.uint8]) -> None:
+    """Write on the scans' own grid if that is at 1 mm, and else on the grid that the reader saw."""
     own = geometry = case.geometry
     if own.resampled:
         geometry = Geometry(own.working)
-        write_nifti(folder / "mask_on_input.nii.gz", mask, own)
-    for name, array in {**case.sequences, "seg": mask}.items():
+        write_nifti(folder / "mask_on_input.nii.gz", labels, own)
+    for name, array in {**case.sequences, "seg": labels}.items():
         write_nifti(folder / f"{name}.nii.gz", array, geometry)
     for name, origin in case.origins.items() if case.prepared else ():
-        placed = resample(mask, own.working, origin.placed)
+        placed = resample(labels, own.working, origin.placed)
         write_stored_nifti(folder / f"mask_on_{name}.nii.gz", placed, origin.geometry)
 
 
@@ -127,14 +148,17 @@ class _Scans:
         self._review = review
         self._members: dict[str, Member] | None = None
 
-    def of(self, listed: Listed, verdict: Verdict) -> Case:
-        if opened := self._review.load(listed.key):
+    def of(self, key: str, *, prepared: bool) -> Case:
+        if (opened := self._review.load(key, latest=True)) and opened.result.case.has_images:
             return opened.result.case
         if self._members is None:
             self._members = {sources.likeness(each.source): each for each in self._found()}
-        if not (member := self._members.get(listed.likeness)):
+        likeness = next(case.likeness for case in self._review.cases() if case.key == key)
+        if not (member := self._members.get(likeness)):
             raise PbnnError("its scans are neither in the cache nor in the review's folder.")
-        return read_as_judged(member, prepared=verdict.shown["prepared"])
+        if not (case := read_as_judged(member, prepared=prepared)).has_images:
+            raise PbnnError("its scans were not found. Open the review with --scans first.")
+        return case
 
     def _found(self) -> Iterator[Member]:
         if folder := self._review.folder:

@@ -1,116 +1,159 @@
-"""A result as a reader is shown it."""
+"""A result as a reader is shown it, with its error risk and its findings."""
 
-from dataclasses import dataclass, field, replace
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, field, replace
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
 
+from napari_pbnn.data.regions import WHOLE
+from napari_pbnn.plotting import palette
+from napari_pbnn.plotting.palette import Swatch
 from napari_pbnn.review.blinding import NOTHING_HIDDEN, Blinding
-from napari_pbnn.review.strip import Strip
-from napari_pbnn.runs.assessment import Assessment
+from napari_pbnn.review.corrections import Corrections, Voxels, to_mask
+from napari_pbnn.review.figures import Figures, Snapshot, tells_of_truth
+from napari_pbnn.runs.cache import Arrays, Fields
 from napari_pbnn.runs.result import Result
 from napari_pbnn.uncertainty.findings import Finding, find, uncalibrated_doubt
-
-ERROR_RISK, UNCALIBRATED = "error risk", "doubt (uncalibrated)"
-PROVISIONAL = "Provisional, from {} samples: the outline and every figure may still change."
-PREPARED = "The raw scans were co-registered and stripped: check that no brain is cut away."
 
 
 @dataclass(frozen=True, eq=False)
 class Opened:
-    """A result with its read-outs, less whatever is `hidden`.
+    """One region of a result, without whatever is `hidden`.
 
     Attributes
     ----------
-    result
-        Its case has no truth while that is hidden. Its probability and uncertainty are always
-        there, and it is for the caller not to show them.
-    assessment
-        None while uncertainty is hidden.
-    doubt
-        The one map of doubt, on 0 to 1: the error risk or, where that is withheld, a stand-in.
-        None while it is hidden, and for a plain mask.
+    source, snapshot
+        The result, and its figures and masks. They hide nothing, because a verdict that is given
+        blind is still recorded with its Dice. Show `result` and the case's record instead.
+    risk
+        The region's error risk from 0 to 1 if it is `calibrated`, and otherwise a stand-in for it.
+        It is None while uncertainty is hidden, for a plain mask, and if the masks are `earlier`.
+    earlier
+        Whether `snapshot` is what the reader worked on, and `source` another result of the scans.
     """
 
-    result: Result
-    assessment: Assessment | None
-    doubt: NDArray[np.float32] | None = field(repr=False)
-    findings: tuple[Finding, ...]
-    strip: Strip = field(repr=False)
+    source: Result
+    snapshot: Snapshot = field(repr=False)
+    region: str = WHOLE
+    risk: NDArray[np.float32] | None = field(default=None, repr=False)
+    calibrated: bool = False
+    findings: tuple[Finding, ...] = ()
     key: str = ""
-    provisional: bool = False
     hidden: Blinding = NOTHING_HIDDEN
+    earlier: bool = False
 
     @classmethod
-    def of(cls, result: Result, hidden: Blinding = NOTHING_HIDDEN) -> "Opened":
+    def of(cls, result: Result, *, provisional: bool = False) -> "Opened":
         """Read everything off a result, which takes a second or two."""
-        assessment = doubt = None
-        prediction = result.prediction
-        if not hidden.uncertainty:
-            assessment = result.assessment()
-            doubt = assessment.error_risk
-            if doubt is None and result.has_doubt:
-                doubt = uncalibrated_doubt(result.probability, prediction)
-        findings = () if doubt is None else tuple(find(result.case, prediction, doubt))
-        strip = Strip.of(result.case, prediction, doubt)
-        whole = cls(result, assessment, doubt, findings, strip, provisional=not result.finished)
-        return whole.hiding(hidden)
+        snapshot = Snapshot.of(result, Figures.of(result, provisional=provisional))
+        return cls(result, snapshot).for_region(result.region)
 
-    def at(
-        self, threshold: float | None = None, uncertainty_threshold: float | None = None
-    ) -> "Opened":
-        """The same at other thresholds."""
-        result = self.result.at(threshold, uncertainty_threshold)
-        if result.threshold == self.result.threshold:
-            return replace(self, result=result)
-        return replace(Opened.of(result, self.hidden), key=self.key, provisional=self.provisional)
+    def for_region(self, region: str) -> "Opened":
+        """The same with the error risk and the findings of this region."""
+        shown = replace(self, region=region, risk=None, calibrated=False, findings=())
+        if self.hidden.uncertainty or self.earlier or not self.source.has_probability:
+            return shown
+        result = self.source.for_region(region)
+        risk = error_risk = result.assessment().error_risk
+        if risk is None:
+            risk = uncalibrated_doubt(result.probability, shown.prediction)
+        findings = tuple(find(result.case, shown.prediction, risk))
+        return replace(shown, risk=risk, calibrated=error_risk is not None, findings=findings)
+
+    def at(self, thresholds: Mapping[str, float], region: str | None = None) -> "Opened":
+        """The same samples at other prediction thresholds, by region, and for another region."""
+        now, shown = self.source.thresholds, self
+        wanted = {name: (thresholds.get(name, now[name][0]), now[name][1]) for name in now}
+        if wanted != now and not self.earlier:
+            source = self.source.with_thresholds(wanted)
+            figures = Figures.of(source, provisional=self.figures.provisional)
+            shown = replace(self, source=source, snapshot=Snapshot.of(source, figures))
+        region = region if region in self.regions else self.region
+        return self if (shown, region) == (self, self.region) else shown.for_region(region)
+
+    def restored_to(self, stored: Snapshot) -> "Opened":
+        """The same scans with the masks that a reader has judged or corrected."""
+        same = self.figures.same_samples(stored.figures)
+        opened = self.at(stored.figures.thresholds) if same else self
+        if same and opened.snapshot.has_masks_of(stored):
+            return opened
+        return replace(self, snapshot=stored, earlier=True).for_region(WHOLE)
 
     def hiding(self, hidden: Blinding) -> "Opened":
         """The same with this taken out too."""
-        shown = replace(self, hidden=hidden | self.hidden, strip=self.strip.hiding(hidden))
-        if hidden.truth:
-            model = self.result.model
-            notes = {code: note for code, note in model.notes.items() if not tells_of_truth(code)}
-            case, model = self.result.case.without_truth(), replace(model, notes=notes)
-            shown = replace(shown, result=replace(self.result, case=case, model=model))
-        if hidden.uncertainty:
-            shown = replace(shown, assessment=None, doubt=None, findings=())
-        return shown
+        shown = replace(self, hidden=hidden | self.hidden)
+        return shown.for_region(self.region) if hidden.uncertainty else shown
 
     @property
-    def calibrated(self) -> bool:
-        """Whether `doubt` is a chance of error, and a finding's score a volume to expect."""
-        return self.assessment is not None and self.assessment.error_risk is not None
+    def figures(self) -> Figures:
+        return self.snapshot.figures
 
     @property
-    def doubt_name(self) -> str:
-        if self.doubt is None:
-            return ""
-        return ERROR_RISK if self.calibrated else UNCALIBRATED
+    def regions(self) -> tuple[str, ...]:
+        return tuple(self.snapshot.predicted)
 
-    @property
-    def notes(self) -> tuple[str, ...]:
-        """What to bear in mind, beside `result.warnings`."""
+    @cached_property
+    def result(self) -> Result:
+        """The result, whose case has no truth while that is hidden."""
+        result = self.source if self.earlier else self.source.for_region(self.region)
+        if not self.hidden.truth:
+            return result
         notes = {
-            PROVISIONAL.format(self.result.settings.samples): self.provisional,
-            PREPARED: self.result.case.prepared,
-            f"Hidden until the verdict is in: {self.hidden.describe()}.": self.hidden,
+            code: note for code, note in result.model.notes.items() if not tells_of_truth(code)
         }
-        return tuple(note for note, applies in notes.items() if applies)
+        model = replace(result.model, notes=notes)
+        return replace(result, case=result.case.without_truth(), model=model)
+
+    @cached_property
+    def prediction(self) -> NDArray[np.bool_]:
+        return self.mask_of(self.snapshot.predicted[self.region])
+
+    @cached_property
+    def truth(self) -> NDArray[np.bool_] | None:
+        return self.result.case.truth_of(self.region)
 
     @property
-    def findings_note(self) -> str:
-        """What the scores mean, or why there are no findings."""
-        if self.hidden.uncertainty:
-            return "Findings are hidden until the verdict is in."
-        if self.doubt is None:
-            return "A plain mask carries no doubt, so it has no findings."
-        if not self.findings:
-            return "No region is in doubt. That does not mean that the prediction is right."
-        if self.calibrated:
-            return "A score is the volume, in mL, that is expected to be wrong in the region."
-        return "These scores are not calibrated: they only rank the regions of this case."
+    def risk_name(self) -> str:
+        return "error risk" if self.calibrated else "uncertainty (uncalibrated)"
 
+    def mask_of(self, voxels: Voxels) -> NDArray[np.bool_]:
+        return to_mask(voxels, self.source.case.geometry.shape)
 
-def tells_of_truth(warning_code: str) -> bool:
-    return "truth" in warning_code.split("-")
+    def outlines(self, corrections: Corrections) -> dict[Swatch, NDArray[np.bool_]]:
+        """The masks that the window and the report outline, the lowest first."""
+        outlines = {}
+        for name, voxels in corrections.apply(self.snapshot.predicted).items():
+            swatch = palette.prediction_of(name, self.regions)
+            if corrections and swatch == palette.PREDICTION:
+                outlines[swatch], swatch = self.prediction, palette.CORRECTED
+            elif not np.array_equal(voxels, self.snapshot.predicted[name]):
+                swatch = swatch._replace(name=f"{swatch.name}, corrected")
+            outlines[swatch] = self.mask_of(voxels)
+        return outlines
+
+    def to_record(self) -> tuple[Fields, Arrays]:
+        """What takes seconds to read off a result, for the cache."""
+        fields = {
+            "figures": self.figures.to_json(),
+            "calibrated": self.calibrated,
+            "findings": [asdict(finding) | {"voxels": None} for finding in self.findings],
+        }
+        arrays = {f"finding.{n}": finding.voxels for n, finding in enumerate(self.findings)}
+        risk = {} if self.risk is None else {"risk": self.risk[self.source.push_forward.brain]}
+        return fields, {**arrays, **risk}
+
+    @classmethod
+    def from_record(cls, result: Result, fields: Fields, arrays: Arrays) -> "Opened":
+        """The inverse of `to_record`, given the same result."""
+        brain, risk = result.push_forward.brain, None
+        if "risk" in arrays:
+            risk = np.zeros(brain.shape, np.float32)
+            risk[brain] = arrays["risk"]
+        findings = tuple(
+            Finding(**each | {"voxel": tuple(each["voxel"]), "voxels": arrays[f"finding.{n}"]})
+            for n, each in enumerate(fields["findings"])
+        )
+        snapshot = Snapshot.of(result, Figures.from_json(fields["figures"]))
+        return cls(result, snapshot, result.region, risk, fields["calibrated"], findings)

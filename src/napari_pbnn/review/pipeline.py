@@ -1,7 +1,7 @@
 """From one case's files to its entry in the cache: read, prepare if raw, sample, read out."""
 
 from collections.abc import Generator
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass
 from pathlib import Path
 
 from napari_pbnn.data.case import Case
@@ -30,7 +30,7 @@ Progress = tuple[str, float]
 
 
 @dataclass(frozen=True)
-class Taken:
+class CachedResult:
     """A case's result is in the cache. `fingerprint` is that of its scans before preparation."""
 
     figures: Figures
@@ -66,17 +66,17 @@ class CasePipeline:
             maker = (run.fingerprint, run.card.calibration, asdict(run.full), SAMPLER_VERSION)
         self.key = digest(maker, run.thresholds, VERSION)
 
-    def look_up(self, member: Member) -> Taken | None:
+    def look_up(self, member: Member) -> CachedResult | None:
         """What the cache has ready. It costs a hash of the files, and decodes none."""
         if known := self._known(member):
             for provisional in (False, True):
                 if figures := self.cache.figures(self._entry(known, member, provisional)):
-                    return Taken(figures, known.fingerprint)
+                    return CachedResult(figures, known.fingerprint)
         return None
 
     def advance(
         self, member: Member, start: StartSampling, *, full: bool
-    ) -> Generator[Progress, None, Taken]:
+    ) -> Generator[Progress, None, CachedResult]:
         """Make the final result, or at least a provisional one, from the best that there is."""
         if (ready := self.look_up(member)) and not (full and ready.figures.provisional):
             return ready
@@ -95,11 +95,11 @@ class CasePipeline:
             self.cache.put(samples, *statistics_record(result))
         if not (member.saved and self.run.thresholds == Run().thresholds):
             result = result.at(*self.run.thresholds)
-        opened = replace(Opened.of(result), provisional=provisional)
+        opened = Opened.of(result, provisional=provisional)
         figures = self.cache.put_readouts(entry, opened, self._case_record(known), samples)
         if not provisional:
             self.cache.drop(self._entry(known, member, provisional=True))
-        return Taken(figures, known.fingerprint)
+        return CachedResult(figures, known.fingerprint)
 
     def _read(
         self, member: Member
@@ -116,7 +116,7 @@ class CasePipeline:
             known = _Known(read.fingerprint, _content_key(read, files * member.saved))
             self.cache.note(self._note(member), asdict(known))
             if not (case := self.cache.get(self._case_record(known), case_from_record)):
-                case = read if self.predictions else (yield from _made_fit(read, member))
+                case = read if self.predictions else (yield from _prepared_if_raw(read, member))
                 self.cache.put(self._case_record(known), *case_to_record(without_files(case)))
         return known, case.renamed(name), saved
 
@@ -150,7 +150,7 @@ class CasePipeline:
 def read_as_judged(member: Member, *, prepared: bool) -> Case:
     """The case again from its files."""
     case = member.read()[0]
-    return to_the_end(_made_fit(case, member)) if prepared else case
+    return to_the_end(_prepared_if_raw(case, member)) if prepared else case
 
 
 def _content_key(case: Case, saved_result: str) -> str:
@@ -163,7 +163,7 @@ def _content_key(case: Case, saved_result: str) -> str:
     return digest(content_of(case), truth, geometry, origins, case.has_images, saved_result)
 
 
-def _made_fit(case: Case, member: Member) -> Generator[Progress, None, Case]:
+def _prepared_if_raw(case: Case, member: Member) -> Generator[Progress, None, Case]:
     """The case, co-registered and stripped if its checks call for that."""
     raw = not case.prepared and any(warning.code in _RAW for warning in case.warnings)
     if isinstance(member.source, Path) or not raw:

@@ -1,49 +1,43 @@
 """One reader's review of a folder."""
 
-import getpass
+from collections.abc import Sequence
 from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
-from napari_pbnn.data.grid import Grid
 from napari_pbnn.errors import PbnnError
 from napari_pbnn.io.options import ReadOptions, options_record
-from napari_pbnn.metrics.overlap import overlap
 from napari_pbnn.review import sources, worklist
-from napari_pbnn.review.agreement import Agreement, agreements
-from napari_pbnn.review.blinding import Blinding
+from napari_pbnn.review.blinding import NOTHING_HIDDEN, WORK, Blinding
 from napari_pbnn.review.cache import Cache
-from napari_pbnn.review.corrections import Corrections
-from napari_pbnn.review.listing import Listing
-from napari_pbnn.review.location import open_store, store_at
+from napari_pbnn.review.corrections import Corrections, Ruler, pack
+from napari_pbnn.review.figures import Figures
+from napari_pbnn.review.folder import ReviewFolder, members_in
+from napari_pbnn.review.location import STORE_FILE, open_store, store_at
 from napari_pbnn.review.opened import Opened
 from napari_pbnn.review.pipeline import CasePipeline
-from napari_pbnn.review.run import Run
-from napari_pbnn.review.store import NO_CASE, Store, storable
-from napari_pbnn.review.verdicts import CHOICES, WITHOUT_RESULT, Verdict, provenance
-from napari_pbnn.review.worklist import Row
-from napari_pbnn.runs.inputs import Member, find_members
-from napari_pbnn.runs.result import Result
+from napari_pbnn.review.record import CHOICES, WITHOUT_RESULT, CaseRecord, Verdict
+from napari_pbnn.review.store import NO_CASE, Store
+from napari_pbnn.runs.inputs import Member
+from napari_pbnn.runs.run import Run
+
+_JUDGED_FIGURES = ("volume_ml", "dice", "corrected_ml", "corrected_dice")
 
 
-class Review(Listing):
+class Review(ReviewFolder):
     """A worklist whose cases can be opened, corrected and judged. Any thread may call it.
 
     Whatever the reader does is on disk by the time that the call returns. Get one from `open`.
     """
-
-    reader: str
 
     def __init__(
         self, folder: Path, store: Store, reader: str, run: Run, options: ReadOptions
     ) -> None:
         self._order: list[str] = []
         self._sorted_by = "name"
-        self._truths: dict[str, bytes] = {}
+        self._named = True
+        self._on_screen: tuple[str, Blinding] | None = None
         self._likenesses: dict[str, str] = {}
-        self._replayed: tuple[tuple[str, Grid] | None, int, Corrections] = None, 0, Corrections()
         super().__init__(folder, store, reader, run, options)
 
     @classmethod
@@ -62,9 +56,9 @@ class Review(Listing):
         Parameters
         ----------
         reader
-            By default, the name under which the user is logged in.
+            By default it is the name under which the user is logged in.
         run, options, blinding
-            By default as they were last time; the blinding is each reader's own.
+            By default they are as they were last time. `Readers` says whom a blinding binds.
         store
             A file to keep the review in, in place of the one that belongs to the folder.
         """
@@ -74,7 +68,7 @@ class Review(Listing):
         if run:  # A bad run, like a folder without cases, is refused before a store is made.
             CasePipeline(run, Cache())
         asked = options or ReadOptions()
-        members, _ = find_members([folder], asked)
+        members = members_in(folder, asked)
         if store:
             kept = store_at(store.expanduser())
         else:
@@ -82,56 +76,43 @@ class Review(Listing):
         if run is None:
             run = Run.from_json(last) if (last := kept.setting("run")) else Run()
             run = run.moved(folder, kept.setting("run_places") or {})
-        if (last := kept.setting("options")) and replace(asked, only=None) == ReadOptions():
+        remembered = replace(asked, only=None) == ReadOptions() and not any(
+            m.saved for m in members
+        )
+        if remembered and (last := kept.setting("options")):
             asked = ReadOptions(**last, only=asked.only)
             members = [_read_with(member, asked) for member in members]
-        review = cls(folder, kept, reader_name(reader), run, asked)
+        review = cls(folder, kept, "", run, asked)
+        review.reader = review.readers.spelling(reader)
+        review._named = bool(reader and reader.strip())
+        if kept.file != folder / STORE_FILE:  # A store in the folder needs no path to find it.
+            kept.set(folder=str(folder.resolve()))
         kept.set(
-            folder=str(folder.resolve()),
             run=run.to_json(),
             run_places=run.places_from(folder),
-            run_key=review.intake.key,
-            options=options_record(replace(asked, only=None)),
+            run_key=review.pipeline.key,
+            options=options_record(replace(asked, only=None, scans=None)),
         )
         if not store and kept.file.parent != folder:
             review.notes.append(f"The folder is read-only, so the review is kept in {kept.file}.")
         review._list(members)
         review.cache.expire()
-        review.set_blinding(review.blinding if blinding is None else blinding)
+        if blinding is not None:
+            review.set_blinding(blinding)
+        elif review._named and review.readers.recorded(review.reader) != review.blinding:
+            review._record("blinding", None, {"hidden": asdict(review.blinding), "chosen": False})
         review.sort(review.sortable[0])
         return review
 
     # The worklist
 
     def present(self) -> list[str]:
-        """Of the cases that are in the folder, in the standing order."""
+        """The keys of the cases that are in the folder, in the worklist's order."""
         return [key for key in self._order if key in self._members]
 
-    def rows(self) -> list[Row]:
-        """In the standing order, which only `sort` and `set_blinding` change; new cases go last."""
-        return [self.row(key) for key in list(self._order)]
-
-    def row(self, key: str) -> Row:
-        member, verdict, hidden = self._members.get(key), self.verdict(key), self.hidden(key)
-        row = Row(
-            key=key,
-            name=self._cases[key].name,
-            display_id=self._display_id(key),
-            status=self.status(key),
-            cause=self._cause(key) if member else "It is no longer in the folder.",
-            verdict=verdict.choice if verdict else None,
-            corrected=self.corrected(key),
-            hidden=hidden,
-        )
-        if not (figures := self._figures(key)):
-            return row
-        figures = figures.hiding(hidden)
-        lapsed = ("The scans have changed since they were reviewed.",) * (
-            verdict is None and self.lapsed(key)
-        )
-        shown = ("volume_ml", "expected_dice", "needs_review", "dice", "trust")
-        warnings = (*figures.warnings.values(), *lapsed)
-        return replace(row, warnings=warnings, **{name: getattr(figures, name) for name in shown})
+    def rows(self) -> list[CaseRecord]:
+        """The worklist. Only `sort` and `set_blinding` change its order, and new cases go last."""
+        return [self.record(key) for key in list(self._order)]
 
     @property
     def sortable(self) -> tuple[str, ...]:
@@ -144,38 +125,47 @@ class Review(Listing):
         with self._lock:
             rows = worklist.ordered(self.rows(), by, descending=descending)
             self._order = [row.key for row in rows]
-            self._sorted_by = f"{by}{' descending' * descending}"
+            self._sorted_by = by
 
-    @property
-    def order_is_stale(self) -> bool:
-        """Whether the list was sorted by trust, and results since would sort it otherwise."""
-        if self._sorted_by != "trust":
-            return False
-        return [row.key for row in worklist.ordered(self.rows(), "trust")] != self._order
+    def note_listed(self, rows: Sequence[CaseRecord]) -> None:
+        """Record which figures the worklist has shown: a verdict is not blind to those."""
+        keys = [row.key for row in rows if row.figures]
+        unseen = {key: self.readers.never_shown(self.reader, key) for key in keys}
+        if new := [key for key in keys if unseen[key] & self.blinding != unseen[key]]:
+            self._record("worklist", None, {"hidden": asdict(self.blinding), "cases": new})
 
     @property
     def last_key(self) -> str | None:
         """The case at which this reader stopped."""
-        key = self._last_visits.get(self.reader)
-        return key if key in self._members else None
+        visits = [event for key in self._members for event in self._own("visit", key)]
+        return max(visits, key=lambda event: event.id).case_key if visits else None
+
+    # Blinding
 
     @property
     def blinding(self) -> Blinding:
-        return self.blinding_of(self.reader)
+        """What is hidden from this reader. Without a name, that is all that the review hides."""
+        return self.readers.blinding_of(self.reader) if self._named else self.readers.blinding
 
     def set_blinding(self, blinding: Blinding) -> None:
-        """It holds for this reader until it is changed again, and the change is recorded."""
-        if blinding != self._blindings.get(self.reader):
-            on_screen = self._last_visits.get(self.reader)
-            self._record("blinding", on_screen, {"hidden": asdict(blinding)})
-        if self._sorted_by.split()[0] not in self.sortable:
+        """Record this reader's own choice, which holds until they make another."""
+        self._named = True
+        self._record("blinding", None, {"hidden": asdict(blinding), "chosen": True})
+        if self._sorted_by not in self.sortable:
             self.sort(self.sortable[0])
+
+    def hidden(self, key: str) -> Blinding:
+        """What this reader may not see of a case yet."""
+        return NOTHING_HIDDEN if self.has_settled(key, self.reader) else self.blinding
 
     # One case
 
-    def visit(self, key: str) -> None:
-        """Record that the case is on screen."""
-        self._record("visit", key, {"hidden": asdict(self.hidden(key))})
+    def visit(self, opened: Opened) -> None:
+        """Record that a result is on screen. Until there is a verdict, the record follows it."""
+        if self._on_screen != (opened.key, opened.hidden):
+            self._record("visit", opened.key, {"hidden": asdict(opened.hidden)})
+            self._on_screen = opened.key, opened.hidden
+        self._keep_snapshot(opened)
 
     def spend(self, key: str, seconds: float) -> None:
         if seconds >= 0.05:
@@ -183,51 +173,37 @@ class Review(Listing):
 
     def draft(self, key: str) -> str:
         """The comment as it was last typed."""
-        events = self._own("draft", key, None) + self._own("verdict", key, None)
+        events = self._own("draft", key) + self._own("verdict", key)
         return max(events, key=lambda event: event.id).body["comment"] if events else ""
 
     def save_draft(self, key: str, comment: str) -> None:
         if comment != self.draft(key):
             self._record("draft", key, {"comment": comment})
 
-    def rulers(self, key: str) -> list[dict[str, Any]]:
-        """This reader's measurements: each one's `plane`, and its two `ends_mm` in RAS."""
-        events = self._own("rulers", key, None)
-        return events[-1].body["rulers"] if events else []
+    def set_ruler(self, key: str, ruler: Ruler, *, present: bool = True) -> None:
+        """Add a ruler or delete one. Those that another window has added meanwhile stay."""
+        self._read_events()
+        rulers = [each for each in self.rulers(key) if each != ruler] + [ruler] * present
+        self._record("rulers", key, {"rulers": [asdict(each) for each in rulers]})
 
-    def save_rulers(self, key: str, rulers: list[dict[str, Any]]) -> None:
-        self._record("rulers", key, {"rulers": rulers})
-
-    def corrections(self, key: str) -> Corrections:
-        """This reader's, with those made in other windows."""
-        if not (figures := self._figures(key)):
-            return Corrections()
-        with self._lock:
-            self._read_events()
-            grid, events = Grid.from_json(figures.grid), self._own("correction", key, None)
-            about, done, voxels = self._replayed
-            if about != (key, grid) or done > len(events):
-                done, voxels = 0, Corrections()
-            voxels = self._replay(events[done:], grid, voxels)
-            self._replayed = (key, grid), len(events), voxels
-            return voxels
-
-    def correct(self, key: str, before: Corrections, after: Corrections) -> Corrections:
+    def correct(self, opened: Opened, before: Corrections, after: Corrections) -> Corrections:
         """Save one edit, and give the corrections as they now stand.
 
         Only the difference is saved, so two windows on one case never undo each other's work.
         """
-        if not (figures := self._figures(key)):
-            raise PbnnError(f"{self._cases[key].name} has no result to correct yet.")
-        if (step := after.difference(before)).voxels.size:
-            body = {"grid": figures.grid, "edited": bool(self.corrections(key).updated(step))}
-            self._record("correction", key, body, step.to_bytes())
-        return self.corrections(key)
+        self._read_events()
+        if (step := after.difference(before)).regions:
+            self._keep_snapshot(opened)
+            parts, data = pack(step.regions)
+            edited = bool(self.corrections_on(opened).updated(step))
+            body = {"grid": opened.figures.grid, "parts": parts, "edited": edited}
+            self._record("correction", opened.key, body, data)
+        return self.corrections_on(opened)
 
     def give_verdict(
-        self, key: str, choice: str, on_screen: Result | None, comment: str = ""
+        self, key: str, choice: str, on_screen: Opened | None, comment: str = ""
     ) -> Verdict:
-        """Record a verdict, with the prediction that it was given on."""
+        """Record a verdict, with the result that it was given on."""
         if choice not in CHOICES:
             raise PbnnError(f"There is no verdict {choice!r}. Choose from {', '.join(CHOICES)}.")
         if on_screen is None and choice not in WITHOUT_RESULT:
@@ -235,88 +211,60 @@ class Review(Listing):
                 "There is no result to judge yet: defer the case, or call it unreadable."
             )
         self._read_events()
-        hidden = self.hidden(key)
-        for event in self.history(key):
-            if event.reader == self.reader and event.kind in ("visit", "blinding"):
-                hidden &= Blinding(**event.body["hidden"])
-        body: dict[str, Any] = {
-            "choice": choice,
-            "comment": comment.strip(),
-            "seconds": self.seconds(key),
-            "hidden": asdict(hidden),
-            "shown": {},
-            "figures": {},
-        }
+        hidden = self.hidden(key) & self.readers.never_shown(self.reader, key)
+        body: dict[str, Any] = {"shown": {}, "figures": {}}
         data = None
         if on_screen is not None:
-            body |= self._judged(key, on_screen)
-            data = Corrections().add(np.flatnonzero(on_screen.prediction)).to_bytes()
-        self._record("verdict", key, body, data)
+            hidden &= on_screen.hidden
+            body, data = self._snapshot_of(on_screen)
+            figures = on_screen.figures
+            if corrections := self.corrections_on(on_screen):
+                figures = on_screen.snapshot.corrected(corrections)
+            whole = asdict(figures.whole)
+            body["figures"] = {n: whole[n] for n in _JUDGED_FIGURES if whole[n] is not None}
+        seconds = round(sum(event.body["seconds"] for event in self._own("time", key)), 1)
+        body |= {"choice": choice, "comment": comment.strip(), "seconds": seconds}
+        self._record("verdict", key, body | {"hidden": asdict(hidden)}, data)
         return self.verdicts(key)[-1]
 
-    def agreement(self) -> list[Agreement]:
-        self.refresh()
-        return agreements(self)
+    def withdraw(self, verdict: Verdict) -> None:
+        """Take a verdict back. It stays in the history."""
+        if verdict.settled and verdict.hidden:
+            raise PbnnError(
+                "A blind verdict cannot be undone, since it has shown what was hidden. Give "
+                "another, and both are kept."
+            )
+        self._record("withdrawal", verdict.event.case_key, {"verdict": verdict.event.uid})
 
     def _list(self, members: list[Member]) -> None:
         super()._list(members)
-        keys = [c.key for c in self.listed() if c.key in self._members or not self.options.only]
+        keys = [c.key for c in self.cases() if c.key in self._members or not self.options.only]
         with self._lock:
             self._order = list(dict.fromkeys([*self._order, *keys]))
             self._likenesses |= {key: self._cases[key].likeness for key in self._members}
 
-    def _whole(self, key: str) -> Opened | None:
-        """A verdict needs the fingerprint and the truth, even a hidden one, and must not wait."""
-        if opened := super()._whole(key):
-            case = opened.result.case
-            _ = case.fingerprint
-            self._truths.pop(key, None)
-            if case.truth is not None:
-                self._truths[key] = Corrections().add(np.flatnonzero(case.truth)).to_bytes()
-        return opened
+    def _keep_snapshot(self, opened: Opened) -> None:
+        last = self._own("snapshot", opened.key)[-1:]
+        if not opened.earlier and [Figures.from_json(e.body) for e in last] != [opened.figures]:
+            self._record("snapshot", opened.key, *self._snapshot_of(opened))
 
-    def _judged(self, key: str, result: Result) -> dict[str, Any]:
-        geometry, predicted = result.case.geometry, result.prediction
-        masks = {("volume_ml", "dice"): predicted}
-        if corrections := self.corrections(key):
-            masks["corrected_ml", "corrected_dice"] = corrections.apply(predicted)
-        truth = result.case.truth
-        if truth is None and key in self._truths:
-            truth = Corrections.from_bytes(self._truths[key]).apply(np.zeros(geometry.shape, bool))
-        figures = {}
-        for (volume, dice), mask in masks.items():
-            figures[volume] = round(int(np.count_nonzero(mask)) * geometry.voxel_ml, 3)
-            if truth is not None:
-                figures[dice] = round(overlap(mask, truth, geometry.voxel_ml).dice, 4)
-        provisional = self.is_sampled(key) and result.settings.samples < self.run.full.samples
-        return {
-            "shown": provenance(result, provisional=provisional),
-            "figures": figures,
-            "grid": geometry.working.to_json(),
-        }
+    def _snapshot_of(self, opened: Opened) -> tuple[dict[str, Any], bytes]:
+        (body, data), current = opened.snapshot.to_event(), self._figures(opened.key)
+        moved = current is not None and current.thresholds != opened.figures.thresholds
+        return body | {"threshold_moved": moved}, data
 
     def _record(
         self, kind: str, key: str | None, body: dict[str, Any], data: bytes | None = None
     ) -> None:
         case = self._cases[key] if key else NO_CASE
         replaced = self._likenesses.get(case.key, case.likeness) != case.likeness
-        if replaced and kind in ("verdict", "correction"):
+        if replaced and kind in (*WORK, "snapshot"):
             raise PbnnError(
                 f"Another window has found other files in the place of {case.name}. Look at the "
                 "folder again (Ctrl+R) before you correct or judge it."
             )
         self.store.append(kind, self.reader, case, body, data)
         self._read_events()
-
-
-def reader_name(name: str | None) -> str:
-    """As typed, but for spare white space; by default the user's login."""
-    if name := " ".join((name or "").split()):
-        return storable(name)
-    try:
-        return storable(getpass.getuser())
-    except (ImportError, KeyError, OSError):  # ImportError is Windows's way to fail.
-        return "reader"
 
 
 def _read_with(member: Member, options: ReadOptions) -> Member:

@@ -3,7 +3,7 @@
 import json
 import sqlite3
 import uuid
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -11,8 +11,14 @@ from pathlib import Path
 from typing import Any
 
 from napari_pbnn.errors import PbnnError, refuse_newer
+from napari_pbnn.user_folders import make_private
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+"""Version 1 has the same tables. Its events are read as they are, and never rewritten."""
+
+EXPORT_VERSION = 1
+"""The `format_version` of the tables and of `masks.json`."""
+
 _APPLICATION_ID = int.from_bytes(b"pBNN")
 _WAIT_S = 30.0
 _TABLES = (
@@ -29,7 +35,7 @@ _EVENT = "uid, at, reader, kind, case_key, likeness, fingerprint, body"
 
 
 @dataclass(frozen=True)
-class Listed:
+class StoredCase:
     """A case as the store knows it.
 
     Attributes
@@ -39,7 +45,7 @@ class Listed:
     place
         Its folder, relative to the review's.
     stamp, likeness
-        See `sources.stamp` and `sources.likeness`.
+        Digests of its files' sizes and times, and of a sample of their bytes.
     fingerprint
         `Case.fingerprint` of the scans before any preparation; empty until they have been read.
     """
@@ -52,12 +58,12 @@ class Listed:
     fingerprint: str = ""
 
 
-NO_CASE = Listed("", "")
+NO_CASE = StoredCase("", "")
 
 
 @dataclass(frozen=True)
 class Event:
-    """One thing that a reader did. `docs/formats.md` lists the kinds."""
+    """One thing that a reader did. `docs/review-files.md` lists the kinds."""
 
     id: int
     uid: str
@@ -69,7 +75,7 @@ class Event:
     fingerprint: str
     body: dict[str, Any]
 
-    def concerns(self, case: Listed) -> bool:
+    def concerns(self, case: StoredCase) -> bool:
         """Whether it was about the scans that are there now, and not others in their place."""
         return self.likeness == case.likeness or "" != self.fingerprint == case.fingerprint
 
@@ -86,13 +92,14 @@ class Store:
             raise PbnnError(f"There is no review {file}.")
         with self._connected(create=create) as db:
             ready = self._check(db)
+        if create:  # Before anything is written. SQLite gives its journal the same permissions.
+            make_private(self.file)
         if not ready:
             with self.writing() as db:
                 if not self._check(db):  # Another window may have got there first.
                     for statement in _TABLES:
                         db.execute(statement)
                     db.execute(f"PRAGMA application_id = {_APPLICATION_ID}")
-                    db.execute(f"PRAGMA user_version = {FORMAT_VERSION}")
 
     @contextmanager
     def writing(self) -> Iterator[sqlite3.Connection]:
@@ -100,6 +107,8 @@ class Store:
         with self._connected() as db:
             db.execute("BEGIN IMMEDIATE")
             yield db
+            # From the first write on, an older napari-pbnn must refuse the file and not misread it.
+            db.execute(f"PRAGMA user_version = {FORMAT_VERSION}")
             db.execute("COMMIT")
 
     def setting(self, name: str) -> Any:
@@ -111,15 +120,15 @@ class Store:
             pairs = [(name, json.dumps(value)) for name, value in settings.items()]
             db.executemany("REPLACE INTO settings VALUES (?, ?)", pairs)
 
-    def cases(self) -> list[Listed]:
-        return [Listed(*row) for row in self._ask("SELECT * FROM cases ORDER BY rowid")]
+    def cases(self) -> list[StoredCase]:
+        return [StoredCase(*row) for row in self._ask("SELECT * FROM cases ORDER BY rowid")]
 
     def outcomes(self, run: str, after: int = 0) -> list[tuple[int, str, str, dict[str, Any]]]:
-        """(id, case key, stamp, body) of what a run has come to for each case."""
+        """The id, case key, stamp and body of each case's outcome under a run."""
         query = "SELECT id, case_key, stamp, body FROM outcomes WHERE run = ? AND id > ?"
         return [(*row[:3], json.loads(row[3])) for row in self._ask(query, run, after)]
 
-    def put_outcome(self, case: Listed, run: str, body: Mapping[str, Any]) -> None:
+    def put_outcome(self, case: StoredCase, run: str, body: Mapping[str, Any]) -> None:
         with self.writing() as db:
             db.execute(
                 "REPLACE INTO outcomes (case_key, run, stamp, body) VALUES (?, ?, ?, ?)",
@@ -134,7 +143,7 @@ class Store:
         self,
         kind: str,
         reader: str,
-        case: Listed,
+        case: StoredCase,
         body: Mapping[str, Any],
         data: bytes | None = None,
     ) -> str:
@@ -149,19 +158,21 @@ class Store:
         return uid
 
     def events(self, after: int = 0, kind: str = "%") -> list[Event]:
-        """Oldest first, without their data."""
+        """The events after the one numbered `after`, oldest first and without their data."""
         query = f"SELECT id, {_EVENT} FROM events WHERE id > ? AND kind LIKE ? ORDER BY id"
         return [
             Event(*row[:-1], body=json.loads(row[-1]))  # type: ignore[misc]
             for row in self._ask(query, after, kind)
         ]
 
-    def data(self, events: list[int]) -> list[bytes]:
+    def data(self, events: Sequence[Event]) -> list[bytes]:
+        if not events:
+            return []
         with self._connected() as db:
             query = "SELECT data FROM events WHERE id = ?"
-            return [db.execute(query, (event,)).fetchall()[0][0] for event in events]
+            return [db.execute(query, (event.id,)).fetchall()[0][0] for event in events]
 
-    def take_in(self, other: "Store") -> None:
+    def merge(self, other: "Store") -> None:
         """Copy whatever another store has and this one lacks."""
         columns = {
             "settings": "name, value",
@@ -215,5 +226,5 @@ class Store:
 
 
 def storable(text: str) -> str:
-    """SQLite refuses the lone surrogates by which Python holds a name in an unknown encoding."""
+    """Replace the lone surrogates of a name in an unknown encoding, which SQLite refuses."""
     return text.encode(errors="replace").decode()

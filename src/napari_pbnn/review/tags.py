@@ -8,9 +8,9 @@ from pathlib import Path
 from napari_pbnn.data.case import Case
 from napari_pbnn.errors import PbnnError
 from napari_pbnn.io.tables import write_table
+from napari_pbnn.review.blinding import reader_name
 from napari_pbnn.review.location import open_store, store_at
-from napari_pbnn.review.session import reader_name
-from napari_pbnn.review.store import FORMAT_VERSION, NO_CASE, Listed, Store
+from napari_pbnn.review.store import EXPORT_VERSION, NO_CASE, Store, StoredCase
 
 TRUTH_IS_WRONG = "the truth is wrong"
 
@@ -26,7 +26,7 @@ class Tag:
     voxel
         (slice, row, column) on the working grid.
     kind, volume_ml, model
-        Of the region of error, as far as they were given.
+        These describe the region of error, as far as they were given.
     """
 
     id: str
@@ -50,7 +50,7 @@ class TagBook:
 
     @classmethod
     def at(cls, place: Path | str, reader: str | None = None) -> "TagBook":
-        """In a folder's store, or in a store's file; either is made if need be."""
+        """Open the tags of a folder or of a store's file. The store is made if need be."""
         place = Path(place).expanduser().absolute()
         return cls(open_store(place) if place.is_dir() else store_at(place), reader)
 
@@ -65,7 +65,7 @@ class TagBook:
         model: str = "",
         note: str = "",
     ) -> Tag:
-        """A category that is new comes into being; one in other capitals is the same one."""
+        """Add a tag. Its category may be a new one, and capitals in it do not matter."""
         if not (category := " ".join(category.split())):
             raise PbnnError("A tag needs a category: choose one, or type your own.")
         known = {each.casefold(): each for each in self.categories()}
@@ -79,7 +79,7 @@ class TagBook:
             "model": model,
         }
         uid = self.store.append(
-            "tag", self.reader, Listed("", "", fingerprint=case.fingerprint), body
+            "tag", self.reader, StoredCase("", "", fingerprint=case.fingerprint), body
         )
         return next(tag for tag in self._ever_made() if tag.id == uid)
 
@@ -87,7 +87,7 @@ class TagBook:
         self.store.append("untag", self.reader, NO_CASE, {"tag": tag.id})
 
     def tags(self, case: Case | None = None) -> list[Tag]:
-        """Of one case or of all, oldest first."""
+        """The tags of one case or of all, oldest first."""
         removed = {event.body["tag"] for event in self.store.events(kind="untag")}
         return [
             tag
@@ -104,7 +104,7 @@ class TagBook:
         return dict(Counter(tag.category for tag in self.tags()).most_common())
 
     def write_csv(self, file: Path) -> None:
-        """A row for each tag, with how many tags and cases its category has."""
+        """Write a row for each tag, with how many tags and cases its category has."""
         tags = self.tags()
         counts = Counter(tag.category for tag in tags)
         cases = Counter(category for category, _ in {(t.category, t.fingerprint) for t in tags})
@@ -114,7 +114,7 @@ class TagBook:
             [
                 *(tag.category, counts[tag.category], cases[tag.category]),
                 *(getattr(tag, name) for name in own),
-                *(*tag.voxel, FORMAT_VERSION),
+                *(*tag.voxel, EXPORT_VERSION),
             ]
             for tag in sorted(tags, key=lambda tag: (-counts[tag.category], tag.category))
         ]

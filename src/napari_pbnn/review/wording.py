@@ -1,113 +1,183 @@
-"""A case in sentences, the same in the window, on the clipboard and in the report."""
+"""A case's record in sentences, which are the same in the window, the text and the page."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import asdict
-from typing import Any
+from typing import Any, NamedTuple
 
-import numpy as np
-
-from napari_pbnn.metrics.overlap import overlap
-from napari_pbnn.review.corrections import Corrections
+from napari_pbnn.data.grid import Grid
+from napari_pbnn.data.regions import WHOLE, region_title
+from napari_pbnn.review.corrections import Corrections, among
 from napari_pbnn.review.opened import Opened
-from napari_pbnn.review.verdicts import Verdict, provenance
-from napari_pbnn.runs.notices import (
-    AGAINST_TRUTH,
-    EXPECTED_DICE,
-    INTENDED_USE,
-    INTERVAL,
-    VOLUME_OF,
-)
+from napari_pbnn.review.record import CaseRecord
+from napari_pbnn.runs import notices
 from napari_pbnn.runs.settings import IMPORTED
+from napari_pbnn.uncertainty.findings import Finding
+
+_PROVISIONAL = "Provisional, from {samples} samples: the outline and every figure may still change."
+_PREPARED = "The raw scans were co-registered and stripped: check that no brain is cut away."
 
 
-def volume_lines(opened: Opened, corrections: Corrections | None = None) -> list[str]:
-    """The volume first. The model's figures are never given for a mask that has been corrected."""
-    result, assessment = opened.result, opened.assessment
-    voxel_ml, truth = result.case.geometry.voxel_ml, result.case.truth
-    mask = predicted = result.prediction
-    volume = "Provisional volume" if opened.provisional else "Volume"
-    if corrections:
-        mask = corrections.apply(predicted)
-        total, added, removed = (
-            np.count_nonzero(part) * voxel_ml for part in (mask, mask > predicted, mask < predicted)
+class Decision(NamedTuple):
+    """What a reader decided on a finding, such as "excluded", and what that changed in the mask."""
+
+    finding: Finding
+    word: str
+    change: str
+
+    def describe(self) -> str:
+        return ", ".join(filter(None, (self.word, self.change)))
+
+
+def millilitres(volume: float) -> str:
+    """One decimal, or two under 1 mL. A volume that is not zero never reads as zero."""
+    return "under 0.01 mL" if 0 < volume < 0.005 else f"{volume:.{2 if 0 < volume < 1 else 1}f} mL"
+
+
+def volume_lines(record: CaseRecord) -> list[str]:
+    """The headline, then the other figures of the whole tumour, then a line for each region."""
+    if (figures := record.figures) is None:
+        return []
+    if record.rejected:
+        what = (
+            "The outline is rejected" if record.choice == "reject" else "The scans are unreadable"
         )
-        lines = [
-            f"Corrected {volume.lower()}: {total:.1f} mL ({VOLUME_OF})",
-            f"Predicted {result.volume_ml:.1f} mL; {added:.1f} mL added, {removed:.1f} mL removed",
-        ]
-        if opened.calibrated:
-            lines.append("A corrected mask has no interval and no expected Dice.")
+        headline = f"{what}, so no volume is given"
+    elif (volume := record.volume_ml()) is None:
+        headline = "The corrected volume is not known until the case is opened again"
     else:
-        lines = [f"{volume}: {result.volume_ml:.1f} mL ({VOLUME_OF})"]
-        if assessment and (interval := assessment.volume_interval_ml):
-            lines.append(INTERVAL.format(*interval))
-        if assessment and assessment.expected_dice is not None:
-            lines.append(EXPECTED_DICE.format(assessment.expected_dice))
-    if truth is not None:
-        lines.append(AGAINST_TRUTH.format_map(asdict(overlap(mask, truth, voxel_ml))))
+        unedited = record.is_judged and record.choice != "accept" and not record.corrected
+        words = "provisional " * figures.provisional + "corrected " * record.corrected + "volume"
+        words += " before the edits that it needs" * unedited
+        headline = f"{words.capitalize()}: {millilitres(volume)} ({notices.VOLUME_OF})"
+    lines = [headline, *_details(record, WHOLE)]
+    for name in list(figures.regions)[1:]:
+        volume = record.volume_ml(name)
+        said = "no volume is given" if volume is None else millilitres(volume)
+        lines.append(". ".join([f"{region_title(name)}: {said}", *_details(record, name)]))
     return lines
 
 
-def caution_lines(opened: Opened) -> list[str]:
-    """Notes, the model's own call for review, and warnings."""
-    lines = list(opened.notes)
-    if (assessment := opened.assessment) and assessment.needs_review:
-        why = "has no interval or expected Dice" if assessment.withheld else "needs review"
-        lines.append(" ".join([f"The prediction {why}.", *assessment.review_reasons]))
-    return lines + [f"Warning: {warning.message}" for warning in opened.result.warnings]
+def _details(record: CaseRecord, region: str) -> Iterator[str]:
+    assert record.figures is not None
+    measures, superseded = record.figures.regions[region], record.corrected or record.rejected
+    if measures.added_ml is not None and measures.removed_ml is not None:
+        yield (
+            f"Predicted {millilitres(measures.volume_ml)}; {millilitres(measures.added_ml)} added, "
+            f"{millilitres(measures.removed_ml)} removed"
+        )
+    elif superseded:
+        yield f"Predicted {millilitres(measures.volume_ml)}"
+    whose = " (of the prediction)" * superseded
+    if measures.interval_ml:
+        yield notices.INTERVAL.format(*measures.interval_ml) + whose
+    if measures.expected_dice is not None:
+        yield notices.EXPECTED_DICE.format(measures.expected_dice) + whose
+    if (dice := measures.corrected_dice if record.corrected else measures.dice) is not None:
+        if measures.missed_ml is None:  # Version 1 kept only the Dice.
+            yield f"Against the truth: Dice {dice:.3f}"
+        else:
+            yield notices.AGAINST_TRUTH.format_map(asdict(measures) | {"dice": dice})
+
+
+def ruler_lines(record: CaseRecord) -> list[str]:
+    grid = Grid.from_json(record.figures.grid) if record.figures else None
+    return [
+        f"Ruler {number}: {ruler.length_mm:.1f} mm, {ruler.plane}"
+        + (f" slice {ruler.index(grid)}" if grid else "")
+        for number, ruler in enumerate(record.rulers, 1)
+    ]
+
+
+def caution_lines(record: CaseRecord) -> list[str]:
+    """What to bear in mind: notes, the model's own call for review, and warnings."""
+    lines = [record.cause] if record.cause else []
+    if figures := record.figures:
+        lines += [_PROVISIONAL.format_map(figures.shown)] * figures.provisional
+        lines += [_PREPARED] * figures.shown["prepared"]
+        if figures.needs_review:
+            lines.append(" ".join(["The prediction needs review.", *figures.review_reasons]))
+    if record.hidden:
+        lines.append(f"Hidden until the verdict is in: {record.hidden.describe()}.")
+    return lines + [f"Warning: {message}" for message in record.warnings.values()]
 
 
 def run_line(shown: dict[str, Any]) -> str:
-    """A `provenance` in a line."""
+    """`Figures.shown` in one line."""
     maker = f"{shown['model']} ({shown['model_fingerprint'][:12]})"
+    inner = "".join(f", {name} {at:g}" for name, at in shown.get("region_thresholds", {}).items())
     if shown["method"] == IMPORTED:
-        return f"Predictions from {maker}, threshold {shown['threshold']:g}"
+        return f"Predictions from {maker}, threshold {shown['threshold']:g}{inner}"
     return (
         f"Model {maker}, {shown['method']}{', exact' * shown['exact']}, {shown['samples']} "
         f"sample{'s' * (shown['samples'] != 1)}{' (provisional)' * shown['provisional']}, seed "
         f"{shown['seed']}, thresholds {shown['threshold']:g} and {shown['uncertainty_threshold']:g}"
+        f"{inner}"
     )
 
 
-def verdict_lines(verdict: Verdict, now: dict[str, Any] | None) -> Iterator[str]:
-    """`now` is the `provenance` of the result beside which the verdict stands."""
+def verdict_lines(record: CaseRecord, *, comment: bool = True) -> Iterator[str]:
+    if (verdict := record.verdict) is None:
+        if record.reader and (record.corrected or record.rulers):
+            yield f"{record.reader} has given no verdict yet."
+        return
     minutes, seconds = divmod(round(verdict.seconds), 60)
-    when = verdict.at[:16].replace("T", " ")
+    when = verdict.event.at[:16].replace("T", " ")
     blind = f", blind to {verdict.hidden.describe()}" if verdict.hidden else ""
     spent = f"{minutes} min {seconds} s" if minutes else f"{seconds} s"
     yield f"Verdict: {verdict.label}"
-    yield f"By {verdict.reader}, {when} UTC, after {spent}{blind}"
-    if verdict.comment:
+    yield f"By {record.reader}, {when} UTC, after {spent}{blind}"
+    if comment and verdict.comment:
         yield f"Comment: {verdict.comment}"
-    if verdict.shown and verdict.shown != now:
-        figures = verdict.figures
-        edited = (
-            f", corrected to {figures['corrected_ml']:.1f}" if "corrected_ml" in figures else ""
-        )
-        yield (
-            f"It was given on {'another' if now else 'a'} result, of {figures['volume_ml']:.1f} mL"
-            f"{edited}. {run_line(verdict.shown)}."
-        )
-    elif now and not verdict.shown:
+    if record.corrected_after_verdict:
+        yield "The corrections have changed since."
+    if record.figures and not verdict.shown:
         yield "It was given before there was a result."
+    elif record.figures and verdict.shown != record.figures.shown:
+        volume = millilitres(verdict.figures.get("corrected_ml", verdict.figures["volume_ml"]))
+        yield f"It was given on another result, of {volume}. {run_line(verdict.shown)}."
 
 
-def without_result(name: str, cause: str, verdicts: Sequence[Verdict]) -> str:
-    """In the place of `summary_text`."""
-    lines = [line for verdict in verdicts for line in verdict_lines(verdict, None)]
-    return "\n".join([name, f"There is no result here. {cause}".strip(), *lines, INTENDED_USE])
+def decisions(opened: Opened, corrections: Corrections) -> Iterator[Decision]:
+    """For each finding. Only a part of a finding is predicted, so less changes than it holds."""
+    predicted, voxel_ml = opened.snapshot.predicted, opened.source.case.geometry.voxel_ml
+    masks = (predicted[opened.region], corrections.apply(predicted)[opened.region])
+    for finding in opened.findings:
+        before, after = (among(finding.voxels, mask) for mask in masks)
+        counts = {"added": (after > before).sum(), "removed": (after < before).sum()}
+        changes = [f"{millilitres(n * voxel_ml)} {what}" for what, n in counts.items() if n]
+        word = corrections.decision(finding.voxels, opened.region)
+        yield Decision(finding, word, " and ".join(changes))
 
 
-def summary_text(
-    opened: Opened, corrections: Corrections | None = None, verdicts: Sequence[Verdict] = ()
-) -> str:
-    """One case, to paste into a letter or a note."""
-    shown = provenance(opened.result, provisional=opened.provisional)
-    lines = [opened.result.case.name, *volume_lines(opened, corrections), *caution_lines(opened)]
-    for number, finding in enumerate(opened.findings, 1):
-        decision = corrections.decision(finding.voxels) if corrections is not None else None
-        lines.append(f"{number}. {finding.describe()}{f': {decision}' if decision else ''}")
-    lines.append(opened.findings_note)
-    for verdict in verdicts:
-        lines += verdict_lines(verdict, shown)
-    return "\n".join([*lines, run_line(shown), INTENDED_USE])
+def findings_note(opened: Opened) -> str:
+    """What the scores mean, or why there are no findings."""
+    if opened.hidden.uncertainty:
+        return "Findings are hidden until the verdict is in."
+    if opened.earlier:
+        return "This outline is of an earlier result, whose findings were not kept."
+    if opened.risk is None:
+        return "A plain mask has no uncertainty, so it has no findings."
+    whose = f"{region_title(opened.region)}: " * (len(opened.regions) > 1)
+    if not opened.findings:
+        return f"{whose}Nothing is uncertain. That does not mean that the prediction is right."
+    if opened.calibrated:
+        return f"{whose}A score is the volume, in mL, that is expected to be wrong in the finding."
+    return f"{whose}These scores are not calibrated: they only rank the findings of this case."
+
+
+def summary_text(record: CaseRecord, opened: Opened | None, corrections: Corrections) -> str:
+    """One case, to paste into a letter or a note. The reader's verdict comes first."""
+    lines = [
+        record.name,
+        *verdict_lines(record),
+        *(volume_lines(record) or ["There is no result."]),
+    ]
+    lines += [*ruler_lines(record), *caution_lines(record)]
+    if opened:
+        for number, decision in enumerate(decisions(opened, corrections), 1):
+            parts = (f"{number}. {decision.finding.describe()}", decision.describe())
+            lines.append(": ".join(filter(None, parts)))
+        lines.append(findings_note(opened))
+    if record.figures:
+        lines.append(run_line(record.figures.shown))
+    return "\n".join([*lines, notices.INTENDED_USE])

@@ -1,6 +1,6 @@
 """The review window, by keys and mouse. One window serves all, as a new one takes seconds."""
 
-import csv
+import json
 import re
 import shutil
 import subprocess
@@ -27,22 +27,33 @@ from qtpy.QtWidgets import (
     QWidget,
 )
 from reading_room import LEFT, PLAIN, Reader
-from review_files import RUN, SHAPE, Sampler, ball, depth, key_of, write_balls
+from review_files import (
+    RUN,
+    SHAPE,
+    Page,
+    Sampler,
+    ball,
+    depth,
+    key_of,
+    paint,
+    read_csv,
+    write_balls,
+    write_regions_result,
+)
 from scan_files import Scans
 from scipy import special
 from soaking.review import ReviewSoak
 
 from napari_pbnn.io.options import ReadOptions
 from napari_pbnn.io.reader import read_case
+from napari_pbnn.plotting import palette
 from napari_pbnn.review.blinding import Blinding
-from napari_pbnn.review.corrections import Corrections
+from napari_pbnn.review.corrections import INCLUDED, Corrections, Ruler
 from napari_pbnn.review.session import Review
-from napari_pbnn.uncertainty.boxes import Box
-from napari_pbnn.uncertainty.push_forward import Moments
+from napari_pbnn.review.wording import millilitres
 from napari_pbnn.viewer.opening.roles import RolesDialog
-from napari_pbnn.viewer.overlays import PREDICTED, TRUE
-from napari_pbnn.viewer.review import controller, lettering, listing
-from napari_pbnn.viewer.review.panels.history import history
+from napari_pbnn.viewer.review import captions, controller, worklist
+from napari_pbnn.viewer.review.panels.output import history
 from napari_pbnn.viewer.review.window import ReviewWindow
 from napari_pbnn.viewer.window import LAPTOP, wait_until
 
@@ -55,10 +66,12 @@ def room(qapp, quick_napari, tmp_path_factory):
     root = tmp_path_factory.mktemp("room")
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("NAPARI_PBNN_CACHE", str(root / "cache"))
-        patch.setattr(listing, "sampler_for", lambda *_: Sampler())
-        patch.setattr(controller, "_GLANCE_S", 0)
-        patch.setattr(controller, "_KEEP_UP_MS", 10**9)  # No test may depend on when it strikes.
-        patch.setattr(listing, "_PATIENCE_S", {True: 600, False: 600})
+        patch.setattr(worklist, "sampler_for", lambda *_: Sampler())
+        patch.setattr(controller, "_DOUBLE_PRESS_S", 0)
+        patch.setattr(
+            controller, "_SYNCHRONISE_MS", 10**9
+        )  # No test may depend on when it strikes.
+        patch.setattr(worklist, "_PATIENCE_S", {True: 600, False: 600})
         scans = write_balls(root / "scans", a=0, b=1, c=2)
         window = ReviewWindow(Review.open(scans, reader="Ann", run=RUN), size=LAPTOP)
         Reader(window).wait()
@@ -73,7 +86,7 @@ def begin(room, tmp_path):
 
     def begin(folder=room.scans, *, queue=True, store="review.sqlite", **asked):
         asked = {"reader": "Ann", "run": RUN, "store": store and tmp_path / store} | asked
-        room.window.desk.change_reader(Review.open(folder, **asked))
+        room.window.controller.change_reader(Review.open(folder, **asked))
         reader = Reader(room.window)
         reader.wait(queue=queue)
         reader.press("Esc 4", queue=queue)
@@ -99,8 +112,8 @@ def listed(window):
 
 def test_it_opens_on_the_tumour_with_a_thin_outline_and_hides_it_while_space_is_held(reader):
     window, handle = reader.window, reader.window.window.windowHandle()
-    assert reader.sitting.row.name == "c", "the least trusted, though only the cache knew of it"
-    assert reader.sitting.mask[window.camera.point]
+    assert reader.state.record.name == "c", "the least trusted, though only the cache knew of it"
+    assert reader.state.mask[window.camera.point]
     docks = window.window.findChildren(QDockWidget)
     assert {dock.windowTitle() for dock in docks if dock.isVisible()} == {"Worklist", "Review"}
     assert window.viewer.window.geometry()[2:] == LAPTOP
@@ -129,89 +142,231 @@ def test_wheel_keys_and_strip_go_through_the_slices(reader):
     assert camera.point[0] == first + 1
     reader.press("PgUp PgUp PgUp PgUp Down")
     assert camera.point[0] == SHAPE[0] - 2
-    assert list(strip.lanes()) == ["tumour", "doubt", "error"]
+    assert [each.name for each in strip.profiles()] == ["tumour", "uncertainty", "error"]
     reader.press("S")
-    np.testing.assert_allclose(strip.lanes()["tumour"], reader.sitting.mask.sum((0, 1)) / 1000)
+    np.testing.assert_allclose(next(iter(strip.profiles().values())), reader.state.mask.sum((0, 1)))
     QTest.mouseClick(strip, LEFT, PLAIN, QPoint(round(strip.place_of(9)), 40))
     assert camera.point[2] == 9
     QTest.mouseClick(strip, LEFT, PLAIN, strip.badges()[1].center().toPoint())
-    assert camera.point == reader.sitting.opened.findings[1].voxel
+    assert camera.point == reader.state.opened.findings[1].voxel
 
 
 def test_a_finding_is_ruled_on_by_one_key_and_that_outlives_a_new_threshold(reader):
-    window, sitting = reader.window, reader.sitting
-    predicted, (first, second, *_) = sitting.opened.result.prediction, sitting.opened.findings
+    window, state = reader.window, reader.state
+    predicted, (first, second, *_) = state.opened.result.prediction, state.opened.findings
     assert "interval: " in window.case.figures.text()
     reader.press("X")
-    assert not sitting.corrections, "no finding was chosen"
+    assert not state.corrections, "no finding was chosen"
     reader.press("N")
     assert window.camera.point == first.voxel
     reader.press("X N I")
     expected = (predicted & ~first.mask(SHAPE)) | second.mask(SHAPE)
     assert window.case.volume.text() == f"Corrected volume: {expected.sum() / 1000:.1f} mL"
-    assert "interval: " not in window.case.figures.text()
+    assert "(of the prediction)" in window.case.figures.text()
     assert [window.findings.table.item(row, 5).text() for row in (0, 1)] == ["excluded", "included"]
     assert listed(window)[0] == ["c", "ready*"]
     layer = window.viewer.layers["corrections"]
     np.testing.assert_array_equal(layer.data, expected.astype(int) - predicted)
 
     reader.press("Ctrl+Z Ctrl+Z")
-    np.testing.assert_array_equal(sitting.mask, predicted)
-    assert "interval: " in window.case.figures.text()
+    np.testing.assert_array_equal(state.mask, predicted)
+    assert "(of the prediction)" not in window.case.figures.text()
     reader.press("Ctrl+Y Ctrl+Shift+Z . .")
-    stricter = sitting.opened.result.probability > 0.6
+    stricter = state.opened.result.probability > 0.6
     assert stricter.sum() < predicted.sum()
     expected = (stricter & ~first.mask(SHAPE)) | second.mask(SHAPE)
-    np.testing.assert_array_equal(sitting.mask, expected)
+    np.testing.assert_array_equal(state.mask, expected)
     assert window.camera.point == second.voxel, "the view stays"
     reader.press("Right Left")
-    np.testing.assert_array_equal(sitting.mask, expected)
+    np.testing.assert_array_equal(state.mask, expected)
 
 
 def test_keys_work_in_mid_stroke_and_the_ruler_measures_millimetres(reader):
-    window, sitting = reader.window, reader.sitting
+    window, state = reader.window, reader.state
     window.camera.go_to((1, 0, 0))
     reader.press("B [ [ [ [")
     reader.drag(reader.at((1, 4, 5)), reader.at((1, 4, 9)), release=False)
     reader.press("2 Up")
-    assert "T1ce" in window.viewer.layers
+    assert window.viewer.layers["T1ce"].visible
     QTest.mouseMove(reader.canvas, reader.at((2, 20, 5)))
     QTest.mouseMove(reader.canvas, reader.at((2, 22, 5)))
     QTest.mouseRelease(reader.canvas, LEFT, PLAIN, reader.at((2, 22, 5)))
     expected = np.zeros(SHAPE, bool)
     expected[1, 4, 5:10] = expected[2, 20:23, 5] = True
-    saved = sitting.review.corrections(sitting.key)
-    np.testing.assert_array_equal(saved.added, np.flatnonzero(expected))
+    saved = state.review.corrections_on(state.opened)["whole"]
+    np.testing.assert_array_equal(saved.having(INCLUDED), np.flatnonzero(expected))
     reader.press("E")
     reader.drag(reader.at((2, 21, 5)))
-    assert list(sitting.mask[2, 20:23, 5]) == [True, False, True]
+    assert list(state.mask[2, 20:23, 5]) == [True, False, True]
 
     reader.press("C R")
     reader.wheel(120, Qt.KeyboardModifier.ControlModifier)
     reader.drag(reader.at((10, 0, 8)), reader.at((19, 0, 20)))
-    (ruler,) = sitting.rulers
+    (ruler,) = state.record.rulers
     assert ruler.length_mm == pytest.approx(15, abs=0.1)
     reader.press("Right")
-    assert not sitting.rulers
+    assert not state.record.rulers
     reader.press("Left")
-    assert sitting.rulers[0].through == 1
-    np.testing.assert_allclose(sitting.rulers[0].places, ruler.places[[0, -1]], atol=0.001)
+    assert (state.record.rulers, ruler.plane) == ((ruler,), "coronal")
+    np.testing.assert_allclose(
+        ruler.ends(state.opened.snapshot.grid), [[10, 0, 8], [19, 0, 20]], atol=0.1
+    )
     reader.press("Del")
-    assert sitting.review.rulers(sitting.key) == []
+    assert state.review.rulers(state.key) == ()
+
+
+def test_undo_takes_back_the_last_action_of_any_kind_and_shows_it(reader):
+    window, state, camera = reader.window, reader.state, reader.window.camera
+    key, finding = state.key, state.opened.findings[1]
+
+    def work():
+        record = state.review.record(key)
+        marks = state.review.corrections(key, state.opened.snapshot.grid)["whole"]
+        return record.choice, len(record.rulers), marks.voxels.size, record.figures.thresholds
+
+    stages = [work()]
+    camera.go_to((1, 0, 0))
+    reader.press("B")
+    reader.drag(reader.at((1, 4, 5)), reader.at((1, 4, 9)))
+    stages.append(work())
+    reader.press("N N K")
+    stages.append(work())
+    camera.go_to((0, 3, 0))
+    reader.press("C R")
+    reader.drag(reader.at((10, 3, 8)), reader.at((19, 3, 20)))
+    for keys in ("Del", ".", "Ctrl+2", ""):
+        stages.append(work())
+        reader.press(keys)
+    assert len({str(stage) for stage in stages}) == 6 and state.key != key
+
+    places = [None, None, (1, 3), (1, 3), (2, finding.voxel[2]), (0, 1)]
+    for keys, steps in (("Ctrl+Z", stages[-2::-1]), ("Ctrl+Y", stages[1:])):
+        for stage, place in zip(steps, places, strict=True):
+            reader.press("S")
+            camera.go_to((27, 31, 35))
+            reader.press(keys)
+            assert (state.key, work()) == (key, stage)
+            assert place in (None, (camera.through, camera.point[camera.through]))
+        places.reverse()
+    assert window.reading.notice.text() == "Redone: the verdict Minor edits."
+
+
+def test_every_output_gives_the_same_numbers(begin, command, tmp_path):
+    reader = begin(scans := write_balls(tmp_path / "scans", a=0), store=None)
+    window, state = reader.window, reader.state
+
+    def check(mask, rulers="", *, masks=False, page=False):
+        """`mask` is the outline that stands, or None for a rejected one."""
+        reader.press("Ctrl+C")
+        shutil.rmtree(out := tmp_path / "out", ignore_errors=True)
+        panel = "\n".join([window.case.volume.text(), window.case.figures.text()])
+        texts = [panel.replace("\xa0", " "), QApplication.clipboard().text()]
+        texts.append(command("report", scans, "--only", "a").out)
+        command("report", scans, "--out", out / "r.csv", *["--masks", out / "masks"] * masks)
+        if page:
+            command("report", scans, "--out", out / "r.html", "--only", "a")
+            texts.append(Page(out / "r.html").text)
+        (row,) = read_csv(out / "r.csv")
+        predicted, cell = state.opened.prediction, window.worklist.model.index(0, 2).data()
+        wanted = [f"Ruler 1: {rulers} mm"] * bool(rulers)
+        if mask is None:
+            assert (cell, row["final_ml"]) == ("", "")
+            assert not any("olume:" in text for text in texts)
+        else:
+            assert (cell, float(row["final_ml"])) == (f"{mask.sum() / 1000:.1f}", mask.sum() / 1000)
+            dice = 2 * (mask & ball(0).truth).sum() / (mask.sum() + ball(0).truth.sum())
+            assert float(row["corrected_dice"] or row["dice"]) == round(dice, 4)
+            wanted += [f": {cell} mL", f"Dice {round(dice, 4):.3f}"]
+        if mask is not None and (removed := (predicted & ~mask).sum() / 1000):
+            assert float(row["removed_ml"]) == removed
+            wanted.append(f"{millilitres(removed)} removed")
+            said = re.findall(r"([\d.]+) mL removed", " ".join(texts))
+            assert max(map(float, said)) == round(removed, 2), "never the whole finding's volume"
+        if row["expected_dice"]:
+            wanted.append(
+                f"{float(row['interval_low_ml']):.1f} to {float(row['interval_high_ml']):.1f}"
+            )
+            wanted.append(f"Expected Dice: {float(row['expected_dice']):.2f}")
+        assert (row["rulers_mm"], float(row["volume_ml"])) == (rulers, predicted.sum() / 1000)
+        for text in texts:
+            assert [part for part in wanted if part not in text] == []
+            assert ("Expected Dice:" in text, "Ruler" in text) == (
+                bool(row["expected_dice"]),
+                bool(rulers),
+            )
+        assert ("needs review" in texts[1]) == (row["needs_review"] == "True")
+        if masks:
+            (about,) = json.loads((out / "masks" / "masks.json").read_text())["cases"]
+            assert (about["volume_ml"], about["rulers"][0]["length_mm"]) == (
+                float(row["final_ml"]),
+                15,
+            )
+            assert np.array_equal(nib.load(out / "masks" / "a" / "seg.nii.gz").get_fdata().T, mask)
+
+    predicted, finding = state.opened.prediction, state.opened.findings[0].mask(SHAPE)
+    assert 0 < (finding & predicted).sum() < finding.sum() - 10
+    reader.press("N X")
+    check(predicted & ~finding)
+    reader.press("Ctrl+Z")
+    check(predicted)
+    reader.press("Ctrl+Y R")
+    index = window.camera.point[0]
+    reader.drag(reader.at((index, 4, 8)), reader.at((index, 13, 20)))
+    reader.press("Ctrl+4")
+    check(None, "15.0", page=True)
+    assert QApplication.clipboard().text().splitlines()[1] == "Verdict: Reject"
+    reader.press("Ctrl+Z . . . .")
+    judged = (state.opened.result.probability > 0.7) & ~finding
+    check(judged, "15.0")
+    reader.press("Ctrl+2")
+
+    other = replace(RUN, threshold=0.3, settings=replace(RUN.settings, seed=3))
+    begin(scans, store=None, run=other)
+    check(judged, "15.0", masks=True, page=True)
+    reader.press("F5")
+    assert "Exports keep that result" in window.verdict.given.text()
+    reader.press("Ctrl+2")
+    assert state.opened.result.settings.seed == 3
+    check(state.opened.result.prediction & ~finding, "15.0", masks=True)
+
+
+def test_brush_and_eraser_work_on_the_chosen_region_and_the_regions_nest(begin, tmp_path):
+    write_regions_result(tmp_path / "results" / "a")
+    reader = begin(tmp_path / "results")
+    window, state, outside, middle = reader.window, reader.state, (14, 2, 3), (14, 16, 17)
+    assert all(reader.find(colour).sum() > 50 for colour in palette.REGION_COLOURS.values())
+
+    def regions_at(voxel):
+        return [bool(mask[voxel]) for mask in state.outlines.values()]
+
+    reader.press("G")
+    core = state.opened.source.for_region("core")
+    np.testing.assert_array_equal(state.mask, core.prediction)
+    np.testing.assert_array_equal(window.display.maps.arrays["discrepancy"], core.discrepancy)
+    window.camera.go_to(middle)
+    for tool, voxel in (("B", outside), ("E", middle)):
+        reader.press(tool)
+        reader.drag(reader.at(voxel))
+    assert (regions_at(outside), regions_at(middle)) == ([True, True, False], [True, False, False])
+    assert f"Tumour core: {state.mask.sum() / 1000:.1f}" in window.case.figures.text()
+    reader.press(". G Ctrl+Z")
+    assert (state.region, set(state.thresholds.values())) == ("core", {0.5})
+    reader.press("Ctrl+Z")
+    assert regions_at(middle) == [True] * 3
 
 
 def test_verdicts_comments_and_a_second_reader(begin, monkeypatch):
     reader = begin()
-    window, sitting, review = reader.window, reader.sitting, reader.sitting.review
+    window, state, review = reader.window, reader.state, reader.state.review
     reader.press(". Enter")
     reader.write("<b>1 x</b>")
-    assert (sitting.layout, sitting.corrections) == ("flair", Corrections()), "typing is no command"
-    monkeypatch.setattr(controller, "_GLANCE_S", 3600)
+    assert (state.layout, state.corrections) == ("flair", Corrections()), "typing is no command"
+    monkeypatch.setattr(controller, "_DOUBLE_PRESS_S", 3600)
     reader.press("Ctrl+2 Ctrl+2")
     assert listed(window) == [["c", "minor"], ["b", "ready"], ["a", "ready"]]
-    assert (sitting.row.name, window.verdict.comment.text()) == ("b", "")
-    verdict = review.verdict(key_of(review, "c"))
-    assert (verdict.comment, verdict.reader) == ("<b>1 x</b>", "Ann")
+    assert (state.record.name, window.verdict.comment.text()) == ("b", "")
+    verdict = review.record(key_of(review, "c")).verdict
+    assert (verdict.comment, verdict.event.reader) == ("<b>1 x</b>", "Ann")
     assert verdict.shown["threshold"] == 0.55 and verdict.seconds > 0
 
     reader.press("Left Ctrl+C")
@@ -225,24 +380,23 @@ def test_verdicts_comments_and_a_second_reader(begin, monkeypatch):
     reader = begin(reader="Bo")
     assert [status for _, status in listed(window)] == ["ready"] * 3
     reader.press("Ctrl+4")
-    told = history(sitting.review, key_of(review, "c"))
+    told = history(state.review, key_of(review, "c"))
     assert "Ann and Bo" in told and "reject" in told and "minor" not in told.split("History")[1]
 
 
 def test_what_is_hidden_changes_no_pixel_and_no_word(begin, tmp_path, monkeypatch):
     class Sure(Sampler):
-        """The same outline, however doubtful."""
+        """The same outline, however uncertain."""
 
         blurs = None
 
         def _fill(self, case, stats, settings):
-            blur, box = self.blurs[case.name], Box(0, 0, *SHAPE[1:])
             for index in stats.slices:
-                draws = range(stats.drawn[index], settings.samples)
-                mean = special.expit(depth(11.4)[index] / blur).astype("f4")
-                stats.add(index, draws, [Moments(box, mean, mean * (1 - mean) * blur, 0 * mean)])
-                if not draws.start:
-                    stats.keep_draws(index, 0, box, np.stack([mean] * 8))
+                mean = special.expit(depth(11.4)[index] / self.blurs[case.name]).astype("f4")
+                stack = np.stack(
+                    [mean[stats.open[index]]] * (settings.samples - stats.drawn[index])
+                )
+                stats.add_samples(index, stack)
                 yield SimpleNamespace(done=1)
 
     def everything(reader):
@@ -259,7 +413,7 @@ def test_what_is_hidden_changes_no_pixel_and_no_word(begin, tmp_path, monkeypatc
         }
         return reader.see(whole=True), words, layers, QApplication.clipboard().text()
 
-    monkeypatch.setattr(listing, "sampler_for", lambda *_: Sure())
+    monkeypatch.setattr(worklist, "sampler_for", lambda *_: Sure())
     seen = []
     for world, blurs, truth in (("one", (0.3, 2), depth() > 0), ("two", (2.5, 0.4), None)):
         monkeypatch.setenv("NAPARI_PBNN_CACHE", str(tmp_path / f"{world}-cache"))
@@ -270,12 +424,14 @@ def test_what_is_hidden_changes_no_pixel_and_no_word(begin, tmp_path, monkeypatc
         reader.press("Ctrl+R")
         seen.append(everything(reader))
         if world == "one":
-            assert not {"truth", "doubt", "uncertainty"} & reader.window.state.maps.arrays.keys()
+            assert (
+                not {"truth", "risk map", "uncertainty"} & reader.window.display.maps.arrays.keys()
+            )
             reader.press("Ctrl+6 Left")
-            assert reader.sitting.opened.hidden, "deferring reveals nothing"
+            assert reader.state.opened.hidden, "deferring reveals nothing"
             reader.press("Ctrl+1 T")
-            assert reader.sitting.row.name == "a" and reader.sitting.opened.findings
-            assert reader.find(TRUE).sum() > 100
+            assert reader.state.record.name == "a" and reader.state.opened.findings
+            assert reader.find(palette.TRUTH.colour).sum() > 100
     np.testing.assert_equal(seen[0], seen[1])
 
 
@@ -288,24 +444,26 @@ def test_the_queue_fills_the_list_without_moving_it(begin, tmp_path, monkeypatch
 
     go, scans = threading.Event(), write_balls(tmp_path / "scans", a=3, b=4, d=5)
     (scans / "b" / "b_t2.nii.gz").write_bytes(b"rubbish")
-    monkeypatch.setattr(listing, "sampler_for", lambda *_: Held())
+    monkeypatch.setattr(worklist, "sampler_for", lambda *_: Held())
     reader = begin(scans, queue=False)
-    window, sitting = reader.window, reader.sitting
-    wait_until(lambda: sitting.opened and "waiting" not in {row.status for row in sitting.rows})
+    window, state = reader.window, reader.state
+    wait_until(lambda: state.opened and "waiting" not in {row.status for row in state.rows})
     assert listed(window) == [["a", "provisional"], ["b", "failed"], ["d", "provisional"]]
     assert window.case.volume.text().startswith("Provisional volume")
     reader.press("N X", queue=False)
-    corrections = sitting.corrections
+    corrections = state.corrections
     go.set()
     reader.wait()
     assert listed(window) == [["a", "ready*"], ["b", "failed"], ["d", "ready"]]
-    assert sitting.opened.provisional, "not under the reader's hands"
+    assert state.opened.figures.provisional, "not under the reader's hands"
     reader.press("F5")
-    assert not sitting.opened.provisional and sitting.corrections == corrections
+    assert not state.opened.figures.provisional and state.corrections == corrections
 
     reader.press("Right")
-    assert "b_t2" in sitting.row.cause
-    assert not reader.find(PREDICTED).any(), "the last case is not read under this name"
+    assert "b_t2" in state.record.cause
+    assert not reader.find(palette.PREDICTION.colour).any(), (
+        "the last case is not read under this name"
+    )
     assert [c for c, each in window.verdict.choices.items() if each.isEnabled()] == [
         "unreadable",
         "defer",
@@ -317,30 +475,30 @@ def test_the_queue_fills_the_list_without_moving_it(begin, tmp_path, monkeypatch
 
 def test_slices_are_numbered_as_on_napari_s_slider(reader, monkeypatch):
     written = []
-    monkeypatch.setattr(lettering, "write", lambda _, __, text, *___, **____: written.append(text))
+    monkeypatch.setattr(captions, "write", lambda _, __, text, *___, **____: written.append(text))
     reader.window.camera.go_to_slice(0)
     reader.see()
     assert f"axial 0 / {SHAPE[0] - 1}" in {text.partition("\n")[0] for text in written}
 
 
 def test_a_stroke_is_kept_if_the_window_closes_under_it(reader):
-    window, sitting = reader.window, reader.sitting
+    window, state = reader.window, reader.state
     window.camera.go_to((1, 0, 0))
     reader.press("B")
     reader.drag(reader.at((1, 4, 5)), reader.at((1, 4, 9)), release=False)
     window.eventFilter(window.window, QCloseEvent())
-    assert sitting.review.corrected(sitting.key)
+    assert state.review.record(state.key).corrected
     QTest.mouseRelease(reader.canvas, LEFT, PLAIN, reader.at((1, 4, 9)))
 
 
 def test_another_window_s_correction_and_measurement_are_taken_in(reader):
-    sitting, review = reader.sitting, reader.sitting.review
+    state, review = reader.state, reader.state.review
     other = Review.open(review.folder, reader="Ann", run=RUN, store=review.store.file)
-    other.correct(sitting.key, Corrections(), Corrections().add(np.array([5])))
-    other.save_rulers(sitting.key, [{"plane": "axial", "ends_mm": [[0, 0, 1], [3, 4, 1]]}])
-    reader.window.desk.keep_up()
-    assert sitting.mask.flat[5] and reader.window.viewer.layers["corrections"].data.flat[5] == 1
-    assert [ruler.length_mm for ruler in sitting.rulers] == [pytest.approx(5)]
+    paint(other, state.record.name, [5])
+    other.set_ruler(state.key, Ruler("axial", [[0, 0, 1], [3, 4, 1]]))
+    reader.window.controller.synchronise()
+    assert state.mask.flat[5] and reader.window.viewer.layers["corrections"].data.flat[5] == 1
+    assert [ruler.length_mm for ruler in state.record.rulers] == [pytest.approx(5)]
 
 
 def test_a_case_s_report_shows_what_is_on_screen(reader, tmp_path, monkeypatch):
@@ -356,21 +514,21 @@ def test_scans_that_are_replaced_leave_the_screen(begin, tmp_path):
     shutil.rmtree(scans / "a")
     write_balls(scans, a=1)
     reader.press("Ctrl+R Ctrl+Z Ctrl+Y Ctrl+1")
-    assert reader.sitting.verdict.shown["case_fingerprint"] == ball(1).fingerprint
-    assert not reader.sitting.corrections
+    assert reader.state.record.verdict.shown["case_fingerprint"] == ball(1).fingerprint
+    assert not reader.state.corrections
 
 
 def test_the_user_s_own_layers_break_nothing(reader):
-    window, viewer, sitting = reader.window, reader.window.viewer, reader.sitting
-    before = extent(reader.find(PREDICTED))
+    window, viewer, state = reader.window, reader.window.viewer, reader.state
+    before = extent(reader.find(palette.PREDICTION.colour))
     own = viewer.add_labels(np.zeros((2, *SHAPE), np.uint8), units=("mm",) * 4)
     own.mode = "paint"
     reader.wait()
-    np.testing.assert_allclose(extent(reader.find(PREDICTED)), before, atol=1)
+    np.testing.assert_allclose(extent(reader.find(palette.PREDICTION.colour)), before, atol=1)
     reader.drag(QPoint(300, 300))
-    assert own.data.any() and not sitting.corrections
+    assert own.data.any() and not state.corrections
     reader.press("3 C N X Del")
-    assert "T2" in viewer.layers and own in viewer.layers and sitting.corrections
+    assert "T2" in viewer.layers and own in viewer.layers and state.corrections
     assert "".join(window.camera.letters().values()) == "SIRL"
     viewer.layers.remove(own)
     viewer.layers.remove("T2")
@@ -403,9 +561,9 @@ def read():
     reader.wait()
     reader.press("2 N K 4 Ctrl+4 N X Enter")
     reader.write("=half typed")
-    window.wait_until(lambda: reader.sitting.review.draft(reader.sitting.key) == "=half typed")
+    window.wait_until(lambda: reader.state.review.draft(reader.state.key) == "=half typed")
     assert "torch" not in sys.modules
-    print(reader.sitting.row.name, reader.sitting.mask.sum(), flush=True)
+    print(reader.state.record.name, reader.state.mask.sum(), flush=True)
     QTest.qWait(600_000)
 
 window.run = read
@@ -461,9 +619,9 @@ def test_three_real_cases_are_reviewed_by_keys_killed_resumed_and_exported(
     second, voxels = said
 
     reader = begin(scans.rename(tmp_path / "moved"), run=None, store=None)
-    window, sitting = reader.window, reader.sitting
-    assert (sitting.row.name, sitting.mask.sum()) == (second, int(voxels))
-    assert sitting.mask.sum() < sitting.opened.result.prediction.sum()
+    window, state = reader.window, reader.state
+    assert (state.record.name, state.mask.sum()) == (second, int(voxels))
+    assert state.mask.sum() < state.opened.result.prediction.sum()
     assert window.verdict.comment.text() == "=half typed"
     reader.press("Ctrl+3 Ctrl+5")
     assert [status for _, status in listed(window)] == ["reject", "major*", "unreadable"]
@@ -473,8 +631,7 @@ def test_three_real_cases_are_reviewed_by_keys_killed_resumed_and_exported(
     monkeypatch.setattr(QFileDialog, "getSaveFileName", lambda *a: (str(out / f"r{a[3][1:]}"), ""))
     for letter in "CTM":
         reader.press(f"Ctrl+E {letter}")
-    with (out / "r.csv").open(encoding="utf-8-sig", newline="") as stream:
-        rows = {row["case"]: row for row in csv.DictReader(stream)}
+    rows = {row["case"]: row for row in read_csv(out / "r.csv")}
     assert sorted(row["verdict"] for row in rows.values()) == [
         "major-edits",
         "reject",
@@ -486,7 +643,7 @@ def test_three_real_cases_are_reviewed_by_keys_killed_resumed_and_exported(
         voxels
     )
     page = (out / "r.html").read_text(encoding="utf-8")
-    assert sitting.row.name in page and "Unreadable" in page
+    assert state.record.name in page and "Unreadable" in page
 
 
 # Last, because the layers of these layouts stay in the window, and slow down what follows.
@@ -503,20 +660,20 @@ def test_random_steps_leave_nothing_stale_and_hold_two_cases(reader):
 def test_outline_layers_and_letters_agree_in_every_plane(reader, layout):
     window, marker = reader.window, np.zeros(SHAPE, bool)
     marker[23:27, 2:5, 29:34] = True  # superior, anterior, on the patient's left, clear of the ball
-    window.editing.show(Corrections().add(np.flatnonzero(marker)))
+    window.editing.show(Corrections().marked(np.flatnonzero(marker), INCLUDED))
     reader.press(layout)
     window.camera.go_to((25, 3, 31))
-    reader.sitting.mask &= marker
-    reader.sitting.update(edits=reader.sitting.edits + 1)
+    reader.state.outlines = {palette.CORRECTED: marker}
+    reader.state.update(edits=reader.state.edits + 1)
     for key, letters in (("A", "APRL"), ("C", "SIRL"), ("S", "SIAP")):
         reader.press(f"{key} Esc")
         assert "".join(window.camera.letters().values()) == letters
         assert window.camera.point == (25, 3, 31)
-        picture, rect = reader.see(), window.glass.views()[-1].rect.toRect()
+        picture, rect = reader.see(), window.overlay.views()[-1].rect.toRect()
         pane = np.s_[rect.top() : rect.bottom() - 70, rect.left() : rect.right()]
         layer = window.viewer.screenshot(flash=False)[..., :3].astype(int)
         tinted = extent((layer[..., 1] - layer[..., 0] > 40)[pane])
-        outlined = extent(reader.find(PREDICTED, picture)[pane])
+        outlined = extent(reader.find(palette.CORRECTED.colour, picture)[pane])
         np.testing.assert_allclose(outlined, tinted, atol=2)
         assert tinted[2] < rect.height() / 2
         assert letters[2 + int(tinted[1] > rect.width() / 2)] == ("A" if key == "S" else "L")
@@ -524,7 +681,7 @@ def test_outline_layers_and_letters_agree_in_every_plane(reader, layout):
 
 def test_each_layout_is_one_key_and_a_sequence_keeps_its_window(reader):
     window, layers = reader.window, reader.window.viewer.layers
-    sequences = reader.sitting.opened.result.case.sequences
+    sequences = reader.state.opened.result.case.sequences
     reader.press("2")
     assert layers["T1ce"].data is sequences["t1ce"]
     (black, white), before = layers["T1ce"].contrast_limits, reader.see().mean()
@@ -541,7 +698,7 @@ def test_each_layout_is_one_key_and_a_sequence_keeps_its_window(reader):
         layers[name].data is image for name, image in zip(names, sequences.values(), strict=False)
     ] == [True] * 4
     assert layers["T1ce"].contrast_limits == changed
-    result = reader.sitting.opened.result
+    result = reader.state.opened.result
     np.testing.assert_array_equal(layers["uncertainty"].data, result.uncertainty)
     np.testing.assert_array_equal(layers["discrepancy"].data, result.discrepancy)
     reader.press("Home")
@@ -559,13 +716,13 @@ def test_a_reader_says_which_dicom_series_is_which_once_for_a_protocol(
         }
         write_study(tmp_path / "studies" / name, Scans(arrays), described=False, study=name)
     reader = begin(tmp_path / "studies")
-    reader.window.desk.open(key_of(reader.sitting.review, "a"))
+    reader.window.controller.open(key_of(reader.state.review, "a"))
     reader.wait()
-    assert "F5 shows them" in lettering.veil_text(reader.sitting)
+    assert "F5 shows them" in captions.why_blank(reader.state)
 
     monkeypatch.setattr(RolesDialog, "exec", lambda _: False)
     reader.press("F5")
-    assert [row.status for row in reader.sitting.rows] == ["failed", "failed"]
+    assert [row.status for row in reader.state.rows] == ["failed", "failed"]
 
     def swap_the_t1s(dialog):
         boxes = {box.currentData(): box for box in dialog.choices.values()}
@@ -575,16 +732,16 @@ def test_a_reader_says_which_dicom_series_is_which_once_for_a_protocol(
 
     monkeypatch.setattr(RolesDialog, "exec", swap_the_t1s)
     reader.press("F5")
-    assert [row.status for row in reader.sitting.rows] == ["final", "final"]
+    assert [row.status for row in reader.state.rows] == ["final", "final"]
     meant = read_case(tmp_path / "studies" / "a", ReadOptions(t1="9", t1ce="3"))
-    assert reader.sitting.opened.result.case.fingerprint == meant.fingerprint
+    assert reader.state.opened.result.case.fingerprint == meant.fingerprint
 
 
 def test_keys_do_no_harm_while_deleted_layers_are_brought_back(reader):
-    window, flair = reader.window, reader.sitting.opened.result.case.sequences["flair"]
+    window, flair = reader.window, reader.state.opened.result.case.sequences["flair"]
     window.viewer.layers.clear()
     window.camera.look_closely()
     window.camera.turn_to("sagittal")
-    window.looking.start_again()
+    window.navigation.start_again()
     reader.wait()
     assert np.array_equal(window.layers.showing("flair")[0].data, flair)

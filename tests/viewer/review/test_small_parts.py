@@ -7,8 +7,8 @@ import pytest
 from scipy import spatial
 
 from napari_pbnn.review.queue import Update
+from napari_pbnn.viewer.review.autosave import IDLE_S, Stopwatch
 from napari_pbnn.viewer.review.panels.worklist import finish_times
-from napari_pbnn.viewer.review.stopwatch import IDLE_S, Stopwatch
 from napari_pbnn.viewer.review.strokes import Stroke
 
 SHAPE = (20, 24, 28)

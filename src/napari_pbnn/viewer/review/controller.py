@@ -1,4 +1,4 @@
-"""Opening cases, and judging them."""
+"""Opening cases, judging them, and undoing what was done to them."""
 
 import time
 from collections.abc import Callable
@@ -7,24 +7,26 @@ from typing import NamedTuple
 
 from qtpy.QtCore import QTimer
 
+from napari_pbnn.data.regions import WHOLE, region_title
 from napari_pbnn.errors import PbnnError
 from napari_pbnn.review.corrections import Corrections
 from napari_pbnn.review.opened import Opened
+from napari_pbnn.review.record import CHOICES
 from napari_pbnn.review.session import Review
 from napari_pbnn.review.worklist import neighbour
 from napari_pbnn.viewer.jobs import JobRunner, once
 from napari_pbnn.viewer.maps import Maps
-from napari_pbnn.viewer.review.editing import Editing
-from napari_pbnn.viewer.review.listing import Listing
+from napari_pbnn.viewer.review.autosave import Autosave
+from napari_pbnn.viewer.review.editing import Action, Editing
+from napari_pbnn.viewer.review.layouts import maps_of
 from napari_pbnn.viewer.review.navigation import Navigation
-from napari_pbnn.viewer.review.notes import Notes
-from napari_pbnn.viewer.review.overlays import maps_of
 from napari_pbnn.viewer.review.state import ReviewState
 from napari_pbnn.viewer.review.strokes import LOOK
+from napari_pbnn.viewer.review.worklist import WorklistController
 
 THRESHOLD_STEP = 0.05
-_KEEP_UP_MS = 15_000
-_GLANCE_S = 0.6  # A verdict sooner than this after the last is a key pressed twice.
+_SYNCHRONISE_MS = 15_000
+_DOUBLE_PRESS_S = 0.6  # A verdict sooner than this after the last is a key pressed twice.
 
 
 class Loaded(NamedTuple):
@@ -36,205 +38,255 @@ class ReviewController:
     """Keeps the chosen case on screen, and the next one ready."""
 
     def __init__(
-        self, sitting: ReviewState, looking: Navigation, editing: Editing, device: str
+        self, state: ReviewState, navigation: Navigation, editing: Editing, device: str
     ) -> None:
-        self._sitting, self._looking, self._editing = sitting, looking, editing
-        self.listing = Listing(sitting, device, self._on_changed, self._on_replaced)
-        self.notes = Notes(sitting)
+        self._state, self._navigation, self._editing = state, navigation, editing
+        self.worklist = WorklistController(state, device, self._on_changed, self._on_replaced)
+        self.autosave = Autosave(state)
         self._loading, self._fetching = JobRunner(), JobRunner()
-        self._ahead: tuple[str, Loaded | None] | None = None  # with None while it is fetched
-        self._thresholds: dict[str, float] = {}
-        self._edits_at_opening = 0
+        self._ahead: tuple[str, Loaded | None] | None = None  # None while it is being fetched.
         self._advanced_to, self._shown_at = "", 0.0
         self._ticking = QTimer()
-        self._ticking.timeout.connect(sitting.guarded(self.keep_up))
-        self._ticking.start(_KEEP_UP_MS)
+        self._ticking.timeout.connect(state.guarded(self.synchronise))
+        self._ticking.start(_SYNCHRONISE_MS)
 
     @property
     def busy(self) -> bool:
         """Whether a case is on its way to the screen. The queue does not count."""
-        lanes = (self._loading, self._fetching, self.listing.scanning, self.listing.gathering)
-        return any(lane.busy for lane in lanes)
+        runners = (self._loading, self._fetching, self.worklist.scanning, self.worklist.gathering)
+        return any(runner.busy for runner in runners)
 
     def resume(self) -> None:
         """Open the case at which the reader stopped, or else the first that needs them."""
-        sitting = self._sitting
+        state = self._state
 
         def begin() -> None:
-            rows = sitting.listed
+            rows = state.listed
             first = neighbour(rows, None, unread=True) or neighbour(rows, None)
-            if key := sitting.key or sitting.review.last_key or first:
+            if key := state.key or state.review.last_key or first:
                 self.open(key)
-            self.listing.work()
+            self.worklist.work()
 
-        sitting.update(notice=" ".join(sitting.review.notes))
-        if sitting.review.last_key:
+        state.update(notice=" ".join(state.review.notes))
+        if state.review.last_key:
             begin()
         else:
-            self.listing.gather(begin)
+            self.worklist.gather(begin)
 
     def change_reader(self, review: Review) -> None:
         """Go on as another reader, or under another blinding."""
         self._leave(None)
-        self._ahead, self._thresholds = None, {}
+        self._ahead = None
         self._fetching.cancel()
-        self._editing.forget()
-        self._sitting.review = review
-        self.listing.begin()
-        self._sitting.update(review_changes=self._sitting.review_changes + 1)
+        self._editing.actions.forget()
+        self._state.review = review
+        self.worklist.begin()
+        self._state.update(reader_changes=self._state.reader_changes + 1)
         self.resume()
 
     def end(self) -> None:
         """Save what is in hand, and stop all work."""
         self._ticking.stop()
-        for lane in (self._loading, self._fetching, *self.listing.lanes):
-            lane.cancel()
+        for runner in (self._loading, self._fetching, *self.worklist.runners):
+            runner.cancel()
         self._ahead = None
-        self.put_down()
+        self.save()
 
-    def put_down(self) -> None:
-        """Save the stroke under way too, as the window is closing."""
-        self._sitting.guarded(self._editing.end_drag)()
-        self._sitting.guarded(self.notes.save)()
+    def save(self) -> None:
+        """Save the stroke under way, the time and the comment, since the window is closing."""
+        self._state.guarded(self._editing.end_drag)()
+        self._state.guarded(self.autosave.save)()
 
     # Going from case to case
 
     def open(self, key: str) -> None:
-        sitting = self._sitting
-        if key == sitting.key:
+        state = self._state
+        if key == state.key:
             return
         self._leave(key)
-        self.listing.refresh()
-        self.listing.queue.focus(key, self._next_key())
+        self.worklist.refresh()
+        self.worklist.queue.focus(key, self._next_key())
         ahead, ready = self._ahead or ("", None)
         if ahead == key and ready is None:
             return  # It shows as soon as it has been fetched.
-        if ahead == key and ready and ready.opened.hidden == sitting.review.hidden(key):
+        if ahead == key and ready and ready.opened.hidden == state.review.hidden(key):
             self._ahead = None
             self._show(ready)
         else:
             self.load()
 
     def step(self, step: int, *, unread: bool = False) -> None:
-        sitting = self._sitting
-        if key := neighbour(sitting.listed, sitting.key, step, unread):
+        state = self._state
+        if key := neighbour(state.listed, state.key, step, unread):
             self.open(key)
         elif unread:
-            sitting.update(notice="No other case in the list needs a verdict.")
+            state.update(notice="No other case in the list needs a verdict.")
         else:
-            sitting.update(notice=f"This is the {'last' if step > 0 else 'first'} case.")
+            state.update(notice=f"This is the {'last' if step > 0 else 'first'} case.")
 
     def bring_up_to_date(self) -> None:
         """Show the open case's newest result; or have it finished now, or tried again."""
-        sitting, row = self._sitting, self._sitting.row
+        state, row = self._state, self._state.record
         if row is None:
             return
-        if sitting.fresher or (sitting.opened is None and row.status in ("final", "provisional")):
-            self.load()
+        if state.newer_result or (state.opened is None and row.status in ("final", "provisional")):
+            self.load(latest=state.newer_result)
         elif row.status == "final":
-            sitting.update(notice="This result is final.")
+            state.update(notice="This result is final.")
         elif row.status != "missing":
-            self.listing.queue.retry(row.key)
-            self.listing.queue.hurry(row.key)
-            self.listing.refresh()
-            sitting.update(notice="This case is sampled first now.")
-        self.listing.work()
+            self.worklist.queue.retry(row.key)
+            self.worklist.queue.hurry(row.key)
+            self.worklist.refresh()
+            state.update(notice="This case is sampled first now.")
+        self.worklist.work()
+
+    def set_region(self, region: str) -> None:
+        """Choose the region whose maps and findings show, and that the brush and eraser work on."""
+        state = self._state
+        if state.opened and region != state.region and region in state.opened.regions:
+            self._editing.end_drag()
+            state.update(region=region, notice=f"You work on the {region_title(region).lower()}.")
+            self._change_view()
+
+    def step_region(self) -> None:
+        if opened := self._state.opened:
+            following = opened.regions.index(self._state.region) + 1
+            self.set_region(opened.regions[following % len(opened.regions)])
 
     def set_threshold(self, threshold: float) -> None:
-        """For this case alone. It takes a moment, as the findings follow."""
-        sitting, opened = self._sitting, self._sitting.opened
-        if opened is None or sitting.key is None:
+        """Set it for the chosen region of this case. The outline follows in a moment."""
+        state, opened, region = self._state, self._state.opened, self._state.region
+        if opened is None:
             return
         if opened.hidden.uncertainty:
-            sitting.update(notice="Moving the threshold would show the doubt, which is hidden.")
+            state.update(notice="Moving the threshold would show the uncertainty, which is hidden.")
             return
-        self._thresholds[sitting.key] = threshold = round(min(max(threshold, 0.05), 0.95), 2)
-        sitting.update(threshold=threshold)
-        if opened.hidden != sitting.review.hidden(sitting.key):  # A verdict is revealing it.
-            self.load()
-        else:
-            self._start(self._loading, lambda: opened.at(threshold), self._show)
+        if opened.earlier:
+            state.update(notice="This outline is of an earlier result. F5 shows the current one.")
+            return
+        before, after = state.thresholds[region], round(min(max(threshold, 0.05), 0.95), 2)
+
+        def apply(forward: bool) -> None:
+            state.update(thresholds=state.thresholds | {region: after if forward else before})
+            self._change_view()
+
+        if after != before:
+            self._editing.end_drag()
+            apply(True)
+            self._editing.actions.push(
+                Action(opened.key, "the new threshold", apply, region=region)
+            )
+
+    def move_threshold(self, steps: int) -> None:
+        if self._state.opened:
+            self.set_threshold(self._state.thresholds[self._state.region] + steps * THRESHOLD_STEP)
+
+    def undo(self, *, redo: bool = False) -> None:
+        """Take back the last action or do it again, and go to where that can be seen."""
+        state, actions = self._state, self._editing.actions
+        self._editing.end_drag()
+        if (action := actions.next(state.key, redo=redo)) is None:
+            state.update(notice=f"There is nothing to {'redo' if redo else 'undo'} in this case.")
+            return
+        if not action.is_verdict and (state.opened is None or not self._navigation.display.maps):
+            state.update(notice="Nothing has changed: wait for the case to show.")
+            return
+        actions.take(action, redo=redo)
+        self.set_region(action.region or state.region)
+        if action.voxel is not None:
+            self._navigation.show_place(action.voxel, action.axis)
+        state.update(notice=f"{'Redone' if redo else 'Undone'}: {action.name}.")
 
     def _leave(self, key: str | None) -> None:
-        sitting, review = self._sitting, self._sitting.review
+        state, review = self._state, self._state.review
         self._editing.end_drag()
-        self.notes.save()
+        self.autosave.save()
         self._loading.cancel()
         self._advanced_to = ""
-        sitting.mask, sitting.corrections = None, Corrections()
-        sitting.update(
+        state.mask, state.outlines, state.corrections = None, {}, Corrections()
+        state.update_case(
             key=key,
             loading=key is not None,
             opened=None,
-            fresher=False,
+            newer_result=False,
             finding=None,
-            verdict=key and review.verdict(key),
+            region=WHOLE,
             comment=review.draft(key) if key else "",
-            rulers=(),
             pointed=False,
-            doubt_on=False,
+            risk_on=False,
             truth_on=False,
             tool=LOOK,
         )
 
     def _next_key(self) -> str | None:
-        rows, key = self._sitting.listed, self._sitting.key
+        rows, key = self._state.listed, self._state.key
         return neighbour(rows, key, unread=True) or neighbour(rows, key)
 
-    def load(self) -> None:
-        """Read the chosen case anew."""
-        if (key := self._sitting.key) is not None:
-            self._start(self._loading, self._reader_of(key), self._show)
+    def load(self, *, latest: bool = False) -> None:
+        """Read the chosen case anew: as the reader left it, or else its `latest` result."""
+        state, review, before = self._state, self._state.review, self._state.opened
+        key, region, thresholds = state.key, state.region, state.thresholds
 
-    def _reader_of(self, key: str) -> Callable[[], Opened | None]:
-        review = self._sitting.review
-        verdict = review.verdict(key)
-        threshold = self._thresholds.get(key, verdict.shown.get("threshold") if verdict else None)
-        return lambda: (opened := review.load(key)) and opened.at(threshold)
+        def read() -> Opened | None:
+            if not (key and (opened := review.load(key, latest=latest))):
+                return None
+            # Thresholds that were chosen for one model say nothing of another.
+            models = {
+                each.figures.shown["model_fingerprint"] for each in (before or opened, opened)
+            }
+            return opened.at(thresholds if before and len(models) == 1 else {}, region)
+
+        if key is not None:
+            self._start(self._loading, read, self._show)
+
+    def _change_view(self) -> None:
+        state, opened = self._state, self._state.opened
+        assert opened is not None
+        if opened.hidden != state.review.hidden(opened.key):  # A verdict is revealing it.
+            self.load()
+        else:
+            view = partial(opened.at, state.thresholds, state.region)
+            self._start(self._loading, view, self._show)
 
     def _start(
         self,
-        lane: JobRunner,
+        runner: JobRunner,
         make: Callable[[], Opened | None],
         done: Callable[[Loaded | None], None],
     ) -> None:
         def failed(error: PbnnError) -> None:
             done(None)
-            self._sitting.fail(error)
+            self._state.fail(error)
 
         steps = once(lambda: (opened := make()) and Loaded(opened, maps_of(opened)))
-        lane.start(steps, done=self._sitting.guarded(done), failed=failed)
+        runner.start(steps, done=self._state.guarded(done), failed=failed)
 
     def _show(self, loaded: Loaded | None) -> None:
-        sitting, review, key = self._sitting, self._sitting.review, self._sitting.key
+        state, review, key = self._state, self._state.review, self._state.key
         assert key is not None
         if loaded is None:
             self._shown_at = time.monotonic()
-            sitting.update(loading=False)
-            self.listing.refresh()
-            self.listing.work()
+            state.update(loading=False)
+            self.worklist.refresh()
+            self.worklist.work()
             return
-        before, opened = sitting.opened, loaded.opened
+        before, opened = state.opened, loaded.opened
         self._editing.end_drag()
-        corrections = review.corrections(key)
         if before is None:
-            self.notes.start_clock()
-        if before is None or before.hidden != opened.hidden:
-            review.visit(key)
-        self._looking.show_case(opened, loaded.maps, same_case=before is not None)
-        sitting.corrections = Corrections()
+            self.autosave.start_clock()
+        review.visit(opened)
+        self._navigation.show_case(opened, loaded.maps, same_case=before is not None)
         self._editing.show(
-            corrections,
+            review.corrections_on(opened),
             opened=opened,
             finding=None,
             loading=False,
-            fresher=False,
-            threshold=opened.result.threshold,
-            rulers=self._editing.saved_rulers(opened),
+            newer_result=opened.earlier,
+            region=opened.region,
+            thresholds=opened.figures.thresholds,
         )
-        self._edits_at_opening, self._shown_at = sitting.edits, time.monotonic()
-        if opened.provisional and review.status(key) == "final":  # It finished meanwhile.
-            self.load()
+        self._shown_at = time.monotonic()
+        self._offer_final()  # It may have finished meanwhile.
         self._fetch_next()
 
     def _fetch_next(self) -> None:
@@ -242,12 +294,13 @@ class ReviewController:
         if self._ahead is None or self._ahead[0] != key:
             self._fetching.cancel()
             self._ahead = None
-            if key and self._sitting.review.status(key) in ("final", "provisional"):
+            if key and self._state.review.status(key) in ("final", "provisional"):
                 self._ahead = key, None
-                self._start(self._fetching, self._reader_of(key), partial(self._on_fetched, key))
+                fetch = partial(self._state.review.load, key)
+                self._start(self._fetching, fetch, partial(self._on_fetched, key))
 
     def _on_fetched(self, key: str, loaded: Loaded | None) -> None:
-        wanted = key == self._sitting.key and self._sitting.loading
+        wanted = key == self._state.key and self._state.loading
         self._ahead = (key, loaded) if loaded and not wanted else None
         if wanted:
             self._show(loaded)
@@ -260,75 +313,84 @@ class ReviewController:
     def _on_replaced(self, key: str) -> None:
         """The files may be another patient's now, so nothing of the old ones may stay in hand."""
         self._drop_ahead(key)
-        self._editing.forget(key)
-        self._thresholds.pop(key, None)
-        if key == self._sitting.key:
-            self._sitting.update(drag=None, opened=None, notice="This case's files have changed.")
+        self._editing.actions.forget(key)
+        if key == self._state.key:
+            self._state.update(
+                drag=None, opened=None, finding=None, notice="This case's files have changed."
+            )
             self._leave(key)
             self.load()
 
     def _on_changed(self, key: str) -> None:
-        sitting = self._sitting
+        state = self._state
         self._drop_ahead(key)
-        if key != sitting.key:
-            if sitting.opened is not None:
+        if key != state.key:
+            if state.opened is not None:
                 self._fetch_next()
-        elif sitting.opened is None:
+        elif state.opened is None:
             self.load()
-        elif sitting.opened.provisional and sitting.review.status(key) == "final":
-            # The outline and the findings do not change under a reader who is working on them.
-            at_work = sitting.drag or sitting.finding is not None
-            if at_work or sitting.edits != self._edits_at_opening:
-                sitting.update(fresher=True)
+        else:
+            self._offer_final()
+
+    def _offer_final(self) -> None:
+        """Replace a provisional result with the final one, unless the reader has worked on it."""
+        state, opened, record = self._state, self._state.opened, self._state.record
+        if opened and record and opened.figures.provisional and record.status == "final":
+            if state.drag or state.finding is not None or record.corrected or record.is_judged:
+                state.update(newer_result=True)
             else:
-                self.load()
-                sitting.update(notice="The full result replaces the provisional one.")
+                self.load(latest=True)
+                state.update(notice="The full result replaces the provisional one.")
 
     # Verdicts, and other windows
 
     def give_verdict(self, choice: str) -> None:
         """Record it, and go on; or stay, if that reveals something."""
-        sitting, review, key = self._sitting, self._sitting.review, self._sitting.key
-        if key is None or sitting.loading:
-            sitting.update(notice="No verdict was recorded: wait for the case to show.")
+        state, review, key = self._state, self._state.review, self._state.key
+        if key is None or state.loading:
+            state.update(notice="No verdict was recorded: wait for the case to show.")
             return
-        if key == self._advanced_to and time.monotonic() - self._shown_at < _GLANCE_S:
-            sitting.update(notice="No verdict was recorded: this is the next case already.")
+        if key == self._advanced_to and time.monotonic() - self._shown_at < _DOUBLE_PRESS_S:
+            state.update(notice="No verdict was recorded: this is the next case already.")
             return
         self._editing.end_drag()
-        self.notes.save()
-        opened = sitting.opened
-        result = opened.result if opened else None
-        verdict = review.give_verdict(key, choice, result, sitting.comment)
-        sitting.update(verdict=verdict)
-        self.listing.refresh()
-        said = f"{review.row(key).name}: {verdict.label}."
+        self.autosave.save()
+        opened, comment = state.opened, state.comment
+
+        def apply(forward: bool) -> None:
+            if forward:
+                review.give_verdict(key, choice, state.opened, comment)
+            elif verdicts := review.verdicts(key):
+                review.withdraw(verdicts[-1])
+                self.open(key)
+            self.worklist.refresh()
+
+        apply(True)
+        said = f"{review.record(key).name}: {CHOICES[choice]}."
+        name = f"the verdict {CHOICES[choice]}"
+        self._editing.actions.push(Action(key, name, apply, is_verdict=True))
         if opened is not None and opened.hidden != review.hidden(key):
             self.load()
             said += f" Now with {opened.hidden.describe()}; → goes on."
-        elif following := neighbour(sitting.listed, key, unread=True):
+        elif following := neighbour(state.listed, key, unread=True):
             self.open(following)
             self._advanced_to = following
         else:
             said += " No other case in the list needs a verdict."
-        sitting.update(notice=said)
+        state.update(notice=said)
 
-    def keep_up(self) -> None:
+    def synchronise(self) -> None:
         """Save, and take in what another window has done."""
-        sitting, review, key = self._sitting, self._sitting.review, self._sitting.key
-        self.notes.save()
+        state, review, key = self._state, self._state.review, self._state.key
+        self.autosave.save()
         review.refresh()
-        self.listing.refresh()
-        if key is None or self._loading.busy or sitting.loading:
+        self.worklist.refresh()
+        if key is None or self._loading.busy or state.loading:
             return
-        sitting.update(verdict=review.verdict(key))
-        if (opened := sitting.opened) is None:
+        if (opened := state.opened) is None:
             if review.status(key) in ("final", "provisional"):
                 self.load()
         elif (opened.hidden | review.hidden(key)) != opened.hidden:
             self.change_reader(review)
-        else:
-            # Or the next measurement here would be saved over those made there.
-            sitting.update(rulers=self._editing.saved_rulers(opened))
-            if (corrections := review.corrections(key)) != sitting.corrections:
-                self._editing.show(corrections)
+        elif (corrections := review.corrections_on(opened)) != state.corrections:
+            self._editing.show(corrections)

@@ -1,144 +1,185 @@
-"""Corrections by key and by brush, with undo, and measurements. Each is saved as it is made."""
+"""Corrections and rulers, each saved as it is made, and the stack of actions that can be undone."""
 
-from collections import defaultdict
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
 from napari_pbnn.errors import PbnnError
-from napari_pbnn.review.corrections import Corrections
-from napari_pbnn.review.opened import Opened
+from napari_pbnn.review.corrections import DECISIONS, EXCLUDED, INCLUDED, Corrections, Ruler
 from napari_pbnn.viewer.controller import Controller
-from napari_pbnn.viewer.review.overlays import CORRECTIONS, LOOKS
+from napari_pbnn.viewer.review.layouts import CORRECTIONS, OVERLAYS
 from napari_pbnn.viewer.review.state import ReviewState
-from napari_pbnn.viewer.review.strokes import ADD, LOOK, RULER, Stroke
-
-Change = tuple[Corrections, Corrections]
+from napari_pbnn.viewer.review.strokes import ADD, LOOK, RULER
 
 _BRUSHES_MM = (1, 2, 3, 4, 6, 8, 11, 15, 20, 30)
-_RULINGS = {
-    "accept": "is kept as the model has it",
-    "add": "is included in the tumour",
-    "remove": "is excluded from the tumour",
-}
+
+
+@dataclass(frozen=True, eq=False)
+class Action:
+    """Something that the reader did to the case `key`.
+
+    Attributes
+    ----------
+    name
+        What to call it in a notice, such as "the ruler".
+    apply
+        Does it again when it is given True, and takes it back when it is given False.
+    voxel, axis, region
+        Where it can be seen, as far as that matters: a point, the plane, and the region.
+    """
+
+    key: str
+    name: str
+    apply: Callable[[bool], object]
+    voxel: Sequence[float] | None = None
+    axis: int | None = None
+    region: str | None = None
+    is_verdict: bool = False
+
+
+@dataclass
+class UndoStack:
+    """The actions in all cases, oldest first."""
+
+    done: list[Action] = field(default_factory=list)
+    undone: list[Action] = field(default_factory=list)
+
+    def push(self, action: Action) -> None:
+        self.done.append(action)
+        self.undone = [each for each in self.undone if each.key != action.key]
+
+    def next(self, key: str | None, *, redo: bool) -> Action | None:
+        """The open case's last action, unless a verdict has just led on from another case."""
+        if not redo and self.done and self.done[-1].is_verdict:
+            return self.done[-1]
+        return next((a for a in reversed(self.undone if redo else self.done) if a.key == key), None)
+
+    def take(self, action: Action, *, redo: bool) -> None:
+        """Undo or redo an action. A verdict that refuses no longer hides the actions before it."""
+        source, target = (self.undone, self.done) if redo else (self.done, self.undone)
+        try:
+            action.apply(redo)
+        except PbnnError:
+            if action.is_verdict:
+                source.remove(action)
+            raise
+        source.remove(action)
+        target.append(action)
+
+    def forget(self, key: str | None = None) -> None:
+        """Drop the actions in one case, or in all."""
+        for actions in (self.done, self.undone):
+            actions[:] = [each for each in actions if key not in (None, each.key)]
 
 
 class Editing:
-    def __init__(self, sitting: ReviewState, controller: Controller) -> None:
-        self._sitting, self._controller = sitting, controller
-        self._done: dict[str | None, list[Change]] = defaultdict(list)
-        self._undone: dict[str | None, list[Change]] = defaultdict(list)
+    """Changes the open case. What cannot be saved is not shown either."""
+
+    def __init__(self, state: ReviewState, viewer_controller: Controller) -> None:
+        self._state, self._viewer_controller = state, viewer_controller
+        self.actions = UndoStack()
 
     def choose_tool(self, tool: str) -> None:
         """Take up a tool, or put it down if it is in hand."""
         self.end_drag()
-        self._sitting.update(tool=LOOK if tool == self._sitting.tool else tool)
+        self._state.update(tool=LOOK if tool == self._state.tool else tool)
 
     def resize_brush(self, step: int) -> None:
-        place = np.clip(_BRUSHES_MM.index(self._sitting.brush_mm) + step, 0, len(_BRUSHES_MM) - 1)
+        place = np.clip(_BRUSHES_MM.index(self._state.brush_mm) + step, 0, len(_BRUSHES_MM) - 1)
         size = _BRUSHES_MM[place]
-        self._sitting.update(brush_mm=size, notice=f"The brush is {size} mm wide.")
+        self._state.update(brush_mm=size, notice=f"The brush is {size} mm wide.")
 
-    def rule(self, ruling: str) -> None:
-        """Accept, add or remove the current finding."""
-        sitting = self._sitting
+    def decide(self, decision: int) -> None:
+        """Mark the current finding as `KEPT`, `INCLUDED` or `EXCLUDED`."""
+        state = self._state
         self.end_drag()
-        if (finding := sitting.current_finding) is None or sitting.finding is None:
-            sitting.update(notice="No finding is chosen. N goes to the next.")
-        elif self._make(getattr(sitting.corrections, ruling)(finding.voxels)):
-            sitting.update(notice=f"Finding {sitting.finding + 1} {_RULINGS[ruling]}.")
+        if (finding := state.current_finding) is None or state.finding is None or not state.opened:
+            state.update(notice="No finding is chosen. N goes to the next.")
+            return
+        number, region = state.finding + 1, state.opened.region
+        after = state.corrections.marked(finding.voxels, decision, region)
+        self._correct(after, f"the decision on finding {number}", finding.voxel, region=region)
+        state.update(notice=f"Finding {number} is {DECISIONS[decision]}.")
 
     def end_drag(self) -> None:
-        """Finish the stroke or measurement under way, if there is one."""
-        sitting, drag = self._sitting, self._sitting.drag
-        sitting.update(drag=None)
-        if drag is None or sitting.mask is None:
+        """Finish the stroke or the ruler under way, if there is one."""
+        state, drag = self._state, self._state.drag
+        state.update(drag=None)
+        if drag is None or state.opened is None:
             return
-        if drag.tool != RULER:
-            voxels, now = drag.voxels(sitting.mask.shape), sitting.corrections
-            self._make(now.add(voxels) if drag.tool == ADD else now.remove(voxels))
-        elif drag.length_mm >= 1:
-            self._keep_rulers(*sitting.rulers, drag)
+        grid = state.opened.snapshot.grid
+        try:
+            if drag.tool != RULER:
+                mark, name = (INCLUDED, "brush") if drag.tool == ADD else (EXCLUDED, "eraser")
+                after = state.corrections.marked(drag.voxels(grid.shape), mark, state.region)
+                middle = drag.places[len(drag.places) // 2].tolist()
+                self._correct(after, f"the {name} stroke", middle, drag.through, state.region)
+            elif drag.length_mm >= 1:
+                ruler = Ruler.between(drag.places[[0, -1]], drag.through, grid)
+                self._measure(ruler, "the ruler", added=True)
+        except PbnnError as error:
+            state.update(error=f"That stroke was not saved. {error}")
 
     def drop_ruler(self) -> None:
-        if self._sitting.rulers:
-            self._keep_rulers(*self._sitting.rulers[:-1])
+        self.end_drag()
+        if (record := self._state.record) and record.rulers and self._state.opened:
+            self._measure(record.rulers[-1], "the deletion of the ruler", added=False)
 
     def discard(self) -> None:
-        if self._make(Corrections()):
-            self._sitting.update(notice="Your corrections are discarded. Ctrl+Z brings them back.")
-
-    def undo(self) -> None:
-        self._retrace(self._done, self._undone, "undo")
-
-    def redo(self) -> None:
-        self._retrace(self._undone, self._done, "redo")
-
-    def forget(self, key: str | None = None) -> None:
-        """Leave nothing to undo: in one case whose files have changed, or for another reader."""
-        for changes in (self._done, self._undone):
-            (changes if key is None else changes[key]).clear()
+        state = self._state
+        if state.opened and state.corrections.regions:
+            region, marks = next(iter(state.corrections.regions.items()))
+            voxel = np.unravel_index(
+                marks.voxels[marks.voxels.size // 2], state.opened.prediction.shape
+            )
+            name = "the discarding of your corrections"
+            self._correct(Corrections(), name, list(map(int, voxel)), region=region)
+            state.update(notice="Your corrections are discarded. Ctrl+Z brings them back.")
 
     def show(self, corrections: Corrections, **change: Any) -> None:
         """Put corrections on the prediction that is on screen, with any other change of state."""
-        sitting, maps = self._sitting, self._controller.state.maps
-        assert maps is not None
-        predicted, changes = maps.arrays["prediction"].view(bool), maps.arrays[CORRECTIONS]
-        sitting.mask = corrections.apply(predicted)
-        at = np.concatenate([sitting.corrections.voxels, corrections.voxels])
-        changes.flat[at] = sitting.mask.flat[at].astype(np.int8) - predicted.flat[at]
-        sitting.corrections = corrections
-        if at.size:
-            self._controller.put_overlay(CORRECTIONS, LOOKS[CORRECTIONS], changes)
-            self._controller.show_overlay(CORRECTIONS, True)
-        sitting.update(edits=sitting.edits + 1, **change)
+        state, viewer = self._state, self._viewer_controller
+        opened = change.get("opened", state.opened)
+        assert opened is not None and viewer.state.maps is not None
+        state.mask = opened.mask_of(corrections.apply(opened.snapshot.predicted)[opened.region])
+        state.outlines = opened.outlines(corrections)
+        if corrections or state.corrections:
+            changes = viewer.state.maps.arrays[CORRECTIONS]
+            np.subtract(state.mask.view(np.int8), opened.prediction.view(np.int8), out=changes)
+            viewer.put_overlay(CORRECTIONS, OVERLAYS[CORRECTIONS], changes)
+            viewer.show_overlay(CORRECTIONS, True)
+        state.corrections = corrections
+        state.update_case(edits=state.edits + 1, **change)
 
-    def saved_rulers(self, opened: Opened) -> tuple[Stroke, ...]:
-        grid = opened.result.case.geometry.working
-        return tuple(Stroke.of_ruler(r, grid) for r in self._sitting.review.rulers(opened.key))
-
-    def _keep_rulers(self, *rulers: Stroke) -> None:
-        if (opened := self._sitting.opened) is None:
-            return
-        grid = opened.result.case.geometry.working
-        try:
-            self._sitting.review.save_rulers(opened.key, [each.as_ruler(grid) for each in rulers])
-        except PbnnError as error:
-            self._sitting.update(error=f"That measurement was not saved. {error}")
-        else:
-            self._sitting.update(rulers=rulers)
-
-    def _make(self, after: Corrections) -> bool:
-        key, before = self._sitting.key, self._sitting.corrections
-        if after == before:
-            return True
-        if saved := self._save(before, after):
-            self._done[key].append((before, after))
-            self._undone[key].clear()
-        return saved
-
-    def _retrace(
+    def _correct(
         self,
-        source: dict[str | None, list[Change]],
-        target: dict[str | None, list[Change]],
-        word: str,
+        after: Corrections,
+        name: str,
+        voxel: Sequence[float],
+        axis: int | None = None,
+        region: str | None = None,
     ) -> None:
-        self.end_drag()
-        key = self._sitting.key
-        if not source[key]:
-            self._sitting.update(notice=f"There is nothing to {word}.")
-        elif self._save(*(back := source[key][-1][::-1])):
-            source[key].pop()
-            target[key].append(back)
+        state, before = self._state, self._state.corrections
 
-    def _save(self, before: Corrections, after: Corrections) -> bool:
-        """What cannot be saved is not shown either."""
-        sitting = self._sitting
-        if sitting.key is None or sitting.opened is None or self._controller.state.maps is None:
-            return False
-        try:
-            self.show(sitting.review.correct(sitting.key, before, after))
-        except PbnnError as error:
-            sitting.update(error=f"That correction was not saved. {error}")
-            return False
-        return True
+        def apply(forward: bool) -> None:
+            assert state.opened is not None
+            change = (before, after) if forward else (after, before)
+            self.show(state.review.correct(state.opened, *change))
+
+        if state.key and after != before and self._viewer_controller.state.maps:
+            apply(True)
+            self.actions.push(Action(state.key, name, apply, voxel, axis, region))
+
+    def _measure(self, ruler: Ruler, name: str, *, added: bool) -> None:
+        state, opened = self._state, self._state.opened
+        assert opened is not None
+        key, middle = opened.key, ruler.ends(opened.snapshot.grid).mean(axis=0).tolist()
+
+        def apply(forward: bool) -> None:
+            state.review.set_ruler(key, ruler, present=forward == added)
+            state.update_case()
+
+        apply(True)
+        self.actions.push(Action(key, name, apply, middle, ruler.axis))

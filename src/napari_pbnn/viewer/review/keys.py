@@ -1,12 +1,22 @@
-"""The keyboard: what each key does, and getting keys before napari and its layers do."""
+"""The keyboard: getting keys before napari and its layers do, and listing them for the reader."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from qtpy.QtCore import QEvent, QObject, Qt
 from qtpy.QtGui import QKeyEvent, QKeySequence
-from qtpy.QtWidgets import QAbstractSpinBox, QApplication, QLineEdit, QPlainTextEdit, QTextEdit
+from qtpy.QtWidgets import (
+    QAbstractSpinBox,
+    QApplication,
+    QDialog,
+    QGridLayout,
+    QLabel,
+    QLineEdit,
+    QPlainTextEdit,
+    QTextEdit,
+    QWidget,
+)
 
 _Event, _Modifier = QEvent.Type, Qt.KeyboardModifier
 _INPUT = (_Event.KeyPress, _Event.MouseButtonPress, _Event.MouseMove, _Event.Wheel)
@@ -39,7 +49,7 @@ class Key:
 
 
 def name_of(event: QKeyEvent) -> str:
-    """Such as "Ctrl+Z". Shift counts only with letters: many keyboards need it for digits."""
+    """Name a key, as "Ctrl+Z". Shift counts only with letters, since digits may need it."""
     name = QKeySequence(event.key()).toString()
     name, held = _SPELLINGS.get(name, name), event.modifiers()
     if held & _Modifier.ControlModifier and held & _Modifier.AltModifier:
@@ -110,3 +120,34 @@ class Keyboard(QObject):
             if key.release is not None:
                 self._held[event.key()] = key.release
         return True
+
+
+MOUSE = {
+    "Wheel": "Through the slices",
+    "Drag": "Window and level",
+    "Right drag": "The same, with a tool in hand",
+    "Click": "Set the point that the planes share",
+    "Ctrl+wheel": "Zoom",
+    "Shift+drag": "Pan, as does the middle button",
+}
+
+
+def show_keys(keys: Mapping[str, Sequence[Key]], parent: QWidget) -> QDialog:
+    columns = [
+        [(heading, ""), *((" or ".join(key.names), key.meaning) for key in group)]
+        for heading, group in keys.items()
+    ]
+    min(columns, key=len).extend([("Mouse", ""), *MOUSE.items()])
+    dialog = QDialog(parent)
+    dialog.setWindowTitle("Keys (Esc closes)")
+    dialog.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
+    grid = QGridLayout(dialog)
+    grid.setVerticalSpacing(2)
+    for place, rows in enumerate(columns):
+        for row, (name, meaning) in enumerate(rows):
+            label = QLabel(name)
+            label.setStyleSheet(f"font-weight: bold; font-size: {9 if meaning else 12}pt;")
+            grid.addWidget(label, row, 2 * place)
+            grid.addWidget(QLabel(f"{meaning}    "), row, 2 * place + 1)
+    dialog.open()
+    return dialog

@@ -1,21 +1,87 @@
-"""The reading layouts."""
+"""The reading layouts, and the overlays that a reader may see in them."""
+
+from dataclasses import replace
+
+import numpy as np
 
 from napari_pbnn.data.case import SEQUENCE_LABELS, Case
-from napari_pbnn.viewer.layout import Layout, Pane
-from napari_pbnn.viewer.review.overlays import CORRECTIONS, DOUBT
+from napari_pbnn.data.regions import region_title
+from napari_pbnn.metrics.overlap import discrepancy
+from napari_pbnn.plotting import palette
+from napari_pbnn.review.opened import Opened
+from napari_pbnn.review.wording import findings_note
+from napari_pbnn.viewer import overlays
+from napari_pbnn.viewer.maps import Maps
+from napari_pbnn.viewer.overlays import Layout, Overlay, Pane
 
 FOUR, FIGURE = "four", "figure"
 LAYOUTS = {**SEQUENCE_LABELS, FOUR: "All four sequences", FIGURE: "The paper's Figure 10"}
 FIGURE_MAPS = ("truth", "prediction", "uncertainty", "discrepancy")
 
+RISK, CORRECTIONS = "risk map", "corrections"
+OVERLAYS = {
+    RISK: Overlay(
+        "Where the outline may be wrong.", colormap=palette.UNCERTAINTY_COLORMAP, opacity=0.6
+    ),
+    CORRECTIONS: Overlay(
+        "Where your corrections differ from the prediction.",
+        {1: palette.ADDED.colour, -1: palette.REMOVED.colour},
+        {1: palette.ADDED.name, -1: palette.REMOVED.name},
+        opacity=0.4,
+    ),
+    "truth": replace(overlays.OVERLAYS["truth"], outline=False, opacity=0.5),
+    "prediction": replace(overlays.OVERLAYS["prediction"], outline=False, opacity=0.5),
+    "uncertainty": replace(overlays.OVERLAYS["uncertainty"], top=0.5),
+    "discrepancy": replace(
+        overlays.OVERLAYS["discrepancy"],
+        legend={1: palette.MISSED.name, -1: palette.OVERCALLED.name},
+    ),
+}
+
+
+def maps_of(opened: Opened) -> Maps:
+    """Only the overlays that this reader may see, so that no other can be shown by mistake."""
+    result, truth, prediction = opened.result, opened.truth, opened.prediction
+    known = result.has_spread and opened.risk is not None
+    arrays = {
+        RISK: opened.risk,
+        CORRECTIONS: np.zeros(prediction.shape, np.int8),
+        "truth": truth,
+        "prediction": prediction,
+        "uncertainty": result.uncertainty if known else None,
+        "discrepancy": None if truth is None else discrepancy(prediction, truth),
+    }
+    maps = Maps(result.case)
+    maps.arrays.clear()
+    maps.complete[:] = not opened.figures.provisional
+    colours = {1: palette.prediction_of(opened.region, opened.regions).colour}
+    styles = OVERLAYS | {"prediction": replace(OVERLAYS["prediction"], colours=colours)}
+    for name, array in arrays.items():
+        if array is not None:
+            maps.put_overlay(name, styles[name], array)
+    return maps
+
+
+def why_absent(name: str, opened: Opened) -> str:
+    """Why an overlay is not among the maps."""
+    of_truth = name in ("truth", "discrepancy")
+    if opened.hidden.truth if of_truth else opened.hidden.uncertainty:
+        return f"{'Truth' if of_truth else 'Uncertainty'} is hidden until your verdict."
+    if of_truth:
+        return f"This case has no truth for the {region_title(opened.region).lower()}."
+    return findings_note(opened) if opened.earlier else opened.result.uncertainty_note
+
 
 def layout_of(choice: str, case: Case) -> Layout:
-    """One sequence, `FOUR` with the same overlays, or the paper's `FIGURE` 10."""
+    """Lay out one sequence, or `FOUR` with the same overlays, or the paper's `FIGURE` 10."""
     if choice != FIGURE:
-        sequences = list(SEQUENCE_LABELS) if choice == FOUR else [choice]
-        panes = tuple(Pane(name, (DOUBT, CORRECTIONS)) for name in sequences)
+        # A hidden pane keeps its layers, so that a change of sequence is quick.
+        panes = tuple(
+            Pane(name, (RISK, CORRECTIONS), hidden=choice not in (FOUR, name))
+            for name in SEQUENCE_LABELS
+        )
         return Layout(panes, rows=2 if choice == FOUR else 1)
-    under = "flair" if "flair" in case.sequences else "t2"
+    under = "t2" if "flair" in case.missing else "flair"
     above = (Pane(name, (CORRECTIONS,)) for name in SEQUENCE_LABELS)
     below = (
         Pane(under, (name,), f"{name.capitalize()} on {SEQUENCE_LABELS[under]}")

@@ -1,6 +1,7 @@
-"""The lines on the glass: outlines, the finding, the point, brush and rulers."""
+"""The lines over the scans: outlines, the finding, the point, brush and rulers."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -9,65 +10,62 @@ from qtpy.QtCore import QLineF, QPointF, QRectF, QSizeF, Qt
 from qtpy.QtGui import QColor, QPainter, QPainterPath, QPen, QPolygonF, QTransform
 from skimage.measure import find_contours
 
+from napari_pbnn.plotting import palette
 from napari_pbnn.viewer.canvas_overlay import View, pen
-from napari_pbnn.viewer.overlays import PREDICTED, TRUE
-from napari_pbnn.viewer.review.lettering import write
-from napari_pbnn.viewer.review.overlays import ADDED, CORRECTIONS, REMOVED
+from napari_pbnn.viewer.review.captions import write
+from napari_pbnn.viewer.review.layouts import CORRECTIONS
 from napari_pbnn.viewer.review.state import ReviewState
 from napari_pbnn.viewer.review.strokes import ADD, REMOVE, RULER, Stroke
 from napari_pbnn.viewer.state import State
 
-FINDING = MEASURED = "#ffffff"
-_BRUSHES = {ADD: ADDED, REMOVE: REMOVED}
+_BRUSHES = {ADD: palette.ADDED.colour, REMOVE: palette.REMOVED.colour}
 
 
 class Marks:
-    def __init__(self, sitting: ReviewState, state: State) -> None:
-        self._sitting, self._state = sitting, state
+    """Draws the lines of one pane."""
+
+    def __init__(self, state: ReviewState, display: State) -> None:
+        self._state, self._display = state, display
         self._outlines: dict[str, tuple[Any, QPainterPath]] = {}
 
     def draw(self, painter: QPainter, view: View, mouse: QPointF | None) -> None:
-        sitting, state = self._sitting, self._state
-        if view.pane is None or state.maps is None:
+        state, display = self._state, self._display
+        if view.pane is None or not (display.maps and state.opened and state.record):
             return
-        if not state.bare:
-            if CORRECTIONS in state.layout.panes[view.pane].overlays:
+        if not display.bare:
+            if CORRECTIONS in display.layout.panes[view.pane].overlays:
                 self._draw_masks(painter, view)
-            if sitting.pointed:
+            if state.pointed:
                 _cross(painter, view.to_screen(view.point))
-            for ruler in sitting.rulers:
-                _stroke(painter, view, ruler)
-        if sitting.drag is not None:
-            _stroke(painter, view, sitting.drag)
-        if sitting.tool in _BRUSHES and mouse is not None and view.rect.contains(mouse):
-            radius = sitting.brush_mm / 2 * abs(view.steps[0])
-            painter.setPen(pen(_BRUSHES[sitting.tool]))
+            for ruler in state.record.rulers:
+                ends = ruler.ends(state.opened.result.case.geometry.working)
+                _stroke(painter, view, Stroke(RULER, ruler.axis, ends))
+        if state.drag is not None:
+            _stroke(painter, view, state.drag)
+        if state.tool in _BRUSHES and mouse is not None and view.rect.contains(mouse):
+            radius = state.brush_mm / 2 * abs(view.steps[0])
+            painter.setPen(pen(_BRUSHES[state.tool]))
             painter.drawEllipse(mouse, radius, radius)
 
     def _draw_masks(self, painter: QPainter, view: View) -> None:
-        sitting, maps, mask = self._sitting, self._state.maps, self._sitting.mask
-        if mask is None or maps is None:
-            return
-        if sitting.truth_on and "truth" in maps.arrays:
-            self._outline(painter, view, "truth", lambda: maps.arrays["truth"], pen(TRUE))
-        self._outline(painter, view, "mask", lambda: mask, pen(PREDICTED))
-        if finding := sitting.current_finding:
-            name, dashes = (
-                f"finding {sitting.finding}",
-                (_dashed("black", 3.5), _dashed(FINDING, 1.5)),
-            )
-            if path := self._outline(
-                painter, view, name, lambda: finding.mask(mask.shape), *dashes
-            ):
+        state, opened = self._state, self._state.opened
+        assert opened is not None
+        truth = {palette.TRUTH: opened.truth} if state.truth_on and opened.truth is not None else {}
+        for swatch, mask in (truth | state.outlines).items():
+            self._outline(painter, view, swatch.name, partial(np.asarray, mask), pen(swatch.colour))
+        if state.finding is not None:
+            name, colour = str(state.finding + 1), palette.FINDING.colour
+            volume = partial(opened.mask_of, opened.findings[state.finding].voxels)
+            dashes = (_dashed("black", 3.5), _dashed(colour, 1.5))
+            if not (path := self._outline(painter, view, name, volume, *dashes)).isEmpty():
                 corner = _transform(view).mapRect(path.boundingRect()).topRight()
-                number = str((sitting.finding or 0) + 1)
-                write(painter, corner + QPointF(2, -14), number, FINDING, size=10, bold=True)
+                write(painter, corner + QPointF(2, -14), name, colour, size=10, bold=True)
 
     def _outline(
         self, painter: QPainter, view: View, name: str, volume: Callable[[], NDArray], *pens: QPen
-    ) -> QPainterPath | None:
+    ) -> QPainterPath:
         """Draw the edge of a mask's slice. Panes and repaints share the path."""
-        of = (self._sitting.edits, view.axes, view.point[view.through])
+        of = (self._state.edits, view.axes, view.point[view.through])
         if self._outlines.get(name, (None,))[0] != of:
             self._outlines[name] = of, outline(view.cut(volume()))
         path = self._outlines[name][1]
@@ -76,7 +74,7 @@ class Marks:
         for each in pens:
             painter.strokePath(path, each)
         painter.restore()
-        return None if path.isEmpty() else path
+        return path
 
 
 def outline(image: NDArray | None) -> QPainterPath:
@@ -111,14 +109,20 @@ def _stroke(painter: QPainter, view: View, stroke: Stroke) -> None:
         return
     if stroke.tool == RULER:
         line = QLineF(*(view.to_screen(stroke.places[end]) for end in (0, -1)))
-        for colour, width in (("black", 3), (MEASURED, 1.5)):
+        for colour, width in (("black", 3), (palette.RULER.colour, 1.5)):
             painter.setPen(pen(colour, width))
             painter.drawLine(line)
             for end in (line.p1(), line.p2()):
                 painter.drawEllipse(end, 2, 2)
         box = QRectF(line.p2() + QPointF(7, 2), QSizeF(74, 16))
         painter.fillRect(box, QColor(0, 0, 0, 170))
-        write(painter, box, f"{stroke.length_mm:.1f} mm", MEASURED, Qt.AlignmentFlag.AlignCenter)
+        write(
+            painter,
+            box,
+            f"{stroke.length_mm:.1f} mm",
+            palette.RULER.colour,
+            Qt.AlignmentFlag.AlignCenter,
+        )
         return
     tint = QColor(_BRUSHES[stroke.tool])
     tint.setAlpha(110)

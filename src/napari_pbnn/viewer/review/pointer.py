@@ -43,38 +43,38 @@ class Pointer(QObject):
     def __init__(
         self,
         viewer: Viewer,
-        glass: CanvasOverlay,
-        sitting: ReviewState,
-        looking: Navigation,
+        overlay: CanvasOverlay,
+        state: ReviewState,
+        navigation: Navigation,
         editing: Editing,
     ) -> None:
-        super().__init__(glass.canvas)
-        self._viewer, self._glass, self._sitting = viewer, glass, sitting
-        self._looking, self._editing = looking, editing
+        super().__init__(overlay.canvas)
+        self._viewer, self._overlay, self._state = viewer, overlay, state
+        self._navigation, self._editing = navigation, editing
         self.position: QPointF | None = None
         self._pressed_at, self._doing, self._moved = QPointF(), "", False
         self._wheel = Wheel()
-        self._lie: tuple[Any, ...] = ()
-        glass.canvas.installEventFilter(self)
-        sitting.watch(self._drop_drag, "key", "tool")
+        self._placement: tuple[Any, ...] = ()
+        overlay.canvas.installEventFilter(self)
+        state.watch(self._drop_drag, "key", "tool")
 
     @property
-    def yields(self) -> bool:
+    def left_to_napari(self) -> bool:
         """Whether the user is working on a layer of their own with one of napari's tools."""
         layer = self._viewer.layers.selection.active
-        return bool(layer and not self._looking.layers.owns(layer) and layer.mode != "pan_zoom")
+        return bool(layer and not self._navigation.layers.owns(layer) and layer.mode != "pan_zoom")
 
     def eventFilter(self, watched: QObject | None, event: Any) -> bool:
         if event.type() == QEvent.Type.Leave:
             self.position = None
-            self._glass.update()
-        if not isinstance(event, QMouseEvent | QWheelEvent) or not self._looking.camera.plane:
+            self._overlay.update()
+        if not isinstance(event, QMouseEvent | QWheelEvent) or not self._navigation.camera.plane:
             return False
-        if isinstance(event, QMouseEvent) and self.yields:
+        if isinstance(event, QMouseEvent) and self.left_to_napari:
             return False
         before, self.position = self.position or event.position(), event.position()
         self._shape_cursor()  # napari resets it at each zoom.
-        if self._sitting.opened is None:
+        if self._state.opened is None:
             return True
         if isinstance(event, QWheelEvent):
             self._turn_wheel(event)
@@ -88,11 +88,12 @@ class Pointer(QObject):
 
     def _view_at(self, position: QPointF) -> View:
         return min(
-            self._glass.views(), key=lambda view: (view.rect.center() - position).manhattanLength()
+            self._overlay.views(),
+            key=lambda view: (view.rect.center() - position).manhattanLength(),
         )
 
     def _turn_wheel(self, event: QWheelEvent) -> None:
-        camera, position = self._looking.camera, event.position()
+        camera, position = self._navigation.camera, event.position()
         if event.modifiers() & Qt.KeyboardModifier.ControlModifier:
             factor = 1.2 ** (event.angleDelta().y() / _NOTCH)
             camera.zoom(factor, self._view_at(position).to_voxel(position).tolist())
@@ -101,12 +102,12 @@ class Pointer(QObject):
 
     def _press(self, event: QMouseEvent) -> None:
         self._editing.end_drag()
-        self._glass.canvas.setFocus()
+        self._overlay.canvas.setFocus()
         self._pressed_at, self._moved = event.position(), False
         shifted = event.modifiers() & Qt.KeyboardModifier.ShiftModifier
         if event.button() == Qt.MouseButton.MiddleButton or shifted:
             self._doing = "pan"
-        elif event.button() != Qt.MouseButton.LeftButton or self._sitting.tool == LOOK:
+        elif event.button() != Qt.MouseButton.LeftButton or self._state.tool == LOOK:
             self._doing = "window"
         else:
             self._doing = "draw"
@@ -117,17 +118,17 @@ class Pointer(QObject):
         if self._doing == "draw":
             self._draw(position)
         elif self._doing == "pan":
-            self._looking.camera.pan(shift.y(), shift.x())
+            self._navigation.camera.pan(shift.y(), shift.x())
         elif self._doing == "window" and self._moved:
             self._set_window(shift)
-        elif self._sitting.tool in (ADD, REMOVE):
-            self._glass.update()
+        elif self._state.tool in (ADD, REMOVE):
+            self._overlay.update()
 
     def _release(self) -> None:
         if self._doing == "window" and not self._moved:
             voxel = self._view_at(self._pressed_at).to_voxel(self._pressed_at)
-            self._looking.camera.go_to(voxel.tolist(), into_view=False)
-            self._sitting.update(pointed=True)
+            self._navigation.camera.go_to(voxel.tolist(), into_view=False)
+            self._state.update(pointed=True)
         self._doing = ""
         self._editing.end_drag()
 
@@ -137,37 +138,37 @@ class Pointer(QObject):
 
     def _shape_cursor(self) -> None:
         shape = (
-            Qt.CursorShape.ArrowCursor if self._sitting.tool == LOOK else Qt.CursorShape.CrossCursor
+            Qt.CursorShape.ArrowCursor if self._state.tool == LOOK else Qt.CursorShape.CrossCursor
         )
-        self._glass.canvas.setCursor(shape)
+        self._overlay.canvas.setCursor(shape)
 
     def _draw(self, position: QPointF) -> None:
-        sitting, view = self._sitting, self._view_at(self._pressed_at)
+        state, view = self._state, self._view_at(self._pressed_at)
         if not view.rect.contains(position):
-            if sitting.tool in (ADD, REMOVE):  # Nothing is painted out of sight.
+            if state.tool in (ADD, REMOVE):  # Nothing is painted out of sight.
                 self._editing.end_drag()
             return
         place = view.to_voxel(position)
         # If a key has moved the picture, the line must not jump across it.
-        lie = (view.rect, view.axes, view.point[view.through], *view.centre, *view.steps)
-        if lie != self._lie:
-            self._lie = lie
+        placement = (view.rect, view.axes, view.point[view.through], *view.centre, *view.steps)
+        if placement != self._placement:
+            self._placement = placement
             self._editing.end_drag()
-        if sitting.drag is None:
-            sitting.update(drag=Stroke(sitting.tool, view.through, place[None], sitting.brush_mm))
+        if state.drag is None:
+            state.update(drag=Stroke(state.tool, view.through, place[None], state.brush_mm))
         else:
-            sitting.update(drag=sitting.drag.to(place))
+            state.update(drag=state.drag.to(place))
 
     def _set_window(self, shift: QPointF) -> None:
         """Rightwards widens the window and downwards darkens, as on most PACS."""
-        state, pane = self._looking.state, self._view_at(self._pressed_at).pane
-        if pane is None or state.maps is None:
+        display, pane = self._navigation.display, self._view_at(self._pressed_at).pane
+        if pane is None or display.maps is None:
             return
-        sequence = state.layout.panes[pane].sequence
-        black, white = state.maps.window_of(sequence)
-        first = float(np.ptp(state.maps.first_windows.get(sequence, (0, 1))))
+        sequence = display.layout.panes[pane].sequence
+        black, white = display.maps.window_of(sequence)
+        first = float(np.ptp(display.maps.first_windows.get(sequence, (0, 1))))
         width = (white - black) * 2 ** (2 * shift.x() / _PIXELS_A_WINDOW)
         width = float(np.clip(width, first / 50, first * 10))
         level = (black + white) / 2 + shift.y() / _PIXELS_A_WINDOW * first
-        self._looking.layers.set_window(sequence, level - width / 2, level + width / 2)
-        self._glass.update()
+        self._navigation.layers.set_window(sequence, level - width / 2, level + width / 2)
+        self._overlay.update()

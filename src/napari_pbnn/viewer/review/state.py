@@ -7,87 +7,95 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from napari_pbnn.data.regions import WHOLE
 from napari_pbnn.errors import PbnnError
+from napari_pbnn.plotting.palette import Swatch
 from napari_pbnn.review.corrections import Corrections
 from napari_pbnn.review.opened import Opened
 from napari_pbnn.review.queue import Update
+from napari_pbnn.review.record import CaseRecord
 from napari_pbnn.review.session import Review
-from napari_pbnn.review.verdicts import Verdict
-from napari_pbnn.review.worklist import Row
 from napari_pbnn.uncertainty.findings import Finding
 from napari_pbnn.viewer.review.strokes import LOOK, Stroke
-from napari_pbnn.viewer.watched import Watched
+from napari_pbnn.viewer.state import Observable
 
 
 @dataclass(eq=False)
-class ReviewState(Watched):
-    """One reader at one review.
+class ReviewState(Observable):
+    """The state of one reader's window on one review.
 
     Attributes
     ----------
-    review_changes
-        Rises whenever the reader or their blinding has changed.
+    reader_changes
+        It rises whenever the reader or their blinding has changed.
     rows, listed
-        Every case in the standing `order`, and those that pass `search` and the filter `show`.
-    queue, standstill
-        What the queue is doing, or None; and why it cannot go on, if it cannot.
-    key, opened
-        The chosen case, and what is on screen of it: None while it loads, or has no result.
-    fresher
+        Every case in the worklist's `order`, and those that pass `search` and the filter `show`.
+    queue, queue_error
+        What the queue is doing, or None. If it cannot go on, the error says why.
+    key, record, opened
+        The chosen case, its record, and the result on screen, which is None while there is none.
+    newer_result
         Whether the chosen case has a newer result than that on screen.
-    mask, edits
-        The prediction as corrected, and a count that rises whenever that is replaced.
+    region, thresholds
+        What the reader has asked for. `opened` follows a moment later.
+    mask, outlines, edits
+        The region as corrected, all outlines to draw, and a count that rises when they change.
     finding
         The place in `opened.findings` of the one that the keys act on.
     layout
-        A sequence's name, or one of `layouts.FOUR` and `layouts.FIGURE`.
+        A key of `layouts.LAYOUTS`.
     pointed
         Whether the point that the three planes share is marked.
-    drag, rulers
-        The brush stroke or measurement under way, and the finished measurements.
+    drag
+        The brush stroke or the ruler that is being drawn.
     notice, error
         The answer to the last key, and what went wrong.
     """
 
     review: Review
-    review_changes: int = 0
-    rows: tuple[Row, ...] = ()
-    listed: tuple[Row, ...] = ()
+    reader_changes: int = 0
+    rows: tuple[CaseRecord, ...] = ()
+    listed: tuple[CaseRecord, ...] = ()
     search: str = ""
     show: str = "all"
     order: tuple[str, bool] = ("name", False)
-    order_is_stale: bool = False
     queue: Update | None = None
-    standstill: str = ""
+    queue_error: str = ""
 
     key: str | None = None
     loading: bool = False
     opened: Opened | None = None
-    fresher: bool = False
-    threshold: float = 0.5
-    verdict: Verdict | None = None
+    newer_result: bool = False
+    record: CaseRecord | None = None
+    region: str = WHOLE
+    thresholds: dict[str, float] = field(default_factory=dict)
     comment: str = ""
 
     corrections: Corrections = field(default_factory=Corrections)
     mask: NDArray[np.bool_] | None = None
+    outlines: dict[Swatch, NDArray[np.bool_]] = field(default_factory=dict)
     edits: int = 0
     finding: int | None = None
 
     layout: str = "flair"
-    doubt_on: bool = False
+    risk_on: bool = False
     truth_on: bool = False
     pointed: bool = False
     tool: str = LOOK
     brush_mm: int = 6
     drag: Stroke | None = None
-    rulers: tuple[Stroke, ...] = ()
 
     notice: str = ""
     error: str = ""
 
-    @property
-    def row(self) -> Row | None:
-        return next((row for row in self.rows if row.key == self.key), None)
+    def update_case(self, **change: Any) -> None:
+        """`update`, with the chosen case's record made anew for the panels and the worklist."""
+        coming, record = vars(self) | change, None
+        if key := coming["key"]:
+            record = self.review.record(key, on_screen=coming["opened"])
+            for name in ("rows", "listed"):
+                change[name] = tuple(record if row.key == key else row for row in coming[name])
+        self.update(record=record, **change)
 
     @property
     def current_finding(self) -> Finding | None:

@@ -2,15 +2,10 @@
 
 from dataclasses import dataclass, replace
 from itertools import pairwise
-from typing import Any
 
 import numpy as np
-from nibabel.affines import apply_affine
 from numpy.typing import ArrayLike, NDArray
 from scipy import ndimage
-
-from napari_pbnn.data.grid import Grid
-from napari_pbnn.plotting.planes import PLANES
 
 LOOK, ADD, REMOVE, RULER = "look", "add", "remove", "ruler"
 """The tools."""
@@ -18,7 +13,7 @@ LOOK, ADD, REMOVE, RULER = "look", "add", "remove", "ruler"
 
 @dataclass(frozen=True, eq=False)
 class Stroke:
-    """Places on the 1 mm working grid, (place, 3), which are equal along the axis `through`."""
+    """`places` is (place, 3) on the 1 mm working grid, and constant along the axis `through`."""
 
     tool: str
     through: int
@@ -31,21 +26,11 @@ class Stroke:
 
     @property
     def length_mm(self) -> float:
-        """From its first place straight to its last."""
+        """The distance from its first place straight to its last."""
         return float(np.linalg.norm(self.places[-1] - self.places[0]))
 
     def to(self, place: ArrayLike) -> "Stroke":
         return replace(self, places=np.vstack([self.places, place]))
-
-    def as_ruler(self, grid: Grid) -> dict[str, Any]:
-        """As a review keeps it: in the patient's millimetres, which outlast a grid."""
-        ends = apply_affine(grid.affine, self.places[[0, -1]])
-        return {"plane": PLANES[self.through], "ends_mm": ends.round(3).tolist()}
-
-    @classmethod
-    def of_ruler(cls, ruler: dict[str, Any], grid: Grid) -> "Stroke":
-        places = apply_affine(np.linalg.inv(grid.affine), ruler["ends_mm"])
-        return cls(RULER, PLANES.index(ruler["plane"]), places)
 
     def lies_in(self, through: int, point: tuple[int, ...]) -> bool:
         return (self.through, self.index) == (through, point[through])

@@ -1,1 +1,1 @@
-"""The review window's widgets. Each shows the sitting, and passes on what the reader does."""
+"""The review window's widgets. They show its state, and pass on what the reader does."""

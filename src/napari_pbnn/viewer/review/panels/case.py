@@ -1,95 +1,138 @@
-"""The open case: its volume, and how far that can be trusted."""
+"""The open case's record: its figures at the top of the dock, and the verdict at the foot."""
 
 from collections.abc import Callable
+from functools import partial
 
 from qtpy.QtCore import QSignalBlocker, Qt
-from qtpy.QtWidgets import QLabel, QSlider
+from qtpy.QtWidgets import QLabel, QLineEdit, QSlider
 
 from napari_pbnn.review import wording
-from napari_pbnn.review.verdicts import provenance
+from napari_pbnn.review.record import CHOICES, WITHOUT_RESULT, CaseRecord
+from napari_pbnn.runs.folder import NO_IMAGES
 from napari_pbnn.runs.notices import VOLUME_OF
 from napari_pbnn.viewer.naming import title_of
-from napari_pbnn.viewer.review.confirming import needs_roles
 from napari_pbnn.viewer.review.controller import THRESHOLD_STEP, ReviewController
 from napari_pbnn.viewer.review.panels.controls import action
 from napari_pbnn.viewer.review.state import ReviewState
+from napari_pbnn.viewer.review.worklist import needs_roles
 from napari_pbnn.viewer.widgets.parts import Column, Text, tooltip
 
 
 class CasePanel(Column):
     def __init__(
-        self, sitting: ReviewState, desk: ReviewController, bring_up_to_date: Callable[[], object]
+        self,
+        state: ReviewState,
+        controller: ReviewController,
+        bring_up_to_date: Callable[[], object],
     ) -> None:
         super().__init__()
-        self._sitting = sitting
+        self._state = state
         self.name, self.volume, self.figures = Text("strong"), Text("title"), Text("small")
         self.cautions, self.run = Text("small warning"), Text("small")
-        self.update_now = action(sitting, "", "Key F5.", bring_up_to_date)
+        self.update_now = action(state, "", "Key F5.", bring_up_to_date)
         self.threshold = QSlider(Qt.Orientation.Horizontal)
         self.threshold.setRange(1, 19)
         self.threshold.setPageStep(1)
         self.threshold.setToolTip(
             tooltip(
-                "Voxels whose mean probability is over this are predicted as tumour. It holds for "
+                "Voxels whose mean probability is over this are in the chosen region. It holds for "
                 "this case, and leaves your corrections alone. Keys , and ."
             )
         )
         self.threshold.valueChanged.connect(
-            lambda steps: desk.set_threshold(steps * THRESHOLD_STEP)
+            lambda steps: controller.set_threshold(steps * THRESHOLD_STEP)
         )
         self._number = QLabel()
         self._number.setStyleSheet("font-size: 8pt;")
         self.add(self.name, self.volume, self.figures, self.cautions, self.update_now)
         self.add_row(self._number, self.threshold)
         self.add(self.run)
-        sitting.watch(self._show_row, "key", "rows", "opened", "fresher")
-        sitting.watch(self._show_volume, "opened", "edits")
-        sitting.watch(self._show_run, "opened")
-        sitting.watch(self._show_threshold, "opened", "threshold")
+        state.watch(self._show_record, "record", "opened", "newer_result")
+        state.watch(self._show_threshold, "opened", "region", "thresholds")
 
-    def _show_row(self) -> None:
-        sitting, row = self._sitting, self._sitting.row
-        self.name.say(title_of(row) if row else "")
+    def _show_record(self) -> None:
+        state, record = self._state, self._state.record or CaseRecord(name="")
+        self.name.say(title_of(record))
         offer = ""
-        if sitting.fresher:
-            offer = "F5  The full result is ready: show it"
-        elif needs_roles(row):
+        if state.newer_result:
+            offer = "F5  There is a newer result: show it"
+        elif needs_roles(record):
             offer = "F5  Say which series is which…"
-        elif row and row.cause and row.status != "missing":
+        elif record.cause and record.status != "missing":
             offer = "F5  Try again"
-        elif row and row.status == "provisional":
+        elif record.status == "provisional":
             offer = "F5  Finish this case first"
         self.update_now.setText(offer)
         self.update_now.setVisible(bool(offer))
-
-    def _show_volume(self) -> None:
-        opened, corrections = self._sitting.opened, self._sitting.corrections
-        if opened is None:
-            self.volume.say("")
-            self.figures.say("")
+        if state.opened is None or (figures := record.figures) is None:
+            for text in (self.volume, self.figures, self.cautions, self.run):
+                text.say("")
             return
-        volume, *figures = wording.volume_lines(opened, corrections)
-        promises = opened.assessment.promises if opened.assessment and not corrections else {}
-        self.volume.say(volume.removesuffix(f" ({VOLUME_OF})"))
-        self.figures.say(
-            "\n".join([f"Of {VOLUME_OF}", *figures]).replace(" mL", "\N{NO-BREAK SPACE}mL"),
-            "\n".join(
-                promises.get(name, "") for name in ("volume_interval_ml", "expected_dice")
-            ).strip(),
+        headline, *lines = [*wording.volume_lines(record), *wording.ruler_lines(record)]
+        self.volume.say(headline.removesuffix(f" ({VOLUME_OF})"))
+        promises = (
+            figures.promises.get(name, "") for name in ("volume_interval_ml", "expected_dice")
         )
-
-    def _show_run(self) -> None:
-        opened = self._sitting.opened
-        self.cautions.say("\n".join(wording.caution_lines(opened)) if opened else "")
-        shown = opened and provenance(opened.result, provisional=opened.provisional)
-        self.run.say(wording.run_line(shown) if shown else "")
+        self.figures.say(
+            "\n".join([f"Of {VOLUME_OF}", *lines]).replace(" mL", "\N{NO-BREAK SPACE}mL"),
+            "\n".join(promises).strip(),
+        )
+        no_images = [NO_IMAGES] * (not state.opened.result.case.has_images)
+        self.cautions.say("\n".join(no_images + wording.caution_lines(record)))
+        self.run.say(wording.run_line(figures.shown))
 
     def _show_threshold(self) -> None:
-        opened, threshold = self._sitting.opened, self._sitting.threshold
-        # Sweeping the threshold shows the doubt as plainly as its map does.
-        offered = opened is not None and opened.doubt is not None
-        self.threshold.setVisible(offered)
-        self._number.setVisible(offered)
+        opened = self._state.opened
+        threshold = self._state.thresholds.get(self._state.region, 0)
+        # Sweeping the threshold shows the uncertainty as plainly as its map does.
+        for widget in (self.threshold, self._number):
+            widget.setVisible(opened is not None and opened.risk is not None)
         self._number.setText(f"Prediction threshold {threshold:.2f}")
         with QSignalBlocker(self.threshold):
             self.threshold.setValue(round(threshold / THRESHOLD_STEP))
+
+
+class VerdictPanel(Column):
+    def __init__(
+        self, state: ReviewState, controller: ReviewController, judge: Callable[[str], object]
+    ) -> None:
+        super().__init__()
+        self._state = state
+        self.given = Text("small")
+        self.comment = QLineEdit()
+        self.comment.setPlaceholderText("Comment (Enter), then your verdict")
+        self.comment.setToolTip(tooltip("Saved as you type, and recorded with your verdict."))
+        self.comment.textEdited.connect(controller.autosave.type_comment)
+        self.choices = {
+            choice: action(
+                state,
+                f"{label}\nCtrl+{key}",
+                "Record this verdict.",
+                partial(judge, choice),
+                lit=True,
+            )
+            for key, (choice, label) in enumerate(CHOICES.items(), 1)
+        }
+        buttons = list(self.choices.values())
+        self.add(self.given, self.comment)
+        self.add_row(*buttons[:3])
+        self.add_row(*buttons[3:])
+        state.watch(self._show, "record", "loading", "opened", "comment")
+
+    def _show(self) -> None:
+        state, record = self._state, self._state.record or CaseRecord(name="")
+        if self.comment.text() != state.comment:
+            self.comment.setText(state.comment)
+        self.comment.setEnabled(state.key is not None)
+        ready = state.key is not None and not state.loading
+        for choice, each in self.choices.items():
+            each.setChecked(record.choice == choice)
+            each.setEnabled(ready and (state.opened is not None or choice in WITHOUT_RESULT))
+        lines: list[str] = []
+        if ready and (verdict := record.verdict):
+            lines += wording.verdict_lines(record, comment=False)
+            if state.opened and verdict.settled and verdict.shown and not record.is_judged:
+                lines.append("Exports keep that result until you give a verdict on this one.")
+            if state.comment.strip() != verdict.comment:
+                lines.append("Give the verdict again to record the changed comment.")
+        self.given.say("\n".join(lines))

@@ -1,6 +1,7 @@
-"""Buttons and tables that leave the keyboard to the reader's keys."""
+"""The toolbar, and buttons and tables that leave the keyboard to the reader's keys."""
 
 from collections.abc import Callable
+from functools import partial
 
 from qtpy.QtCore import Qt
 from qtpy.QtWidgets import (
@@ -12,17 +13,22 @@ from qtpy.QtWidgets import (
     QWidget,
 )
 
+from napari_pbnn.data.case import SEQUENCE_LABELS
+from napari_pbnn.plotting.planes import PLANES
+from napari_pbnn.viewer.review.layouts import FIGURE, FOUR, LAYOUTS
+from napari_pbnn.viewer.review.navigation import Navigation
 from napari_pbnn.viewer.review.state import ReviewState
-from napari_pbnn.viewer.widgets.parts import CHOSEN, button
+from napari_pbnn.viewer.widgets.parts import CHOSEN, Column, button
 
 ROW_HEIGHT = 19
+_SHORT = {**SEQUENCE_LABELS, FOUR: "Four", FIGURE: "Figure"}
 
 
 def action(
-    sitting: ReviewState, label: str, tip: str, act: Callable[[], object], *, lit: bool = False
+    state: ReviewState, label: str, tip: str, act: Callable[[], object], *, lit: bool = False
 ) -> QPushButton:
     """A button that acts as a key does. The state alone lights one that is `lit`."""
-    made = button(label, tip, lambda: sitting.perform(act))
+    made = button(label, tip, lambda: state.perform(act))
     made.setStyleSheet(
         f"QPushButton {{ font-size: 8pt; padding: 4px 5px; }} QPushButton:checked {{ {CHOSEN} }}"
     )
@@ -62,3 +68,44 @@ def leave_keys_alone(panel: QWidget) -> None:
     for widget in panel.findChildren(QWidget):
         if not isinstance(widget, QLineEdit) and widget.window() is panel.window():
             widget.setFocusPolicy(Qt.FocusPolicy.NoFocus)
+
+
+class Toolbar(Column):
+    """The layouts, planes and overlays above the canvas, each with its key."""
+
+    def __init__(self, state: ReviewState, navigation: Navigation) -> None:
+        super().__init__()
+        self._state, self._navigation = state, navigation
+        lit = partial(action, state, lit=True)
+        self.layouts = {
+            choice: lit(
+                f"{key} {_SHORT[choice]}", f"{name}.", partial(navigation.choose_layout, choice)
+            )
+            for key, (choice, name) in enumerate(LAYOUTS.items(), 1)
+        }
+        self.planes = [
+            lit(name.capitalize(), f"Key {name[0].upper()}.", partial(navigation.turn_to, name))
+            for name in PLANES
+        ]
+        self.risk = lit("U Uncertainty", "Where the outline may be wrong.", navigation.toggle_risk)
+        self.truth = lit("T Truth", "The outline of the case's truth.", navigation.toggle_truth)
+        row = self.add_row(*self.layouts.values(), *self.planes, self.risk, self.truth)
+        row.setSpacing(2)
+        for place in (len(LAYOUTS) + len(PLANES), len(LAYOUTS)):
+            row.insertStretch(place)
+        self.column.setContentsMargins(0, 0, 0, 3)
+        state.watch(self._show, "layout", "opened", "risk_on", "truth_on")
+
+    def show_plane(self) -> None:
+        for axis, plane in enumerate(self.planes):
+            plane.setChecked(axis == self._navigation.camera.through)
+
+    def _show(self) -> None:
+        state, opened = self._state, self._state.opened
+        for choice, each in self.layouts.items():
+            each.setChecked(choice == state.layout)
+        self.risk.setEnabled(opened is not None and opened.risk is not None)
+        self.truth.setEnabled(opened is not None and opened.truth is not None)
+        self.risk.setChecked(state.risk_on and state.layout != FIGURE)
+        self.truth.setChecked(state.truth_on)
+        self.show_plane()

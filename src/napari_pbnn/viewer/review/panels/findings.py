@@ -5,21 +5,30 @@ from functools import partial
 from qtpy.QtCore import Qt
 from qtpy.QtWidgets import QTableWidget, QTableWidgetItem
 
+from napari_pbnn.data.regions import region_title
+from napari_pbnn.review import wording
+from napari_pbnn.review.corrections import EXCLUDED, INCLUDED, KEPT
+from napari_pbnn.viewer.review.controller import ReviewController
 from napari_pbnn.viewer.review.editing import Editing
 from napari_pbnn.viewer.review.navigation import Navigation
 from napari_pbnn.viewer.review.panels.controls import ROW_HEIGHT, action, set_up_table
 from napari_pbnn.viewer.review.state import ReviewState
 from napari_pbnn.viewer.review.strokes import ADD, REMOVE, RULER
-from napari_pbnn.viewer.widgets.parts import Column, Text, tooltip
+from napari_pbnn.viewer.widgets.parts import Column, Text, choice, tooltip
 
 _COLUMNS = {"": 14, "Finding": 0, "Side": 54, "mL": 34, "Score": 36, "You": 62}
-_RULED = {None: "", "accepted": "kept", "added": "included", "removed": "excluded"}
 
 
 class FindingsPanel(Column):
-    def __init__(self, sitting: ReviewState, looking: Navigation, editing: Editing) -> None:
+    def __init__(
+        self,
+        state: ReviewState,
+        controller: ReviewController,
+        navigation: Navigation,
+        editing: Editing,
+    ) -> None:
         super().__init__()
-        self._sitting = sitting
+        self._state = state
         self.table = QTableWidget(0, len(_COLUMNS))
         self.table.setHorizontalHeaderLabels(_COLUMNS)
         self.table.setVerticalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
@@ -27,68 +36,83 @@ class FindingsPanel(Column):
             self.table.setColumnWidth(place, width)
         set_up_table(self.table, stretching=1)
         self.table.cellPressed.connect(
-            lambda row, _: sitting.perform(partial(looking.go_to_finding, row))
+            lambda row, _: state.perform(partial(navigation.go_to_finding, row))
         )
         self.note = Text("small")
-        make = partial(action, sitting)
-        self.next = make("N Next", "Go to the next finding.", partial(looking.step_finding, 1))
-        self.rulings = [
-            make(label, tip, partial(editing.rule, ruling))
-            for label, tip, ruling in (
-                ("K Keep", "Accept this finding as the model has it.", "accept"),
-                ("I Include", "Add all of this finding to the tumour.", "add"),
-                ("X Exclude", "Remove all of this finding from the tumour.", "remove"),
+        make = partial(action, state)
+        self.next = make("N Next", "Go to the next finding.", partial(navigation.step_finding, 1))
+        self.decisions = [
+            make(label, tip, partial(editing.decide, decision))
+            for label, tip, decision in (
+                ("K Keep", "Accept this finding as the model has it.", KEPT),
+                ("I Include", "Add all of this finding to the region.", INCLUDED),
+                ("X Exclude", "Remove all of this finding from the region.", EXCLUDED),
             )
         ]
         self.tools = {
             tool: make(label, tip, partial(editing.choose_tool, tool), lit=True)
             for label, tip, tool in (
-                ("B Brush", "Paint tumour. A closed loop is filled; [ and ] set the width.", ADD),
-                ("E Erase", "Paint what is not tumour. A closed loop is filled.", REMOVE),
-                ("R Ruler", "Drag to measure in mm. Backspace drops the last measurement.", RULER),
+                (
+                    "B Brush",
+                    "Add to the region. A closed loop is filled; [ and ] set the width.",
+                    ADD,
+                ),
+                ("E Erase", "Remove from the region. A closed loop is filled.", REMOVE),
+                ("R Ruler", "Drag to measure in mm. Backspace deletes the last ruler.", RULER),
             )
         }
-        self.undo = make("Undo", "Ctrl+Z; Ctrl+Y redoes.", editing.undo)
+        self.undo = make(
+            "Undo", "Take back the last action: Ctrl+Z. Ctrl+Y redoes.", controller.undo
+        )
         self.discard = make("Discard", "Drop all your corrections of this case.", editing.discard)
-        self.add(self.table, self.note)
-        self.add_row(self.next, *self.rulings)
+        self.region = choice("The region of the maps, the findings and the brush. Key G.")
+        self.region.activated.connect(
+            lambda _: state.perform(partial(controller.set_region, self.region.currentData()))
+        )
+        self.add(self.region, self.table, self.note)
+        self.add_row(self.next, *self.decisions)
         self.add_row(*self.tools.values(), self.undo, self.discard)
-        sitting.watch(self._show_findings, "opened", "edits")
-        sitting.watch(self._show_choice, "opened", "edits", "finding", "tool")
+        state.watch(self._show_findings, "opened", "edits")
+        state.watch(self._show_choice, "opened", "edits", "finding", "tool", "region")
 
     def _show_findings(self) -> None:
-        opened, corrections = self._sitting.opened, self._sitting.corrections
-        findings = opened.findings if opened else ()
+        opened = self._state.opened
+        findings = list(wording.decisions(opened, self._state.corrections)) if opened else []
+        self.region.clear()
+        for region in opened.regions if opened else ():
+            self.region.addItem(f"G  Work on: {region_title(region)}", region)
+        self.region.setVisible(self.region.count() > 1)
         self.table.setRowCount(len(findings))
-        for row, finding in enumerate(findings):
+        for row, (finding, decision, change) in enumerate(findings):
             cells = (
                 str(row + 1),
                 finding.label,
                 finding.side,
                 f"{finding.volume_ml:.{1 if finding.volume_ml >= 1 else 2}f}",
                 f"{finding.score:.2f}",
-                _RULED[corrections.decision(finding.voxels)],
+                decision,
             )
             for place, text in enumerate(cells):
                 item = QTableWidgetItem(text)
-                item.setToolTip(tooltip(finding.describe()))
+                item.setToolTip(tooltip(f"{finding.describe()}\n{change}".strip()))
                 if place != 1:
                     item.setTextAlignment(Qt.AlignmentFlag.AlignCenter)
                 self.table.setItem(row, place, item)
         self.table.setFixedHeight(ROW_HEIGHT * (len(findings) + 1) + 4)
-        for widget in (self.table, self.next, *self.rulings):
+        for widget in (self.table, self.next, *self.decisions):
             widget.setVisible(bool(findings))
-        self.note.say(opened.findings_note if opened else "")
+        self.note.say(wording.findings_note(opened) if opened else "")
 
     def _show_choice(self) -> None:
-        sitting = self._sitting
-        if sitting.finding is None:
+        state = self._state
+        self.region.setCurrentIndex(self.region.findData(state.region))
+        if state.finding is None:
             self.table.clearSelection()
         else:
-            self.table.selectRow(sitting.finding)
-        for each in self.rulings:
-            each.setEnabled(sitting.finding is not None)
+            self.table.selectRow(state.finding)
+        for each in self.decisions:
+            each.setEnabled(state.finding is not None)
         for tool, each in self.tools.items():
-            each.setChecked(tool == sitting.tool)
-        self.discard.setEnabled(bool(sitting.corrections.voxels.size))
-        self.setEnabled(sitting.opened is not None)
+            each.setChecked(tool == state.tool)
+        self.discard.setEnabled(bool(state.corrections.regions))
+        self.setEnabled(state.opened is not None)

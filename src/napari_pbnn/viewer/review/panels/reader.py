@@ -3,7 +3,7 @@
 from qtpy.QtWidgets import QCheckBox, QFormLayout, QLineEdit, QWidget
 
 from napari_pbnn.review.blinding import Blinding
-from napari_pbnn.review.session import Review, reader_name
+from napari_pbnn.review.session import Review
 from napari_pbnn.viewer.widgets.parts import tooltip
 from napari_pbnn.viewer.widgets.question import Question
 
@@ -30,7 +30,7 @@ class ReaderDialog(Question[Review]):
 
     def answer(self) -> Review:
         """The same review, as the reader who is named."""
-        review, name = self._review, reader_name(self.name.text())
+        review, name = self._review, self._review.readers.spelling(self.name.text())
         if name != review.reader:
             review = Review.open(
                 review.folder,
@@ -40,7 +40,8 @@ class ReaderDialog(Question[Review]):
                 store=review.store.file,
             )
             review.notes = self._review.notes
-        review.set_blinding(self._ticked())
+        if self._ticked() != review.blinding:
+            review.set_blinding(self._ticked())
         return review
 
     def _ticked(self) -> Blinding:
@@ -48,7 +49,8 @@ class ReaderDialog(Question[Review]):
 
     def _recall(self, name: str) -> None:
         """A reader who is blinded stays so, unless they untick it."""
-        self._show(self._ticked() | self._review.blinding_of(reader_name(name)))
+        readers = self._review.readers
+        self._show(self._ticked() | readers.blinding_of(readers.spelling(name)))
 
     def _show(self, blinding: Blinding) -> None:
         self.truth.setChecked(blinding.truth)

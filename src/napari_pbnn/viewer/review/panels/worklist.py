@@ -1,19 +1,38 @@
 """The worklist, with the reader's name above it and the queue's progress below."""
 
+from collections.abc import Sequence
 from datetime import datetime, timedelta
 from functools import partial
+from typing import Any
 
-from qtpy.QtCore import QSignalBlocker, Qt
+from qtpy.QtCore import QAbstractTableModel, QSignalBlocker, Qt
+from qtpy.QtGui import QFont
 from qtpy.QtWidgets import QComboBox, QLineEdit, QSizePolicy, QTableView
 
+from napari_pbnn.review import wording
 from napari_pbnn.review.queue import Update
+from napari_pbnn.review.record import CaseRecord
 from napari_pbnn.review.worklist import FILTERS
 from napari_pbnn.viewer.review.controller import ReviewController
 from napari_pbnn.viewer.review.panels.controls import action, leave_keys_alone, set_up_table
 from napari_pbnn.viewer.review.panels.reader import ReaderDialog
-from napari_pbnn.viewer.review.panels.rows import COLUMNS, Rows
 from napari_pbnn.viewer.review.state import ReviewState
 from napari_pbnn.viewer.widgets.parts import Column, Text, tooltip
+
+_Role = Qt.ItemDataRole
+# Each column's heading, width in pixels and meaning, by the name of the order that it sorts in.
+COLUMNS = {
+    "name": ("Case", 0, "A click on a heading sorts by it."),
+    "verdict": ("Status", 68, "Your verdict, or else how far the sampling is. * is corrected."),
+    "volume": (
+        "mL",
+        46,
+        "The whole tumour with your corrections, unless you rejected it. ~ is provisional.",
+    ),
+    "expected_dice": ("E.Dice", 40, "The Dice that the model expects of itself."),
+    "warnings": ("!", 24, "! if the model asks for review, then the number of warnings."),
+}
+
 
 _WIDTH = 305
 _SORTS = {
@@ -23,23 +42,83 @@ _SORTS = {
 }
 
 
-class WorklistPanel(Column):
-    def __init__(self, sitting: ReviewState, desk: ReviewController) -> None:
+def cells(record: CaseRecord) -> tuple[str, ...]:
+    figures, volume = record.figures, record.volume_ml()
+    rough = "~" * bool(figures and figures.provisional)
+    expected_dice = figures.whole.expected_dice if figures else None
+    status = (record.choice or "").removesuffix("-edits") or record.status.replace("final", "ready")
+    return (
+        record.name,
+        status + "*" * record.corrected,
+        "" if volume is None else f"{rough}{volume:.1f}",
+        "" if expected_dice is None else f"{rough}{expected_dice:.2f}",
+        "!" * bool(figures and figures.needs_review) + str(len(record.warnings) or ""),
+    )
+
+
+class Rows(QAbstractTableModel):
+    """A model, and not a table of items, so that only the rows in sight cost anything."""
+
+    def __init__(self) -> None:
         super().__init__()
-        self._sitting, self._desk, listing = sitting, desk, desk.listing
+        self.rows: Sequence[CaseRecord] = ()
+
+    def show(self, rows: Sequence[CaseRecord]) -> None:
+        if [row.key for row in rows] == [row.key for row in self.rows]:
+            self.rows = rows
+            self.dataChanged.emit(self.index(0, 0), self.index(len(rows) - 1, len(COLUMNS) - 1))
+        else:
+            self.beginResetModel()
+            self.rows = rows
+            self.endResetModel()
+
+    def rowCount(self, parent: Any = None) -> int:
+        return len(self.rows)
+
+    def columnCount(self, parent: Any = None) -> int:
+        return len(COLUMNS)
+
+    def headerData(self, section: int, orientation: Any, role: int = _Role.DisplayRole) -> Any:
+        if orientation != Qt.Orientation.Horizontal:
+            return None
+        heading, _, meaning = list(COLUMNS.values())[section]
+        return {_Role.DisplayRole: heading, _Role.ToolTipRole: tooltip(meaning)}.get(_Role(role))
+
+    def data(self, index: Any, role: int = _Role.DisplayRole) -> Any:
+        row = self.rows[index.row()]
+        if role == _Role.DisplayRole:
+            return cells(row)[index.column()]
+        if role == _Role.ToolTipRole:
+            lines = [row.name, row.display_id, *wording.volume_lines(row)]
+            lines += [*wording.ruler_lines(row), *wording.caution_lines(row)]
+            return tooltip("\n".join(filter(None, lines)))
+        if role == _Role.TextAlignmentRole and index.column():
+            return Qt.AlignmentFlag.AlignCenter
+        if role == _Role.FontRole and row.verdict and index.column() == 1:
+            font = QFont()
+            font.setItalic(True)
+            return font
+        return None
+
+
+class WorklistPanel(Column):
+    def __init__(self, state: ReviewState, controller: ReviewController) -> None:
+        super().__init__()
+        self._state, self._controller, worklist = state, controller, controller.worklist
+        self._choices: object = None
         self.who = Text("strong")
         self.change = action(
-            sitting, "Change…", "Another reader, or what is hidden.", self._change_reader
+            state, "Change…", "Another reader, or what is hidden.", self._change_reader
         )
         self.search = QLineEdit()
         self.search.setPlaceholderText("Find a case (Ctrl+F)")
         self.search.setToolTip(tooltip("Part of a case's name or ID."))
-        self.search.textEdited.connect(lambda text: listing.filter(search=text))
+        self.search.textEdited.connect(lambda text: worklist.filter(search=text))
         self.shown, self.order = QComboBox(), QComboBox()
         self.shown.setToolTip(tooltip("Which cases are listed. The open one always is."))
         self.order.setToolTip(tooltip("The order. It changes only when you ask."))
-        self.shown.activated.connect(lambda _: listing.filter(show=self.shown.currentText()))
-        self.order.activated.connect(lambda _: listing.sort(self.order.currentData()))
+        self.shown.activated.connect(lambda _: worklist.filter(show=self.shown.currentText()))
+        self.order.activated.connect(lambda _: worklist.sort(self.order.currentData()))
         self.model, self.table = Rows(), QTableView()
         self.table.setModel(self.model)
         for place, (_, width, _) in enumerate(COLUMNS.values()):
@@ -47,28 +126,28 @@ class WorklistPanel(Column):
         set_up_table(self.table, stretching=0)
         self.table.setTextElideMode(Qt.TextElideMode.ElideMiddle)
         self.table.pressed.connect(
-            lambda index: sitting.perform(partial(desk.open, self.model.rows[index.row()].key))
+            lambda index: state.perform(partial(controller.open, self.model.rows[index.row()].key))
         )
         self.table.horizontalHeader().sectionClicked.connect(self._sort_by_column)  # type: ignore[union-attr]
         self.sort_again = action(
-            sitting,
+            state,
             "Ctrl+R  Put the least trusted first",
             "Also looks for cases that were added to the folder.",
-            listing.rescan,
+            worklist.rescan,
         )
-        self.progress, self.standstill = Text("small"), Text("small error")
+        self.progress, self.queue_error = Text("small"), Text("small error")
         self.change.setSizePolicy(QSizePolicy.Policy.Fixed, QSizePolicy.Policy.Fixed)
         self.add_row(self.who, self.change)
         self.add(self.search)
         self.add_row(self.shown, self.order)
-        self.add(self.table, self.sort_again, self.progress, self.standstill, tall=self.table)
+        self.add(self.table, self.sort_again, self.progress, self.queue_error, tall=self.table)
         self.column.setContentsMargins(4, 4, 0, 2)
         self.setFixedWidth(_WIDTH)
         leave_keys_alone(self)
-        sitting.watch(self._show_choices, "review_changes", "order", "order_is_stale", "show")
-        sitting.watch(self._show_rows, "listed", "key", "order_is_stale")
-        sitting.watch(self._show_progress, "rows", "queue")
-        sitting.watch(lambda: self.standstill.say(sitting.standstill), "standstill")
+        state.watch(self._show_choices, "reader_changes", "order", "rows", "show")
+        state.watch(self._show_rows, "listed", "key", "order")
+        state.watch(self._show_progress, "rows", "queue")
+        state.watch(lambda: self.queue_error.say(state.queue_error), "queue_error")
 
     def begin_search(self) -> None:
         if dock := self.parentWidget():
@@ -77,39 +156,50 @@ class WorklistPanel(Column):
         self.search.selectAll()
 
     def _change_reader(self) -> None:
-        if changed := ReaderDialog(self._sitting.review, self).ask():
-            self._desk.change_reader(changed)
+        if changed := ReaderDialog(self._state.review, self).ask():
+            self._controller.change_reader(changed)
 
     def _sort_by_column(self, column: int) -> None:
         by = list(COLUMNS)[column]
-        self._desk.listing.sort(by, self._sitting.order == (by, False))
+        self._controller.worklist.sort(by, self._state.order == (by, False))
 
     def _show_choices(self) -> None:
-        sitting, review = self._sitting, self._sitting.review
+        state, review = self._state, self._state.review
         hidden = review.blinding.describe()
         self.who.say(f"{review.reader}{f', blind to {hidden}' * bool(hidden)}", "The reader.")
+        choices = (
+            state.reader_changes,
+            state.order,
+            state.show,
+            self._controller.worklist.order_is_stale,
+        )
+        if choices == self._choices:  # Refilling a list would close it under the reader's mouse.
+            return
+        self._choices = choices
         with QSignalBlocker(self.shown), QSignalBlocker(self.order):
             self.shown.clear()
-            self.shown.addItems([name for name in FILTERS if self._desk.listing.may_show(name)])
-            self.shown.setCurrentText(sitting.show)
+            self.shown.addItems(
+                [name for name in FILTERS if self._controller.worklist.may_show(name)]
+            )
+            self.shown.setCurrentText(state.show)
             self.order.clear()
             for by in review.sortable:
-                name = _SORTS.get(by, f"by {by}") + ", reversed" * (sitting.order == (by, True))
-                stale = by == "trust" and sitting.order_is_stale
+                name = _SORTS.get(by, f"by {by}") + ", reversed" * (state.order == (by, True))
+                stale = by == "trust" and self._controller.worklist.order_is_stale
                 self.order.addItem("outdated order" if stale else name, by)
-            self.order.setCurrentIndex(self.order.findData(sitting.order[0]))
+            self.order.setCurrentIndex(self.order.findData(state.order[0]))
 
     def _show_rows(self) -> None:
-        sitting = self._sitting
-        self.model.show(sitting.listed)
+        state = self._state
+        self.model.show(state.listed)
         before = self.table.currentIndex().row()  # Other rows leave none highlighted.
-        keys = [row.key for row in sitting.listed]
-        if sitting.key in keys and (place := keys.index(sitting.key)) != before:
+        keys = [row.key for row in state.listed]
+        if state.key in keys and (place := keys.index(state.key)) != before:
             self.table.selectRow(place)
-        self.sort_again.setVisible(sitting.order_is_stale)
+        self.sort_again.setVisible(self._controller.worklist.order_is_stale)
 
     def _show_progress(self) -> None:
-        rows, queue = self._sitting.rows, self._sitting.queue
+        rows, queue = self._state.rows, self._state.queue
         judged = sum(row.verdict is not None and not row.unread for row in rows)
         failed = sum(row.status == "failed" for row in rows)
         lines = [f"{judged} of {len(rows)} have your verdict{f'; {failed} failed' * bool(failed)}."]

@@ -1,23 +1,31 @@
-"""The window's furniture: our docks in place, and napari's own put away."""
+"""The window's docks: ours put in place, and napari's own put away."""
 
+from collections.abc import Sequence
 from typing import Any
 
 from napari import Viewer
 from qtpy.QtCore import Qt
 from qtpy.QtWidgets import QDockWidget, QWidget
 
-_WIDE = 1700  # pixels
+from napari_pbnn.runs import notices
+from napari_pbnn.viewer.review.panels.controls import leave_keys_alone
+from napari_pbnn.viewer.review.state import ReviewState
+from napari_pbnn.viewer.widgets.parts import Column, Text, scroller
+
+_WIDTH, _WIDE_SCREEN = 364, 1700  # pixels
 _UNLIMITED = 16_777_215  # Qt's own largest size
 
 
-class Chrome:
+class Docks:
+    """Shows either the worklist or napari's own panels, beside the reading dock."""
+
     def __init__(self, viewer: Viewer, worklist: QWidget, reading: QWidget) -> None:
         self._worklist = _dock(viewer, worklist, "Worklist", "left")
         ours = (self._worklist, _dock(viewer, reading, "Review", "right"))
         window: Any = reading.window()
         self.window = window
         central = window.centralWidget().findChildren(QWidget)
-        self._napari_s = [
+        self._napari_panels = [
             window.menuBar(),
             *(widget for widget in central if type(widget).__name__ == "QtDims"),
             *(
@@ -31,7 +39,7 @@ class Chrome:
 
     def make_room(self, wanted: bool) -> None:
         """On a small screen, the worklist stands aside for a layout of many panes."""
-        if wanted and self.window.width() < _WIDE and not self._worklist.isHidden():
+        if wanted and self.window.width() < _WIDE_SCREEN and not self._worklist.isHidden():
             self._worklist.hide()
             self._stood_aside = True
         elif not wanted and self._stood_aside:
@@ -43,13 +51,13 @@ class Chrome:
         self._worklist.setVisible(self._worklist.isHidden())
 
     def toggle_panels(self) -> None:
-        """napari's take the worklist's place."""
+        """Show or hide napari's panels, which take the worklist's place."""
         self.panels_shown = shown = not self.panels_shown
         self._stood_aside = False
         self._worklist.setVisible(not shown)
-        for widget in self._napari_s:
+        for widget in self._napari_panels:
             widget.setVisible(shown)
-        docks = [each for each in self._napari_s if isinstance(each, QDockWidget)]
+        docks = [each for each in self._napari_panels if isinstance(each, QDockWidget)]
         self.window.resizeDocks(docks, [100] * len(docks), Qt.Orientation.Vertical)
         # Not hidden, which napari would remember for the user's other windows.
         self.window.statusBar().setMaximumHeight(_UNLIMITED * shown)
@@ -61,3 +69,24 @@ def _dock(viewer: Viewer, widget: QWidget, name: str, area: str) -> Any:
     dock.blockSignals(True)  # napari would put its title bar back whenever the dock is shown.
     dock.setTitleBarWidget(QWidget())
     return dock
+
+
+class ReadingDock(Column):
+    """The case, its findings and the verdict. The `fixed` panels keep their place at the foot."""
+
+    def __init__(
+        self, state: ReviewState, scrolling: Sequence[QWidget], fixed: Sequence[QWidget]
+    ) -> None:
+        super().__init__()
+        self.error, self.notice = Text("error"), Text("good")
+        page = Column(spacing=8)
+        page.add(*scrolling)
+        page.column.addStretch(1)
+        self.scroller = scroller(page)
+        self.add(self.scroller, self.error, self.notice, tall=self.scroller)
+        self.add(*fixed, Text("small", notices.INTENDED_USE))
+        self.column.setContentsMargins(0, 4, 4, 2)
+        self.setFixedWidth(_WIDTH)
+        leave_keys_alone(self)
+        state.watch(lambda: self.error.say(state.error), "error")
+        state.watch(lambda: self.notice.say(state.notice), "notice")

@@ -1,17 +1,17 @@
-"""The writing on the glass: captions, orientation letters, legends and scales."""
+"""The text over the scans: captions, orientation letters, legends and scales."""
 
 import numpy as np
 from qtpy.QtCore import QPointF, QRectF, Qt
 from qtpy.QtGui import QColor, QFont, QLinearGradient, QPainter
 
+from napari_pbnn.plotting import palette
 from napari_pbnn.plotting.planes import PLANES
 from napari_pbnn.viewer.camera import Camera
 from napari_pbnn.viewer.canvas_overlay import View, pen
-from napari_pbnn.viewer.looks import fading_in
-from napari_pbnn.viewer.overlays import AMBER, PREDICTED, TRUE, Overlay
-from napari_pbnn.viewer.review import layouts, overlays
-from napari_pbnn.viewer.review.confirming import needs_roles
+from napari_pbnn.viewer.overlays import AMBER, Overlay, fading_in
+from napari_pbnn.viewer.review import layouts
 from napari_pbnn.viewer.review.state import ReviewState
+from napari_pbnn.viewer.review.worklist import needs_roles
 from napari_pbnn.viewer.state import State
 
 _A = Qt.AlignmentFlag
@@ -49,42 +49,42 @@ def write(
         painter.drawText(box.translated(offset, offset), flags, text)
 
 
-class Lettering:
-    def __init__(self, sitting: ReviewState, state: State, camera: Camera) -> None:
-        self._sitting, self._state, self._camera = sitting, state, camera
+class Captions:
+    def __init__(self, state: ReviewState, display: State, camera: Camera) -> None:
+        self._state, self._display, self._camera = state, display, camera
 
     def draw(self, painter: QPainter, view: View, *, first: bool, last: bool) -> None:
         """Write in one pane. What holds for all is written in the `first` and the `last`."""
-        state, opened = self._state, self._sitting.opened
-        if view.pane is None or state.maps is None or opened is None:
+        display, opened = self._display, self._state.opened
+        if view.pane is None or display.maps is None or opened is None:
             return
-        pane, box = state.layout.panes[view.pane], view.rect.adjusted(6, 3, -6, -3)
+        pane, box = display.layout.panes[view.pane], view.rect.adjusted(6, 3, -6, -3)
         narrow = box.width() < _NARROW
-        absent = set(pane.overlays) & set(layouts.FIGURE_MAPS) - state.maps.arrays.keys()
+        absent = set(pane.overlays) & set(layouts.FIGURE_MAPS) - display.maps.arrays.keys()
         for name in absent:
             painter.fillRect(view.rect, QColor("black"))
-            write(painter, box, overlays.why_absent(name, opened), _GREY, _A.AlignCenter)
-        write(painter, box, pane.title(state.maps.case), size=9 if narrow else 11, bold=True)
+            write(painter, box, layouts.why_absent(name, opened), _GREY, _A.AlignCenter)
+        write(painter, box, pane.title(display.maps.case), size=9 if narrow else 11, bold=True)
         if absent:
             return
         # The letters keep clear of long captions and, in a tall pane, of the legends.
         spare = (box.height() - 1.2 * box.width() - 2 * _LINE) / 2
-        spare = max(spare, _LINE) if state.layout.panes[-1].caption else 0
+        spare = max(spare, _LINE) if display.layout.panes[-1].caption else 0
         for edge, letter in self._camera.letters().items():
             lettered = box.adjusted(0, spare, 0, -spare)
             write(painter, lettered, letter, _GREY, _EDGES[edge], size=12 - 2 * narrow, bold=True)
         if first:
             self._write_place(painter, view, box.adjusted(0, _LINE + 3, 0, 0), narrow)
             _scale_bar(painter, view, box)
-        if not state.bare:
+        if not display.bare:
             # Panes with the same overlays share one legend and one scale.
-            own = pane.overlays != state.layout.panes[0].overlays
+            own = pane.overlays != display.layout.panes[0].overlays
             self._write_legend(painter, box, pane.overlays, masks=first, maps=last or own)
 
     def _write_place(self, painter: QPainter, view: View, box: QRectF, narrow: bool) -> None:
-        maps = self._state.maps
+        maps = self._display.maps
         assert maps is not None and view.pane is not None
-        black, white = maps.window_of(self._state.layout.panes[view.pane].sequence)
+        black, white = maps.window_of(self._display.layout.panes[view.pane].sequence)
         index, count = view.point[view.through], maps.case.brain.shape[view.through]
         lines = [f"{PLANES[view.through]} {index} / {count - 1}"]  # As on napari's slider.
         if not narrow:
@@ -94,68 +94,67 @@ class Lettering:
     def _write_legend(
         self, painter: QPainter, box: QRectF, names: tuple[str, ...], *, masks: bool, maps: bool
     ) -> None:
-        sitting, state = self._sitting, self._state
-        assert state.maps is not None and sitting.opened is not None
-        lines = {}
+        state, display = self._state, self._display
+        assert display.maps is not None and state.opened is not None
+        lines: dict[str, str] = {}
         if masks:
-            lines["corrected outline" if sitting.corrections else "predicted outline"] = PREDICTED
-            if sitting.truth_on and "truth" in state.maps.arrays:
-                lines["truth"] = TRUE
-        for name in filter((state.shown & state.maps.arrays.keys()).__contains__, names):
-            overlay = state.maps.overlays[name]
+            lines = dict(state.outlines.keys())
+            if state.truth_on and "truth" in display.maps.arrays:
+                lines[palette.TRUTH.name] = palette.TRUTH.colour
+        for name in filter((display.shown & display.maps.arrays.keys()).__contains__, names):
+            overlay = display.maps.overlays[name]
             if overlay.colormap and maps:
-                title = sitting.opened.doubt_name + ", uncorrected" * bool(sitting.corrections)
-                _colour_bar(
-                    painter, box, overlay, title if name == overlays.DOUBT else "uncertainty"
-                )
-            elif name != overlays.CORRECTIONS or (masks and sitting.corrections):
+                title = state.opened.risk_name + ", uncorrected" * bool(state.corrections)
+                _colour_bar(painter, box, overlay, title if name == layouts.RISK else "uncertainty")
+            elif name != layouts.CORRECTIONS or (masks and state.corrections):
                 lines.update({text: overlay.colours[n] for n, text in overlay.legend.items()})
         for up, (text, colour) in enumerate(reversed(lines.items()), 1):
             write(painter, box.bottomLeft() - QPointF(0, up * (_LINE - 2)), text, colour, size=8)
 
 
-def banner(sitting: ReviewState, state: State) -> str:
-    """What stops the picture from being the final one."""
-    if (opened := sitting.opened) is None:
+def banner(state: ReviewState, display: State) -> str:
+    """What keeps the picture from being the final one."""
+    if (opened := state.opened) is None:
         return ""
-    samples = opened.result.settings.samples
     flags = (
-        f"PROVISIONAL: {samples} samples" * opened.provisional,
+        f"PROVISIONAL: {opened.figures.shown['samples']} samples" * opened.figures.provisional,
+        "EARLIER RESULT" * opened.earlier,
+        "REJECTED" * bool(state.record and state.record.rejected),
         "SYNTHETIC" * opened.result.case.synthetic,
-        "OVERLAYS HIDDEN" * state.bare,
+        "OVERLAYS HIDDEN" * display.bare,
     )
     return " · ".join(filter(None, flags))
 
 
-def veil_text(sitting: ReviewState) -> str:
+def why_blank(state: ReviewState) -> str:
     """Why there is no picture."""
-    if (row := sitting.row) is None:
-        return "Looking for finished results…" if sitting.listed else "No case is listed."
-    if sitting.loading:
+    if (row := state.record) is None:
+        return "Looking for finished results…" if state.listed else "No case is listed."
+    if state.loading:
         return f"Opening {row.name}…"
     if needs_roles(row):
         return f"{row.name}\n\nIts series need confirming. F5 shows them."
-    if cause := row.cause or sitting.standstill:
+    if cause := row.cause or state.queue_error:
         return f"{row.name}\n\n{cause}"
     if row.status == "waiting":
         return f"{row.name} is being sampled.\nIt opens as soon as there is a first result."
     return f"{row.name} could not be shown."
 
 
-def draw_veil(painter: QPainter, box: QRectF, text: str) -> None:
+def draw_blank(painter: QPainter, box: QRectF, text: str) -> None:
     """Cover the last case's picture, so that it is never read under the next one's name."""
     painter.fillRect(box, QColor("black"))
     write(painter, box.adjusted(40, 0, -40, 0), text, _GREY, _A.AlignCenter, size=11)
 
 
 def draw_banner(painter: QPainter, box: QRectF, text: str, *, rows: int) -> None:
-    """In the gap between two rows of panes, or else in the corner."""
+    """Write in the gap between two rows of panes, or else in the corner."""
     align = _A.AlignCenter if rows == 2 else _TOP_RIGHT
     write(painter, box.adjusted(6, 4, -6, -4), text, AMBER, align, bold=True)
 
 
 def _scale_bar(painter: QPainter, view: View, box: QRectF) -> None:
-    """Up the right edge, where a PACS has it."""
+    """Draw the scale up the right edge, where a PACS has it."""
     zoom = abs(view.steps[0])
     length_mm = next((mm for mm in (50, 20, 10, 5, 2) if mm * zoom < box.height() / 5), 1)
     end = QPointF(box.right() - 2, box.top() + 3 * _LINE)

@@ -1,0 +1,66 @@
+"""What is saved without being asked for: the time spent on a case, and the comment so far."""
+
+import time
+from collections.abc import Callable
+
+from napari_pbnn.viewer.jobs import soon
+from napari_pbnn.viewer.review.state import ReviewState
+
+_TYPING_PAUSE_MS = 400
+IDLE_S = 120.0
+"""After so long without key or mouse, the reader is taken to be away."""
+
+
+class Stopwatch:
+    """Counts the time for which the reader is at the computer."""
+
+    def __init__(self, clock: Callable[[], float] = time.monotonic) -> None:
+        self._clock = clock
+        self._counted = self._touched = clock()
+        self._seconds = 0.0
+
+    def touch(self) -> None:
+        """The reader has done something."""
+        self._touched = self._count()
+
+    def take(self) -> float:
+        """The seconds since this was last called, less those away."""
+        self._count()
+        seconds, self._seconds = self._seconds, 0.0
+        return seconds
+
+    def _count(self) -> float:
+        now = self._clock()
+        self._seconds += max(min(now, self._touched + IDLE_S) - self._counted, 0)
+        self._counted = now
+        return now
+
+
+class Autosave:
+    def __init__(self, state: ReviewState) -> None:
+        self._state, self._typed = state, False
+        self.stopwatch = Stopwatch()
+        self._typing = soon(state.guarded(self._save_comment), ms=_TYPING_PAUSE_MS)
+
+    def type_comment(self, comment: str) -> None:
+        self._state.update(comment=comment)
+        self._typed = True
+        self._typing.start()
+
+    def start_clock(self) -> None:
+        """Start counting when a case comes on screen, since waiting for it was not reading it."""
+        self.stopwatch.touch()
+        self.stopwatch.take()
+
+    def save(self) -> None:
+        state, seconds = self._state, self.stopwatch.take()
+        if state.key is not None and state.opened is not None:
+            state.review.spend(state.key, seconds)
+        self._save_comment()
+
+    def _save_comment(self) -> None:
+        # Only what was typed here: an untouched box must not undo another window's typing.
+        if self._state.key is not None and self._typed:
+            self._state.review.save_draft(self._state.key, self._state.comment)
+        self._typed = False
+        self._typing.stop()
