@@ -67,7 +67,8 @@ def walk(result: Result) -> str:
     assert result.metrics is not None and sweep.dice is not None
     volumes = outcomes.volumes_ml
     return (
-        f"With `{result.model.name}` at the default thresholds, Dice is {result.metrics.dice:.3f}: "
+        f"With `{result.model.name}` at {result.settings.samples} samples and the default "
+        f"thresholds, Dice is {result.metrics.dice:.3f}: "
         f"{result.metrics.missed_ml:.1f} mL is missed and {result.metrics.overcalled_ml:.1f} mL "
         f"over-called. Of that, {volumes[Outcome.CONFIDENTLY_WRONG]:.1f} mL is confidently wrong "
         f"and {volumes[Outcome.WRONG_AND_UNSURE]:.1f} mL is wrong and unsure; "

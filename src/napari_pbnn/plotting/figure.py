@@ -15,7 +15,7 @@ from napari_pbnn.data.case import SEQUENCE_LABELS, Case
 from napari_pbnn.data.grid import nonzero_box
 from napari_pbnn.data.regions import region_title
 from napari_pbnn.errors import PbnnError
-from napari_pbnn.plotting.palette import MISSED, OVERCALLED, TRUTH, Swatch, prediction_of
+from napari_pbnn.plotting.palette import MISSED, OVERCALLED, PREDICTION, TRUTH, Swatch
 from napari_pbnn.plotting.planes import PLANES
 from napari_pbnn.plotting.slices import Fill, HeatMap, Layer, Scan, View, draw_slice, fullest_slice
 from napari_pbnn.runs import notices
@@ -108,9 +108,7 @@ def draw_figure(result: Result, axis: int, index: int, *, per_image: bool = Fals
     brain, predicted = Fill(case.brain, _BRAIN), result.prediction
     tumour = region_title(result.region).lower()
     over = f" (over {result.threshold:g})" * result.has_probability
-    called = Fill(
-        predicted, Swatch(tumour + over, prediction_of(result.region, result.regions).colour)
-    )
+    called = Fill(predicted, Swatch(tumour + over, PREDICTION.colour))
     panel(below[1], "Prediction", [brain, called])
     if truth is None:
         panel(below[0], "Truth", "No truth" + f" of the {tumour}" * (case.truth is not None))

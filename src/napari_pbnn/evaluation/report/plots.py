@@ -236,7 +236,7 @@ def _referral_compared(
     models: Sequence[Summary], over: str, order: str, retained: Sequence[float]
 ) -> Figure:
     figure, panels = _referral_panels(over)
-    figure.supxlabel(f"The highest {ORDERS[order]} is set aside first.", y=0, fontsize=8)
+    figure.text(0.01, 0.99, f"Set aside by {ORDERS[order]}", va="top")
     for _, model, style in _each(models):
         for measure, estimates in model["referral"][over].get(order, {}).items():
             panels[measure].plot(retained, _parts(estimates)[0], markersize=3, **style)

@@ -78,8 +78,8 @@ def cell(estimate: Summary, form: str, cases: int, better: str = "") -> Cell | N
     details = [] if low is None else [f"{low:{form}} to {high:{form}}"]
     if estimate["n"] != cases:
         details.append(f"n = {estimate['n']}")
-    if empty := estimate.get("empty_truths"):
-        details.append(f"{empty} with an empty truth")
+    if empty := _empty_truths(estimate):
+        details.append(empty)
     change = ""
     if better and low is not None and (low > 0 or high < 0):
         change = "better" if (low > 0) == (better == "higher") else "worse"
@@ -117,7 +117,7 @@ def family_table(summary: Summary, family: str, region: str = WHOLE) -> Table:
         cells = [cell(f, metric.form, m["n"]) for f, m in zip(figures, models, strict=True)]
         rows.append((metric.label, cells))
         for part in _ALSO.get(name, ()):
-            cells = [_figure(each[part], metric) for each in figures]
+            cells = [_figure(each[part], metric, _empty_truths(each)) for each in figures]
             rows.append((f"{metric.label}, {'worst case' if part == 'min' else part}", cells))
     extras = {
         "errors": ("auprc_over_closeness", "AUPRC of {} over that of closeness"),
@@ -191,6 +191,10 @@ def case_table(model: Summary) -> Table:
         flagged = Cell(_FLAGGED[values["needs_review"]], seen)
         rows.append((case, [*cells.values(), flagged, Cell("", warnings=warnings)]))
     return Table([*(m.label for m in metrics.values()), "Flagged for review", "Warnings"], rows)
+
+
+def _empty_truths(estimate: Summary) -> str:
+    return f"{count} with an empty truth" if (count := estimate.get("empty_truths")) else ""
 
 
 def _figure(value: float | None, metric: Metric, detail: str = "") -> Cell | None:

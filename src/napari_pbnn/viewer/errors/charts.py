@@ -62,7 +62,7 @@ def sweep(figure: Figure, found: curves.Sweep) -> None:
         label += " (empty truth)" * (not found.truth_ml)
         second.plot(curves.THRESHOLDS[best], found.dice[best], "o", c=ORANGE, ms=4, label=label)
         handles = [*axes.get_legend_handles_labels()[0], *second.get_legend_handles_labels()[0]]
-        second.legend(handles=handles, loc="lower center", ncols=2)
+        second.legend(handles=handles, loc="center right")
 
 
 def reliability(figure: Figure, zones: Mapping[str, Reliability]) -> None:
