@@ -131,6 +131,17 @@ def test_regions_survive_preparation_and_go_back_onto_the_raw_scans(tmp_path, mo
     np.testing.assert_array_equal(labels.dataobj, np.where(given == 4, 3, given))
 
 
+def test_ripple_round_a_stripped_brain_is_neither_skull_nor_brain(tmp_path, monkeypatch):
+    monkeypatch.setattr(preparation, "register_roughly", lambda *_: np.eye(4))
+    monkeypatch.setattr(preparation, "refine", lambda *_: np.eye(4))
+    monkeypatch.setattr(skull_stripping, "find_spec", lambda _: None)
+    arrays = half_size().arrays
+    for role in SETUP:
+        save(tmp_path / f"{role}.nii", ndimage.shift(arrays[role].astype(np.float32), 1 / 3))
+    brain = prepared(tmp_path).case.brain
+    assert brain.sum() == pytest.approx(np.count_nonzero(arrays["t1"]), rel=0.025)
+
+
 def test_without_the_extra_the_message_says_how_to_go_on(monkeypatch):
     image, _, affine = head()
     monkeypatch.setattr(skull_stripping, "find_spec", lambda _: None)

@@ -71,8 +71,10 @@ def clear_halo(images: Mapping[str, Image]) -> dict[str, Image]:
     returned as it is.
     """
     box = nonzero_box(np.logical_or.reduce([image != 0 for image in images.values()]))
-    strength = {
-        name: np.abs(image[box]) / _signal(image) for name, image in images.items() if image.any()
+    strength: dict[str, Image] = {
+        name: np.abs(image[box]) / np.float32(_signal(image))
+        for name, image in images.items()
+        if image.any()
     }
     if not strength:
         return dict(images)
@@ -93,9 +95,9 @@ def _has_halo(image: Image, body: NDArray[np.bool_]) -> bool:
     size, halo = np.count_nonzero(body), (image != 0) & ~body
     share = np.count_nonzero(halo) / size
     if not _LEAST_RIPPLE < share < _LEAST_HALO:
-        return share >= _LEAST_HALO
+        return bool(share >= _LEAST_HALO)
     # Ripple alternates in sign. If its negative half was clipped, thin shells are left.
-    return np.count_nonzero(halo & ~_thick(image > 0)) > _LEAST_RIPPLE * size
+    return bool(np.count_nonzero(halo & ~_thick(image > 0)) > _LEAST_RIPPLE * size)
 
 
 def _thick(mask: NDArray[np.bool_]) -> NDArray[np.bool_]:
@@ -105,7 +107,7 @@ def _thick(mask: NDArray[np.bool_]) -> NDArray[np.bool_]:
 
 def _outline(strength: Mapping[str, Image], haloed: list[str]) -> NDArray[np.bool_]:
     """The brain, from each sequence's magnitude in units of its typical signal."""
-    mean = sum(strength.values()) / len(strength)
+    mean = np.mean(list(strength.values()), axis=0)
     solid = fill_slices(_thick(mean > _BRIGHTEST_HALO))
     near, around = (ndimage.binary_dilation(solid, iterations=steps) for steps in (1, 3))
     # The voxel next to the edge holds several times the ripple beyond it. Mere noise allows a far

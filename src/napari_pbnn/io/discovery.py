@@ -156,7 +156,7 @@ def _unreadable_cases(
     cases_under = Counter(at for s in sources for at in (s.folder, *s.folder.parents))
     case_folders = {s.folder for s in sources if cases_under[s.folder] == 1}
     known = {*cases_under, *(path.parent for path in given), *(given if len(given) == 1 else ())}
-    problems = {}
+    problems: dict[Path, str] = {}
     for listing in listings:
         # Whatever lies inside the folder of a single case is not a case of its own.
         inside = case_folders & {listing.folder, *listing.folder.parents}

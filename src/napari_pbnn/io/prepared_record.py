@@ -22,7 +22,7 @@ VERSION = 1
 def write_record(
     folder: Path, grid: Grid, origins: Mapping[str, Origin], warnings: Iterable[CaseWarning]
 ) -> None:
-    """Record the prepared grid, the raw scans' places on it, and the warnings about them."""
+    """Record the prepared grid, the raw scans' positions on it, and the warnings about them."""
     record = {
         "format_version": VERSION,
         "grid": grid.to_json(),

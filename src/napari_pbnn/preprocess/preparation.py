@@ -189,7 +189,7 @@ def _drawn_on(
     rivals = [
         role
         for role in rivals
-        if _mean_distance(np.linalg.solve(to_fixed[first], to_fixed[role]), corners) > 2
+        if _mean_distance(np.linalg.inv(to_fixed[first]) @ to_fixed[role], corners) > 2
     ]
     if not rivals:
         return first

@@ -36,17 +36,17 @@ class Protocol:
             record = json.loads(self.file.read_bytes())
             if record["format_version"] != VERSION:
                 return {}
-            places = record["roles"]
-            return {role: self.scans[places[role]] for role in SEQUENCES if role in places}
+            indices = record["roles"]
+            return {role: self.scans[indices[role]] for role in SEQUENCES if role in indices}
         except (OSError, ValueError, LookupError, TypeError):
             return {}
 
     def remember(self, roles: Mapping[str, Scan]) -> None:
-        """Keep each role as a place in the order of series."""
-        places = {r: self.scans.index(roles[r]) for r in SEQUENCES if roles.get(r) in self.scans}
+        """Keep each role as an index into the order of series."""
+        indices = {r: self.scans.index(roles[r]) for r in SEQUENCES if roles.get(r) in self.scans}
         with atomic_file(self.file) as partial:
             partial.write_text(
-                json.dumps({"format_version": VERSION, "roles": places}), encoding="utf-8"
+                json.dumps({"format_version": VERSION, "roles": indices}), encoding="utf-8"
             )
 
 

@@ -117,10 +117,10 @@ def _in_order(frames: list[Frame]) -> tuple[Frame, ...]:
 
 def _split_repeats(frames: list[Frame]) -> list[list[Frame]]:
     """Part a stack that was measured more than once, such as before and after contrast."""
-    places = len({frame.position for frame in frames})
+    slice_count = len({frame.position for frame in frames})
     repeats = defaultdict(list)
     for frame in frames:
         repeats[frame.repeat].append(frame)
-    if all(len(members) == places for members in repeats.values()):
+    if all(len(members) == slice_count for members in repeats.values()):
         return list(repeats.values())
     return [frames]
