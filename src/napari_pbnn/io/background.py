@@ -72,7 +72,7 @@ def clear_halo(images: Mapping[str, Image]) -> dict[str, Image]:
     """
     box = nonzero_box(np.logical_or.reduce([image != 0 for image in images.values()]))
     strength: dict[str, Image] = {
-        name: np.abs(image[box]) / np.float32(_signal(image))
+        name: np.divide(np.abs(image[box]), _signal(image), dtype=np.float32)
         for name, image in images.items()
         if image.any()
     }
