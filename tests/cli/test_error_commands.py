@@ -66,7 +66,7 @@ def test_scores_follow_the_files_and_pair_with_a_model(command, theirs, tmp_path
     imported, ours = read_evaluation(tmp_path / "out")
     assert {case: each["dice"] for case, each in imported.cases.items()} == {"case_0": 1}
     assert "equals the truth" in ran.err
-    assert (len(ours.cases), ours.places.model) == (3, "default")
+    assert (len(ours.cases), ours.locations.model) == (3, "default")
     assert ours.read("case_2").name == "case_2"
 
 

@@ -33,34 +33,34 @@ class Scoreboard:
     settings: Settings
     threshold: float
     cases: Mapping[str, Mapping[str, Any]]
-    places: CaseLocations
+    locations: CaseLocations
 
     def found_in(self, folder: Path) -> "Scoreboard":
         """The same, with the scans or saved results now in `folder`."""
-        return replace(self, places=replace(self.places, cohort=[str(folder)]))
+        return replace(self, locations=replace(self.locations, cohort=[str(folder)]))
 
     def worst(self, case: str) -> Sequence[int] | None:
-        return self.places.worst.get(case)
+        return self.locations.worst.get(case)
 
     def member(self, case: str) -> Member:
         advice = "Say where the scans or saved results are now, with Locate cases."
-        paths = [path for path in map(Path, self.places.cohort) if path.exists()]
+        paths = [path for path in map(Path, self.locations.cohort) if path.exists()]
         if not paths:
             raise PbnnError(f"The cases of this evaluation cannot be found. {advice}")
         # Saved results are not read again, so the options that they were found with do not matter.
         members, _ = find_members(paths, ReadOptions())
-        if self.places.options and not all(member.saved for member in members):
-            members, _ = find_members(paths, ReadOptions(**self.places.options))
+        if self.locations.options and not all(member.saved for member in members):
+            members, _ = find_members(paths, ReadOptions(**self.locations.options))
         by_name = {member.name: member for member in members}
-        if not (found := by_name.get(self.places.members.get(case, case)) or by_name.get(case)):
+        if not (found := by_name.get(self.locations.members.get(case, case)) or by_name.get(case)):
             raise PbnnError(f"{case} is not in {paths[0]}. {advice}")
         return found
 
     def read(self, case: str) -> Case | Result:
-        """The case's result; or only the case, if it must be sampled again."""
+        """The case's result, or only the case if its samples must be fetched or drawn again."""
         read, saved = self.member(case).read()
-        if self.settings.method == IMPORTED and self.places.model:
-            theirs = Predictions(self.places.model)
+        if self.settings.method == IMPORTED and self.locations.model:
+            theirs = Predictions(self.locations.model)
             theirs.share_among(self.cases)
             return theirs.result(read).at(self.threshold)
         if self.settings.method == IMPORTED and not (saved and saved.imported):
@@ -78,9 +78,8 @@ class Scoreboard:
 
 
 def is_evaluation(path: Path) -> bool:
-    return (evaluation_folder(path) / JSON_FILE).is_file() and (
-        path.is_dir() or path.name == JSON_FILE
-    )
+    """Whether `path` is an evaluation's folder, or its JSON file."""
+    return (path if path.name == JSON_FILE else path / JSON_FILE).is_file()
 
 
 def evaluation_folder(path: Path) -> Path:
@@ -92,7 +91,7 @@ def read_evaluation(path: Path) -> list[Scoreboard]:
     folder = evaluation_folder(path)
     if not (file := folder / JSON_FILE).is_file():
         raise PbnnError(f"{folder} has no {JSON_FILE}. Choose the --out folder of `evaluate`.")
-    places = ScoreFolder(folder).locations()
+    locations = ScoreFolder(folder).locations()
     try:
         summary = json.loads(file.read_bytes())
         refuse_newer(folder, summary["format_version"], FORMAT_VERSION)
@@ -104,7 +103,7 @@ def read_evaluation(path: Path) -> list[Scoreboard]:
                 Settings(**{name: each[name] for name in ("samples", "seed", "exact", "method")}),
                 each["threshold"],
                 {case: dict(values) for case, values in each["per_case"].items()},
-                places.get(each["label"], CaseLocations()),
+                locations.get(each["label"], CaseLocations()),
             )
             for each in summary["models"]
         ]

@@ -174,6 +174,6 @@ class Cache:
                 make_private(partial)
         except (OSError, PbnnError) as error:
             raise SetupError(
-                f"The cache cannot be written ({str(error).rstrip('.')}). It needs about 40 MB a "
+                f"The cache cannot be written ({str(error).rstrip('.')}). It needs about 50 MB a "
                 "case: make room, or point the NAPARI_PBNN_CACHE variable at another folder."
             ) from error

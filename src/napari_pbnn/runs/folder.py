@@ -12,17 +12,9 @@ from napari_pbnn.io.options import DEFAULT_OPTIONS, ReadOptions, options_record
 from napari_pbnn.runs.cache import DAMAGE, Arrays, Fields, open_record
 from napari_pbnn.runs.images import with_images
 from napari_pbnn.runs.result import Result
-from napari_pbnn.runs.saving import (
-    FORMAT_VERSION,
-    STATE_FILE,
-    SUMMARY_FILE,
-    ResultExists,
-    write_state,
-)
+from napari_pbnn.runs.saving import FORMAT_VERSION, STATE_FILE, SUMMARY_FILE
 from napari_pbnn.runs.settings import ModelRecord, Settings
 from napari_pbnn.uncertainty.push_forward import PushForward
-
-_TEMPORARY = (ResultExists, write_state)
 
 NO_IMAGES = (
     "The scans of this result were not found, so it has its maps alone. Say where they are with "

@@ -16,7 +16,7 @@ from napari_pbnn.io.file_names import words_of
 from napari_pbnn.io.options import ReadOptions
 from napari_pbnn.io.predictions.files import PredictionFiles
 from napari_pbnn.io.predictions.reader import PredictionReader, companions
-from napari_pbnn.runs.digests import file_digest
+from napari_pbnn.runs.cache import file_digest
 from napari_pbnn.runs.inputs import Member, find_members
 from napari_pbnn.runs.result import Result
 from napari_pbnn.runs.settings import IMPORTED, ModelRecord, Settings

@@ -158,7 +158,7 @@ class CohortTab(Tab):
             if worst := board.worst(case):
                 self.main.canvas.go_to(worst)
                 self._must_jump = self.region.currentData() != WHOLE
-            controller.configure(model=board.places.model or board.model, **vars(board.settings))
+            controller.configure(model=board.locations.model or board.model, **vars(board.settings))
             controller.set_threshold(board.threshold)
             controller.sample()
         self.refresh()
