@@ -1,5 +1,6 @@
 """`napari-pbnn predict`."""
 
+from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
 from typing import Annotated
@@ -46,7 +47,12 @@ def predict(
       napari-pbnn predict results --out results --samples 300 --overwrite
       napari-pbnn predict scans --cache
     """
-    from napari_pbnn.evaluation.batch_prediction import Destination, fill_cache, predict_cohort
+    from napari_pbnn.evaluation.batch_prediction import (
+        Destination,
+        Predicted,
+        fill_cache,
+        predict_cohort,
+    )
     from napari_pbnn.runs.inputs import Skipped, find_members
     from napari_pbnn.sampling.starting import check_device
     from napari_pbnn.user_folders import cache_folder
@@ -61,11 +67,12 @@ def predict(
     total = len(members) + len(skipped)
     if cluster is None:
         check_device(flags.device)
+    work: Callable[..., Iterator[str | Predicted | Skipped]]
     if out is None:
         work = partial(fill_cache, members, flags.run)
     else:
         destination = Destination(out, overwrite, resume, pseudonyms)
-        work = partial(predict_cohort, members, flags.asked, destination)  # type: ignore[arg-type]
+        work = partial(predict_cohort, members, flags.asked, destination)
     with progress() as show:
         for each in work(device=flags.device, cluster=cluster, progress=partial(show, "Sampling")):
             if isinstance(each, Skipped):

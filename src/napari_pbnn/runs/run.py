@@ -50,7 +50,8 @@ class Run:
     def changed(self, **changes: Any) -> Self:
         """The same run with other values of its own fields, or of those of its settings."""
         settings = {f.name: changes.pop(f.name) for f in fields(Settings) if f.name in changes}
-        run = replace(self, **{"settings": replace(self.settings, **settings)} | changes)
+        changes["settings"] = replace(changes.get("settings", self.settings), **settings)
+        run = replace(self, **changes)
         if run.model == self.model:
             vars(run).update({k: v for k, v in vars(self).items() if k in ("card", "fingerprint")})
         return run
@@ -99,8 +100,8 @@ class Run:
     @staticmethod
     def from_json(record: dict[str, Any]) -> "Run":
         predictions = record["predictions"] and Path(record["predictions"])
-        parts = {"settings": Settings(**record["settings"]), "predictions": predictions}
-        return Run(**record | parts)
+        changes = record | {"settings": Settings(**record["settings"]), "predictions": predictions}
+        return Run().changed(**changes)
 
     def places_from(self, folder: Path) -> dict[str, str]:
         """The paths of the model's file or the predictions, relative to a folder."""

@@ -87,7 +87,8 @@ def write_state(result: "Result", file: Path) -> None:
 
 def statistics_record(result: "Result") -> tuple[Fields, Arrays]:
     """What the sampling gave, which tells nothing of the case's name or truth."""
-    regions, arrays = {}, {}
+    regions: Fields = {}
+    arrays: Arrays = {}
     for region, statistics in result.statistics.items():
         regions[region], own = statistics.to_record()
         arrays |= {f"samples.{region}.{name}": array for name, array in own.items()}

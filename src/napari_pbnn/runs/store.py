@@ -54,15 +54,13 @@ def best_result(case: Case, run: Run, earlier: Result | None = None) -> Result |
 
     It is None if the run can go on from none of them. The result has this case, with its truth.
     """
-    wanted, card = run.full, run.card
-    if earlier and (earlier.case.fingerprint, earlier.model.fingerprint) != (
-        case.fingerprint,
-        run.fingerprint,
-    ):
+    wanted, ours = run.full, (case.fingerprint, run.fingerprint)
+    record = descriptors = None
+    if earlier and (earlier.case.fingerprint, earlier.model.fingerprint) == ours:
+        record, descriptors = earlier.model, earlier.stored_descriptors
+    else:
         earlier = None
-    model = ModelRecord.of(
-        run.model_name, run.fingerprint, card, case.name, earlier and earlier.model
-    )
+    model = ModelRecord.of(run.model_name, run.fingerprint, run.card, case.name, record)
     best, drawn = None, 0
     if earlier and same_draws(earlier, run) and earlier.settings.samples <= wanted.samples:
         best = replace(earlier.for_region(WHOLE), case=case, model=model)
@@ -70,7 +68,7 @@ def best_result(case: Case, run: Run, earlier: Result | None = None) -> Result |
         if not earlier.finished:
             drawn = min(int(earlier.push_forward.drawn.max()), wanted.samples - 1)
 
-    cache, prefix = Cache(), _prefix(case.fingerprint, run.fingerprint, wanted, SAMPLER_VERSION)
+    cache, prefix = Cache(), _prefix(*ours, wanted, SAMPLER_VERSION)
     counts = [int(each) for each in cache.endings(prefix) if each.isdecimal()]
     for count in sorted((n for n in counts if drawn < n <= wanted.samples), reverse=True):
 
@@ -80,7 +78,7 @@ def best_result(case: Case, run: Run, earlier: Result | None = None) -> Result |
             return Result(case, statistics, model, settings, fields["device"])
 
         if stored := cache.get(f"{prefix}{count}", read):
-            return replace(stored, stored_descriptors=earlier and earlier.stored_descriptors)
+            return replace(stored, stored_descriptors=descriptors)
     return best
 
 
