@@ -1,5 +1,6 @@
 """The ways in and out: reader, drops, layers, samples and writer."""
 
+import shutil
 from dataclasses import replace
 from pathlib import Path
 from types import SimpleNamespace
@@ -112,7 +113,7 @@ def test_a_result_without_its_scans_shows_its_maps_until_they_are_located(
         settle()
 
     dock.thresholds.prediction.setValue(30)
-    locate(small_cohort / "case_1")
+    locate(shutil.copytree(small_cohort / "case_1", tmp_path / "of" / "another" / "patient"))
     assert "None of the scans" in dock.error.text()
     locate(small_folder)
     np.testing.assert_array_equal(viewer.layers["FLAIR"].data, result.case.sequences["flair"])

@@ -87,10 +87,11 @@ class Dock(QWidget):
             # napari removes a dock by letting go of it, and does not delete it.
             self.controller.close()
             self._cleanup.close()
+            self.deleteLater()
         return super().event(event)
 
     def _lay_out(self) -> None:
-        page = Column(spacing=7)
+        page = Column(spacing=5)
         page.column.setContentsMargins(0, 0, 2, 0)
         self._of_a_case = (self.thresholds, self.readouts, self.display, self.saving, self.folds[0])
         page.add(self.case, self.run, *self._of_a_case, self.folds[1])

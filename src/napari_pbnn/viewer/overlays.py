@@ -13,10 +13,6 @@ from napari_pbnn.data.case import SEQUENCE_LABELS, Case
 from napari_pbnn.data.regions import REGIONS, region_title
 from napari_pbnn.plotting import palette
 
-# TEMPORARY, until review and errors take these from the palette.
-PREDICTED, TRUE, MISSED, OVERCALLED = "#00d7ff", "#f5e942", "#ff7a00", "#7d6bff"
-BLUE, ORANGE, GREEN, GREY = "#1e9bd7", "#e08a00", "#14a57f", "#8a8f98"
-# END TEMPORARY
 AMBER = "#ffc83d"
 """The colour of a warning that is written on the canvas."""
 

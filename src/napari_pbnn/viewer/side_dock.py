@@ -59,6 +59,7 @@ class SideDock(QWidget):
         if event and event.type() == QEvent.Type.ParentChange:
             if self.parent() is None:  # napari removes a dock by letting go of it.
                 self._end()
+                self.deleteLater()
             else:
                 self._joining.start()
         return super().event(event)

@@ -57,6 +57,7 @@ def making(opened, dock, slabs, tmp_path, qtbot):
     """The dock with a model and three cases. It says no to each question, and keeps it."""
     forms, opened.asked = opened.forms, []
     opened.controller.may_replace = opened.asked.append
+    forms.out.line_edit.value = ""
     forms.model.value, forms.cases.value = write_parent(tmp_path / "unet.safetensors"), slabs
     forms.norm.value, forms.prior.value, forms.unfitted.value = "l2", "moped", False
     forms.slices.value, forms.steps.value, forms.frozen.value = 2, 6, None
@@ -64,8 +65,7 @@ def making(opened, dock, slabs, tmp_path, qtbot):
     yield opened
     opened.controller.cancel()
     dock.controller.cancel()
-    qtbot.waitUntil(lambda: not opened.busy, timeout=600_000)
-    forms.out.line_edit.value = ""
+    qtbot.waitUntil(lambda: not (opened.state.working or dock.busy), timeout=600_000)
 
 
 @pytest.fixture

@@ -25,7 +25,7 @@ class DisplayPanel(Column):
         super().__init__()
         self.state = state = controller.state
         grid = QGridLayout()
-        grid.setSpacing(2)
+        grid.setSpacing(1)
         self.ticks = {name: QCheckBox(name) for name in OVERLAYS if name != "not sampled"}
         for index, tick in enumerate(self.ticks.values()):
             grid.addWidget(tick, *divmod(index, _COLUMNS))

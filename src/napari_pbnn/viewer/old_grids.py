@@ -1,5 +1,0 @@
-"""TEMPORARY."""
-
-
-def release_old_grids(widget: object) -> None:
-    pass

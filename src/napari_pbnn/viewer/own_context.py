@@ -1,5 +1,0 @@
-"""TEMPORARY."""
-
-
-def keep_to_own_context(widget: object) -> None:
-    pass
