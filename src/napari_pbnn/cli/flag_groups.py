@@ -97,8 +97,6 @@ class RunFlags:
         self.run = Run().changed(**asked)
         if self.run.predictions:
             refuse(self.typed_sampling, "With --predictions, nothing is sampled")
-        self.model, self.settings = self.run.model, self.run.settings  # TEMPORARY
-        self.threshold = self.run.threshold  # TEMPORARY
 
     def typed(self, *names: str) -> dict[str, Any]:
         return {name: self.asked[name] for name in names if name in self.asked}
@@ -116,10 +114,7 @@ def with_run_flags(*but: str, also: str = "") -> Callable[[Command], Command]:
     """
     chosen = [each for each in _RUN_FLAGS if each.name not in but]
     chosen += [each for each in _EXTRA_RUN_FLAGS if each.name == also]
-    # TEMPORARY: ``run`` is the old name.
-    return lambda c: with_flags(
-        c, "run" if "run" in c.__annotations__ else "flags", chosen, RunFlags
-    )
+    return lambda command: with_flags(command, "flags", chosen, RunFlags)
 
 
 def refuse(typed: dict[str, Any], why: str) -> None:

@@ -1,5 +1,0 @@
-"""TEMPORARY: `Run` is in `runs.run` now."""
-
-from napari_pbnn.runs.run import Run
-
-__all__ = ["Run"]
