@@ -40,6 +40,7 @@ def test_evaluate_gives_the_same_results(
     )
     assert list(there) == ["case_0", "case_1", "case_2"]
     for case, values in there.items():
-        assert values.pop("warnings") == here[case].pop("warnings")
+        for name in ("warnings", "warning_messages"):
+            assert values.pop(name) == here[case].pop(name)
         # Workers have other thread counts, and so sum in another order.
         assert values == pytest.approx(here[case], abs=1e-3)
