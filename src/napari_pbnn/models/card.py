@@ -149,9 +149,6 @@ class Card(Record):
         }
         return tuple(method for method, applies in possible.items() if applies)
 
-    def resolve(self, settings: Any, name: str) -> Any:  # TEMPORARY
-        return settings.for_model(self, name)
-
     @property
     def notes(self) -> dict[str, str]:
         """By warning code, what every result of this model must say."""

@@ -76,10 +76,6 @@ class Assessment:
         }
 
 
-def unfit_input(result: Any) -> list[str]:  # TEMPORARY
-    return result.unfit_reasons
-
-
 def unfit_reasons(case: Case, whole_tumour: NDArray[np.bool_]) -> list[str]:
     """Why no calibration could speak for a case with this prediction of the whole tumour."""
     reasons = []

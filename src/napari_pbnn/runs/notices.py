@@ -19,7 +19,3 @@ AGAINST_TRUTH = (
     "Against the truth: Dice {dice:.3f}, missed {missed_ml:.1f} mL, "
     "over-called {overcalled_ml:.1f} mL"
 )
-UNFITTED = (  # TEMPORARY
-    "The model's posterior is MOPED's start, with no fitting: the size of its uncertainty was "
-    "set by hand, not learnt from data."
-)

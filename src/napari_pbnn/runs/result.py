@@ -80,8 +80,6 @@ class Result:
     _assessed: dict[str, tuple[tuple, Assessment]] = field(default_factory=dict, repr=False)
 
     def __post_init__(self) -> None:
-        if isinstance(self.statistics, PushForward):  # TEMPORARY
-            object.__setattr__(self, "statistics", {WHOLE: self.statistics})
         check_thresholds(self.threshold, self.uncertainty_threshold)
         if self.regions[:1] != (WHOLE,):
             raise ValueError(f"the first region of a result is {WHOLE!r}")
@@ -184,9 +182,6 @@ class Result:
         if self.imported:
             return notices.ONE_MAP if self.has_probability else notices.PLAIN_MASK
         return notices.ONE_SAMPLE
-
-    has_doubt, doubt = has_probability, uncertainty_score  # TEMPORARY
-    doubt_name, doubt_note = uncertainty_score_name, uncertainty_note  # TEMPORARY
 
     @property
     def probability(self) -> NDArray[np.float32]:

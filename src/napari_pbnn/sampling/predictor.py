@@ -19,7 +19,6 @@ from napari_pbnn.errors import PbnnError
 from napari_pbnn.models.model import Model
 from napari_pbnn.runs.settings import Settings
 from napari_pbnn.sampling.devices import Batcher, exclusive, on_device
-from napari_pbnn.sampling.devices import true_float32 as true_float32  # TEMPORARY
 
 Mask = NDArray[np.bool_]
 Values = NDArray[np.float32]

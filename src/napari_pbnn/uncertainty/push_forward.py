@@ -1,6 +1,5 @@
 """Running statistics of a network's sampled outputs: the posterior push-forward."""
 
-from collections import namedtuple
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -14,9 +13,6 @@ WHOLE_BRAIN_DRAWS = 8
 """The first draws always cover the whole brain, and each leaves its own mask and histogram."""
 
 HISTOGRAM_BINS = 100
-
-
-Moments = namedtuple("Moments", "box mean squares entropy")  # TEMPORARY
 
 
 def binary_entropy(probability: NDArray[np.float32]) -> NDArray[np.float32]:
@@ -121,18 +117,6 @@ class PushForward:
         """Give no more draws to a slice's voxels outside a mask. Once settled, they stay so."""
         self.open[index] &= still_open
         self.settles = True
-
-    def add(self, index: int, draws: range, parts: Any) -> None:  # TEMPORARY
-        moments = np.stack(parts[0][1:])[:, self.open[index][parts[0].box.slices]]
-        self.add_moments(index, draws, moments, moments[:0])
-
-    def keep_draws(self, index: int, first: int, box: Any, samples: Any) -> None:  # TEMPORARY
-        for draw, sample in enumerate(samples, first):
-            mask = np.zeros(self.brain.shape[1:], bool)
-            mask[box.slices] = sample > 0.5
-            self._masks[draw, index] = np.packbits(mask & self.brain[index])
-            bins = (sample[self.brain[index][box.slices]] * HISTOGRAM_BINS).astype(np.intp)
-            self._histograms[draw] += np.bincount(bins.clip(max=99), minlength=HISTOGRAM_BINS)
 
     def missing(self, index: int, samples: int) -> int:
         """How many more draws slice `index` needs for a run of `samples`."""
