@@ -141,3 +141,18 @@ def test_only_hands_no_case_the_prediction_of_another(command, theirs, tmp_path)
     for name, out in (("evaluate", "out"), ("figure", "a.png")):
         ran = command(name, *given, tmp_path / out)
         assert (ran.status, "named after case_0." in ran.err) == (2, True)
+
+
+def test_a_smaller_region_is_explained(command, regions_model, small_cohort, tmp_path):
+    regions_model.save(model := tmp_path / "three.safetensors")
+    asked = (small_cohort / "case_0", "--model", model, "--samples", 2, "--device", "cpu")
+    found = {}
+    for region in ("whole", "core"):
+        out = tmp_path / region
+        assert command("explain", *asked, "--tumour-region", region, "--out", out).status == 0
+        found[region] = json.loads((out / "explanation.json").read_bytes())
+    assert found["core"]["tumour_region"] == "core"
+    assert found["core"]["region_ml"] == found["whole"]["region_ml"]
+    assert found["core"]["without"] != found["whole"]["without"]
+    ran = command("figure", *asked, "--tumour-region", "rim", "--out", tmp_path / "a.png")
+    assert (ran.status, "only whole, core, enhancing" in ran.err) == (2, True)

@@ -46,6 +46,7 @@ def explain(
     every: Annotated[
         int, typer.Option(metavar="N", min=1, help="Take only every Nth axial slice, for speed.")
     ] = 1,
+    tumour_region: options.TumourRegion = "whole",
     samples: options.Samples = 16,
     overwrite: options.Overwrite = False,
 ) -> None:
@@ -82,33 +83,38 @@ def explain(
     if saved:
         if flags.typed("model") and run.fingerprint != network.fingerprint:
             raise PbnnError(f"{run.model} did not make this result. Give its scans instead.")
+        saved = saved.for_region(tumour_region)
         own = {"seed": saved.settings.seed, "threshold": saved.threshold}
         run = run.changed(**own | flags.typed("seed", "threshold"))
-    seed, threshold = run.settings.seed, run.threshold
     if region:
         mask, what = _mask_of(region, read), "a mask"
     elif saved and finding:
-        mask, what = _finding(saved.at(threshold), finding)
+        mask, what = _finding(saved.at(run.threshold), finding)
     else:
         found = saved
         if found is None:
             method = "ensemble" if "ensemble" in run.card.methods else "deterministic"
             once = run.changed(method=method, seed=0)
-            steps = store.sample(read, once, sampler_for(once, device))
-            found = with_progress("Finding the tumour", steps)
-        mask = files.around_tumour(found.probability)
+            one_pass = store.sample(read, once, sampler_for(once, device))
+            found = with_progress("Finding the tumour", one_pass)
+        mask = files.around_tumour(found.for_region("whole").probability)
         what = f"possible tumour and {files.MARGIN_MM} mm round it"
         if not mask.any():
             mask, what = read.brain, "the brain, in which no tumour was found"
     if every > 1:
         mask = explaining.thinned(mask, every)
         what += f", on one axial slice in {every}"
-    explanation = with_progress(
-        "Explaining",
-        explaining.explain(
-            read, network, mask, samples=samples, seed=seed, threshold=threshold, device=device
-        ),
+    steps = explaining.explain(
+        read,
+        network,
+        mask,
+        samples=samples,
+        seed=run.settings.seed,
+        threshold=run.threshold,
+        device=device,
+        tumour_region=tumour_region,
     )
+    explanation = with_progress("Explaining", steps)
     explanation.save(out, overwrite=overwrite, region=what)
     summary = explanation.summary()
     head = [f"{read.name} -> {out / files.EXPLANATION_FILE}"]

@@ -10,7 +10,6 @@ from napari_pbnn.cli.destinations import check_file
 from napari_pbnn.cli.flag_groups import RunFlags, refuse, with_run_flags
 from napari_pbnn.cli.inputs import case_paths, matched_predictions, read_one, with_read_options
 from napari_pbnn.cli.printing import say, with_progress
-from napari_pbnn.data.regions import WHOLE
 from napari_pbnn.io.options import ReadOptions
 
 if TYPE_CHECKING:
@@ -37,9 +36,7 @@ def figure(
     plane: Annotated[
         str, typer.Option(metavar="NAME", help="axial, coronal or sagittal.")
     ] = "axial",
-    region: Annotated[
-        str, typer.Option(metavar="NAME", help="whole, or another of the model's regions.")
-    ] = WHOLE,
+    tumour_region: options.TumourRegion = "whole",
     per_image: Annotated[
         bool,
         typer.Option("--per-image", help="Scale the uncertainty to this slice, as the paper does."),
@@ -72,7 +69,7 @@ def figure(
     elif result is None:
         only = index if plane == "axial" else None
         result = with_progress("Sampling", _sample(read, flags, only))
-    result = result.for_region(region).at(**flags.typed("threshold"))
+    result = result.for_region(tumour_region).at(**flags.typed("threshold"))
     drawn = save_figure(result, out, plane, index, per_image=per_image)
     print(f"{read.name}, {plane} slice {drawn} -> {out}", flush=True)
     if not read.has_images:

@@ -37,6 +37,9 @@ Threshold = Annotated[
 UncertaintyThreshold = Annotated[
     float, typer.Option(metavar="X", help="Deviation above which a voxel is undecided.")
 ]
+TumourRegion = Annotated[
+    str, typer.Option(metavar="NAME", help="whole, or another of the model's regions.")
+]
 Exact = Annotated[
     bool, typer.Option("--exact", help="Give every brain voxel all the samples, in float32.")
 ]
