@@ -330,11 +330,12 @@ def test_verdicts_of_format_1_keep_their_masks_under_another_model(fresh, tmp_pa
     class OtherModel(Sampler):
         def __call__(self, case, settings, earlier):
             sampling = super().__call__(case, settings, earlier)
-            model = replace(sampling.result.model, name="other", fingerprint="0" * 64)
+            model = replace(sampling.result.model, name="paper", fingerprint=run.fingerprint)
             sampling.result = replace(sampling.result, model=model)
             return sampling
 
-    review = Review.open(fresh, reader="BOB", run=replace(RUN, threshold=0.9))
+    run = replace(RUN, model="paper", threshold=0.9)
+    review = Review.open(fresh, reader="BOB", run=run)
     list(Queue(review, OtherModel()).run())
     opened, record = load(review, "a"), review.record(key_of(review, "a"))
     wanted = {"reader": "Bob", "model": "made", "blind_to": "truth and uncertainty"}
