@@ -21,7 +21,7 @@ from napari_pbnn.training.data import StoredCase
 from napari_pbnn.training.deterministic import region_loss
 from napari_pbnn.training.muon import Muon, orthogonalise
 
-TOY = "--preset regions --width 4 --crop 16 --batch 6 --learning-rate 0.03 --device cpu"
+TOY = "--preset regions --width 4 --crop 32 --batch 4 --learning-rate 0.03 --device cpu"
 
 
 def run(*arguments):
@@ -39,7 +39,7 @@ def test_folding_puts_each_voxel_of_a_cell_in_a_channel_and_unfolding_undoes_it(
 
 def test_the_head_gives_any_cell_the_logits_of_a_whole_pass():
     torch.manual_seed(0)
-    network, x = UNet3D(4, 3, (2, 4), 8), torch.randn(1, 4, 8, 8, 12)
+    network, x = UNet3D(4, 3, (2, 4), 8), torch.randn(1, 4, 8, 8, 16)
     alone = network.head(network.features(x)[0, 1, 2, 3])
     torch.testing.assert_close(
         alone.view(2, 2, 2, 3), network(x)[0, :, 2:4, 4:6, 6:8].movedim(0, -1)

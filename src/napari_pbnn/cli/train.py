@@ -30,7 +30,7 @@ def train(
         int | None, typer.Option(min=1, metavar="N", help="Start from this member of an ensemble.")
     ] = None,
     tumour_free: Annotated[
-        Path | None, typer.Option(metavar="FOLDER", help="Further cases, which have no tumour.")
+        Path | None, typer.Option(metavar="DIR", help="Further cases, which have no tumour.")
     ] = None,
     device: options.Device = "auto",
     resume: options.Resume = False,

@@ -7,9 +7,13 @@ from collections.abc import Sequence
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional
 
 CELL = 2
 """The side of a cell, in voxels."""
+
+# Brings the U-Net's outputs near the size of z-scores, beside which the head reads them.
+_SCALE = 8.0
 
 
 def fold(x: Tensor) -> Tensor:
@@ -28,19 +32,19 @@ def unfold(x: Tensor) -> Tensor:
 
 
 class UNet3D(nn.Module):
-    """A residual U-Net on cells, with a head that decides each of a cell's voxels.
+    """A residual U-Net that finds the tumour at 2 mm, and a head that outlines it at 1 mm.
 
-    The trunk (`features`) sees the anatomy round a cell, and takes nearly all of the time. The
-    `head` sees only one cell's features and its own voxels, so it can be run on any choice of
-    cells. There are no normalisation layers: the output does not depend on the batch, and a model
-    file holds all that further training needs.
+    What is tumour is decided by the anatomy far round it, which is eight times cheaper to learn
+    and to compute at half the resolution. The `head` sees only one cell's `features`, which
+    include its voxels, so it can be run on any choice of cells. There are no normalisation layers:
+    the output does not depend on the batch, and a model file holds all that further training needs.
 
     Parameters
     ----------
     channels, regions
         The number of input sequences, and of logits for each voxel.
     widths
-        Channels at each level, from the finest down.
+        Channels at each level of the U-Net, from the finest down.
     head_width
         Channels of the head's hidden layer.
 
@@ -52,8 +56,9 @@ class UNet3D(nn.Module):
 
     def __init__(self, channels: int, regions: int, widths: Sequence[int], head_width: int) -> None:
         super().__init__()
-        self._levels, self.stride = len(widths), CELL ** len(widths)
-        self._add("input_layer", nn.Linear(CELL**3 * channels, widths[0]))
+        self._levels, self.stride = len(widths), CELL ** (len(widths) + 1)
+        inputs, self._outputs = CELL**3 * channels, CELL**3 * regions
+        self._add("input_layer", nn.Linear(inputs, widths[0]))
         for level, width in enumerate(widths, 1):
             if level > 1:
                 self._add(f"down_{level}", nn.Conv3d(widths[level - 2], width, 2, stride=2))
@@ -61,8 +66,10 @@ class UNet3D(nn.Module):
         for level in range(len(widths) - 1, 0, -1):
             self._add(f"up_{level}", nn.Linear(widths[level], widths[level - 1]))
             self._add_block(f"decoder_{level}", widths[level - 1], level)
-        self._add("hidden_layer", nn.Linear(widths[0] + CELL**3 * channels, head_width))
-        self._add("output_layer", nn.Linear(head_width, CELL**3 * regions), scale=0.1)
+        self._add("coarse_hidden", nn.Linear(widths[0] + inputs, 2 * widths[0]))
+        self._add("coarse_output", nn.Linear(2 * widths[0], self._outputs), scale=0.1)
+        self._add("hidden_layer", nn.Linear(self._outputs + widths[0] + inputs, head_width))
+        self._add("output_layer", nn.Linear(head_width, self._outputs), scale=0.1)
 
     def _add(self, name: str, layer: nn.Linear | nn.Conv3d, scale: float = 1) -> None:
         nn.init.normal_(layer.weight, std=scale / layer.weight[0].numel() ** 0.5)
@@ -85,28 +92,49 @@ class UNet3D(nn.Module):
         second = self._linear if level == 1 else self._convolve
         return x + second(f"{part}_{level}b", self._convolve(f"{part}_{level}a", x).relu())
 
-    def features(self, x: Tensor) -> Tensor:
-        """Map images (batch, channels, D, H, W) to each cell's features (batch, d, h, w, F)."""
-        cells = fold(x)
+    def coarse(self, halved: Tensor) -> tuple[Tensor, Tensor]:
+        """Run the U-Net on images at 2 mm, (batch, channels, D, H, W).
+
+        Returns
+        -------
+        Logits (batch, regions, D, H, W), and the last level's maps (batch, D/2, H/2, W/2, width).
+        """
+        cells = fold(halved)
         skips = [self._block("encoder", 1, self._linear("input_layer", cells))]
         for level in range(2, self._levels + 1):
             skips.append(self._block("encoder", level, self._convolve(f"down_{level}", skips[-1])))
         x = skips.pop()
         for level in range(self._levels - 1, 0, -1):
-            x = _add_coarse(skips.pop(), self._linear(f"up_{level}", x.relu()))
+            x = skips.pop() + _doubled(self._linear(f"up_{level}", x.relu()))
             x = self._block("decoder", level, x)
-        return torch.cat([x, cells], dim=-1)
+        hidden = self._linear("coarse_hidden", torch.cat([x, cells], dim=-1)).relu()
+        return unfold(self._linear("coarse_output", hidden)), x
+
+    def features(self, x: Tensor) -> Tensor:
+        """Map images (batch, channels, D, H, W) to each cell's features (batch, d, h, w, F).
+
+        They are the U-Net's logits at the cell's voxels, its last maps, and the voxels themselves.
+        """
+        cells = fold(x)
+        halved = cells.unflatten(-1, (CELL**3, -1)).mean(dim=-2).movedim(-1, 1)
+        logits, maps = self.coarse(halved)
+        logits = functional.interpolate(logits / _SCALE, scale_factor=2.0, mode="trilinear")
+        return torch.cat([fold(logits), _doubled(maps / _SCALE), cells], dim=-1)
+
+    def coarse_logits(self, features: Tensor) -> Tensor:
+        """The U-Net's own logits (..., 8 x regions), which the head corrects."""
+        return _SCALE * features[..., : self._outputs]
 
     def head(self, features: Tensor) -> Tensor:
         """Map cells' features (..., F) to their logits (..., 8 x regions), ordered as by `fold`."""
-        return self._linear("output_layer", self._linear("hidden_layer", features).relu())
+        hidden = self._linear("hidden_layer", features).relu()
+        return self.coarse_logits(features) + self._linear("output_layer", hidden)
 
     def forward(self, x: Tensor) -> Tensor:
         """Map images (batch, channels, D, H, W) to logits (batch, regions, D, H, W)."""
         return unfold(self.head(self.features(x)))
 
 
-def _add_coarse(fine: Tensor, coarse: Tensor) -> Tensor:
-    """Add each of `coarse`'s cells to the eight cells of `fine` that it covers."""
-    coarse = nn.functional.interpolate(coarse.movedim(-1, 1), scale_factor=2.0)
-    return fine + coarse.movedim(1, -1)
+def _doubled(x: Tensor) -> Tensor:
+    """Repeat each cell of (batch, d, h, w, C) twice along each axis."""
+    return functional.interpolate(x.movedim(-1, 1), scale_factor=2.0).movedim(1, -1)

@@ -26,7 +26,7 @@ _DROPPED = {"t1": 0.2, "t1ce": 0.15, "t2": 0.2, "flair": 0.45}
 
 @dataclass(frozen=True, kw_only=True)
 class Cubes(Batches):
-    """Random cubes. The attributes are those of `Crops`, and:
+    """Random cubes of cases that are `halved`. The attributes are those of `Crops`, and:
 
     Attributes
     ----------
@@ -74,7 +74,7 @@ class Cubes(Batches):
             lesions.add_plaques(crop, rng)
         vary_acquisition(crop, rng)
         if rng.random() < self.drop_sequence:
-            crop.images[rng.choice(len(SEQUENCES), p=[_DROPPED[name] for name in SEQUENCES])] = 0
+            drop_a_sequence(crop, rng)
         truth = crop.truth[[REGIONS.index(name) for name in self.regions]]
         counted = torch.stack([crop.brain * (name in known) for name in self.regions])
         return crop.images[self.inputs.order], truth, counted
@@ -108,7 +108,7 @@ def cut_cube(volume: Tensor, centre: NDArray, size: int, shrink: float, rng: Gen
         inside = map(slice, first - corner, last - corner)
         planes[:, *inside] = volume[:, *map(slice, first, last)]
         planes = planes.flip([a + 1 for a in range(3) if mirror[a] < 0])
-        return _as_crop(planes[:-2], planes[-2] + planes[-1])
+        return as_crop(planes[:-2], planes[-2] + planes[-1])
     step = shrink * np.exp(rng.uniform(-0.15, 0.25) + rng.uniform(-0.08, 0.08, 3)) * mirror
     matrix = rotation(rng.normal(0, np.radians(15))) * np.delete(step, axis)[::-1]
     reach = np.insert(np.abs(matrix).sum(axis=1)[::-1], axis, abs(step[axis])) * size / 2 + 1
@@ -122,13 +122,17 @@ def cut_cube(volume: Tensor, centre: NDArray, size: int, shrink: float, rng: Gen
     images = resample(part[:-2], *within)
     labels = resample((part[-2] + part[-1])[None], *within, mode="nearest")[0]
     labels[(picked < 0) | (picked >= last[axis] - first[axis])] = 0
-    return _as_crop(images.movedim(1, axis + 1), labels.movedim(0, axis))
+    return as_crop(images.movedim(1, axis + 1), labels.movedim(0, axis))
 
 
-def _as_crop(images: Tensor, labels: Tensor) -> Crop:
+def as_crop(images: Tensor, labels: Tensor) -> Crop:
     """`labels` are 0 outside the brain, 1 in it, 2 in the first region and so on."""
     masks = (labels.contiguous() - torch.arange(len(REGIONS) + 1).view(-1, 1, 1, 1)).clamp_(0, 1)
     return Crop(images.contiguous(), masks[1:], masks[0])
+
+
+def drop_a_sequence(crop: Crop, rng: Generator) -> None:
+    crop.images[rng.choice(len(SEQUENCES), p=[_DROPPED[name] for name in SEQUENCES])] = 0
 
 
 def vary_acquisition(crop: Crop, rng: Generator) -> None:
@@ -137,7 +141,7 @@ def vary_acquisition(crop: Crop, rng: Generator) -> None:
     axis = int(rng.choice(3, p=[0.7, 0.15, 0.15]))
     for image in crop.images:
         if thick and rng.random() < 0.6:
-            image.copy_(_in_thick_slices(image, axis, int(rng.integers(2, 7))))
+            image.copy_(_in_thick_slices(image, axis, int(rng.integers(2, 4))))
         if bent:
             image.add_(image.abs() - 0.8, alpha=rng.normal(0, 0.12))
         image.mul_(np.exp(rng.normal(0, 0.12))).add_(rng.normal(0, 0.1))
@@ -145,7 +149,7 @@ def vary_acquisition(crop: Crop, rng: Generator) -> None:
             image.addcmul_(lesions.smooth_noise(image, 2, rng), image + 4, value=0.05)
         if noisy:
             noise = torch.from_numpy(rng.standard_normal(image.shape, np.float32))
-            image.add_(noise, alpha=rng.uniform(0, 0.25))
+            image.add_(noise, alpha=rng.uniform(0, 0.15))
     crop.images.mul_(crop.brain)
 
 

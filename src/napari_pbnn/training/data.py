@@ -1,15 +1,18 @@
 """Cases on disk, ready for fitting, so that the training data need not fit in memory."""
 
+import os
 import tempfile
 import zlib
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
+import torch
 from numpy.typing import NDArray
 from scipy import ndimage
+from torch.nn import functional
 
 from napari_pbnn.bayes.ranks import Ranks
 from napari_pbnn.data.case import SEQUENCES, Case
@@ -70,6 +73,22 @@ class StoredCase:
         )
         outside = background or cls.background
         return cls(case.name, file, tumour, anywhere, int(brain.sum()), outside, case.truth_regions)
+
+    def halved(self) -> "StoredCase":
+        """The case at 2 mm, in a file beside this one's. A voxel has the label of its majority."""
+        planes = self.cut((0, 0, 0), [side + side % 2 for side in self.volume().shape[1:]])
+
+        def means(values: NDArray) -> NDArray[np.float32]:
+            return functional.avg_pool3d(torch.from_numpy(values).float(), 2).numpy()
+
+        brain = means(planes[-1:]) >= 0.5
+        regions = means(planes[-2] > np.arange(len(REGIONS)).reshape(-1, 1, 1, 1)) >= 0.5
+        halved = np.concatenate([means(planes[:-2]), regions.sum(axis=0) * brain, brain])
+        # Under torchrun, each process writes a copy of its own.
+        file = self.file.with_suffix(f".halved-{os.getpid()}.npy")
+        np.save(file, halved.astype(np.float16))
+        places = {"tumour": self.tumour // 2, "brain": self.brain // 2}
+        return replace(self, file=file, brain_voxels=int(brain.sum()), **places)
 
     def volume(self) -> NDArray[np.floating]:
         return np.load(self.file, mmap_mode="r")

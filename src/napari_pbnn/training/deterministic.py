@@ -18,10 +18,12 @@ from napari_pbnn.models.card import Architecture, Architecture3D, Card, Preproce
 from napari_pbnn.models.model import Model, build_network, load_model
 from napari_pbnn.models.provenance import Training
 from napari_pbnn.models.unet import UNet
+from napari_pbnn.models.unet3d import UNet3D
 from napari_pbnn.progress import Report, silent
 from napari_pbnn.training.batches import Batches, Crops, PaperSlices
 from napari_pbnn.training.cubes import Cubes
 from napari_pbnn.training.data import StoredCase, choose_held_out, stored_cases, without_test_split
+from napari_pbnn.training.head import HEAD_LAYERS, fit_head
 from napari_pbnn.training.muon import Muon
 from napari_pbnn.training.recipes import Recipe
 
@@ -75,19 +77,34 @@ def train(
         if resume:
             loop.resume()
         loop.run(report)
+        if isinstance(network, UNet3D) and loop.history:
+            fit_head(network, card, cases, len(loop.history), recipe, report)
     if isinstance(network, UNet):
         network.eval().fold_normalisation()
     record = record.model_copy(update={"steps": len(loop.history)})
     return Model(card.model_copy(update={"training": record}), (network.eval().cpu(),))
 
 
+class _Coarse(nn.Module):
+    """The part of a `UNet3D` that works at 2 mm. It is trained first, and the head after it."""
+
+    def __init__(self, network: UNet3D) -> None:
+        super().__init__()
+        # Shared, so that a checkpoint names the weights as a model file does.
+        self._modules, self._coarse = network._modules, network.coarse
+
+    def forward(self, halved: Tensor) -> Tensor:
+        return self._coarse(halved)[0]
+
+
 def training_loop(
     network: nn.Module, card: Card, cases: Sequence[StoredCase], recipe: Recipe
 ) -> Loop:
     paper = recipe.preset == "paper"
-    batches = batches_for(
-        card, cases, recipe, size=recipe.crop, batch=recipe.batch, seed=recipe.seed
-    )
+    size = recipe.crop
+    if isinstance(network, UNet3D):
+        network, cases, size = _Coarse(network), [case.halved() for case in cases], size // 2
+    batches = batches_for(card, cases, recipe, size=size, batch=recipe.batch, seed=recipe.seed)
     return Loop(
         network=network,
         optimiser=_optimiser(network, recipe),
@@ -140,6 +157,7 @@ def _optimiser(network: nn.Module, recipe: Recipe) -> torch.optim.Optimizer:
         return torch.optim.Adam(weights.values(), rate)
     if not recipe.in_3d:
         return torch.optim.AdamW(weights.values(), rate, (0.9, 0.99), 1e-8, 0.05)
+    weights = {name: each for name, each in weights.items() if not name.startswith(HEAD_LAYERS)}
     hidden = [name for name in weights if name.endswith(".weight") and "output" not in name]
     return Muon([weights.pop(name) for name in hidden], list(weights.values()), rate, 0.03)
 
@@ -148,7 +166,7 @@ def _card_for(recipe: Recipe) -> Card:
     width = recipe.width
     if recipe.in_3d:
         widths = (width, 2 * width, 4 * width, 6 * width)
-        return Card(architecture=Architecture3D(widths=widths, head_width=2 * width))
+        return Card(architecture=Architecture3D(widths=widths, head_width=4 * width))
     offsets = tuple(sorted({-recipe.neighbours, 0, recipe.neighbours}))
     return Card(
         architecture=Architecture(width=width, growth=recipe.growth, dropout=recipe.dropout),
@@ -159,7 +177,8 @@ def _card_for(recipe: Recipe) -> Card:
 def _untrained(card: Card, recipe: Recipe) -> nn.Module:
     network = build_network(card, normalised=recipe.preset == "default").train()
     start = {"paper": 0.0, "default": -2.0, "regions": -3.0}[recipe.preset]  # Tumour is rare.
-    nn.init.constant_(network.get_parameter("output_layer.bias"), start)
+    layer = "coarse_output" if recipe.in_3d else "output_layer"
+    nn.init.constant_(network.get_parameter(f"{layer}.bias"), start)
     return network
 
 

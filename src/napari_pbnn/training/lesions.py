@@ -1,4 +1,4 @@
-"""Random changes to the lesions in a 3-D crop.
+"""Random changes to the lesions in a 3-D crop, whose voxels are 2 mm wide.
 
 A few dozen cases hold hardly any small, faint, cystic or non-enhancing tumour, and a network that
 has seen none leaves such tumours out with confidence. Every function changes a `Crop` in place.
@@ -60,7 +60,7 @@ def transplant(crop: Crop, donor: Crop) -> None:
     """Blend the donor's tumour into the crop, wherever the crop has brain and no tumour."""
     free = crop.brain * (1 - crop.region(WHOLE))
     # The blend reaches a little beyond the label, so that its seam does not mark the outline.
-    weight = (blurred(donor.region(WHOLE), 5) * 4).clamp(max=1) * donor.brain * free
+    weight = (blurred(donor.region(WHOLE), 3) * 4).clamp(max=1) * donor.brain * free
     crop.images.lerp_(donor.images, weight)
     crop.truth.add_(donor.truth * free)
 
@@ -75,7 +75,7 @@ def fade(crop: Crop, rng: Generator) -> None:
 def fade_margin(crop: Crop, rng: Generator) -> None:
     """Fade parts of the oedema and keep their label, since raters include faint oedema."""
     whole = crop.region(WHOLE)
-    oedema, depth = whole - crop.region(CORE), blurred(whole, int(rng.integers(11, 25)))
+    oedema, depth = whole - crop.region(CORE), blurred(whole, int(rng.integers(7, 15)))
     part = ((rng.uniform(0.6, 0.9) - depth) * 4 + smooth_noise(whole, 5, rng) * 0.7).clamp(0, 1)
     crop.images.sub_(rng.uniform(0.3, 0.6) * crop.level(oedema) * (blurred(oedema, 3) * part))
 
@@ -83,7 +83,7 @@ def fade_margin(crop: Crop, rng: Generator) -> None:
 def add_cyst_or_solid_part(crop: Crop, rng: Generator) -> None:
     """Give the tumour a fluid-filled cyst, or a solid part that is dark on T2. Both are core."""
     whole, cyst = crop.region(WHOLE), rng.random() < 0.6
-    inside = (blurred(whole, int(rng.integers(7, 15))) - 0.75) * 5
+    inside = (blurred(whole, int(rng.integers(5, 9))) - 0.75) * 5
     part = torch.minimum(inside, (smooth_noise(whole, 5, rng) + rng.uniform(-0.5, 1.5)) * 6)
     part = part.clamp(0, 1) * whole
     values = rng.uniform(*(CYST if cyst else SOLID).T)
@@ -97,7 +97,7 @@ def add_cyst_or_solid_part(crop: Crop, rng: Generator) -> None:
 
 def remove_enhancement(crop: Crop) -> None:
     """Make the tumour look on T1ce as it does on T1, as one does that takes up no contrast."""
-    weight = (blurred(crop.region(CORE), 5) * 4).clamp(max=1)
+    weight = (blurred(crop.region(CORE), 3) * 4).clamp(max=1)
     crop.images[_T1CE].lerp_(crop.images[_T1], weight)
     crop.region(ENHANCING).zero_()
 
@@ -105,10 +105,10 @@ def remove_enhancement(crop: Crop) -> None:
 def add_plaques(crop: Crop, rng: Generator) -> None:
     """Scatter small bright spots through white matter, as ageing and multiple sclerosis do."""
     brain = crop.brain
-    field = smooth_noise(brain, max(len(brain) // int(rng.integers(4, 8)), 2), rng)
+    field = smooth_noise(brain, max(len(brain) // int(rng.integers(3, 6)), 2), rng)
     spots = ((field - rng.uniform(1.1, 1.6)) * 4).clamp(0, 1)
-    white_matter = (crop.images[_T1] * 2 + 0.3).clamp(0, 1) * (blurred(brain, 15) > 0.98)
-    apart = blurred(crop.region(WHOLE), 11) < 0.001
+    white_matter = (crop.images[_T1] * 2 + 0.3).clamp(0, 1) * (blurred(brain, 9) > 0.98)
+    apart = blurred(crop.region(WHOLE), 7) < 0.001
     crop.images.add_(_per_sequence(rng.uniform(*_PLAQUE.T)) * (spots * white_matter * apart))
 
 

@@ -62,6 +62,10 @@ class Recipe(_Fit):
             )
         if self.in_3d and (self.dropout or self.neighbours or self.growth != 2):
             raise PbnnError("--preset regions takes no --dropout, --neighbours or --growth.")
+        if self.in_3d and self.crop % 32:
+            raise PbnnError(
+                f"With --preset regions, --crop must be a multiple of 32, not {self.crop}."
+            )
         if not self.in_3d and (self.move_lesion or self.plaques):
             raise PbnnError("--move-lesion and --plaques need --preset regions.")
 
@@ -128,15 +132,15 @@ TRAINING = {
         preset="regions",
         width=16,
         dropout=0,
-        steps=6000,
-        batch=2,
-        crop=64,
-        learning_rate=0.01,
+        steps=2400,
+        batch=3,
+        crop=96,
+        learning_rate=0.012,
         drop_sequence=0.1,
-        vary_lesion=0.3,
-        fade_margin=0.15,
-        move_lesion=0.15,
-        plaques=0.15,
+        vary_lesion=0.15,
+        fade_margin=0.05,
+        move_lesion=0.12,
+        plaques=0.1,
     ),
 }
 VARIATIONAL = {

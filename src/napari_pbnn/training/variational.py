@@ -74,8 +74,9 @@ def fitting_sources(
             raise PbnnError(f"There is no layer {name!r}. Choose all, or from {', '.join(known)}.")
     if recipe.top > len(known):
         raise PbnnError(f"--top is {recipe.top}, but {parent.name} has {len(known)} layers.")
-    if _is_ours(parent.card) and recipe.crop and recipe.crop % STRIDE:
-        raise PbnnError(f"--crop must be a multiple of {STRIDE}, not {recipe.crop}.")
+    stride = getattr(parent.network, "stride", STRIDE)
+    if _is_ours(parent.card) and recipe.crop and recipe.crop % stride:
+        raise PbnnError(f"--crop must be a multiple of {stride}, not {recipe.crop}.")
     if recipe.preset == "paper" and window_of(parent.card):
         raise PbnnError(f"--preset paper fits on slices, but {parent.name} is a 3-D network.")
     held_out = parent.card.training.held_out if parent.card.training else ()
@@ -112,8 +113,9 @@ def fit_posterior(
     names = [layer.name for layer in layers]
     make_bayesian(network, names, prior=prior_of(recipe), start=recipe.start, delta=recipe.delta)
     network.to(device)
-    # Somebody else's weights may come from far more cases than these, so they stay as they are.
-    frozen = not _is_ours(parent.card) if recipe.frozen is None else recipe.frozen
+    # Somebody else's weights may come from far more cases than these, and our 3-D network's owe
+    # much to augmentation that its patches lack here, so both stay as they are.
+    frozen = parent.card.architecture.kind != "unet" if recipe.frozen is None else recipe.frozen
     batches = _batches(parent.card, cases, recipe)
     fitted_on = tuple(case.name for case in cases) if recipe.fits else ()
     history = []
@@ -162,8 +164,8 @@ def _is_ours(card: Card) -> bool:
 def _batches(card: Card, cases: Sequence[StoredCase], recipe: VariationalRecipe) -> Batches:
     """No example is steered toward tumour, so that a batch stands for the data in the ELBO."""
     window, ranks = window_of(card), Ranks.join().count
-    trained = card.training or TRAINING["regions" if window else "default"]
-    if _is_ours(card):
+    trained = card.training or TRAINING["default"]
+    if _is_ours(card) and not window:
         size, batch = trained.crop, trained.batch
     else:
         size, batch = (PATCH_3D, ranks) if window else (_PATCH_2D, max(_PATCHES_2D, ranks))
@@ -174,8 +176,8 @@ def _batches(card: Card, cases: Sequence[StoredCase], recipe: VariationalRecipe)
     }
     if recipe.preset == "paper":
         return batches_for(card, cases, TRAINING["paper"], **shared)
-    if _is_ours(card):
-        return batches_for(card, cases, trained, on_tumour=0.0, move_lesion=0.0, **shared)
+    if _is_ours(card) and not window:
+        return batches_for(card, cases, trained, on_tumour=0.0, **shared)
     return Patches(
         cases=cases, inputs=card.preprocessing, regions=card.regions, window=window, **shared
     )

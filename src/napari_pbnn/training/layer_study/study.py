@@ -56,8 +56,9 @@ def study_layers(
     """Run the study in the folder `out`, or go on with the one there, and give its `study.json`."""
     if not LEAST_FLOOR <= floor <= _MOST_FLOOR:
         raise PbnnError(f"--floor must be from {LEAST_FLOOR:g} to {_MOST_FLOOR:g}, not {floor:g}.")
-    if parent.card.architecture.kind != "monai" and design.size % STRIDE:
-        raise PbnnError(f"--size must be a multiple of {STRIDE}, not {design.size}.")
+    stride = getattr(parent.network, "stride", STRIDE)
+    if parent.card.architecture.kind != "monai" and design.size % stride:
+        raise PbnnError(f"--size must be a multiple of {stride}, not {design.size}.")
     count = examples_for(parent.card, design.recipe)
     fitted_on, compared_on = _split(parent, sources, design.recipe)
     compared_on = compared_on[:count]
