@@ -159,7 +159,7 @@ def three_region_model(members=2, bayesian=("hidden_layer", "output_layer"), **s
     from napari_pbnn.models.model import Model, build_network, ensemble_of
 
     card = Card(architecture=Architecture3D(**{"widths": (2, 2), "head_width": 32} | sizes))
-    width, models = card.architecture.widths[0], []
+    models = []
     # From the z-scores of T1, T1ce, T2 and FLAIR to signs of bright FLAIR, bright T1ce and dark T1.
     signs = torch.tensor([[0, 0, 0, 1.0], [0, 1, 0, 0], [-1, 0, 0, 0]])
     regions = torch.tensor([[10, 0, 0.0], [1, 8, 8], [0, 10, 0]])
@@ -168,7 +168,9 @@ def three_region_model(members=2, bayesian=("hidden_layer", "output_layer"), **s
             torch.manual_seed(seed)
             network = build_network(card)
             hidden, output = network.hidden_layer, network.output_layer
-            hidden.weight[:, :width] *= 0.1
+            width = hidden.in_features - 32
+            hidden.weight[:, :width] *= 0.3
+            network.coarse_output.weight.zero_()
             hidden.weight[:24, width:] = torch.block_diag(*[signs] * 8)
             hidden.bias[:24] = torch.tensor([-0.8, -1.2, -0.6]).repeat(8)
             output.weight.zero_()[:, :24] = torch.block_diag(*[regions] * 8)

@@ -71,7 +71,7 @@ def with_nan(file):
         (lambda file: file.write_bytes(file.read_bytes()[:-99]), "cut short"),
         (lambda file: torch.save({"a": torch.ones(1)}, file), "not a napari-pbnn model"),
         (lambda file: safetensors.torch.save_file({"a": torch.ones(1)}, file), "not a napari-pbnn"),
-        (lambda file: rewritten(file, format_version=2), "Update napari-pbnn"),
+        (lambda file: rewritten(file, format_version=3), "Update napari-pbnn"),
         (lambda file: rewritten(file, architecture={"kind": "unet", "width": 3}), "do not fit"),
         (lambda file: rewritten(file, architecture={"kind": "unet", "width": 10**9}), "width"),
         (lambda file: rewritten(file, preprocessing={"sequences": ["t1"]}), "sequences"),

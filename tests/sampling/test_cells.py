@@ -25,11 +25,11 @@ SEED = 5
 @torch.no_grad()
 def plain_loop(case, model, count):
     """(draw, region, slice, row, column): member k mod M with draw k written into its weights."""
-    images = np.pad(standardise(case, model.card.preprocessing.sequences), [(0, 0), *[(4, 4)] * 3])
+    images = np.pad(standardise(case, model.card.preprocessing.sequences), [(0, 0), *[(8, 8)] * 3])
     box = []
     for at in np.nonzero(case.brain):
-        side = 4 * int(np.ceil((np.ptp(at) + 1) / 4))
-        start = 4 + (at.min() + at.max() + 1 - side) // 2
+        side = 8 * int(np.ceil((np.ptp(at) + 1) / 8))
+        start = 8 + (at.min() + at.max() + 1 - side) // 2
         box.append(slice(start, start + side))
     stack = np.zeros((count, 3, *images.shape[1:]), np.float32)
     for k in range(count):
@@ -40,7 +40,7 @@ def plain_loop(case, model, count):
             for part in layer.gaussians():
                 part.mu.add_(part.sigma * torch.from_numpy(normal(part.mu.shape, np.float32)))
         stack[k, :, *box] = network(torch.from_numpy(images[None, :, *box]))[0].sigmoid()
-    return stack[..., 4:-4, 4:-4, 4:-4] * case.brain
+    return stack[..., 8:-8, 8:-8, 8:-8] * case.brain
 
 
 def assert_made_of(result, stack):

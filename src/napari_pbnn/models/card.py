@@ -13,7 +13,7 @@ from napari_pbnn.errors import PbnnError, refuse_newer
 from napari_pbnn.models.imported import MonaiArchitecture, RegionName, Scaling, WeightsOrigin
 from napari_pbnn.models.provenance import Posterior, Record, Training
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 METADATA_KEY = "napari_pbnn_card"
 
 UNFITTED = (
@@ -99,7 +99,13 @@ class Preprocessing(Record):
 
 
 class Card(Record):
-    """Everything about a model but its weights. `docs/formats.md` describes the fields."""
+    """Everything about a model but its weights. `docs/formats.md` describes the fields.
+
+    Attributes
+    ----------
+    unseen_by
+        For each member of an ensemble, the cases that it did not learn from although others did.
+    """
 
     format_version: int = FORMAT_VERSION
     architecture: Annotated[
@@ -107,6 +113,7 @@ class Card(Record):
     ] = Architecture()
     preprocessing: Preprocessing = Preprocessing()
     members: int = Field(default=1, ge=1, le=64)
+    unseen_by: tuple[tuple[str, ...], ...] = ()
     origin: WeightsOrigin | None = None
     training: Training | None = None
     posterior: Posterior | None = None
@@ -119,6 +126,8 @@ class Card(Record):
         shape, inputs = self.architecture, self.preprocessing
         if self.regions[:1] != (WHOLE,) or len(set(self.regions)) < len(self.regions):
             raise ValueError(f"the regions must differ, and the first must be {WHOLE}")
+        if len(self.unseen_by) not in (0, self.members):
+            raise ValueError("unseen_by must have one entry for each member")
         if shape.context == "volume" and inputs.slice_offsets != (0,):
             raise ValueError("a 3-D network takes no neighbouring slices as channels")
         if not isinstance(shape, MonaiArchitecture):
@@ -161,6 +170,10 @@ class Card(Record):
         steps = (self.origin, self.training, self.posterior)
         return frozenset(name for step in steps if step for name in step.cases)
 
+    def fitted_on_by(self, member: int) -> frozenset[str]:
+        """Names of the cases that shaped one member's weights."""
+        return self.fitted_on.difference(self.unseen_by[member] if self.unseen_by else ())
+
 
 def read_card(file: Path) -> Card:
     """Read a model file's card, without torch and without reading its weights."""
@@ -177,7 +190,8 @@ def read_card(file: Path) -> Card:
         ) from error
     refuse_newer(file, version, FORMAT_VERSION)
     try:
-        return Card.model_validate(fields)
+        # Later formats have only added fields, so an older card is a valid present one.
+        return Card.model_validate(fields | {"format_version": FORMAT_VERSION})
     except ValidationError as error:
         raise PbnnError(f"The card of {file} is damaged: {fault_of(error)}.") from error
 

@@ -132,6 +132,11 @@ def ensemble_of(models: Sequence[Model]) -> Model:
         architecture=first.card.architecture,
         preprocessing=first.card.preprocessing,
         members=len(members),
+        unseen_by=tuple(
+            tuple(sorted(set(seen) - card.fitted_on_by(member)))
+            for card in cards
+            for member in range(card.members)
+        ),
         origin=origin,
         training=training,
         posterior=posterior,

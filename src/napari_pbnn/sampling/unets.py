@@ -133,7 +133,7 @@ class CellPredictor(_OwnPredictor):
             for member in self.members:
                 member.keep_upstream(nn.Conv3d)
         self._features: dict[int, Tensor] = {}
-        self._frame = centred_frame(nonzero_box(self.brain), CELL ** len(shape.widths))
+        self._frame = centred_frame(nonzero_box(self.brain), self.members[0].under(None).stride)
         # Only the cells that hold brain are kept, in a list. A voxel's slot is its cell's place in
         # that list times eight, plus its own place in the cell.
         brain = torch.from_numpy(cut_out(self.brain, self._frame))
