@@ -161,6 +161,7 @@ def test_masks_of_several_regions_are_a_label_map_that_train_reads(command, tmp_
 def test_a_result_without_its_scans_is_reviewed_by_its_maps(command, tmp_path):
     write_regions_result((results := tmp_path / "deep" / "results") / "a")
     moved = (tmp_path / "deep" / "its scans").rename(tmp_path / "moved")
+    shutil.rmtree(tmp_path / "cache", ignore_errors=True)
     (results / "gone").symlink_to(tmp_path / "nowhere")
     command("report", results / "a", "--out", tmp_path / "bare.html")
     page = Page(tmp_path / "bare.html")

@@ -160,6 +160,7 @@ class Ruler:
         length = f"{np.linalg.norm(np.subtract(self.end, self.start)):.1f} mm"
         beside: dict[str, Any] = {"xytext": (0, 4), "textcoords": "offset points", "ha": "center"}
         top = int(np.argmin(y) if view.axis == 0 else np.argmax(y))
+        beside["zorder"] = 4  # Under the letter of a side, "50.0 mm" could read as "0.0 mm".
         axes.annotate(length, (x[top], y[top]), color=colour, size=5, bbox=_BACKING, **beside)
 
 
