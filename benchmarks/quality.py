@@ -70,7 +70,9 @@ def ablation(study: Study) -> None:
         brain = result.case.brain
         predicted = result.prediction[brain]
         maps = [
-            error_risk.risk_of(predicted, error_risk.tumour_chance(r, result.push_forward))
+            error_risk.risk_of(
+                predicted, error_risk.tumour_chance(r, result.push_forward, result.prediction)
+            )
             for r in risks
         ]
         maps.append(-np.abs(result.probability[brain] - 0.5))

@@ -9,7 +9,7 @@ def test_a_sign_of_quality_never_lowers_the_estimate():
     rng = np.random.default_rng(0)
     rows = [{"good": rng.normal(), "perverse": rng.normal()} for _ in range(200)]
     dice = [special.expit(2 + 0.5 * row["good"] - 0.2 * row["perverse"]) for row in rows]
-    fitted = fit_expected_dice(rows, dice)
+    fitted = fit_expected_dice(rows, dice, list(rows[0]))
     assert fitted.weights == pytest.approx({"good": 0.5, "perverse": 0}, abs=0.08)
     assert expected_dice(fitted, {"good": 0, "perverse": 0}) == pytest.approx(0.88, abs=0.01)
 

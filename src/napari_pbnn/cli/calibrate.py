@@ -10,6 +10,7 @@ from napari_pbnn.cli.destinations import check_file
 from napari_pbnn.cli.fitting import reporting
 from napari_pbnn.cli.inputs import with_read_options
 from napari_pbnn.cli.printing import say
+from napari_pbnn.errors import PbnnError
 from napari_pbnn.io.options import ReadOptions
 from napari_pbnn.runs.settings import Settings
 
@@ -21,8 +22,13 @@ def calibrate(
         Path, typer.Argument(metavar="DATA", help="Labelled cases, with some that MODEL never saw.")
     ],
     calibration: Annotated[
-        Path, typer.Argument(metavar="CALIBRATION", help="Ten or more other labelled cases.")
-    ],
+        Path | None,
+        typer.Argument(
+            metavar="[CALIBRATION]",
+            help="Ten or more other labelled cases. Without them, an ensemble is cross-validated.",
+        ),
+    ] = None,
+    *,
     read_options: ReadOptions,
     out: options.OutFile = Path("calibrated.safetensors"),
     samples: options.Samples = 32,
@@ -34,11 +40,14 @@ def calibrate(
         ),
     ] = None,
     spoiled: Annotated[
-        int,
+        int | None,
         typer.Option(
-            metavar="N", min=0, help="Noisy, shaded or thick-slice copies of each held-out case."
+            metavar="N",
+            min=0,
+            help="Noisy, shaded or thick-slice copies of each held-out case: 1, or 0 without "
+            "CALIBRATION.",
         ),
-    ] = 1,
+    ] = None,
     method: options.Method = "auto",
     seed: options.Seed = 0,
     device: options.Device = "auto",
@@ -47,18 +56,22 @@ def calibrate(
     """Fit the error risk, volume interval, contours and expected Dice, into the model's card.
 
     Results with fewer --samples get no such read-outs. Each region of the model is calibrated
-    if the truths tell it. Samples are kept in the cache, so running it again goes on from there.
+    if the truths tell it. With CALIBRATION, samples are kept in the cache, so running it again
+    goes on from there. Without it, each case is predicted by the member that never saw it.
 
     \b
     Examples:
       napari-pbnn calibrate pbnn.safetensors cases other-cases --samples 8
+      napari-pbnn calibrate folds.safetensors cases --samples 8
     """
     settings = Settings(samples=samples, seed=seed, method=method)
+    if stand_in and not calibration:
+        raise PbnnError("--stand-in needs CALIBRATION. Without that, the members stand in.")
     check_file(out, overwrite)
 
     from napari_pbnn.io.reader import find_cases
     from napari_pbnn.runs.run import Run
-    from napari_pbnn.training import calibrating
+    from napari_pbnn.training import calibrating, cross_calibration
     from napari_pbnn.training.data import without_test_split
 
     run = Run(model=model, settings=settings).checked()
@@ -68,17 +81,25 @@ def calibrate(
             "CALIBRATION holds any, the read-outs will be too sure. Name them with "
             "`import --trained-on`."
         )
+    cases = without_test_split(find_cases(data, read_options))
     with reporting() as report:
-        calibrated, left_out = calibrating.calibrate(
-            run,
-            without_test_split(find_cases(data, read_options)),
-            find_cases(calibration, read_options),
-            stand_in=stand_in,
-            spoiled=spoiled,
-            device=device,
-            report=report,
-        )
+        if calibration:
+            calibrated, left_out = calibrating.calibrate(
+                run,
+                cases,
+                find_cases(calibration, read_options),
+                stand_in=stand_in,
+                spoiled=1 if spoiled is None else spoiled,
+                device=device,
+                report=report,
+            )
+        else:
+            calibrated, left_out = cross_calibration.cross_calibrate(
+                run, cases, spoiled=spoiled or 0, device=device, report=report
+            )
     calibrated.save(out)
     for line in left_out:
         say(f"Left out {line}")
+    if not calibration:
+        print(cross_calibration.table_of_figures(calibrated.card))
     print(f"Wrote {out}, calibrated for a threshold of {calibrating.THRESHOLD}.")

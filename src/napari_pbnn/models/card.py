@@ -12,6 +12,7 @@ from napari_pbnn.data.regions import REGIONS, WHOLE
 from napari_pbnn.errors import PbnnError, refuse_newer
 from napari_pbnn.models.imported import MonaiArchitecture, RegionName, Scaling, WeightsOrigin
 from napari_pbnn.models.provenance import Posterior, Record, Training
+from napari_pbnn.uncertainty.mask_rule import MaskRule
 
 FORMAT_VERSION = 2
 METADATA_KEY = "napari_pbnn_card"
@@ -117,6 +118,7 @@ class Card(Record):
     origin: WeightsOrigin | None = None
     training: Training | None = None
     posterior: Posterior | None = None
+    mask_rule: MaskRule | None = None
     calibration: dict[str, Any] | None = None
     quality: dict[str, Any] | None = None
     terms: str = ""

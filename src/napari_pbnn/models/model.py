@@ -140,6 +140,7 @@ def ensemble_of(models: Sequence[Model]) -> Model:
         origin=origin,
         training=training,
         posterior=posterior,
+        mask_rule=first.card.mask_rule,
         terms=first.card.terms,
     )
     return Model(card, members)

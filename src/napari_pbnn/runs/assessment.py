@@ -15,17 +15,16 @@ from napari_pbnn.data.regions import WHOLE, region_title
 from napari_pbnn.runs import notices
 from napari_pbnn.runs.settings import IMPORTED, ModelRecord, Settings
 from napari_pbnn.uncertainty import conformal, error_risk, novelty
-from napari_pbnn.uncertainty.calibration import Calibration
+from napari_pbnn.uncertainty.calibration import Calibration, Margins, Scope
 from napari_pbnn.uncertainty.expected_dice import dice_features, expected_dice
 from napari_pbnn.uncertainty.push_forward import PushForward
 
 TINY_ML = 5.0
-"""A whole tumour under this volume gets no read-outs. Its parts may be as small as they like."""
+"""A whole tumour under this volume always needs review, and gets no read-outs unless its
+calibration sets a lower limit. Its parts may be as small as they like."""
 
 LEAST_DICE_ML = 1.0
 """A part of the tumour under this volume gets no expected Dice, which a few voxels would decide."""
-
-REVIEW_BELOW_DICE = 0.85
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,12 +75,17 @@ class Assessment:
         }
 
 
-def unfit_reasons(case: Case, whole_tumour: NDArray[np.bool_]) -> list[str]:
-    """Why no calibration could speak for a case with this prediction of the whole tumour."""
-    reasons = []
-    if np.count_nonzero(whole_tumour) * case.geometry.voxel_ml < TINY_ML:
+def unfit_reasons(
+    case: Case, whole_tumour: NDArray[np.bool_], calibration: Mapping[str, Any] | None = None
+) -> list[str]:
+    """Why no calibration could speak for a case with this prediction of the whole tumour.
+
+    `calibration` is the card's, and only its smallest volume matters here.
+    """
+    reasons, least = [], (calibration or {}).get("scope", {}).get("least_ml") or TINY_ML
+    if np.count_nonzero(whole_tumour) * case.geometry.voxel_ml < least:
         reasons.append(
-            f"The prediction is empty or under {TINY_ML:g} mL, which does not exclude tumour: "
+            f"The prediction is empty or under {least:g} mL, which does not exclude tumour: "
             "samples that all miss a lesion agree perfectly."
         )
     if case.synthetic:
@@ -138,27 +142,23 @@ def read_out(
 ) -> Assessment:
     """Apply a calibration to one region of a result that lies within its scope."""
     fitted, predicted = calibration.of_region(region), prediction[stats.brain]
-    chance = error_risk.tumour_chance(fitted.error_risk, stats)
+    chance = error_risk.tumour_chance(fitted.error_risk, stats, prediction)
     strangeness, strangest = novelty.novelty(descriptors, calibration.familiarity)
-    margins = fitted.margins
-    like, share = f"scans like the {len(margins.cases)} used for calibration", margins.coverage
-    what = "tumour" if region == WHOLE else region_title(region).lower()
-    promises = {
-        "error_risk": "The estimated chance that the prediction is wrong at each voxel.",
-        "volume_interval_ml": f"Holds the true volume in at least {share:.0%} of {like}.",
-        "inner": f"On average over {like}, at least {share:.0%} of the inner contour is {what}.",
-        "outer": f"On average over {like}, the outer contour holds {share:.0%} or more of the "
-        f"{what}.",
-    }
+    margins, volume_ml = fitted.margins, np.count_nonzero(predicted) * voxel_ml
+    promises = _promises(region, margins, calibration.scope)
     reasons, dice = [], None
-    if fitted.expected_dice and has_expected_dice(region, np.count_nonzero(predicted) * voxel_ml):
+    if region == WHOLE and volume_ml < TINY_ML:
+        reasons.append(
+            f"The prediction is under {TINY_ML:g} mL, and may be part of a larger tumour."
+        )
+    if fitted.expected_dice and has_expected_dice(region, volume_ml):
         features = dice_features(predicted, chance, stats.agreement(), strangeness)
         dice = round(expected_dice(fitted.expected_dice, features), 4)
         promises["expected_dice"] = (
             "An estimate without a guarantee: a lesion that every sample misses does not lower it."
         )
-        if dice < REVIEW_BELOW_DICE:
-            reasons.append(f"The expected Dice, {dice:.2f}, is under {REVIEW_BELOW_DICE}.")
+        if dice < fitted.review_below:
+            reasons.append(f"The expected Dice, {dice:.2f}, is under {fitted.review_below:.2f}.")
     if strangeness > calibration.familiarity.limit:
         reasons.append(
             f"The scan is unlike the training scans, most of all in {strangest}, so the interval "
@@ -181,3 +181,28 @@ def read_out(
         expected_dice=dice,
         promises=promises,
     )
+
+
+def _promises(region: str, margins: Margins, scope: Scope) -> dict[str, str]:
+    like, share = f"scans like the {len(margins.cases)} used for calibration", margins.coverage
+    what = "tumour" if region == WHOLE else region_title(region).lower()
+    promises = {
+        "volume_interval_ml": f"Holds the true volume in at least {share:.0%} of {like}.",
+        "inner": f"On average over {like}, at least {share:.0%} of the inner contour is {what}.",
+        "outer": f"On average over {like}, the outer contour holds {share:.0%} or more of the "
+        f"{what}.",
+    }
+    if scope.cross_validated:
+        basis = (
+            f"It was set on single members of this ensemble, for {len(margins.cases)} scans that "
+            "they had not seen, and is no guarantee for the ensemble."
+        )
+        aims = {
+            "volume_interval_ml": f"hold the true volume in {share:.0%} of similar scans",
+            "inner": f"be {share:.0%} {what}, on average over similar scans",
+            "outer": f"hold {share:.0%} of the {what}, on average over similar scans",
+        }
+        promises = {name: f"Aims to {aim}. {basis}" for name, aim in aims.items()}
+    return {
+        "error_risk": "The estimated chance that the prediction is wrong at each voxel."
+    } | promises

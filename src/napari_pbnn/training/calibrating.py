@@ -35,6 +35,7 @@ THRESHOLD = 0.5
 LEAST_HELD_OUT = 3
 # Motion is left out, so that the review flag can be tested on a kind that it has never seen.
 FITTED_SPOILERS = ("noise", "bias", "thick")
+_DICE_SIGNS = ("agreement", "implied_dice", "likeness")
 
 
 def sampled_by(run: Run, device: str = "auto") -> Callable[[Case], Result]:
@@ -146,7 +147,9 @@ def _of_region(
 ) -> RegionCalibration:
     if risk is None:
         raise PbnnError(f"Fewer than {LEAST_HELD_OUT} held-out results have a truth that tells it.")
-    dice = fit_expected_dice(*zip(*rows, strict=True)) if len(rows) >= LEAST_HELD_OUT else None
+    dice = None
+    if len(rows) >= LEAST_HELD_OUT:
+        dice = fit_expected_dice([row[0] for row in rows], [row[1] for row in rows], _DICE_SIGNS)
     return RegionCalibration(
         error_risk=risk, margins=conformal.fit_margins(scores), expected_dice=dice
     )
@@ -208,7 +211,7 @@ def _dice_row(
     assert metrics is not None
     features = dice_features(
         result.prediction[stats.brain],
-        error_risk.tumour_chance(risk, stats),
+        error_risk.tumour_chance(risk, stats, result.prediction),
         stats.agreement(),
         novelty.novelty(result.descriptors or {}, familiar)[0],
     )
@@ -221,7 +224,7 @@ def _nonconformity(result: Result, risk: Perceptron) -> conformal.Nonconformity:
     return conformal.Nonconformity.of(
         result.case.name,
         result.prediction[stats.brain],
-        error_risk.tumour_chance(risk, stats),
+        error_risk.tumour_chance(risk, stats, result.prediction),
         truth[stats.brain],
         int(truth.sum()),
     )

@@ -13,6 +13,7 @@ from napari_pbnn.uncertainty.calibration import Perceptron
 from napari_pbnn.uncertainty.error_risk import FEATURES
 
 _VOXELS = 20_000
+_FULL_CASE_VOXELS = 10_000
 _HIDDEN = 16
 _STEPS = 1500
 
@@ -24,20 +25,25 @@ class Voxels:
     features: NDArray[np.float32]
     truth: NDArray[np.bool_]
     weights: NDArray[np.float64]
+    names: Sequence[str] = FEATURES
 
     @classmethod
-    def sample(cls, table: NDArray[np.float32], truth: NDArray[np.bool_]) -> "Voxels":
+    def sample(
+        cls, table: NDArray[np.float32], truth: NDArray[np.bool_], names: Sequence[str] = FEATURES
+    ) -> "Voxels":
         """Favour uncertain places, and weigh each voxel by the inverse to keep the true rates."""
-        interest = table[FEATURES.index("doubt_2mm")].astype(np.float64) + 0.03 + 0.3 * truth
+        interest = table[names.index("doubt_2mm")].astype(np.float64) + 0.03 + 0.3 * truth
         interest /= interest.sum()
         chosen = np.random.default_rng(0).choice(len(truth), _VOXELS, p=interest)
-        return cls(table[:, chosen].T, truth[chosen], 1 / (interest[chosen] * len(truth)))
+        # A handful of voxels must not count as much as a whole case.
+        weights = 1 / (interest[chosen] * max(len(truth), _FULL_CASE_VOXELS))
+        return cls(table[:, chosen].T, truth[chosen], weights, names)
 
 
 @torch.enable_grad()
 def fit_error_risk(cases: Sequence[Voxels], names: Sequence[str] = FEATURES) -> Perceptron:
     """Minimise the cross-entropy with the truth, each case counting the same."""
-    columns = [FEATURES.index(name) for name in names]
+    columns = [cases[0].names.index(name) for name in names]
     x = torch.from_numpy(np.concatenate([case.features[:, columns] for case in cases]))
     y = torch.from_numpy(np.concatenate([case.truth for case in cases])).float()
     weights = torch.from_numpy(np.concatenate([case.weights for case in cases])).float()

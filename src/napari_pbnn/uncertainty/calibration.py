@@ -28,17 +28,30 @@ class _Record(BaseModel):
 
 
 class Scope(_Record):
-    """What a calibration holds for. The model's fingerprint covers weights and preprocessing."""
+    """What a calibration holds for. The model's fingerprint covers weights and preprocessing.
+
+    Attributes
+    ----------
+    least_ml
+        The smallest whole tumour that gets read-outs, if that is not the usual limit.
+    cross_validated
+        Whether it was fitted on single members of an ensemble, and not on the model itself.
+    """
 
     model_fingerprint: str
     threshold: float
     least_samples: int
     method: str
     sampler_version: int
+    least_ml: float | None = None
+    cross_validated: bool = False
 
 
 class Perceptron(_Record):
-    """One hidden layer of ReLUs beside a linear path, from named features to a logit."""
+    """One hidden layer of ReLUs beside a linear path, from named features to a logit.
+
+    With `near_only`, it is applied only near possible tumour, and the chance elsewhere is 0.
+    """
 
     features: tuple[str, ...]
     hidden_weights: tuple[tuple[float, ...], ...]
@@ -46,6 +59,7 @@ class Perceptron(_Record):
     output_weights: tuple[float, ...]
     linear_weights: tuple[float, ...]
     bias: float
+    near_only: bool = False
 
 
 class Margins(_Record):
@@ -57,6 +71,9 @@ class Margins(_Record):
         Half the interval's width, in units of the expected wrong volume.
     inner, outer
         Chances of tumour above which a voxel is inside each contour.
+    floor
+        The voxels that are added to the expected over-call and to the expected miss. A contour or
+        a truth also counts as at least this large. It keeps tiny regions from setting the margins.
     """
 
     coverage: float
@@ -64,6 +81,7 @@ class Margins(_Record):
     inner: float
     outer: float
     cases: tuple[str, ...]
+    floor: int = 1
 
 
 class Familiarity(_Record):
@@ -82,11 +100,21 @@ class DiceRegression(_Record):
 
 
 class RegionCalibration(_Record):
-    """What is fitted for one region. A region that was nearly always small has no expected Dice."""
+    """What is fitted for one region. A region that was nearly always small has no expected Dice.
+
+    Attributes
+    ----------
+    review_below
+        The expected Dice under which the region needs review.
+    figures
+        How the read-outs did in cross-validation, if that is how they were fitted.
+    """
 
     error_risk: Perceptron
     margins: Margins
     expected_dice: DiceRegression | None
+    review_below: float = 0.85
+    figures: dict[str, float | None] = {}
 
 
 class Calibration(RegionCalibration):

@@ -39,16 +39,18 @@ def volume_interval(
     miss.
     """
     volume = float(np.count_nonzero(prediction))
-    centre, overcalled, missed = _expected(prediction, chance)
+    centre, overcalled, missed = _expected(prediction, chance, margins.floor)
     low, high = centre - margins.volume * overcalled, centre + margins.volume * missed
     return max(min(low, volume), 0.0), max(high, volume)
 
 
-def _expected(prediction: NDArray[np.bool_], chance: NDArray[np.float32]) -> tuple[float, ...]:
-    """The tumour's voxels, and the over-called and the missed ones, which are never none."""
+def _expected(
+    prediction: NDArray[np.bool_], chance: NDArray[np.float32], floor: int
+) -> tuple[float, ...]:
+    """The tumour's voxels, and the over-called and the missed ones, each with `floor` more."""
     parts = (chance, 1 - chance[prediction], chance[~prediction])
     centre, overcalled, missed = (float(part.sum(dtype=np.float64)) for part in parts)
-    return centre, overcalled + 1, missed + 1
+    return centre, overcalled + floor, missed + floor
 
 
 @dataclass(frozen=True)
@@ -77,26 +79,30 @@ class Nonconformity:
         chance: NDArray[np.float32],
         truth: NDArray[np.bool_],
         true_voxels: int,
+        floor: int = 1,
     ) -> "Nonconformity":
-        """`true_voxels` also counts tumour that was labelled outside the brain."""
+        """`true_voxels` also counts tumour that was labelled outside the brain.
+
+        `floor` is that of `Margins`.
+        """
 
         def above(mask: NDArray[np.bool_]) -> NDArray[np.intp]:
             values = np.sort(chance[mask])
             return len(values) - np.searchsorted(values, _LEVELS, side="right")
 
-        false_share = above(prediction & ~truth) / np.maximum(above(prediction), 1)
+        false_share = above(prediction & ~truth) / np.maximum(above(prediction), floor)
         held = np.count_nonzero(prediction & truth) + above(~prediction & truth)
-        centre, overcalled, missed = _expected(prediction, chance)
+        centre, overcalled, missed = _expected(prediction, chance, floor)
         return cls(
             name,
             max((centre - true_voxels) / overcalled, (true_voxels - centre) / missed),
             # Risk control needs a loss that never rises as the mask shrinks; this share can.
             np.maximum.accumulate(false_share[::-1])[::-1],
-            (true_voxels - held) / max(true_voxels, 1),
+            (true_voxels - held) / max(true_voxels, floor),
         )
 
 
-def fit_margins(cases: Sequence[Nonconformity]) -> Margins:
+def fit_margins(cases: Sequence[Nonconformity], floor: int = 1) -> Margins:
     """The tightest margins that keep the guarantees, allowing for one case not yet seen."""
     count = len(cases)
     if count < LEAST_CASES:
@@ -119,4 +125,5 @@ def fit_margins(cases: Sequence[Nonconformity]) -> Margins:
         inner=float(_LEVELS[inner[0]]),
         outer=float(_LEVELS[outer[-1]]),
         cases=tuple(case_key(case.name) for case in cases),
+        floor=floor,
     )

@@ -10,10 +10,12 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import ndimage, special
 
+from napari_pbnn.data.grid import nonzero_box
 from napari_pbnn.uncertainty.calibration import Perceptron
 from napari_pbnn.uncertainty.push_forward import PushForward
 
 Map = NDArray[np.float32]
+Mask = NDArray[np.bool_]
 
 SAMPLE_FEATURES = ("deviation", "logit_spread", "deviation_2mm")
 # Calibrations store these names. The two that begin with "doubt" are the closeness to 0.5, blurred.
@@ -30,7 +32,17 @@ FEATURES = (
     "depth",
     *SAMPLE_FEATURES,
 )
+NEAR_FEATURES = (
+    *("logit", "mean_logit_1mm", "logit_1mm", "logit_2mm", "logit_4mm", "logit_8mm"),
+    *("doubt_2mm", "doubt_8mm", "mask", "mask_4mm"),
+)
+"""None of these looks at the samples' spread, which is far wider for an ensemble than for one of
+its members. The last two say what the mask has kept."""
+
 _CHUNK = 65_536
+# Voxels are near possible tumour if their probability, or that blurred by 4 mm, is above these.
+_POSSIBLE, _NEAR = 0.02, 0.003
+_NEAR_MM = 12
 
 
 def features(stats: PushForward, names: Sequence[str] = FEATURES) -> Map:
@@ -57,6 +69,26 @@ def _maps(mean: Map, deviation: Map, brain: NDArray[np.bool_]) -> Iterator[tuple
     yield "deviation", 3 * np.sqrt(deviation)
     yield "logit_spread", np.log1p(4 * deviation / (closeness + np.float32(0.004)))
     yield "deviation_2mm", 3 * np.sqrt(_blur(deviation, 2).clip(0))
+
+
+def near_features(stats: PushForward, prediction: Mask) -> tuple[Mask, Map]:
+    """Which brain voxels are near possible tumour, and their `NEAR_FEATURES` (feature, voxel)."""
+    box = nonzero_box(stats.mean > _POSSIBLE, margin=_NEAR_MM)
+    mean, mask, near = stats.mean[box], prediction[box], np.zeros_like(stats.brain)
+    if not mean.size:
+        return near[stats.brain], np.empty((len(NEAR_FEATURES), 0), np.float32)
+    blurred = {mm: _blur(mean, mm) for mm in (1, 2, 4, 8)}
+    at = near[box] = stats.brain[box] & ((mean > _POSSIBLE) | (blurred[4] > _NEAR))
+    logit, closeness = _logit(mean), 4 * mean * (1 - mean)
+    columns = {
+        "logit": logit[at],
+        "mean_logit_1mm": _blur(logit, 1)[at],
+        **{f"logit_{mm}mm": _logit(values[at]) for mm, values in blurred.items()},
+        **{f"doubt_{mm}mm": 2 * np.sqrt(_blur(closeness, mm)[at].clip(0)) for mm in (2, 8)},
+        "mask": mask[at],
+        "mask_4mm": _blur(mask.astype(np.float32), 4)[at],
+    }
+    return near[stats.brain], np.array([columns[name] for name in NEAR_FEATURES], np.float32)
 
 
 def _logit(probability: Map) -> Map:
@@ -90,9 +122,14 @@ def apply(model: Perceptron, table: Map) -> Map:
     return special.expit(np.concatenate(logits))
 
 
-def tumour_chance(model: Perceptron, stats: PushForward) -> Map:
+def tumour_chance(model: Perceptron, stats: PushForward, prediction: Mask) -> Map:
     """The calibrated chance of tumour for each brain voxel."""
-    return apply(model, features(stats, model.features))
+    if not model.near_only:
+        return apply(model, features(stats, model.features))
+    near, table = near_features(stats, prediction)
+    chance = np.zeros(len(near), np.float32)
+    chance[near] = apply(model, table[[NEAR_FEATURES.index(name) for name in model.features]])
+    return chance
 
 
 def risk_of(prediction: NDArray[np.bool_], chance: Map) -> Map:

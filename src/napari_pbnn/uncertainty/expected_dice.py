@@ -17,10 +17,10 @@ def dice_features(
     agreement: float | None,
     novelty: float,
 ) -> dict[str, float]:
-    """Three signs of a good result, each rising with it.
+    """Four signs of a good result, each rising with it.
 
-    They are the agreement between draws, the Dice that the error risk implies, and likeness to
-    the training scans.
+    They are the agreement between draws, the Dice that the error risk implies, likeness to the
+    training scans, and the prediction's size.
     """
     total = np.count_nonzero(prediction) + chance.sum(dtype=np.float64)
     implied = 2 * chance[prediction].sum(dtype=np.float64) / max(total, 1)
@@ -28,6 +28,7 @@ def dice_features(
         "agreement": _logit(agreement or 0.0),
         "implied_dice": _logit(implied),
         "likeness": -float(np.log1p(novelty)),
+        "size": float(np.log1p(np.count_nonzero(prediction) / 1000)),
     }
 
 
@@ -36,9 +37,10 @@ def expected_dice(model: DiceRegression, features: Mapping[str, float]) -> float
     return float(special.expit(model.bias + sum(terms)))
 
 
-def fit_expected_dice(rows: Sequence[Mapping[str, float]], dice: Sequence[float]) -> DiceRegression:
+def fit_expected_dice(
+    rows: Sequence[Mapping[str, float]], dice: Sequence[float], names: Sequence[str]
+) -> DiceRegression:
     """Ridge regression with no negative weight, so that few cases cannot turn a sign round."""
-    names = list(rows[0])
     x = np.array([[row[name] for name in names] for row in rows])
     y = np.array([_logit(value) for value in dice])
     scale = x.std(axis=0) + 1e-6
