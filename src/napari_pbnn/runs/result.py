@@ -295,7 +295,7 @@ class Result:
         """Why no calibration at all could speak for this run, in any of its regions."""
         if not self.finished:
             return ["The run is unfinished."]
-        return unfit_reasons(self.case, self.for_region(WHOLE).prediction)
+        return unfit_reasons(self.case, self.for_region(WHOLE).prediction, self.model.calibration)
 
     def assessment(self) -> Assessment:
         """The region's calibrated read-outs and review flag, or why they are withheld.
