@@ -31,7 +31,7 @@ def assign_panes(panes: Mapping[Layer, int]) -> None:
     need hidden layers as padding, and deleting a layer would shift the next into the wrong pane.
     """
     _panes.update(panes)
-    GridCanvas._viewbox_groups = _group_by_pane  # type: ignore[method-assign]
+    GridCanvas._viewbox_groups = _group_by_pane
 
 
 def _group_by_pane(self: GridCanvas, layers: Sequence[Layer]) -> tuple[dict[int, int], list[int]]:

@@ -231,7 +231,7 @@ class Controller:
     def _fail_run(self, error: PbnnError) -> None:
         assert self.state.result is not None
         # Slices that changed since the last report went unreported.
-        slices = frozenset(self.state.result.push_forward.slices)
+        slices = frozenset(self.state.result.push_forward.slices.tolist())
         self._take_update(tasks.Update(slices, Progress("")))
         self._end_run(error)
 

@@ -180,7 +180,7 @@ class Layers:
 
     def _make(self, kind: str) -> Layer:
         common = {"visible": False, **PLACEMENT}
-        caption = {"box": False, "visible": self._captioned}
+        caption: dict[str, Any] = {"box": False, "visible": self._captioned}
         layer: Layer
         if kind == MASK:
             layer = Labels(np.zeros((1, 1, 1), np.int8), blending="translucent_no_depth", **common)
