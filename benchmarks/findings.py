@@ -17,7 +17,7 @@ from scipy import ndimage
 
 from napari_pbnn.data.grid import nonzero_box
 from napari_pbnn.runs.folder import is_result, open_result
-from napari_pbnn.uncertainty.findings import TOP, find, uncalibrated_doubt
+from napari_pbnn.uncertainty.findings import TOP, find, uncalibrated_risk
 
 BAND_MM = 2
 REACH_MM = 20
@@ -52,7 +52,7 @@ def measure(folder: Path, repeats: int, *, calibrated: bool) -> dict[str, float]
         return None
     doubt = result.assessment().error_risk if calibrated else None
     if doubt is None:
-        doubt = uncalibrated_doubt(result.probability, prediction)
+        doubt = uncalibrated_risk(result.probability, prediction)
     findings, wrong = find(case, prediction, doubt)[:TOP], prediction != case.truth
     total, sizes = wrong.sum(), [len(finding.voxels) for finding in findings]
     held = sum(wrong.flat[finding.voxels].sum() for finding in findings)

@@ -28,8 +28,8 @@ from fidelity import finish_slices
 from napari_pbnn import Case, Model, load_model, predict, read_case
 from napari_pbnn.bayes.flipout import bayesian_layers
 from napari_pbnn.data.geometry import Geometry
+from napari_pbnn.models.model_file import shipped_models
 from napari_pbnn.models.preprocessing import slices_around, standardise
-from napari_pbnn.models.shipped import shipped_models
 from napari_pbnn.runs.settings import Settings
 from napari_pbnn.sampling.devices import choose_device, describe
 from napari_pbnn.sampling.sampler import Sampler

@@ -132,7 +132,7 @@ def with_bayesian(model, names, delta=0.5):
     from napari_pbnn.bayes.priors import make_bayesian
     from napari_pbnn.models.card import read_card
     from napari_pbnn.models.model import Model
-    from napari_pbnn.models.shipped import find_model
+    from napari_pbnn.models.model_file import find_model
 
     network = copy.deepcopy(model.network)
     make_bayesian(network, names, delta=delta)

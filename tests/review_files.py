@@ -17,7 +17,7 @@ from napari_pbnn.data.regions import to_labels
 from napari_pbnn.io.options import ReadOptions
 from napari_pbnn.io.reader import read_case
 from napari_pbnn.models.card import read_card
-from napari_pbnn.models.shipped import find_model
+from napari_pbnn.models.model_file import find_model
 from napari_pbnn.review.corrections import INCLUDED
 from napari_pbnn.review.queue import Queue
 from napari_pbnn.review.session import Review

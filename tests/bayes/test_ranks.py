@@ -12,7 +12,7 @@ from torch import nn
 from torch.utils.data import TensorDataset
 
 from napari_pbnn import bayes, load_model
-from napari_pbnn.bayes.checkpoints import read_checkpoint
+from napari_pbnn.bayes.loop import read_checkpoint
 from napari_pbnn.cli.main import app
 
 

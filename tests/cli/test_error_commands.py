@@ -34,7 +34,7 @@ def theirs(tmp_path):
 def test_predictions_need_no_model_and_the_unmatched_are_listed(
     command, theirs, tmp_path, monkeypatch
 ):
-    monkeypatch.setattr("napari_pbnn.models.shipped._FOLDER", tmp_path / "no models")
+    monkeypatch.setattr("napari_pbnn.models.model_file._FOLDER", tmp_path / "no models")
     ran = command(
         "evaluate", tmp_path / "cohort", "--predictions", theirs, "--out", tmp_path / "out"
     )

@@ -9,7 +9,7 @@ import torch
 from bundle_files import bundle_config, network_entry, plain_network, write_bundle
 
 from napari_pbnn.models.card import read_card
-from napari_pbnn.models.fingerprint import file_fingerprint
+from napari_pbnn.models.model_file import file_fingerprint
 
 ENTRY = network_entry(channels=[2, 2], strides=[2], num_res_units=0, norm=None, act="relu")
 FLAGS = (
@@ -92,7 +92,7 @@ def test_an_imported_card_and_a_bundle_are_read_without_torch(imported_3d, bundl
     imported_3d.save(tmp_path / "m.safetensors")
     code = """
 import pathlib, sys
-from napari_pbnn.models.fingerprint import file_fingerprint
+from napari_pbnn.models.model_file import file_fingerprint
 from napari_pbnn.models.importing.bundle import is_bundle
 model, bundle = map(pathlib.Path, sys.argv[1:])
 print(file_fingerprint(model), is_bundle(bundle), "torch" in sys.modules)

@@ -11,8 +11,7 @@ import pytest
 from model_fixtures import imported_model, write_case
 
 from napari_pbnn import load_model, open_result, phantom, predict
-from napari_pbnn.bayes.checkpoints import read_checkpoint
-from napari_pbnn.bayes.loop import Loop
+from napari_pbnn.bayes.loop import Loop, read_checkpoint
 from napari_pbnn.cli.main import main
 from napari_pbnn.runs import assessment
 from napari_pbnn.sampling.sampler import Sampler

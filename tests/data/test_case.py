@@ -67,7 +67,7 @@ def test_a_record_is_lossless(tmp_path, case, truth):
     back = case_from_record(json.loads(json.dumps(record)), arrays)
     for name in ("name", "geometry", "origins", "warnings", "fingerprint", "truth_scheme"):
         assert getattr(back, name) == getattr(case, name)
-    for name in ("truth", "truth_labels", "truth_placings", "sequences"):
+    for name in ("truth", "truth_labels", "truth_by_header", "sequences"):
         np.testing.assert_equal(getattr(back, name), getattr(case, name))
     with pytest.raises(PbnnError, match="newer"):
         case_from_record(record | {"version": 99}, arrays)

@@ -10,8 +10,8 @@ from scan_files import SEQUENCES, miniature, save
 
 from napari_pbnn.errors import PbnnError
 from napari_pbnn.io import formats
-from napari_pbnn.io.ambiguous_input import MissingSequence, SeveralCases, UnsettledRoles
 from napari_pbnn.io.reader import ReadOptions, find_cases, looks_readable, read_case
+from napari_pbnn.io.source import MissingSequence, SeveralCases, UnsettledRoles
 
 DECATHLON = ("flair", "t1", "t1ce", "t2")
 

@@ -26,7 +26,7 @@ def test_the_real_conflict_withholds_the_truth_until_the_user_chooses(real_data)
     assert (case.truth, codes(case)) == (None, ["truth-conflict"])
     stored = nib.load(next(real_data.glob("shifted/*/*seg*"))).get_fdata()
     np.testing.assert_array_equal(
-        case.geometry.to_stored(case.truth_placings["images"]), stored > 0
+        case.geometry.to_stored(case.truth_by_header["images"]), stored > 0
     )
 
 

@@ -5,10 +5,9 @@ from model_fixtures import TINY_NETWORKS, imported_model
 from pydantic import ValidationError
 
 from napari_pbnn.models.card import Card
-from napari_pbnn.models.fingerprint import file_fingerprint
 from napari_pbnn.models.imported import Scaling
 from napari_pbnn.models.model import Model, ensemble_of, load_model
-from napari_pbnn.models.shipped import find_model
+from napari_pbnn.models.model_file import file_fingerprint, find_model
 
 
 @pytest.mark.parametrize("dims", [2, 3])

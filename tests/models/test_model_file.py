@@ -9,9 +9,8 @@ from model_fixtures import with_bayesian_input
 
 from napari_pbnn import Model, PbnnError, load_model
 from napari_pbnn.models.card import METADATA_KEY, Architecture, Card, read_card
-from napari_pbnn.models.fingerprint import file_fingerprint
 from napari_pbnn.models.model import build_network, ensemble_of
-from napari_pbnn.models.shipped import shipped_models
+from napari_pbnn.models.model_file import file_fingerprint, shipped_models
 from napari_pbnn.uncertainty.calibration import case_key
 
 

@@ -6,7 +6,7 @@ from types import SimpleNamespace
 import pytest
 
 from napari_pbnn import torch_loading
-from napari_pbnn.cli.window import needing_qt
+from napari_pbnn.cli.view import needing_qt
 from napari_pbnn.errors import PbnnError
 
 

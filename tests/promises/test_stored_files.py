@@ -17,7 +17,7 @@ import pytest
 from safetensors import safe_open
 
 from napari_pbnn import load_model, predict, read_case
-from napari_pbnn.bayes.checkpoints import FORMAT_VERSION as CHECKPOINT_VERSION
+from napari_pbnn.bayes.loop import FORMAT_VERSION as CHECKPOINT_VERSION
 from napari_pbnn.cli.main import app
 from napari_pbnn.evaluation.scoreboard import read_evaluation
 from napari_pbnn.models.card import FORMAT_VERSION, METADATA_KEY

@@ -17,7 +17,7 @@ import yaml
 import napari_pbnn
 from napari_pbnn.cli.main import app
 from napari_pbnn.io.options import LABEL_SCHEMES
-from napari_pbnn.models.shipped import shipped_models
+from napari_pbnn.models.model_file import shipped_models
 from napari_pbnn.runs.settings import METHODS
 
 PINNED = Path(__file__).with_name("surface.txt")

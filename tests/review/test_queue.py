@@ -19,7 +19,7 @@ from napari_pbnn.data.case import CaseWarning
 from napari_pbnn.errors import PbnnError
 from napari_pbnn.io.options import ReadOptions
 from napari_pbnn.io.reader import read_case
-from napari_pbnn.models.shipped import find_model
+from napari_pbnn.models.model_file import find_model
 from napari_pbnn.review.opened import Opened
 from napari_pbnn.review.queue import Queue
 from napari_pbnn.review.session import Review

@@ -10,7 +10,7 @@ from model_fixtures import write_case
 from torch import nn
 
 from napari_pbnn import load_model, phantom, predict
-from napari_pbnn.bayes.checkpoints import read_checkpoint
+from napari_pbnn.bayes.loop import read_checkpoint
 from napari_pbnn.cli.main import main
 from napari_pbnn.data.regions import REGIONS, to_labels
 from napari_pbnn.models.card import Preprocessing

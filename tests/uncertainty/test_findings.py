@@ -4,7 +4,7 @@ from scipy import special
 
 from napari_pbnn.data.case import SEQUENCES, Case
 from napari_pbnn.data.geometry import Geometry
-from napari_pbnn.uncertainty.findings import find, uncalibrated_doubt
+from napari_pbnn.uncertainty.findings import find, uncalibrated_risk
 
 SHAPE = (44, 50, 90)
 CASE = Case("block", dict.fromkeys(SEQUENCES, np.ones(SHAPE)), Geometry.plain(SHAPE))
@@ -57,10 +57,10 @@ def test_thick_doubt_leads_and_small_foci_are_not_crowded_out():
 
 def test_without_a_prediction_or_without_doubt():
     nothing, none = np.zeros(SHAPE, bool), np.zeros(SHAPE, np.float32)
-    assert find(CASE, nothing, uncalibrated_doubt(none, nothing)) == []
+    assert find(CASE, nothing, uncalibrated_risk(none, nothing)) == []
     assert find(CASE, tumour()[0], none) == []
     faint = np.where(distance(20, 20, 20) < 5, np.float32(0.35), 0)
-    (finding,) = find(CASE, nothing, uncalibrated_doubt(faint, nothing))
+    (finding,) = find(CASE, nothing, uncalibrated_risk(faint, nothing))
     assert (finding.kind, finding.voxel) == ("spot", (20, 20, 20))
 
 

@@ -12,7 +12,7 @@ from qtpy.QtWidgets import QFileDialog, QMessageBox
 
 from napari_pbnn.api import predict
 from napari_pbnn.data.phantom import phantom
-from napari_pbnn.models.shipped import find_model
+from napari_pbnn.models.model_file import find_model
 from napari_pbnn.plotting.palette import PREDICTION
 from napari_pbnn.sampling.sampler import Sampler
 

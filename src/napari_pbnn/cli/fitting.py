@@ -99,7 +99,9 @@ def with_recipe(
 
 
 def _recipe(presets: Mapping[str, Any], **typed: Any) -> Any:
-    flags = {name: tuple(v) if isinstance(v, list) else v for name, v in typed.items()}
+    flags: dict[str, Any] = {
+        name: tuple(v) if isinstance(v, list) else v for name, v in typed.items()
+    }
     return recipes.adjusted(presets, **flags)
 
 

@@ -79,7 +79,7 @@ def _devices() -> dict[str, Any]:
 def _models() -> dict[str, str]:
     from napari_pbnn.errors import PbnnError
     from napari_pbnn.models.card import read_card
-    from napari_pbnn.models.shipped import shipped_models
+    from napari_pbnn.models.model_file import shipped_models
     from napari_pbnn.runs.cache import file_digest
 
     models = {}

@@ -9,7 +9,7 @@ import typer
 from napari_pbnn.cli import options
 from napari_pbnn.cli.flag_groups import RunFlags, with_run_flags
 from napari_pbnn.cli.inputs import with_read_options
-from napari_pbnn.cli.window import needing_qt
+from napari_pbnn.cli.view import needing_qt
 from napari_pbnn.errors import PbnnError
 from napari_pbnn.io.options import ReadOptions
 

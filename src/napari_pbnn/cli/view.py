@@ -1,5 +1,7 @@
 """`napari-pbnn view`."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 from typing import Annotated
@@ -11,10 +13,10 @@ from napari_pbnn.cli.destinations import check_file
 from napari_pbnn.cli.flag_groups import RunFlags, refuse, with_run_flags
 from napari_pbnn.cli.inputs import matched_predictions, named_files, with_read_options
 from napari_pbnn.cli.printing import say, summary_lines
-from napari_pbnn.cli.window import needing_qt
 from napari_pbnn.errors import PbnnError
 from napari_pbnn.io.options import ReadOptions, options_record
 from napari_pbnn.runs.notices import INTENDED_USE
+from napari_pbnn.torch_loading import load_torch_before_qt
 
 
 @with_read_options
@@ -142,3 +144,15 @@ def view(
             say(f"Warning: {NO_IMAGES}")
     finally:
         viewer.close()
+
+
+@contextmanager
+def needing_qt() -> Iterator[None]:
+    """Round the imports of the viewer: the base install has no Qt binding."""
+    load_torch_before_qt()
+    try:
+        yield
+    except ImportError as error:
+        raise PbnnError(
+            f'The viewer cannot start: {error}. It needs Qt: pip install "napari[pyqt6]".'
+        ) from error

@@ -69,7 +69,7 @@ class Case:
         The integer labels that `truth` was made from, and what they mean.
     label_choice
         What ``--labels`` said when the case was read. It holds for imported predictions too.
-    truth_placings
+    truth_by_header
         While the truth's header conflicts: the whole tumour as it would lie if that of the
         "images" or of the "truth" were trusted.
     synthetic
@@ -90,7 +90,7 @@ class Case:
     truth_labels: NDArray[np.integer] | None = field(default=None, repr=False)
     truth_scheme: LabelScheme | None = field(default=None, repr=False)
     label_choice: str = field(default="auto", repr=False)
-    truth_placings: Mapping[str, NDArray[np.bool_]] = field(default_factory=dict, repr=False)
+    truth_by_header: Mapping[str, NDArray[np.bool_]] = field(default_factory=dict, repr=False)
     warnings: tuple[CaseWarning, ...] = ()
     synthetic: bool = False
     display_id: str = field(default="", repr=False)
@@ -143,7 +143,7 @@ class Case:
         """The same scans with no trace of their truth, at once."""
         warnings = tuple(w for w in self.warnings if not w.code.startswith("truth-"))
         return self._with(
-            truth=None, truth_labels=None, truth_scheme=None, truth_placings={}, warnings=warnings
+            truth=None, truth_labels=None, truth_scheme=None, truth_by_header={}, warnings=warnings
         )
 
     def with_truth(self, masks: Mapping[str, NDArray[np.bool_]]) -> "Case":

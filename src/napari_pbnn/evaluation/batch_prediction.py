@@ -13,10 +13,9 @@ from napari_pbnn.evaluation.cluster import Progress, Report, connect, each_case,
 from napari_pbnn.io.case_names import unique_names
 from napari_pbnn.io.source import CaseSource
 from napari_pbnn.io.writer import pseudonym
-from napari_pbnn.models.shipped import shipped_models
+from napari_pbnn.models.model_file import shipped_models
 from napari_pbnn.progress import relay
-from napari_pbnn.review.cache import Cache
-from napari_pbnn.review.pipeline import CasePipeline
+from napari_pbnn.review.pipeline import Cache, CasePipeline
 from napari_pbnn.review.sources import glance
 from napari_pbnn.runs import store
 from napari_pbnn.runs.folder import is_result, read_state

@@ -26,7 +26,7 @@ def case_to_record(case: Case) -> tuple[dict[str, Any], dict[str, NDArray[Any]]]
     To keep the images out of a record, give ``case.without_images()``.
     """
     whole = {**case.sequences, "truth": case.truth, "truth_labels": case.truth_labels}
-    whole |= {_BY_HEADER + name: mask for name, mask in case.truth_placings.items()}
+    whole |= {_BY_HEADER + name: mask for name, mask in case.truth_by_header.items()}
     footprint = None
     if case.footprint:
         whole |= {"brain": case.brain, "uncovered": ~case.covered}
@@ -75,7 +75,7 @@ def case_from_record(record: Mapping[str, Any], arrays: Mapping[str, NDArray[Any
             truth_labels=whole.get("truth_labels"),
             truth_scheme=_scheme_of(record, whole),
             label_choice=record.get("label_choice", AUTO),
-            truth_placings={
+            truth_by_header={
                 name.removeprefix(_BY_HEADER): mask
                 for name, mask in whole.items()
                 if name.startswith(_BY_HEADER)

@@ -11,13 +11,12 @@ from pathlib import Path
 from napari_pbnn.data.sequences import SEQUENCES
 from napari_pbnn.errors import PbnnError
 from napari_pbnn.io import file_names, layouts
-from napari_pbnn.io.ambiguous_input import SeveralCases
 from napari_pbnn.io.case_names import name_uniquely
 from napari_pbnn.io.folders import DICOM_SUFFIXES, Listing, looks_like_dicom, walk
 from napari_pbnn.io.formats import count_channels
 from napari_pbnn.io.options import DEFAULT_OPTIONS, ReadOptions, choices_of, is_wanted
 from napari_pbnn.io.scan import Scan
-from napari_pbnn.io.source import CaseSource
+from napari_pbnn.io.source import CaseSource, SeveralCases
 
 Paths = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
 

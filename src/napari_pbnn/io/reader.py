@@ -11,14 +11,13 @@ from napari_pbnn.data.geometry import Geometry
 from napari_pbnn.data.sequences import ROLE_LABELS, check_sequences
 from napari_pbnn.data.volume import Volume, check_shape, checked_grid
 from napari_pbnn.errors import PbnnError
-from napari_pbnn.io.ambiguous_input import MissingSequence
 from napari_pbnn.io.case_assembly import assemble
 from napari_pbnn.io.discovery import Paths, find_cases, find_one, looks_readable
 from napari_pbnn.io.formats import read_scans
 from napari_pbnn.io.options import DEFAULT_OPTIONS, ReadOptions
 from napari_pbnn.io.prepared_record import read_record
 from napari_pbnn.io.roles import Assignment, assign
-from napari_pbnn.io.source import CaseSource
+from napari_pbnn.io.source import CaseSource, MissingSequence
 
 __all__ = [
     "CaseSource",

@@ -13,12 +13,11 @@ from napari_pbnn.data.case import CaseWarning
 from napari_pbnn.data.sequences import ROLE_LABELS, SEQUENCES, spell
 from napari_pbnn.errors import PbnnError
 from napari_pbnn.io import dataset_json, file_names
-from napari_pbnn.io.ambiguous_input import MissingSequence, UnsettledRoles
 from napari_pbnn.io.folders import looks_like_dicom
 from napari_pbnn.io.formats import count_channels
 from napari_pbnn.io.options import ABSENT, SKIP, choices_of
 from napari_pbnn.io.scan import Scan
-from napari_pbnn.io.source import CaseSource
+from napari_pbnn.io.source import CaseSource, MissingSequence, UnsettledRoles
 from napari_pbnn.io.truth_files import find_truth
 
 _NUMBERED = re.compile(r"(.*?)(\d+)")

@@ -68,7 +68,7 @@ def _with_truth(case: Case, truth: Volume, options: ReadOptions, described: Path
             case, truth=masks[_SETTLED], truth_labels=placed[_SETTLED], truth_scheme=scheme
         )
     else:
-        case = replace(case, truth_placings=masks)
+        case = replace(case, truth_by_header=masks)
         found["truth-conflict"] = (
             "The truth's header puts it elsewhere than the images' header does, so no metrics are "
             "given. Choose with --trust-header: 'images' if the arrays line up as stored, 'truth' "

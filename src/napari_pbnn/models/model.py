@@ -14,9 +14,8 @@ from napari_pbnn.atomic import atomic_file
 from napari_pbnn.bayes.flipout import bayesian_layers, bayesian_version, replace_layer
 from napari_pbnn.errors import PbnnError
 from napari_pbnn.models.card import METADATA_KEY, Architecture, Architecture3D, Card, read_card
-from napari_pbnn.models.fingerprint import fingerprint_of
 from napari_pbnn.models.imported import WeightsOrigin
-from napari_pbnn.models.shipped import find_model
+from napari_pbnn.models.model_file import find_model, fingerprint_of
 from napari_pbnn.models.unet import UNet
 from napari_pbnn.models.unet3d import UNet3D
 

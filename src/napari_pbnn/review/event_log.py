@@ -15,11 +15,11 @@ from napari_pbnn.errors import PbnnError
 from napari_pbnn.io.options import ReadOptions
 from napari_pbnn.review import wording
 from napari_pbnn.review.blinding import NOTHING_HIDDEN, WORK, Blinding, Readers, any_of
-from napari_pbnn.review.cache import Cache
 from napari_pbnn.review.corrections import Corrections, Ruler, Voxels, unpack
 from napari_pbnn.review.figures import Figures, Snapshot
 from napari_pbnn.review.location import STORE_FILE, find_store
 from napari_pbnn.review.opened import Opened
+from napari_pbnn.review.pipeline import Cache
 from napari_pbnn.review.record import CaseRecord, Verdict
 from napari_pbnn.review.sources import likeness
 from napari_pbnn.review.store import Event, Store, StoredCase

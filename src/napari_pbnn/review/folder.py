@@ -13,11 +13,10 @@ from napari_pbnn.errors import PbnnError
 from napari_pbnn.io.options import ReadOptions
 from napari_pbnn.io.source import CaseSource
 from napari_pbnn.review import sources
-from napari_pbnn.review.cache import Cache
 from napari_pbnn.review.event_log import EventLog
 from napari_pbnn.review.figures import Figures
 from napari_pbnn.review.opened import Opened
-from napari_pbnn.review.pipeline import CachedResult, CasePipeline
+from napari_pbnn.review.pipeline import Cache, CachedResult, CasePipeline
 from napari_pbnn.review.store import Store, StoredCase, storable
 from napari_pbnn.runs.cache import digest
 from napari_pbnn.runs.inputs import Member, find_members

@@ -15,7 +15,7 @@ from napari_pbnn.review.corrections import Corrections, Voxels, to_mask
 from napari_pbnn.review.figures import Figures, Snapshot, tells_of_truth
 from napari_pbnn.runs.cache import Arrays, Fields
 from napari_pbnn.runs.result import Result
-from napari_pbnn.uncertainty.findings import Finding, find, uncalibrated_doubt
+from napari_pbnn.uncertainty.findings import Finding, find, uncalibrated_risk
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,7 +58,7 @@ class Opened:
         result = self.source.for_region(region)
         risk = error_risk = result.assessment().error_risk
         if risk is None:
-            risk = uncalibrated_doubt(result.probability, shown.prediction)
+            risk = uncalibrated_risk(result.probability, shown.prediction)
         findings = tuple(find(result.case, shown.prediction, risk))
         return replace(shown, risk=risk, calibrated=error_risk is not None, findings=findings)
 

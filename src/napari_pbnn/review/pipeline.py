@@ -9,19 +9,54 @@ from napari_pbnn.errors import PbnnError
 from napari_pbnn.io.case_record import case_from_record, case_to_record
 from napari_pbnn.progress import relay, to_the_end
 from napari_pbnn.review import sources
-from napari_pbnn.review.cache import Cache
 from napari_pbnn.review.figures import Figures
 from napari_pbnn.review.opened import Opened
-from napari_pbnn.runs import store
-from napari_pbnn.runs.cache import VERSION, digest, record_name
+from napari_pbnn.runs import cache, store
+from napari_pbnn.runs.cache import VERSION, Fields, digest, record_name
+from napari_pbnn.runs.folder import result_from_record
 from napari_pbnn.runs.images import without_files
 from napari_pbnn.runs.imported import Predictions
 from napari_pbnn.runs.inputs import Member, content_of
 from napari_pbnn.runs.result import Result
 from napari_pbnn.runs.run import Run
-from napari_pbnn.runs.saving import statistics_record
+from napari_pbnn.runs.saving import statistics_record, view_record
 from napari_pbnn.runs.settings import SAMPLER_VERSION
 from napari_pbnn.runs.store import StartSampling
+
+
+class Cache(cache.Cache):
+    """An entry is a record of read-outs, which names the records of its case and its samples."""
+
+    def put_readouts(self, entry: str, opened: Opened, case: str, samples: str) -> Figures:
+        """Keep what takes seconds to read off a result whose case and samples are here already."""
+        fields, arrays = opened.to_record()
+        fields["figures"]["entry"] = entry
+        fields |= {
+            "records": {"case": case, "samples": samples},
+            "view": view_record(opened.source),
+        }
+        self.put(entry, fields, arrays)
+        return Figures.from_json(fields["figures"])
+
+    def figures(self, entry: str) -> Figures | None:
+        return self.get(entry, lambda record, _: Figures.from_json(record["figures"]))
+
+    def open(self, entry: str) -> Opened | None:
+        """If any part of the entry is missing or damaged, it is deleted and this gives None."""
+        return self.get(
+            entry, lambda own, arrays: Opened.from_record(self._result(own), own, arrays)
+        )
+
+    def _result(self, record: Fields) -> Result:
+        names, view = record["records"], record["view"]
+        case = self.get(names["case"], case_from_record)
+        result = case and self.get(
+            names["samples"], lambda own, arrays: result_from_record(case, own | view, arrays)
+        )
+        if not result:
+            raise KeyError(names)
+        return result
+
 
 _RAW = {"skull", "misaligned"}
 

@@ -9,13 +9,12 @@ from napari_pbnn.errors import PbnnError
 from napari_pbnn.io.options import ReadOptions, options_record
 from napari_pbnn.review import sources, worklist
 from napari_pbnn.review.blinding import NOTHING_HIDDEN, WORK, Blinding
-from napari_pbnn.review.cache import Cache
 from napari_pbnn.review.corrections import Corrections, Ruler, pack
 from napari_pbnn.review.figures import Figures
 from napari_pbnn.review.folder import ReviewFolder, members_in
 from napari_pbnn.review.location import STORE_FILE, open_store, store_at
 from napari_pbnn.review.opened import Opened
-from napari_pbnn.review.pipeline import CasePipeline
+from napari_pbnn.review.pipeline import Cache, CasePipeline
 from napari_pbnn.review.record import CHOICES, WITHOUT_RESULT, CaseRecord, Verdict
 from napari_pbnn.review.store import NO_CASE, Store
 from napari_pbnn.runs.inputs import Member
@@ -89,7 +88,7 @@ class Review(ReviewFolder):
             kept.set(folder=str(folder.resolve()))
         kept.set(
             run=run.to_json(),
-            run_places=run.places_from(folder),
+            run_places=run.relative_paths(folder),
             run_key=review.pipeline.key,
             options=options_record(replace(asked, only=None, scans=None)),
         )

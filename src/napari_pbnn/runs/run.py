@@ -10,8 +10,7 @@ from typing import Any, Self
 
 from napari_pbnn.errors import PbnnError
 from napari_pbnn.models.card import Card, read_card
-from napari_pbnn.models.fingerprint import file_fingerprint
-from napari_pbnn.models.shipped import find_model, shipped_models
+from napari_pbnn.models.model_file import file_fingerprint, find_model, shipped_models
 from napari_pbnn.runs.settings import (
     DEFAULT_THRESHOLD,
     DEFAULT_UNCERTAINTY_THRESHOLD,
@@ -103,7 +102,7 @@ class Run:
         changes = record | {"settings": Settings(**record["settings"]), "predictions": predictions}
         return Run().changed(**changes)
 
-    def places_from(self, folder: Path) -> dict[str, str]:
+    def relative_paths(self, folder: Path) -> dict[str, str]:
         """The paths of the model's file or the predictions, relative to a folder."""
         relative = {}
         for name, path in self._paths().items():
@@ -112,7 +111,7 @@ class Run:
         return relative
 
     def moved(self, folder: Path, relative: Mapping[str, str]) -> "Run":
-        """The same run, now that the folder which was given to `places_from` is `folder`.
+        """The same run, now that the folder which was given to `relative_paths` is `folder`.
 
         What lay inside it has moved with it. What lay outside has too, if it is no longer there.
         """

@@ -54,8 +54,8 @@ class Cubes(Batches):
 
     def _example(self, number: int, rng: Generator) -> tuple[Tensor, Tensor, Tensor]:
         moved = rng.random() < self.move_lesion
-        case, centre = self._somewhere(rng, not moved and rng.random() < self.on_tumour)
-        centre = centre + rng.uniform(-0.25, 0.25, 3) * self.size
+        case, voxel = self._somewhere(rng, not moved and rng.random() < self.on_tumour)
+        centre = voxel + rng.uniform(-0.25, 0.25, 3) * self.size
         # A cube that lies mostly outside the brain would cost as much, and teach little.
         volume = self._volumes(case.file)
         margin = np.minimum(0.4 * self.size, np.array(volume.shape[1:]) / 2)

@@ -87,8 +87,13 @@ class StoredCase:
         # Under torchrun, each process writes a copy of its own.
         file = self.file.with_suffix(f".halved-{os.getpid()}.npy")
         np.save(file, halved.astype(np.float16))
-        places = {"tumour": self.tumour // 2, "brain": self.brain // 2}
-        return replace(self, file=file, brain_voxels=int(brain.sum()), **places)
+        return replace(
+            self,
+            file=file,
+            tumour=self.tumour // 2,
+            brain=self.brain // 2,
+            brain_voxels=int(brain.sum()),
+        )
 
     def volume(self) -> NDArray[np.floating]:
         return np.load(self.file, mmap_mode="r")

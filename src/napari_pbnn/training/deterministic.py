@@ -9,9 +9,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from napari_pbnn.bayes.checkpoints import read_checkpoint
 from napari_pbnn.bayes.flipout import mean_weights
-from napari_pbnn.bayes.loop import Loop
+from napari_pbnn.bayes.loop import Loop, read_checkpoint
 from napari_pbnn.errors import PbnnError
 from napari_pbnn.io.reader import CaseSource
 from napari_pbnn.models.card import Architecture, Architecture3D, Card, Preprocessing
@@ -57,12 +56,9 @@ def train(
     sources = without_test_split(sources)
     held_out = _held_out([source.name for source in sources], recipe)
     sources = [source for source in sources if source.name not in held_out]
-    record = Training(
-        cases=tuple(source.name for source in (*sources, *tumour_free)),
-        held_out=held_out,
-        **{name: value for name, value in vars(recipe).items() if name in Training.model_fields}
-        | {"steps": 0},
-    )
+    shared = {name: value for name, value in vars(recipe).items() if name in Training.model_fields}
+    names = [source.name for source in (*sources, *tumour_free)]
+    record = Training.model_validate(shared | {"cases": names, "held_out": held_out, "steps": 0})
     card = _card_for(recipe)
     torch.manual_seed(recipe.seed)
     network = _untrained(card, recipe).to(device)
@@ -125,7 +121,7 @@ def batches_for(
 ) -> Batches:
     """The batches of a recipe's preset, with its augmentation, and with `options` as fields."""
     kind = _BATCHES[recipe.preset]
-    given = vars(recipe) | options | {"cases": cases, "inputs": card.preprocessing}
+    given: dict[str, Any] = vars(recipe) | options | {"cases": cases, "inputs": card.preprocessing}
     given["regions"] = card.regions
     return kind(**{each.name: given[each.name] for each in fields(kind) if each.name in given})
 

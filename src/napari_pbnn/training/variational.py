@@ -141,7 +141,7 @@ def fit_posterior(
         delta=recipe.delta,
         fitted=recipe.fits,
         frozen=frozen,
-        preset=recipe.preset,
+        preset="paper" if recipe.preset == "paper" else "default",
         kl_weight=recipe.kl_weight,
         tempered=recipe.fits and recipe.kl_weight != 1,
         data_count=batches.observations if recipe.fits else 0,

@@ -19,7 +19,7 @@ Map = NDArray[np.float32]
 Mask = NDArray[np.bool_]
 
 LABELS = {
-    "margin": "Doubtful margin",
+    "margin": "Uncertain margin",
     "second-lesion": "Possible second lesion",
     "lesion": "Possible lesion",
     "spot": "Small separate spot",
@@ -78,7 +78,7 @@ class Finding:
         return f"{self.label}, {self.side}, {self.volume_ml:.{digits}f} mL (score {self.score:.2f})"
 
 
-def uncalibrated_doubt(probability: Map, prediction: Mask) -> Map:
+def uncalibrated_risk(probability: Map, prediction: Mask) -> Map:
     """Stands in for the error risk: how far a voxel and its surroundings speak against its label.
 
     It is on 0 to 1, and is no chance of anything.

@@ -13,7 +13,7 @@ from napari_pbnn.data.case import Case
 from napari_pbnn.data.regions import WHOLE
 from napari_pbnn.errors import PbnnError
 from napari_pbnn.io.options import DEFAULT_OPTIONS, ReadOptions
-from napari_pbnn.models.shipped import shipped_models
+from napari_pbnn.models.model_file import shipped_models
 from napari_pbnn.runs.result import Result, Thresholds
 from napari_pbnn.runs.run import Run
 from napari_pbnn.runs.saving import ResultExists

@@ -13,9 +13,9 @@ from napari_pbnn.runs.saving import ResultExists
 from napari_pbnn.viewer.controller import Controller, Questions
 from napari_pbnn.viewer.jobs import JobRunner, once
 from napari_pbnn.viewer.layers import Layers
+from napari_pbnn.viewer.opening.ambiguous_input import resolve
 from napari_pbnn.viewer.opening.layers import LayerChoice
 from napari_pbnn.viewer.opening.preparing import PrepareDialog
-from napari_pbnn.viewer.opening.resolving import resolve
 from napari_pbnn.viewer.opening.truth import TruthDialog
 from napari_pbnn.viewer.state import Source
 from napari_pbnn.viewer.widgets.question import confirm

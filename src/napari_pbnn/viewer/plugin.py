@@ -13,11 +13,11 @@ from napari_pbnn.data.case import SEQUENCE_LABELS, Case
 from napari_pbnn.data.geometry import Geometry
 from napari_pbnn.data.phantom import phantom
 from napari_pbnn.errors import PbnnError
-from napari_pbnn.io.ambiguous_input import UnsettledRoles
 from napari_pbnn.io.formats import count_channels, read_scans
 from napari_pbnn.io.reader import looks_readable, read_case
 from napari_pbnn.io.sample_case import download_sample
 from napari_pbnn.io.scan import Scan
+from napari_pbnn.io.source import UnsettledRoles
 from napari_pbnn.io.writer import write_nifti
 from napari_pbnn.runs.folder import is_result, open_result, single_result
 from napari_pbnn.runs.result import Result

@@ -15,13 +15,13 @@ from pydicom.uid import JPEGLosslessSV1, MRImageStorage, RLELossless, SecondaryC
 from scan_files import LPS, Scans, miniature, rigid
 
 from napari_pbnn.errors import PbnnError
-from napari_pbnn.io.ambiguous_input import MissingSequence, SeveralCases, UnsettledRoles
 from napari_pbnn.io.case_record import case_to_record
 from napari_pbnn.io.dicom import studies
 from napari_pbnn.io.dicom.headers import Acquisition
 from napari_pbnn.io.dicom.role_evidence import weighting
 from napari_pbnn.io.formats import read_scans
 from napari_pbnn.io.reader import ReadOptions, find_cases, looks_readable, read_case
+from napari_pbnn.io.source import MissingSequence, SeveralCases, UnsettledRoles
 
 
 @pytest.fixture(autouse=True)

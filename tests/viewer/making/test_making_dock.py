@@ -14,8 +14,8 @@ from qtpy.QtWidgets import QAbstractSpinBox, QComboBox, QLineEdit, QPushButton
 from napari_pbnn.bayes.loop import Loop
 from napari_pbnn.bayes.sensitivity import LayerSensitivity
 from napari_pbnn.models.card import UNFITTED, Architecture, Card, read_card
-from napari_pbnn.models.fingerprint import file_fingerprint
 from napari_pbnn.models.model import Model, build_network
+from napari_pbnn.models.model_file import file_fingerprint
 from napari_pbnn.models.provenance import Training
 from napari_pbnn.plotting.palette import ORANGE
 from napari_pbnn.training import data

@@ -7,8 +7,8 @@ from qtpy.QtCore import QTimer
 from qtpy.QtWidgets import QApplication, QFileDialog
 from scan_files import LPS, SEQUENCES, Scans, half_size, miniature, rigid, save
 
+from napari_pbnn.viewer.opening.ambiguous_input import CaseDialog
 from napari_pbnn.viewer.opening.preparing import PrepareDialog
-from napari_pbnn.viewer.opening.resolving import CaseDialog
 from napari_pbnn.viewer.opening.roles import RolesDialog
 from napari_pbnn.viewer.opening.truth import TruthDialog
 

@@ -6,13 +6,12 @@ from dataclasses import replace
 from napari_pbnn.data.case import CaseWarning
 from napari_pbnn.data.sequences import SEQUENCE_LABELS, SEQUENCES
 from napari_pbnn.errors import PbnnError
-from napari_pbnn.io.ambiguous_input import SeveralCases, UnsettledRoles
 from napari_pbnn.io.dicom.protocols import protocol_of
 from napari_pbnn.io.dicom.role_evidence import propose
 from napari_pbnn.io.dicom.series import stack
 from napari_pbnn.io.dicom.studies import check_count, read_studies, sources_of
 from napari_pbnn.io.scan import Scan
-from napari_pbnn.io.source import CaseSource
+from napari_pbnn.io.source import CaseSource, SeveralCases, UnsettledRoles
 
 
 class StudySeries:

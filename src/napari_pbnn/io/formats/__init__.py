@@ -27,7 +27,7 @@ def read_scans(scans: Mapping[str, Scan]) -> dict[str, Volume]:
     volumes = {}
     for role, scan in scans.items():
         if scan.frames:
-            from napari_pbnn.io.dicom.pixels import read_series
+            from napari_pbnn.io.formats.dicom import read_series
 
             volumes[role] = read_series(scan)
             continue

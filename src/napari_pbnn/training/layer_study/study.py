@@ -11,7 +11,7 @@ import numpy as np
 import torch
 
 from napari_pbnn.atomic import atomic_file
-from napari_pbnn.bayes.checkpoints import read_checkpoint
+from napari_pbnn.bayes.loop import read_checkpoint
 from napari_pbnn.bayes.sensitivity import LayerSensitivity, layer_weights
 from napari_pbnn.errors import PbnnError
 from napari_pbnn.io.reader import CaseSource

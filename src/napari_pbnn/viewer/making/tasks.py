@@ -14,7 +14,7 @@ from napari_pbnn.errors import PbnnError
 from napari_pbnn.io.reader import CaseSource, find_cases
 from napari_pbnn.models.card import Preprocessing, read_card
 from napari_pbnn.models.importing.bundle import is_bundle
-from napari_pbnn.models.shipped import find_model
+from napari_pbnn.models.model_file import find_model
 from napari_pbnn.review.sources import glance, stamp
 from napari_pbnn.runs.cache import digest
 from napari_pbnn.training.recipes import checkpoint_of
@@ -127,7 +127,7 @@ def make(
     assert request.file is not None
     parent, cases, ranking = _rank(request, earlier, cache, device, report)
 
-    from napari_pbnn.bayes.checkpoints import read_checkpoint
+    from napari_pbnn.bayes.loop import read_checkpoint
     from napari_pbnn.sampling.devices import choose_device, taking_turns
     from napari_pbnn.training.variational import fit_posterior
 

@@ -14,7 +14,7 @@ from napari_pbnn.io.discovery import find_one
 from napari_pbnn.io.options import ReadOptions
 from napari_pbnn.io.source import CaseSource
 from napari_pbnn.viewer.naming import new_folder, title_of
-from napari_pbnn.viewer.opening.resolving import resolve
+from napari_pbnn.viewer.opening.ambiguous_input import resolve
 from napari_pbnn.viewer.widgets.question import Question, plain_label
 
 if TYPE_CHECKING:

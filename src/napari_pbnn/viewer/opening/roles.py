@@ -8,10 +8,9 @@ from qtpy.QtCore import Qt
 from qtpy.QtWidgets import QCheckBox, QComboBox, QGridLayout, QScrollArea, QWidget
 
 from napari_pbnn.data.sequences import ROLE_LABELS, ROLES, SEQUENCES, spell
-from napari_pbnn.io.ambiguous_input import MissingSequence, UnsettledRoles
 from napari_pbnn.io.options import ABSENT, ReadOptions
 from napari_pbnn.io.scan import Scan
-from napari_pbnn.io.source import CaseSource
+from napari_pbnn.io.source import CaseSource, MissingSequence, UnsettledRoles
 from napari_pbnn.viewer.naming import title_of
 from napari_pbnn.viewer.opening import pictures
 from napari_pbnn.viewer.widgets.question import Question, plain_label

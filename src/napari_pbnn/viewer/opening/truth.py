@@ -36,7 +36,7 @@ class TruthDialog(Question[str]):
             self.pictures[key].setAlignment(Qt.AlignmentFlag.AlignCenter)
             grid.addWidget(self.pictures[key], 0, column)
             grid.addWidget(choice, 1, column)
-            self._draw(key, case, case.truth_placings.get(key))
+            self._draw(key, case, case.truth_by_header.get(key))
         self.body.addLayout(grid)
 
     def answer(self) -> str:

@@ -8,7 +8,7 @@ from qtpy.QtCore import QSignalBlocker
 from qtpy.QtWidgets import QLabel
 
 from napari_pbnn.errors import PbnnError
-from napari_pbnn.models.shipped import shipped_models
+from napari_pbnn.models.model_file import shipped_models
 from napari_pbnn.runs.run import Run
 from napari_pbnn.runs.settings import MAX_SAMPLES, METHODS
 from napari_pbnn.viewer.controller import Controller

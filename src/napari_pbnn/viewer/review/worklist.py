@@ -8,9 +8,8 @@ from dataclasses import replace
 from qtpy.QtWidgets import QWidget
 
 from napari_pbnn.errors import PbnnError
-from napari_pbnn.io.ambiguous_input import UnsettledRoles
 from napari_pbnn.io.roles import assign
-from napari_pbnn.io.source import CaseSource
+from napari_pbnn.io.source import CaseSource, UnsettledRoles
 from napari_pbnn.review.queue import Queue, Update
 from napari_pbnn.review.record import CaseRecord
 from napari_pbnn.review.session import Review

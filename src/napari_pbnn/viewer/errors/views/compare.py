@@ -7,7 +7,7 @@ from qtpy.QtWidgets import QFileDialog, QLabel
 from napari_pbnn.data.regions import region_title
 from napari_pbnn.errors import PbnnError
 from napari_pbnn.models.card import read_card
-from napari_pbnn.models.shipped import find_model, shipped_models
+from napari_pbnn.models.model_file import find_model, shipped_models
 from napari_pbnn.runs import store
 from napari_pbnn.runs.comparison import Comparison, cautions_of, maker_of
 from napari_pbnn.runs.result import Result

@@ -6,9 +6,8 @@ from pathlib import Path
 from qtpy.QtWidgets import QLineEdit, QListWidget, QWidget
 
 from napari_pbnn.errors import PbnnError
-from napari_pbnn.io.ambiguous_input import SeveralCases, UnsettledRoles
 from napari_pbnn.io.options import ReadOptions
-from napari_pbnn.io.source import CaseSource
+from napari_pbnn.io.source import CaseSource, SeveralCases, UnsettledRoles
 from napari_pbnn.viewer.opening.roles import RolesDialog
 from napari_pbnn.viewer.widgets.question import Question
 

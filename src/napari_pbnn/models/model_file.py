@@ -1,4 +1,4 @@
-"""A model's fingerprint, without torch."""
+"""Finding a model's file, and taking its fingerprint. Neither needs torch."""
 
 import hashlib
 import json
@@ -13,6 +13,26 @@ from napari_pbnn.data.regions import WHOLE
 from napari_pbnn.errors import PbnnError
 from napari_pbnn.models.card import Card, read_card
 from napari_pbnn.models.imported import MonaiArchitecture
+
+_FOLDER = Path(__file__).parent / "weights"
+
+
+def shipped_models() -> dict[str, Path]:
+    """Each shipped model's file, by name."""
+    return {file.stem: file for file in sorted(_FOLDER.glob("*.safetensors"))}
+
+
+def find_model(model: str | Path) -> Path:
+    """The file that a shipped model's name or a path stands for."""
+    shipped = shipped_models()
+    if str(model) in shipped:
+        return shipped[str(model)]
+    if (file := Path(model).expanduser()).is_file():
+        return file
+    raise PbnnError(
+        f"There is no model file {model}, and no shipped model of that name "
+        f"(there are: {', '.join(shipped)})."
+    )
 
 
 def fingerprint_of(card: Card, weights: Mapping[str, NDArray]) -> str:
