@@ -1,5 +1,6 @@
 """A reader's corrections and rulers. They are kept apart from the prediction, and outlive it."""
 
+import math
 import zlib
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -132,7 +133,7 @@ class Ruler:
 
     @property
     def length_mm(self) -> float:
-        return round(float(np.linalg.norm(np.subtract(*self.ends_mm))), 1)
+        return round(math.dist(*self.ends_mm), 1)
 
     def ends(self, grid: Grid) -> NDArray[np.float64]:
         """The two ends as (slice, row, column)."""

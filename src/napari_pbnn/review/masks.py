@@ -134,7 +134,8 @@ def _write_case(folder: Path, case: Case, labels: NDArray[np.uint8]) -> None:
     if own.resampled:
         geometry = Geometry(own.working)
         write_nifti(folder / "mask_on_input.nii.gz", labels, own)
-    for name, array in {**case.sequences, "seg": labels}.items():
+    write_nifti(folder / "seg.nii.gz", labels, geometry)
+    for name, array in case.sequences.items():
         write_nifti(folder / f"{name}.nii.gz", array, geometry)
     for name, origin in case.origins.items() if case.prepared else ():
         placed = resample(labels, own.working, origin.placed)

@@ -62,9 +62,9 @@ class Cubes(Batches):
         centre = np.clip(centre, margin, volume.shape[1:] - margin)
         crop, known = cut_cube(volume, centre, self.size, 1.0, rng), set(case.regions)
         if moved:
-            donor, centre = self._somewhere(rng, on_tumour=True)
+            donor, voxel = self._somewhere(rng, on_tumour=True)
             tumour = cut_cube(
-                self._volumes(donor.file), centre, self.size, rng.uniform(1.1, 2.2), rng
+                self._volumes(donor.file), voxel, self.size, rng.uniform(1.1, 2.2), rng
             )
             lesions.transplant(crop, tumour)
             known &= set(donor.regions)
