@@ -18,8 +18,10 @@ from napari_pbnn.training.recipes import Recipe
 
 HEAD_LAYERS = ("hidden_layer", "output_layer")
 
-_CELLS, _MOST_CELLS_A_PASS = 1_500_000, 15_000
-_BATCH, _MOST_STEPS, _RATE = 4096, 2000, 0.01
+_CELLS, _MOST_CELLS_A_CASE = 1_500_000, 20_000
+_CASES_A_STEP, _CELLS_A_CASE_AND_STEP = 4, 1024
+_MOST_STEPS, _RATE = 1000, 0.01
+_SMOOTHING = 10  # voxels
 # Cells whose logits are all below this are plainly healthy, and few of them are taken.
 _HEALTHY_LOGIT, _HEALTHY_WEIGHT = -7.0, 0.01
 
@@ -32,29 +34,36 @@ def fit_head(
     recipe: Recipe,
     report: Report,
 ) -> None:
-    """Fit the head in place by cross-entropy, to cells that the finished U-Net has described.
+    """Fit the head in place, to cells that the finished U-Net has described.
 
-    It takes about a minute, and depends only on the seed, so it keeps no checkpoint.
+    The loss is the cross-entropy plus each case's own Dice loss. With the cross-entropy alone, the
+    head shrinks the small and faint tumours that the U-Net has found. The fit takes about a minute,
+    and depends only on the seed, so it keeps no checkpoint.
     """
-    rng, passes = np.random.default_rng(recipe.seed), []
-    count = min(_CELLS // (2 * len(cases)), _MOST_CELLS_A_PASS)
+    rng, described = np.random.default_rng(recipe.seed), []
+    count = min(_CELLS // len(cases), _MOST_CELLS_A_CASE)
     for number, case in enumerate(cases):
         report(Progress("Describing cells", number / len(cases)))
-        for varied in (False, True):
-            passes.append(_cells(network, card, case, count, varied, recipe, rng))
-    features, truth, counted = map(torch.cat, zip(*passes, strict=True))
-    del passes
+        described.append(_cells(network, card, case, count, number % 2 == 1, recipe, rng))
+    features, truth, counted = map(torch.stack, zip(*described, strict=True))
+    del described
     hidden, output = (network.get_submodule(name) for name in HEAD_LAYERS)
     others = [hidden.get_parameter("bias"), *output.parameters()]
     optimiser = Muon([hidden.get_parameter("weight")], others, _RATE, 0.01)
     steps = min(steps, _MOST_STEPS)
     schedule = torch.optim.lr_scheduler.LinearLR(optimiser, 1.0, 0.0, steps)
     for step in range(steps):
-        chosen = torch.from_numpy(rng.integers(len(features), size=_BATCH))
-        logits = network.head(features[chosen].float())
-        loss = functional.binary_cross_entropy_with_logits(
-            logits, truth[chosen].float(), counted[chosen].float()
+        chosen = (
+            torch.from_numpy(rng.integers(len(cases), size=(_CASES_A_STEP, 1))),
+            torch.from_numpy(rng.integers(count, size=(_CASES_A_STEP, _CELLS_A_CASE_AND_STEP))),
         )
+        logits, true, counts = (
+            part.float().view(_CASES_A_STEP, -1, len(card.regions))
+            for part in (network.head(features[chosen].float()), truth[chosen], counted[chosen])
+        )
+        found, true = logits.sigmoid() * counts, true * counts
+        dice = (2 * (found * true).sum(1) + _SMOOTHING) / ((found + true).sum(1) + _SMOOTHING)
+        loss = functional.binary_cross_entropy_with_logits(logits, true, counts) + 1 - dice.mean()
         optimiser.zero_grad()
         loss.backward()
         optimiser.step()
@@ -72,10 +81,7 @@ def _cells(
     recipe: Recipe,
     rng: np.random.Generator,
 ) -> tuple[Tensor, Tensor, Tensor]:
-    """Features, truth and the voxels that count, for `count` cells of a case.
-
-    The truth plays no part in choosing them, so that the head's probabilities are not biased.
-    """
+    """Features, truth and the voxels that count, for `count` cells, chosen without the truth."""
     shape = [side + -side % network.stride for side in case.volume().shape[1:]]
     planes = torch.from_numpy(case.cut((0, 0, 0), shape))
     crop = as_crop(planes[:-2], planes[-2] + planes[-1])
