@@ -263,7 +263,13 @@ CHECKS = {
 def isolate(folder: Path) -> None:
     """Keep the user's settings out of the checks, and the checks' leavings inside `folder`."""
     make_folder.follow_pip()
-    for name in ("PYTHONPATH", "PYTHONDONTWRITEBYTECODE", "VIRTUAL_ENV", "QT_API"):
+    for name in (
+        "PYTHONPATH",
+        "PYTHONDONTWRITEBYTECODE",
+        "VIRTUAL_ENV",
+        "QT_API",
+        "NAPARI_PBNN_MODELS",
+    ):
         os.environ.pop(name, None)
     os.environ.setdefault("UV_CACHE_DIR", str(folder / "downloads"))
     os.environ.setdefault("UV_HTTP_TIMEOUT", "300")

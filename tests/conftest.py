@@ -27,6 +27,9 @@ def pytest_configure(config):
     environment.setenv("NAPARI_CONFIG", str(home / "napari.yaml"))
     environment.setenv("NAPARI_PBNN_CACHE", str(home / "cache" / "napari-pbnn"))
     environment.setenv("NAPARI_PBNN_CONFIG", str(home / "config" / "napari-pbnn"))
+    # Most tests use miniature phantoms, and should not change whenever `default` is trained anew.
+    # So they run the small model that release 0.1.0 shipped, unless they ask for `shipped`.
+    environment.setenv("NAPARI_PBNN_MODELS", str(Path(__file__).parent / "promises/stored/models"))
     if workers := config.getoption("numprocesses", None):
         # With more threads than cores, torch's spin while they wait, and run ten times as long.
         environment.setenv("OMP_NUM_THREADS", str(max(os.cpu_count() // workers, 1)))
@@ -34,6 +37,12 @@ def pytest_configure(config):
         start_virtual_screen()  # even beside a display, whose mouse would reach the tests
     # napari's own settings models set this off as they are imported.
     config.addinivalue_line("filterwarnings", "ignore:`json_encoders` is deprecated")
+
+
+@pytest.fixture
+def shipped(monkeypatch):
+    """Let `default` be the model that the package ships."""
+    monkeypatch.delenv("NAPARI_PBNN_MODELS")
 
 
 @pytest.fixture(scope="session")

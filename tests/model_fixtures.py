@@ -41,7 +41,7 @@ def small_cohort(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def default_model():
-    """The shipped model. Tests must not change it."""
+    """The 2-D pBNN that release 0.1.0 shipped as `default`. Tests must not change it."""
     from napari_pbnn.models.model import load_model
 
     return load_model()

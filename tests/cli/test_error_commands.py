@@ -35,6 +35,7 @@ def test_predictions_need_no_model_and_the_unmatched_are_listed(
     command, theirs, tmp_path, monkeypatch
 ):
     monkeypatch.setattr("napari_pbnn.models.model_file._FOLDER", tmp_path / "no models")
+    monkeypatch.delenv("NAPARI_PBNN_MODELS")
     ran = command(
         "evaluate", tmp_path / "cohort", "--predictions", theirs, "--out", tmp_path / "out"
     )

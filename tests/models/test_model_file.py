@@ -114,3 +114,15 @@ def test_a_shipped_model_has_seen_only_the_cases_meant_for_it(name, real_data):
     )
     assert {*map(case_key, card.fitted_on), *card.calibration["held_out"]} <= train
     assert set(card.calibration["margins"]["cases"]) <= calibration
+
+
+def test_a_folder_of_ones_own_models_adds_names_and_replaces_ours(monkeypatch, tmp_path):
+    paper = shipped_models()["paper"]
+    for name in ("default", "ward"):
+        (tmp_path / f"{name}.safetensors").touch()
+    monkeypatch.setenv("NAPARI_PBNN_MODELS", str(tmp_path))
+    own = {file.stem: file for file in tmp_path.iterdir()}
+    assert shipped_models() == {"paper": paper, **own}
+    monkeypatch.setenv("NAPARI_PBNN_MODELS", str(tmp_path / "mistyped"))
+    with pytest.raises(PbnnError, match="mistyped, which is no folder"):
+        load_model()

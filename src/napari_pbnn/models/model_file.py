@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import os
 from collections.abc import Mapping
 from functools import lru_cache
 from pathlib import Path
@@ -18,8 +19,16 @@ _FOLDER = Path(__file__).parent / "weights"
 
 
 def shipped_models() -> dict[str, Path]:
-    """Each shipped model's file, by name."""
-    return {file.stem: file for file in sorted(_FOLDER.glob("*.safetensors"))}
+    """The file of each model that has a name: ours, and those in `NAPARI_PBNN_MODELS`.
+
+    A model in that folder takes the place of ours of the same name.
+    """
+    folders = [_FOLDER]
+    if own := os.environ.get("NAPARI_PBNN_MODELS"):
+        folders.append(Path(own).expanduser().absolute())
+        if not folders[-1].is_dir():
+            raise PbnnError(f"The variable NAPARI_PBNN_MODELS names {own}, which is no folder.")
+    return {file.stem: file for each in folders for file in sorted(each.glob("*.safetensors"))}
 
 
 def find_model(model: str | Path) -> Path:
