@@ -15,6 +15,7 @@ from napari_pbnn.data.phantom import phantom
 from napari_pbnn.models.model_file import find_model
 from napari_pbnn.plotting.palette import PREDICTION
 from napari_pbnn.sampling.sampler import Sampler
+from napari_pbnn.uncertainty.mask_rule import DEFAULT_RULE
 
 LONG = 300_000
 
@@ -111,6 +112,26 @@ def test_the_region_can_change_in_mid_run(
     assert result.region == "core" and result.prediction.any()
     np.testing.assert_array_equal(viewer.layers["prediction"].data, result.prediction)
     np.testing.assert_array_equal(viewer.layers["whole"].data, result.labels > 0)
+
+
+def test_fragments_leave_the_screen_when_the_run_ends_and_stay_out_under_the_slider(
+    dock, viewer, gate, qtbot, settle, regions_model, tmp_path
+):
+    rule = DEFAULT_RULE.model_copy(update={"piece_ml": 100, "main_ml": 100})
+    card = regions_model.card.model_copy(update={"mask_rule": rule})
+    replace(regions_model, card=card).save(file := tmp_path / "strict.safetensors")
+    dock.controller.configure(model=str(file), samples=2)
+    start_and_hold(dock, qtbot)
+    assert viewer.layers["prediction"].data.any()
+    gate.slices = None
+    settle()
+    for percent in (50, 30):
+        dock.thresholds.prediction.setValue(percent)
+        settle()
+        assert not any(viewer.layers[name].data.any() for name in ("prediction", "core"))
+        over_ml = (viewer.layers["probability"].data > percent / 100).sum() / 1000
+        assert f"Left out as probably false: {over_ml:.2f} mL" in dock.readouts.left_out.text()
+        assert "No tumour was found. That does not exclude" in dock.readouts.flag.text()
 
 
 def test_cancelling_while_the_model_loads_starts_no_run(dock, settle):

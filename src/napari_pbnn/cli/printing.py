@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from napari_pbnn.progress import relay, to_the_end
-from napari_pbnn.runs.notices import AGAINST_TRUTH, EXPECTED_DICE, INTERVAL
+from napari_pbnn.runs.notices import AGAINST_TRUTH, EXPECTED_DICE, INTERVAL, left_out
 
 if TYPE_CHECKING:
     from napari_pbnn.runs.inputs import Skipped
@@ -80,6 +80,8 @@ def summary_lines(summary: dict[str, Any]) -> Iterator[str]:
         f"Volume: {summary['volume_ml']:.1f} mL ({summary['volume_of']}); "
         f"undecided: {'not known' if undecided is None else f'{undecided:.1f} mL'}"
     )
+    if summary["left_out_ml"]:
+        yield left_out(summary["left_out_ml"])
     if interval := summary["volume_interval_ml"]:
         yield INTERVAL.format(*interval)
     if summary["expected_dice"] is not None:
@@ -94,6 +96,8 @@ def summary_lines(summary: dict[str, Any]) -> Iterator[str]:
         yield AGAINST_TRUTH.format_map(metrics)
     for region, own in list(summary["regions"].items())[1:]:
         parts = [f"{region_title(region)}: {own['volume_ml']:.1f} mL"]
+        if own["left_out_ml"]:
+            parts.append(left_out(own["left_out_ml"]))
         if interval := own["volume_interval_ml"]:
             parts.append(INTERVAL.format(*interval))
         if metrics := own.get("metrics"):

@@ -23,13 +23,14 @@ class Measures:
 
     Attributes
     ----------
-    volume_ml, interval_ml, expected_dice, dice
+    volume_ml, left_out_ml, interval_ml, expected_dice, dice
         These describe the prediction, without corrections.
     missed_ml, overcalled_ml
         These compare the truth with the mask as it stands, corrected or not.
     """
 
     volume_ml: float
+    left_out_ml: float = 0.0
     interval_ml: list[float] | None = None
     expected_dice: float | None = None
     dice: float | None = None
@@ -234,6 +235,7 @@ def _measure(result: Result) -> Measures:
     assessment, metrics = result.assessment(), result.metrics
     return Measures(
         volume_ml=round(result.volume_ml, 3),
+        left_out_ml=round(result.left_out_ml, 3),
         interval_ml=list(interval) if (interval := assessment.volume_interval_ml) else None,
         expected_dice=assessment.expected_dice,
         dice=round(metrics.dice, 4) if metrics else None,

@@ -59,7 +59,7 @@ class Opened:
         risk = error_risk = result.assessment().error_risk
         if risk is None:
             risk = uncalibrated_risk(result.probability, shown.prediction)
-        findings = tuple(find(result.case, shown.prediction, risk))
+        findings = tuple(find(result.case, shown.prediction, risk, result.left_out))
         return replace(shown, risk=risk, calibrated=error_risk is not None, findings=findings)
 
     def at(self, thresholds: Mapping[str, float], region: str | None = None) -> "Opened":

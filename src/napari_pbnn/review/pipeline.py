@@ -98,7 +98,8 @@ class CasePipeline:
         if self.predictions:
             maker: object = self.predictions.name
         else:
-            maker = (run.fingerprint, run.card.calibration, asdict(run.full), SAMPLER_VERSION)
+            fitted = run.card.model_dump(include={"calibration", "mask_rule"})
+            maker = (run.fingerprint, fitted, asdict(run.full), SAMPLER_VERSION)
         self.key = digest(maker, run.thresholds, VERSION)
 
     def look_up(self, member: Member) -> CachedResult | None:

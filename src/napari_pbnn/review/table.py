@@ -19,7 +19,7 @@ COLUMNS = (
     *("uncertainty_threshold", "provisional", "prepared", "case_fingerprint"),
     *("hidden", "warnings", "cause", "format_version"),
     *("final_ml", "added_ml", "removed_ml", "missed_ml", "overcalled_ml"),
-    *("rulers_mm", "warning_messages"),
+    *("rulers_mm", "warning_messages", "left_out_ml"),
 )
 """`docs/review-files.md` explains them. The figures of further regions follow these columns."""
 

@@ -68,6 +68,8 @@ def _details(record: CaseRecord, region: str) -> Iterator[str]:
     elif superseded:
         yield f"Predicted {millilitres(measures.volume_ml)}"
     whose = " (of the prediction)" * superseded
+    if measures.left_out_ml:
+        yield notices.left_out(measures.left_out_ml) + whose
     if measures.interval_ml:
         yield notices.INTERVAL.format(*measures.interval_ml) + whose
     if measures.expected_dice is not None:

@@ -62,20 +62,24 @@ def scored_voxels(result: Result) -> NDArray[np.bool_]:
 
 def sweep(result: Result) -> Sweep:
     voxel_ml, truth = result.case.geometry.voxel_ml, result.truth
-    widest = result.at(THRESHOLDS[0]).prediction  # It stays within the enclosing regions.
+    widest = result.at(THRESHOLDS[0]).over_thresholds()  # It stays within the enclosing regions.
 
     def above(values: NDArray[np.float32]) -> NDArray[np.intp]:
         values = np.sort(values)
         return values.size - values.searchsorted(THRESHOLDS.astype(np.float32), "right")
 
     called = above(result.probability[widest])
+    found = above(result.probability[widest & (False if truth is None else truth)])
+    for place, threshold in enumerate(THRESHOLDS if result.model.rule else ()):
+        result = result.at(threshold)  # Each view hands on to the next what it has worked out.
+        left_out = np.flatnonzero(result.left_out)
+        called[place] -= left_out.size
+        found[place] -= 0 if truth is None else np.count_nonzero(truth.flat[left_out])
     if truth is None:
         return Sweep(called * voxel_ml, None, None)
     true = int(np.count_nonzero(truth))
     sizes = called + true
-    dice = np.where(
-        sizes, 2 * above(result.probability[widest & truth]) / np.maximum(sizes, 1), 1.0
-    )
+    dice = np.where(sizes, 2 * found / np.maximum(sizes, 1), 1.0)
     return Sweep(called * voxel_ml, dice, true * voxel_ml)
 
 

@@ -3,6 +3,15 @@
 INTENDED_USE = "For research, not for diagnosis. Made for untreated glioma."
 VOLUME_OF = "whole tumour with oedema"
 EMPTY = "No tumour was found. That does not exclude tumour."
+LESION_LEFT_OUT = (
+    "A piece of {:.1f} mL is left out of the mask as probably false. Look at it: if it is tumour, "
+    "include its finding in the review."
+)
+OUTLINE_UNRELIABLE = (
+    "Without {} this model cannot be relied on to outline the tumour. Take the outline as a draft, "
+    "and check every slice."
+)
+REGIONS_UNKNOWN = "Without {} the {} are not known, so they are not given."
 SYNTHETIC = "This case is synthetic: its figures say nothing of the model's quality."
 TRAINING_CASE = "The model was trained on a case of this name, so it may look better than it is."
 CALIBRATION_CASE = "The model was calibrated on a case of this name, so this is no test of that."
@@ -19,3 +28,9 @@ AGAINST_TRUTH = (
     "Against the truth: Dice {dice:.3f}, missed {missed_ml:.1f} mL, "
     "over-called {overcalled_ml:.1f} mL"
 )
+
+
+def left_out(volume_ml: float) -> str:
+    """Say how much a mask leaves out. It is an empty string if that is nothing."""
+    amount = f"{volume_ml:.2f} mL" if volume_ml >= 0.01 else "under 0.01 mL"
+    return f"Left out as probably false: {amount} (findings in the review)" if volume_ml else ""

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -11,11 +12,13 @@ from numpy.typing import NDArray
 from napari_pbnn.checks.input_warnings import edge_warnings, missing_warnings
 from napari_pbnn.data.case import Case, CaseWarning
 from napari_pbnn.data.regions import REGIONS, WHOLE, to_labels
+from napari_pbnn.data.sequences import spell
 from napari_pbnn.errors import PbnnError
 from napari_pbnn.metrics.overlap import Overlap, discrepancy, overlap
 from napari_pbnn.runs import notices
 from napari_pbnn.runs.assessment import Assessment, calibration_for, read_out, unfit_reasons
 from napari_pbnn.runs.convergence import Convergence, convergence
+from napari_pbnn.runs.left_out import Known, left_out_of, rule_warnings, unknown_regions
 from napari_pbnn.runs.saving import FORMAT_VERSION, save_result
 from napari_pbnn.runs.settings import (
     DEFAULT_THRESHOLD,
@@ -50,7 +53,7 @@ class Result:
     statistics
         The statistics of each region, by name, with the whole tumour first.
     threshold
-        Voxels of `region` whose mean probability is above it are predicted.
+        Voxels of `region` whose mean probability is above it are predicted, but for `left_out`.
     uncertainty_threshold
         Voxels of `region` whose standard deviation is above it are undecided.
     folds
@@ -78,21 +81,25 @@ class Result:
     stored_descriptors: Mapping[str, float] | None = field(default=None, repr=False)
     # The latest read-outs of each region, and what they were made of. All views share them.
     _assessed: dict[str, tuple[tuple, Assessment]] = field(default_factory=dict, repr=False)
+    _left_out: Known = field(default_factory=dict, repr=False)
 
     def __post_init__(self) -> None:
         check_thresholds(self.threshold, self.uncertainty_threshold)
         if self.regions[:1] != (WHOLE,):
             raise ValueError(f"the first region of a result is {WHOLE!r}")
         if self.region not in self.regions:
+            lacking = unknown_regions(self.model.rule, self.case).get(self.region)
             raise PbnnError(
-                f"{self.model.name} gives no region {self.region!r}, only "
+                f"{self.model.name} gives no region {self.region!r}"
+                f"{f' without {spell([lacking])}' if lacking else ''}, only "
                 f"{', '.join(self.regions)}."
             )
 
-    @property
+    @cached_property
     def regions(self) -> tuple[str, ...]:
-        """The names of the regions that the model gives, with the whole tumour first."""
-        return tuple(self.statistics)
+        """The regions that the model can give for this case, with the whole tumour first."""
+        unknown = unknown_regions(self.model.rule, self.case)
+        return tuple(name for name in self.statistics if name == WHOLE or name not in unknown)
 
     @property
     def thresholds(self) -> dict[str, Thresholds]:
@@ -115,7 +122,7 @@ class Result:
         """The same samples with other thresholds for this region. The network does not run."""
         given = {"threshold": threshold, "uncertainty_threshold": uncertainty_threshold}
         changes: dict[str, Any] = {name: float(v) for name, v in given.items() if v is not None}
-        return replace(self, **changes)
+        return replace(self, **changes, _left_out=dict(self._left_out))
 
     def with_thresholds(self, thresholds: Mapping[str, tuple[float, float]]) -> "Result":
         """The same samples with these `thresholds`, for those of the regions that it has."""
@@ -130,7 +137,7 @@ class Result:
             name: PushForward.from_record(stats.brain, *stats.to_record())
             for name, stats in self.statistics.items()
         }
-        return replace(self, statistics=statistics, _assessed={})
+        return replace(self, statistics=statistics, _assessed={}, _left_out={})
 
     @property
     def push_forward(self) -> PushForward:
@@ -195,25 +202,40 @@ class Result:
 
     @property
     def prediction(self) -> NDArray[np.bool_]:
-        """The region's mask: over its threshold, and within the regions that enclose it."""
+        """The region's mask: over its threshold, within the regions round it, and not left out."""
         return self.prediction_in(...)
 
     def prediction_in(self, index: Any) -> NDArray[np.bool_]:
         """`prediction[index]`, without computing the rest."""
-        thresholds = self.thresholds
+        mask, left_out = self.over_thresholds(index), left_out_of(self, self._left_out)
+        return mask if left_out is None else mask & ~left_out[index]
+
+    def over_thresholds(self, index: Any = ...) -> NDArray[np.bool_]:
+        """The voxels of `index` that are over each of `deciding_thresholds`."""
         mask, *outer = (
-            self.statistics[name].mean[index] > thresholds[name].threshold
-            for name in self._deciding_regions
+            self.statistics[name].mean[index] > threshold
+            for name, threshold in self.deciding_thresholds.items()
         )
         for each in outer:
             mask &= each
         return mask
 
     @property
-    def _deciding_regions(self) -> list[str]:
-        """This region, and those that enclose it."""
+    def deciding_thresholds(self) -> dict[str, float]:
+        """The prediction threshold of this region, and those of the regions that enclose it."""
         outer = REGIONS[: REGIONS.index(self.region)] if self.region in REGIONS else ()
-        return [self.region, *(name for name in outer if name in self.statistics)]
+        every = self.thresholds
+        return {name: every[name].threshold for name in (self.region, *outer) if name in every}
+
+    @property
+    def left_out(self) -> NDArray[np.bool_]:
+        """What is over the thresholds, yet probably false by the rule on the model's card."""
+        left_out = left_out_of(self, self._left_out)
+        return np.zeros(self.case.geometry.shape, bool) if left_out is None else left_out
+
+    @property
+    def left_out_ml(self) -> float:
+        return self._ml(self.left_out[self.push_forward.box])
 
     @property
     def labels(self) -> NDArray[np.uint8]:
@@ -258,6 +280,7 @@ class Result:
         whole = self.for_region(WHOLE)
         found = [*self.case.warnings, *edge_warnings(self.case, whole.prediction)]
         found += missing_warnings(self.case)  # A case that was made by hand has had no checks.
+        found += rule_warnings(whole)
         if self.case.synthetic:
             found.append(CaseWarning("synthetic", notices.SYNTHETIC))
         if self.model.fitted_on_case:
@@ -302,7 +325,7 @@ class Result:
 
         The first call takes about a second.
         """
-        thresholds = [self.thresholds[name].threshold for name in self._deciding_regions]
+        thresholds = list(self.deciding_thresholds.values())
         run = (self.push_forward, int(self.push_forward.drawn.sum()), self.sampler_version)
         key = (self.case, self.model, self.settings, thresholds, run)
         if (known := self._assessed.get(self.region)) and known[0] == key:
@@ -331,12 +354,14 @@ class Result:
             "case_fingerprint": self.case.fingerprint,
             "notice": notices.INTENDED_USE,
             "volume_of": notices.VOLUME_OF,
+            "tumour_found": regions[WHOLE]["volume_ml"] > 0,
             **regions[WHOLE],
             "regions": regions,
             "warnings": [warning.message for warning in warnings],
             "warning_codes": [warning.code for warning in warnings],
             "model": self.model.name,
             "model_fingerprint": self.model.fingerprint,
+            "mask_rule": self.model.mask_rule,
             **asdict(self.settings),
             "device": self.device,
             "sampling": asdict(self.for_region(WHOLE).convergence()),
@@ -345,6 +370,7 @@ class Result:
     def _figures(self) -> dict[str, Any]:
         figures = {
             "volume_ml": round(self.volume_ml, 3),
+            "left_out_ml": round(self.left_out_ml, 3),
             "undecided_ml": round(self.undecided_ml, 3) if self.has_spread else None,
             **self.assessment().summary(),
             **self.thresholds[self.region]._asdict(),

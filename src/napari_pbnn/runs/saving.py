@@ -132,9 +132,14 @@ def _write_maps(result: "Result", folder: Path) -> float:
         write_stored_nifti(folder / f"{name}.nii.gz", stored, geometry)
 
     # Thresholding after resampling keeps the files true to one another on the input's grid.
-    masks = {}
+    masks, kept = {}, {}
     for region, view in views.items():
         write("probability", region, probability := geometry.to_stored(view.probability))
+        kept[region] = view.probability, view.threshold
+        if (left_out := view.left_out).any():
+            write("left_out", region, geometry.to_stored(left_out))
+            kept[region] = np.where(left_out, 0, view.probability), view.threshold
+            probability = geometry.to_stored(kept[region][0])
         masks[region] = probability > view.threshold
     for region, prediction in nested(masks).items():
         view = views[region]
@@ -151,5 +156,5 @@ def _write_maps(result: "Result", folder: Path) -> float:
             write("outer", region, geometry.to_stored(assessment.outer) | prediction)
     if len(views) > 1:
         write("labels", WHOLE, to_labels(masks))
-    export_regions(folder, result.case, {r: (v.probability, v.threshold) for r, v in views.items()})
+    export_regions(folder, result.case, kept)
     return int(np.count_nonzero(masks[WHOLE])) * geometry.stored_voxel_ml

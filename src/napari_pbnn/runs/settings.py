@@ -1,6 +1,7 @@
 """What decides a result: the model, the settings of its run, and two thresholds."""
 
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from numbers import Integral
 from typing import TYPE_CHECKING, Any
 
@@ -8,6 +9,7 @@ from napari_pbnn.errors import PbnnError
 
 if TYPE_CHECKING:
     from napari_pbnn.models.card import Card
+    from napari_pbnn.uncertainty.mask_rule import MaskRule
 
 MAX_SAMPLES = 10_000
 MAX_SEED = 2**32 - 1
@@ -95,6 +97,8 @@ class ModelRecord:
         Imported predictions that came without probabilities.
     notes
         By warning code: the model's own caveats, or what was assumed in reading predictions.
+    mask_rule
+        The card's `MaskRule` as JSON, so that a saved result keeps its masks.
     """
 
     name: str
@@ -103,6 +107,14 @@ class ModelRecord:
     calibration: dict[str, Any] | None = None
     masks_only: bool = False
     notes: dict[str, str] = field(default_factory=dict)
+    mask_rule: dict[str, Any] | None = None
+
+    @cached_property
+    def rule(self) -> "MaskRule | None":
+        """What the masks leave out, or None if they are all that lies over the thresholds."""
+        from napari_pbnn.uncertainty.mask_rule import MaskRule  # Printing the help needs no scipy.
+
+        return None if self.mask_rule is None else MaskRule.model_validate(self.mask_rule)
 
     @classmethod
     def of(
@@ -119,4 +131,5 @@ class ModelRecord:
             # Under a pseudonym, only the earlier run knows that the model has seen the case.
             trained |= earlier.fitted_on_case
             notes |= {c: note for c, note in earlier.notes.items() if c == "calibration-case"}
-        return cls(name, fingerprint, trained, card.calibration, notes=notes)
+        rule = None if card.mask_rule is None else card.mask_rule.model_dump()
+        return cls(name, fingerprint, trained, card.calibration, notes=notes, mask_rule=rule)

@@ -24,6 +24,8 @@ LABELS = {
     "lesion": "Possible lesion",
     "spot": "Small separate spot",
     "over-call": "Possible over-call",
+    "left-out": "Piece left out",
+    "left-out-specks": "Small pieces left out",
 }
 TOP = 5
 EXTRA_FOCI = 3
@@ -33,6 +35,7 @@ EXTRA_FOCI = 3
 _RISKY, _FAINT = 0.2, 0.1
 _LEAST_ML = 0.03
 _LEAST_SCORE_ML = 0.01
+_SPECK_ML = 0.1
 _APART_MM = 3
 _RADIUS_MM = (6.0, 16.0)
 _POOL_MM = 4.0
@@ -91,17 +94,23 @@ def uncalibrated_risk(probability: Map, prediction: Mask) -> Map:
     return risk
 
 
-def find(case: Case, prediction: Mask, risk: Map) -> list[Finding]:
-    """At most `TOP` + `EXTRA_FOCI` findings that share no voxel, the highest score first.
+def find(case: Case, prediction: Mask, risk: Map, left_out: Mask | None = None) -> list[Finding]:
+    """Findings that share no voxel, the highest score first.
+
+    There are at most `TOP` + `EXTRA_FOCI`, and those that hold `left_out`.
 
     Parameters
     ----------
     risk
         Per voxel of the working grid, the chance that `prediction` is wrong, or a stand-in for it.
+    left_out
+        The fragments that the model's rule took out of `prediction`. Each of their voxels is in a
+        finding, so that the reader can put it back.
     """
     faint = risk > _FAINT
-    box = nonzero_box(faint | prediction, margin=1)
-    prediction, risk, faint = prediction[box], risk[box], faint[box]
+    left_out = np.zeros_like(prediction) if left_out is None else left_out
+    box = nonzero_box(faint | prediction | left_out, margin=1)
+    prediction, risk, faint, left_out = prediction[box], risk[box], faint[box], left_out[box]
     if not risk.size:
         return []
     corner = np.array([axis.start for axis in box])
@@ -126,6 +135,10 @@ def find(case: Case, prediction: Mask, risk: Map) -> list[Finding]:
 
     main = _largest_piece(prediction)
     foci, free = [], risk > _RISKY
+    offered = [finding(kind, points) for kind, points in _left_out_groups(left_out, voxel_ml)]
+    if offered:  # The risk round a fragment is no second finding.
+        halo = left_out | (_near(left_out) & ~_near(prediction))
+        free, faint = free & ~halo, faint & ~halo
     for kind, points in _foci(prediction, main, risk, faint, round(_LEAST_ML / voxel_ml)):
         foci.append(named(finding(kind, points)))
         free[*points.T] = False
@@ -139,7 +152,27 @@ def find(case: Case, prediction: Mask, risk: Map) -> list[Finding]:
     ranked = sorted([*foci, *patches], key=lambda each: -each.score)
     # A sure second lesion scores next to nothing, so of the rest the largest are taken.
     rest = sorted((f for f in ranked[TOP:] if f in foci), key=lambda each: -each.volume_ml)
-    return ranked[:TOP] + [each for each in ranked[TOP:] if each in rest[:EXTRA_FOCI]]
+    listed = ranked[:TOP] + [each for each in ranked[TOP:] if each in rest[:EXTRA_FOCI]]
+    return sorted([*listed, *offered], key=lambda each: -each.score)
+
+
+def _near(mask: Mask) -> Mask:
+    return ndimage.maximum_filter(mask, 2 * _APART_MM + 1)
+
+
+def _left_out_groups(left_out: Mask, voxel_ml: float) -> Iterator[tuple[str, NDArray[np.intp]]]:
+    """The largest fragments and every one of a lesion's size singly, then all the rest as one."""
+    if not left_out.any():
+        return
+    points, pieces = np.argwhere(left_out), ndimage.label(left_out, TOUCHING)[0][left_out]
+    sizes_ml, rest = np.bincount(pieces) * voxel_ml, np.ones(len(points), bool)
+    for rank, number in enumerate(np.argsort(-sizes_ml, kind="stable")):
+        if sizes_ml[number] < (_SPECK_ML if rank < EXTRA_FOCI else LEAST_LESION_ML):
+            break
+        rest &= pieces != number
+        yield "left-out", points[pieces == number]
+    if rest.any():
+        yield "left-out-specks", points[rest]
 
 
 def _largest_piece(mask: Mask) -> Mask:
@@ -151,7 +184,7 @@ def _foci(
     prediction: Mask, main: Mask, risk: Map, faint: Mask, least: int
 ) -> Iterator[tuple[str, NDArray[np.intp]]]:
     """Pieces of the prediction apart from its largest, and islands of risk apart from all."""
-    near = ndimage.maximum_filter(prediction, 2 * _APART_MM + 1)
+    near = _near(prediction)
     for mask in (prediction & ~main, faint & ~prediction):
         pieces, _ = ndimage.label(mask, TOUCHING)
         for number, box in enumerate(ndimage.find_objects(pieces), 1):

@@ -147,6 +147,8 @@ def run_sampler(
                 last_urgent = step.changed if urgent else last_urgent
             else:
                 yield None
+        if sampler.result.model.rule:  # Once the run has finished, any slice may lose a fragment.
+            changed.update(sampler.result.push_forward.slices.tolist())
         yield Update(frozenset(changed), Progress(text, 1.0 if sampler.result.finished else None))
     finally:
         steps.close()

@@ -55,13 +55,15 @@ class ReadoutPanel(Column):
         self.metrics, self.interval, self.expected_dice = Text(), Text(), Text()
         self.flag = Text("warning")
         self.withheld, self.advice, self.promises = Text("small"), Text("small"), Text("small")
-        self.add(self.metrics, self.interval, self.expected_dice)
+        self.left_out = Text()
+        self.add(self.left_out, self.metrics, self.interval, self.expected_dice)
         self.add(self.flag, self.withheld, self.advice)
         state.watch(self._show_metrics, "maps", "sampling", "threshold", "region")
         state.watch(self._show, "maps", "sampling", "readouts")
 
     def _show_metrics(self) -> None:
         result = self.state.result if self.state.final else None
+        self.left_out.say(notices.left_out(result.left_out_ml) if result else "")
         if result is None or result.case.truth is None:
             self.metrics.say("")
         elif (metrics := result.metrics) is None:
