@@ -29,7 +29,7 @@ from napari_pbnn.uncertainty.mask_rule import DEFAULT_RULE, JUDGED_AT, MaskRule
 MOST_FALSE = 0.4  # The aim is under 0.5 a case, on other cases.
 PIECE_ML = (0.25, 0.5, 0.75, 1.0, 1.5, 2.0)
 PIECE_PROBABILITY = (0.5, 0.6, 0.65, 0.7, 0.75, 0.8, 0.85, 0.9)
-NO_RULE = MaskRule(piece_ml=0, piece_probability=0, main_ml=0, enhancing_ml=0)
+NO_RULE = MaskRule(piece_ml=0, piece_probability=0, main_ml=0, tumour_ml=0, enhancing_ml=0)
 
 
 @dataclass
@@ -72,7 +72,8 @@ class Pieces:
             "lesions lost": (lost & (self.lesions > 1)).sum(),
             "mL left out": self.volumes[~kept].sum(),
             "Dice": 2 * self.correct[kept].sum() / both if both else 1,
-            "stray enhancing": not self.true_enhancing and enhancing >= rule.enhancing_ml > 0,
+            "mL enhancing, before the rule": enhancing,
+            "stray enhancing": not self.true_enhancing and 0 < enhancing >= rule.enhancing_ml,
             "enhancing lost": self.true_enhancing > 0 and 0 < enhancing < rule.enhancing_ml,
         }
 
@@ -110,6 +111,7 @@ def main() -> None:
     parser.add_argument("data", type=Path, help="a folder of labelled cases")
     parser.add_argument("models", type=Path, nargs="+", help="models that held some of them out")
     parser.add_argument("--without", help="a sequence to withhold, such as flair")
+    parser.add_argument("--unenhanced", action="store_true", help="give T1 in the place of T1ce")
     asked, cases = parser.parse_args(), []
     for model in map(load_model, asked.models):
         held_out = set(model.card.training.held_out) - model.card.fitted_on
@@ -118,9 +120,12 @@ def main() -> None:
                 continue
             case = read_case(source)
             given = {name: each for name, each in case.sequences.items() if name != asked.without}
+            truths = [case.truth_of(region) for region in REGIONS]
+            if asked.unenhanced:
+                given["t1ce"], truths[-1] = given["t1"], np.zeros_like(truths[-1])
             result = predict(replace(case, sequences=given), model, method="deterministic")
             maps = [result.statistics[region].mean for region in REGIONS]
-            cases.append(Pieces.of(maps, [case.truth_of(region) for region in REGIONS]))
+            cases.append(Pieces.of(maps, truths))
             print(case.name, *(f"{n} {v:.3g}" for n, v in cases[-1].score(DEFAULT_RULE).items()))
     if not cases:
         parser.error("the models held out none of these cases")

@@ -128,6 +128,7 @@ def test_stray_enhancing_voxels_become_core_and_are_offered_as_a_finding():
 
 
 def test_a_brain_with_only_fragments_is_said_to_have_no_tumour_found():
+    assert not made(((np.s_[2:10, 30:40, 2:12], 0.99),)).prediction.any()  # One of 0.8 mL.
     result = made(((FAINT, 0.6), (SPECK, 0.99)))
     summary = result.summary()
     assert (summary["tumour_found"], summary["volume_ml"]) == (False, 0)

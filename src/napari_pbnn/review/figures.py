@@ -122,7 +122,7 @@ class Figures:
 
         Version 1 has the whole tumour's figures alone: at the top, or under a verdict's `figures`.
         """
-        regions = record.get("regions") or {WHOLE: record.get("figures", record)}
+        regions: dict[str, Any] = record.get("regions") or {WHOLE: record.get("figures", record)}
         measures = {name: Measures(**_own(Measures, each)) for name, each in regions.items()}
         return cls(**_own(cls, record) | {"regions": measures})
 

@@ -49,7 +49,7 @@ def row_of(record: CaseRecord) -> dict[str, Any]:
         row |= {name: value for name, value in figures.shown.items() if name in COLUMNS}
         row["needs_review"] = figures.needs_review
         for region, measures in figures.regions.items():
-            cells = asdict(measures) | {"final_ml": record.volume_ml(region)}
+            cells: dict[str, Any] = asdict(measures) | {"final_ml": record.volume_ml(region)}
             low, high = cells.pop("interval_ml") or (None, None)
             cells |= {"interval_low_ml": low, "interval_high_ml": high}
             cells["threshold"] = figures.thresholds[region]

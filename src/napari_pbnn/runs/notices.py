@@ -8,8 +8,8 @@ LESION_LEFT_OUT = (
     "include its finding in the review."
 )
 OUTLINE_UNRELIABLE = (
-    "Without {} this model cannot be relied on to outline the tumour. Take the outline as a draft, "
-    "and check every slice."
+    "Without {} this model cannot outline the tumour, and may miss all of it. Take whatever it "
+    "gives as a draft, and check every slice."
 )
 REGIONS_UNKNOWN = "Without {} the {} are not known, so they are not given."
 SYNTHETIC = "This case is synthetic: its figures say nothing of the model's quality."

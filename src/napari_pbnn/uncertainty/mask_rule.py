@@ -25,6 +25,8 @@ class MaskRule(BaseModel):
     main_ml
         The largest piece is also kept if it has this volume, however faint it is. A limit on the
         probability alone would remove whole faint tumours.
+    tumour_ml
+        If the pieces that are kept have less volume than this in all, no tumour is found.
     enhancing_ml
         If there is less enhancing tumour than this in all, the tumour is taken not to enhance.
     needs
@@ -37,6 +39,7 @@ class MaskRule(BaseModel):
     piece_ml: float = Field(ge=0)
     piece_probability: float = Field(ge=0, le=1)
     main_ml: float = Field(ge=0)
+    tumour_ml: float = Field(ge=0)
     enhancing_ml: float = Field(ge=0)
     needs: dict[str, str] = Field(default_factory=dict)
 
@@ -45,7 +48,7 @@ class MaskRule(BaseModel):
         kept = (volumes_ml >= self.piece_ml) & (means >= self.piece_probability)
         if volumes_ml.size and volumes_ml.max() >= self.main_ml:
             kept[volumes_ml.argmax()] = True
-        return kept
+        return kept & (volumes_ml[kept].sum() >= self.tumour_ml)
 
     def fragments(
         self, probability: Map, threshold: float, voxel_ml: float, seeds: Mask | None = None
@@ -66,10 +69,11 @@ class MaskRule(BaseModel):
 
 
 DEFAULT_RULE = MaskRule(
-    piece_ml=1.0,
-    piece_probability=0.87,
+    piece_ml=0.5,
+    piece_probability=0.75,
     main_ml=3.0,
-    enhancing_ml=0.1,
+    tumour_ml=1.0,
+    enhancing_ml=0.25,
     needs={WHOLE: "flair", CORE: "t1ce", ENHANCING: "t1ce"},
 )
 """The rule for the 3-D U-Net."""
