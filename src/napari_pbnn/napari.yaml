@@ -34,8 +34,10 @@ contributions:
   readers:
     - command: napari-pbnn.reader
       accepts_directories: true
+      # napari reads this list without running our code, so it repeats io/file_names.py.
       filename_patterns:
-        ["*.nii", "*.nii.gz", "*.nii.bz2", "*.mha", "*.nrrd", "*.dcm", "*summary.json", "*state.npz"]
+        ["*.nii", "*.nii.gz", "*.nii.bz2", "*.mha", "*.mhd", "*.nrrd", "*.nhdr", "*.dcm",
+         "*summary.json", "*state.npz"]
   writers:
     - command: napari-pbnn.writer
       display_name: NIfTI on the input's grid

@@ -2,14 +2,18 @@
 
 import gzip
 import tracemalloc
+from fnmatch import fnmatch
+from importlib.resources import files
 
 import nibabel as nib
 import numpy as np
 import pytest
 import SimpleITK as sitk
+import yaml
 from scan_files import LPS, SEQUENCES, miniature, rigid, save
 
 from napari_pbnn.errors import PbnnError
+from napari_pbnn.io.file_names import SUFFIXES
 from napari_pbnn.io.reader import ReadOptions, case_from_arrays, read_case
 from napari_pbnn.io.writer import write_nifti
 
@@ -19,6 +23,15 @@ MIRRORED = np.diag([-1.0, 1, 1, 1]) @ LPS
 @pytest.fixture
 def scans():
     return miniature()
+
+
+@pytest.mark.parametrize("suffix", SUFFIXES)
+def test_napari_offers_the_plugin_for_every_format(suffix):
+    manifest = yaml.safe_load((files("napari_pbnn") / "napari.yaml").read_text(encoding="utf-8"))
+    (reader,) = manifest["contributions"]["readers"]
+    assert any(fnmatch(f"flair{suffix}", pattern) for pattern in reader["filename_patterns"]), (
+        f'Add "*{suffix}" to filename_patterns in napari.yaml, which cannot import the suffixes.'
+    )
 
 
 def with_forms(array, sform=None, qform=None, unit="mm"):

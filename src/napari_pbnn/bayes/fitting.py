@@ -125,8 +125,8 @@ def weight_groups(
 
 def shuffled(count: int, seed: int, positions: NDArray[np.integer]) -> NDArray[np.int64]:
     """The examples at `positions` of an endless run of epochs, each in an order of its own."""
-    epochs, places = np.divmod(positions, count)
-    return np.array([_order(count, seed, int(e))[p] for e, p in zip(epochs, places, strict=True)])
+    epochs, indices = np.divmod(positions, count)
+    return np.array([_order(count, seed, int(e))[i] for e, i in zip(epochs, indices, strict=True)])
 
 
 @lru_cache(maxsize=2)

@@ -263,13 +263,13 @@ def bayesian_layers(network: nn.Module) -> dict[str, BayesianLayer]:
 
 def replace_layer(network: nn.Module, old: nn.Module, new: nn.Module) -> None:
     """Put `new` wherever `old` is: a network may hold one layer in several places."""
-    places = [
+    holders = [
         (parent, name)
         for parent in network.modules()
         for name, child in parent._modules.items()
         if child is old
     ]
-    for parent, name in places:
+    for parent, name in holders:
         setattr(parent, name, new)
 
 

@@ -23,15 +23,19 @@ class _Region(NamedTuple):
     title: str
     tissue: str  # The part of the region that lies in no smaller one.
     label: int  # That tissue's number in the label maps that we write.
+    colour: str  # Of its outline, wherever several regions are drawn.
+    mixed: bool = False  # Whether the smaller regions are of other tissues.
 
 
+# Green, red and blue are how ITK-SNAP shows the oedema, core and enhancing tumour of BraTS.
 _REGIONS = {
-    WHOLE: _Region("Whole tumour", "oedema", 2),
-    CORE: _Region("Tumour core", "necrotic core", 1),
-    ENHANCING: _Region("Enhancing tumour", "enhancing", 3),
+    WHOLE: _Region("Whole tumour", "oedema", 2, "#35e08a", mixed=True),
+    CORE: _Region("Tumour core", "necrotic core", 1, "#e8202a", mixed=True),
+    ENHANCING: _Region("Enhancing tumour", "enhancing", 3, "#2b59ff"),
 }
 REGIONS = tuple(_REGIONS)
 """From the outside in: each region lies within the one before it."""
+REGION_COLOURS = {name: region.colour for name, region in _REGIONS.items()}
 
 
 def region_title(region: str) -> str:
@@ -111,8 +115,8 @@ class LabelScheme:
         holding = [name for name, members in self.regions.items() if label in members]
         if not holding:
             return None
-        smaller = REGIONS[REGIONS.index(holding[-1]) + 1 :]
-        return None if smaller and smaller[0] not in self.regions else _REGIONS[holding[-1]].tissue
+        region, at = _REGIONS[holding[-1]], REGIONS.index(holding[-1])
+        return None if region.mixed and REGIONS[at + 1] not in self.regions else region.tissue
 
 
 SCHEMES = {
@@ -144,8 +148,3 @@ def to_labels(masks: Mapping[str, Mask]) -> NDArray[np.uint8]:
     for name in scheme.regions:
         labels[inside[name]] = _REGIONS[name].label if len(scheme.regions) > 1 else 1
     return labels
-
-
-def from_labels(labels: Labels, regions: Collection[str] = REGIONS) -> dict[str, Mask]:
-    """The inverse of `to_labels`, for a map that was made of these regions."""
-    return LabelScheme.ours(regions).masks(labels)

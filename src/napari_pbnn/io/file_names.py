@@ -7,7 +7,15 @@ from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
 
-SUFFIXES = (".nii.gz", ".nii.bz2", ".nii", ".mha", ".mhd", ".seg.nrrd", ".nrrd", ".nhdr")
+SUFFIXES_BY_READER = {
+    "nifti": (".nii.gz", ".nii.bz2", ".nii"),
+    "itk": (".mha", ".mhd", ".seg.nrrd", ".nrrd", ".nhdr"),
+}
+"""The suffixes of image files, by the module of `io.formats` that reads them.
+
+A new format gets a row here. The modules are named, not imported, so ``--help`` loads no NumPy.
+"""
+SUFFIXES = tuple(suffix for own in SUFFIXES_BY_READER.values() for suffix in own)
 
 
 def _set(words: str) -> frozenset[str]:

@@ -15,15 +15,13 @@ NEAR_MM = 10
 
 @dataclass(frozen=True)
 class SurfaceScores:
-    """HD95, and the share of both surfaces' voxels that lie within a tolerance of the other."""
+    """HD95, and the share of both surfaces' voxels that lie within `TOLERANCE_MM` of the other."""
 
     hd95_mm: float
     surface_dice: float
 
 
-def surface_scores(
-    prediction: NDArray[np.bool_], truth: NDArray[np.bool_], tolerance_mm: float = TOLERANCE_MM
-) -> SurfaceScores:
+def surface_scores(prediction: NDArray[np.bool_], truth: NDArray[np.bool_]) -> SurfaceScores:
     """HD95 is the larger of the two directions' 95th percentiles.
 
     Where only one mask is empty it is the grid's diagonal: leaving such a case out of a mean would
@@ -37,7 +35,7 @@ def surface_scores(
     distances = [KDTree(to).query(start)[0] for start, to in ((first, second), (second, first))]
     return SurfaceScores(
         hd95_mm=max(float(np.percentile(each, 95)) for each in distances),
-        surface_dice=float(np.mean(np.concatenate(distances) <= tolerance_mm)),
+        surface_dice=float(np.mean(np.concatenate(distances) <= TOLERANCE_MM)),
     )
 
 

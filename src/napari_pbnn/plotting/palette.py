@@ -1,7 +1,7 @@
 """One name and one colour for each thing, in the window, the reports and the figures.
 
 Things that are drawn in one picture differ in lightness or along the blue-to-yellow axis, so that
-they stay apart for colour-blind readers. This module needs only numpy, so anything may use it.
+they stay apart for colour-blind readers. A region's colour is in its row in `data.regions`.
 """
 
 from collections.abc import Collection
@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from napari_pbnn.data.regions import region_title
+from napari_pbnn.data.regions import REGION_COLOURS, region_title
 
 
 class Swatch(NamedTuple):
@@ -35,9 +35,6 @@ RULER = Swatch("ruler", "#ffffff")
 BRAIN = Swatch("brain", "#ffb000")
 NOT_SAMPLED = Swatch("not sampled", "#303a55")
 
-REGION_COLOURS = {"whole": "#35e08a", "core": "#e8202a", "enhancing": "#2b59ff"}
-"""Green, red and blue, as ITK-SNAP shows the oedema, core and enhancing tumour of BraTS."""
-
 UNCERTAINTY_COLORMAP = "plasma"
 """The colour map of every kind of uncertainty, by the name that matplotlib and napari give it."""
 
@@ -58,7 +55,7 @@ def prediction_of(region: str, regions: Collection[str]) -> Swatch:
 
 
 def fade_in(levels: ArrayLike) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
-    """Give the place in the colour map, and the opacity, of a heat map's levels from 0 to 1.
+    """Give the position in the colour map, and the opacity, of a heat map's levels from 0 to 1.
 
     Over a scan, a heat map is transparent at its low end and changes fastest just above that.
     """

@@ -27,7 +27,7 @@ from napari_pbnn.plotting.planes import SIDES
 Mask = NDArray[np.bool_]
 
 _SCALE_MM = 20
-_LETTER_PLACES = ((0.035, 0.5), (0.965, 0.5), (0.5, 0.96), (0.5, 0.035))
+_LETTER_POSITIONS = ((0.035, 0.5), (0.965, 0.5), (0.5, 0.96), (0.5, 0.035))
 _BACKING = {"facecolor": "black", "edgecolor": "none", "pad": 0.8}
 
 
@@ -136,8 +136,8 @@ class HeatMap:
     def draw(self, axes: Axes, view: View) -> None:
         values, colormap = view.cut(self.values), colormaps[palette.UNCERTAINTY_COLORMAP]
         if self.opaque_in is None:
-            places, opacity = palette.fade_in(values / self.top)
-            axes.imshow(colormap(places, alpha=0.7 * opacity), interpolation="bilinear")
+            levels, opacity = palette.fade_in(values / self.top)
+            axes.imshow(colormap(levels, alpha=0.7 * opacity), interpolation="bilinear")
         else:
             shown = np.ma.masked_where(~view.cut(self.opaque_in) & (values == 0), values)
             axes.imshow(shown, colormap, vmin=0, vmax=self.top, interpolation="none")
@@ -176,8 +176,8 @@ def draw_slice(axes: Axes, view: View, layers: Iterable[Layer], *, scale_bar: bo
     axes.set(xlim=(x - width / 2, x + width / 2), ylim=(y + down, y - down), aspect=1)
     axes.set(xticks=[], yticks=[], facecolor="black")
     text: dict[str, Any] = {"color": "white", "va": "center", "transform": axes.transAxes}
-    for letter, place in zip(SIDES[view.axis], _LETTER_PLACES, strict=True):
-        axes.text(*place, letter, size=7, ha="center", bbox=_BACKING, **text)
+    for letter, position in zip(SIDES[view.axis], _LETTER_POSITIONS, strict=True):
+        axes.text(*position, letter, size=7, ha="center", bbox=_BACKING, **text)
     if scale_bar and (length := _SCALE_MM / width) < 0.9:
         axes.plot((0.04, 0.04 + length), (0.03, 0.03), "w", lw=1, transform=axes.transAxes)
         axes.text(0.04, 0.07, f"{_SCALE_MM} mm", size=5, bbox=_BACKING, **text)

@@ -1,16 +1,21 @@
-"""From a `Scan` to its voxels, in whichever format. A new format is added here."""
+"""From a `Scan` to its voxels, in whichever format.
+
+A format's reader is a module of this package with `count_channels(file)` and `read(file)`, as in
+`nifti`. Its row in `file_names.SUFFIXES_BY_READER` is all that the rest of the program needs.
+"""
 
 import zlib
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
+from importlib import import_module
 from pathlib import Path
 from types import ModuleType
 
 from napari_pbnn.data.volume import Volume
 from napari_pbnn.errors import PbnnError
+from napari_pbnn.io.file_names import SUFFIXES_BY_READER
 from napari_pbnn.io.folders import cause
-from napari_pbnn.io.formats import itk, nifti
 from napari_pbnn.io.label_names import join_masks
 from napari_pbnn.io.scan import Scan
 
@@ -69,10 +74,12 @@ def _joined(scan: Scan) -> Volume:
 @contextmanager
 def _opened(file: Path) -> Iterator[ModuleType]:
     """Choose a file's reader, and turn whatever it raises into one message."""
+    name = file.name.lower()
+    readers = (reader for reader, own in SUFFIXES_BY_READER.items() if name.endswith(own))
     try:
         if file.stat().st_size == 0:
             raise PbnnError(f"{file.name} is empty. Copy or export it again.")
-        yield itk if file.suffix.lower() in itk.SUFFIXES else nifti
+        yield import_module(f"{__name__}.{next(readers, 'nifti')}")
     except MemoryError as error:
         raise PbnnError(f"There is not enough memory to read {file.name}.") from error
     except (OSError, EOFError, ValueError, OverflowError, RuntimeError, zlib.error) as error:

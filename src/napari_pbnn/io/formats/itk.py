@@ -17,10 +17,10 @@ from napari_pbnn.data.grid import LPS_TO_RAS
 from napari_pbnn.data.limits import MAX_LABELS
 from napari_pbnn.data.volume import Volume, check_length, check_shape, checked_grid
 from napari_pbnn.errors import PbnnError
+from napari_pbnn.io.file_names import SUFFIXES
 from napari_pbnn.io.label_names import join_masks
 
 _DETACHED = (".mhd", ".nhdr")
-SUFFIXES = (".mha", ".nrrd", *_DETACHED)
 _DATA_FILE = re.compile(rb"^(ElementDataFile *=|data ?file:) *([^\r\n]*\S)", re.MULTILINE)
 
 
