@@ -165,7 +165,7 @@ class Patches(Batches):
         planes = torch.from_numpy(case.cut(centre - np.array(self._shape) // 2, self._shape))
         planes = planes if self.window else planes[:, 0]
         # A region that is not ours is never counted, so any truth will do for it.
-        places = [REGIONS.index(name) if name in REGIONS else 0 for name in self.regions]
-        truth = torch.stack([planes[-2] > place for place in places]).float()
+        depths = [REGIONS.index(name) if name in REGIONS else 0 for name in self.regions]
+        truth = torch.stack([planes[-2] > depth for depth in depths]).float()
         counted = torch.stack([planes[-1] * (name in case.regions) for name in self.regions])
         return planes[self.inputs.order], truth, counted

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn import functional
 
-from napari_pbnn.data.regions import REGIONS
+from napari_pbnn.data.regions import CORE, ENHANCING, REGIONS
 from napari_pbnn.data.sequences import SEQUENCES
 from napari_pbnn.training import lesions
 from napari_pbnn.training.augmentation import resample, rotation
@@ -81,7 +81,7 @@ class Cubes(Batches):
 
     def _vary_tumour(self, crop: Crop, known: set[str], rng: Generator) -> None:
         # Two of the changes need to know the tumour's parts.
-        parts = known == set(REGIONS)
+        parts = known >= {CORE, ENHANCING}
         if rng.random() < self.vary_lesion:
             lesions.fade(crop, rng)
         if rng.random() < self.vary_lesion / 3:

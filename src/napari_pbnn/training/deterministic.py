@@ -25,6 +25,7 @@ from napari_pbnn.training.data import StoredCase, choose_held_out, stored_cases,
 from napari_pbnn.training.head import HEAD_LAYERS, fit_head
 from napari_pbnn.training.muon import Muon
 from napari_pbnn.training.recipes import Recipe
+from napari_pbnn.uncertainty.mask_rule import DEFAULT_RULE
 
 CLIP = 2.0
 _DICE_SMOOTHING = 200  # voxels
@@ -162,7 +163,9 @@ def _card_for(recipe: Recipe) -> Card:
     width = recipe.width
     if recipe.in_3d:
         widths = (width, 2 * width, 4 * width, 6 * width)
-        return Card(architecture=Architecture3D(widths=widths, head_width=4 * width))
+        return Card(
+            architecture=Architecture3D(widths=widths, head_width=4 * width), mask_rule=DEFAULT_RULE
+        )
     offsets = tuple(sorted({-recipe.neighbours, 0, recipe.neighbours}))
     return Card(
         architecture=Architecture(width=width, growth=recipe.growth, dropout=recipe.dropout),

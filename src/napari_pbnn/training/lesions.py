@@ -43,6 +43,10 @@ class Crop:
     truth: Tensor
     brain: Tensor
 
+    def clear(self, name: str, where: Tensor) -> None:
+        """Take voxels out of a region, and out of those inside it."""
+        self.truth[REGIONS.index(name) :, where] = 0
+
     def region(self, name: str) -> Tensor:
         return self.truth[REGIONS.index(name)]
 
@@ -92,14 +96,14 @@ def add_cyst_or_solid_part(crop: Crop, rng: Generator) -> None:
     texture = (crop.images - crop.level(whole)) * rng.uniform(0.1, 0.3)
     crop.images.lerp_(_per_sequence(values) + texture, part)
     crop.region(CORE)[part > 0.5] = 1
-    crop.region(ENHANCING)[part > 0.5] = 0
+    crop.clear(ENHANCING, part > 0.5)
 
 
 def remove_enhancement(crop: Crop) -> None:
     """Make the tumour look on T1ce as it does on T1, as one does that takes up no contrast."""
     weight = (blurred(crop.region(CORE), 3) * 4).clamp(max=1)
     crop.images[_T1CE].lerp_(crop.images[_T1], weight)
-    crop.region(ENHANCING).zero_()
+    crop.clear(ENHANCING, weight > 0)
 
 
 def add_plaques(crop: Crop, rng: Generator) -> None:

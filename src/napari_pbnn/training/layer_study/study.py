@@ -126,8 +126,8 @@ class _Run:
     def compare(self, floor: float) -> Summary:
         ranking, recipe = self._ranking(), self.design.recipe
         by_name = {row.layer: row for row in ranking}
-        places = {name: n for n, name in enumerate(layer_weights(self.parent.network), 1)}
-        wanted = [name for name in places if {name, "all"} & {*(recipe.layers or ["all"])}]
+        positions = {name: n for n, name in enumerate(layer_weights(self.parent.network), 1)}
+        wanted = [name for name in positions if {name, "all"} & {*(recipe.layers or ["all"])}]
         layers = [by_name[name] for name in wanted if by_name[name].sensitivity]
         if not layers:
             raise PbnnError("None of these layers moves the prediction: their sensitivity is zero.")
@@ -144,7 +144,7 @@ class _Run:
         measured = []
         for number, row in enumerate(layers, 1):
             with self._stage(f"{row.layer} ({number} of {len(layers)})") as report:
-                name, one = file_name(places[row.layer], row.layer), (row.layer,)
+                name, one = file_name(positions[row.layer], row.layer), (row.layer,)
                 model, loss = self._fitted(name, ranking, replace(recipe, layers=one), report)
                 figures = reference.measure(self._moments(model, range(n), report))
                 measured.append(figures | {"loss": loss})
