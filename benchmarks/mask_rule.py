@@ -99,7 +99,12 @@ def report(cases: list[Pieces]) -> None:
         print(
             *(f" {name} {value:.3f}" for name, value in mean_scores(cases, rule).items()), sep=";"
         )
-    # These bound `main_ml` and `enhancing_ml`, which few cases bear on.
+    print("second lesions over 1 mL:", sum(max((c.lesions > 1).sum() - 1, 0) for c in cases))
+    # These bound the rule's other numbers, which few cases bear on.
+    false = [
+        (c.volumes[n], c.means[n]) for c in cases for n in np.flatnonzero(~c.finds.any(axis=1))
+    ]
+    print("largest false pieces, mL and mean:", np.round(sorted(false)[-10:], 2).tolist())
     main = [case.volumes.max(initial=0) for case in cases if case.lesions.size]
     print("smallest main pieces, mL:", np.sort(main)[:5].round(2))
     enhancing = sorted((case.true_enhancing, case.enhancing.sum()) for case in cases)

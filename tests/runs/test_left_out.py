@@ -82,6 +82,12 @@ def test_a_model_without_a_rule_keeps_all_that_is_over_the_threshold():
     assert (result.left_out_ml, result.regions) == (0, REGIONS)
 
 
+def test_by_default_a_faint_piece_is_kept_beside_a_tumour_but_not_alone():
+    assert np.array_equal(made(rule=DEFAULT_RULE).prediction, mask_of(MAIN, SECOND, FAINT))
+    assert not made(((FAINT, 0.6),), rule=DEFAULT_RULE).prediction.any()
+    assert np.array_equal(made(((FAINT, 0.9),), rule=DEFAULT_RULE).prediction, mask_of(FAINT))
+
+
 def test_a_tumour_that_is_faint_all_over_is_kept_and_the_slider_finds_a_fainter_one():
     assert np.array_equal(made(((MAIN, 0.55), (FAINT, 0.6))).prediction, mask_of(MAIN))
     fainter = made(((MAIN, 0.4), (FAINT, 0.4)))
@@ -125,6 +131,8 @@ def test_stray_enhancing_voxels_become_core_and_are_offered_as_a_finding():
     assert np.array_equal(result.labels == 1, mask_of(CORE)) and not (result.labels == 3).any()
     (finding,) = Opened.of(result.for_region("enhancing")).findings
     assert np.array_equal(finding.mask(SHAPE), mask_of(stray))
+    assert "enhancing-left-out" not in codes(result)
+    assert "enhancing-left-out" in codes(made(enhancing=((np.s_[8:12, 8:12, 8:12], 0.9),)))
 
 
 def test_a_brain_with_only_fragments_is_said_to_have_no_tumour_found():

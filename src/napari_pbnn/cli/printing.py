@@ -89,7 +89,7 @@ def summary_lines(summary: dict[str, Any]) -> Iterator[str]:
     reasons = summary["review_reasons"]
     if withheld := summary["withheld"]:
         yield f"Withheld: {withheld}"
-        reasons = [reason for reason in reasons if reason != withheld]
+        reasons = [reason for reason in reasons if reason not in withheld]
     flag = "Needs review." if summary["needs_review"] else "Not flagged for review."
     yield " ".join([flag, *reasons])
     if metrics := summary.get("metrics"):

@@ -91,7 +91,7 @@ class Figures:
         for warning in result.warnings:
             message = without_paths(warning.message)
             warnings[warning.code] = f"{warnings.get(warning.code, '')} {message}".strip()
-        shown = {
+        shown: dict[str, Any] = {
             "model": result.model.name,
             "model_fingerprint": result.model.fingerprint,
             **{name: getattr(settings, name) for name in ("method", "samples", "seed", "exact")},

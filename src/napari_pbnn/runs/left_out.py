@@ -18,6 +18,8 @@ from napari_pbnn.uncertainty.mask_rule import JUDGED_AT, Mask, MaskRule
 if TYPE_CHECKING:
     from napari_pbnn.runs.result import Result
 
+_NOTABLE_ML = 0.05  # Of enhancing tumour, which matters in far smaller amounts than the rest.
+
 Known = dict[str, tuple[tuple, Mask]]
 """The masks that have been worked out for a result, each with what it was made of."""
 
@@ -79,7 +81,7 @@ def _lacks(case: Case, sequence: str) -> bool:
 
 
 def rule_warnings(whole: "Result") -> Iterator[CaseWarning]:
-    """Warn of the regions that cannot be outlined, and of a lesion's worth that is left out."""
+    """Warn of the regions that cannot be outlined, and of anything notable that is left out."""
     unknown = unknown_regions(whole.model.rule, whole.case)
     if sequence := unknown.pop(WHOLE, None):
         yield CaseWarning(
@@ -89,6 +91,11 @@ def rule_warnings(whole: "Result") -> Iterator[CaseWarning]:
         titles = " and the ".join(region_title(region).lower() for region in parts)
         sequences = spell(dict.fromkeys(unknown[region] for region in parts))
         yield CaseWarning("regions-unknown", notices.REGIONS_UNKNOWN.format(sequences, titles))
+    if ENHANCING in whole.regions:
+        stray = whole.for_region(ENHANCING).left_out[whole.push_forward.box]
+        stray = stray & whole.prediction_in(whole.push_forward.box)
+        if (stray_ml := np.count_nonzero(stray) * whole.case.geometry.voxel_ml) >= _NOTABLE_ML:
+            yield CaseWarning("enhancing-left-out", notices.ENHANCING_LEFT_OUT.format(stray_ml))
     if whole.left_out_ml >= LEAST_LESION_ML:
         fragments = whole.left_out[nonzero_box(whole.left_out)]
         sizes = np.bincount(ndimage.label(fragments, TOUCHING)[0][fragments])

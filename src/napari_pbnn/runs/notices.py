@@ -7,6 +7,10 @@ LESION_LEFT_OUT = (
     "A piece of {:.1f} mL is left out of the mask as probably false. Look at it: if it is tumour, "
     "include its finding in the review."
 )
+ENHANCING_LEFT_OUT = (
+    "{:.2f} mL seems to enhance, which is too little to be given as enhancing tumour. Look at it "
+    "on T1ce: it is a finding of the enhancing tumour in the review."
+)
 OUTLINE_UNRELIABLE = (
     "Without {} this model cannot outline the tumour, and may miss all of it. Take whatever it "
     "gives as a draft, and check every slice."

@@ -25,8 +25,9 @@ class MaskRule(BaseModel):
     main_ml
         The largest piece is also kept if it has this volume, however faint it is. A limit on the
         probability alone would remove whole faint tumours.
-    tumour_ml
-        If the pieces that are kept have less volume than this in all, no tumour is found.
+    alone_probability, tumour_ml
+        Where no piece has `main_ml`, there may be no tumour at all. A piece then needs this mean
+        probability, and the pieces that are kept need this volume in all.
     enhancing_ml
         If there is less enhancing tumour than this in all, the tumour is taken not to enhance.
     needs
@@ -39,6 +40,7 @@ class MaskRule(BaseModel):
     piece_ml: float = Field(ge=0)
     piece_probability: float = Field(ge=0, le=1)
     main_ml: float = Field(ge=0)
+    alone_probability: float = Field(default=0, ge=0, le=1)
     tumour_ml: float = Field(ge=0)
     enhancing_ml: float = Field(ge=0)
     needs: dict[str, str] = Field(default_factory=dict)
@@ -48,6 +50,8 @@ class MaskRule(BaseModel):
         kept = (volumes_ml >= self.piece_ml) & (means >= self.piece_probability)
         if volumes_ml.size and volumes_ml.max() >= self.main_ml:
             kept[volumes_ml.argmax()] = True
+            return kept
+        kept &= means >= self.alone_probability
         return kept & (volumes_ml[kept].sum() >= self.tumour_ml)
 
     def fragments(
@@ -70,8 +74,9 @@ class MaskRule(BaseModel):
 
 DEFAULT_RULE = MaskRule(
     piece_ml=0.5,
-    piece_probability=0.75,
+    piece_probability=0.5,
     main_ml=3.0,
+    alone_probability=0.8,
     tumour_ml=1.0,
     enhancing_ml=0.25,
     needs={WHOLE: "flair", CORE: "t1ce", ENHANCING: "t1ce"},
