@@ -21,9 +21,9 @@ def compared(request, real_case, default_model):
     centre = np.argwhere(lesion).mean(axis=0)
     assert np.linalg.norm(np.argwhere(case.truth) - centre, axis=1).min() > 40
     slices = sorted({int(mask.sum(axis=(1, 2)).argmax()) for mask in (case.truth, lesion)})
-    everywhere = compare(case, default_model, slices, seeds=2, reference=400, device=request.param)
-    near = ndimage.binary_dilation(lesion[slices], iterations=4).ravel()
-    return everywhere, everywhere.within(near)
+    found = compare(case, default_model, slices, seeds=2, reference=400, device=request.param)
+    near = ndimage.binary_dilation(lesion[slices], iterations=4)[case.brain[slices]]
+    return found["whole"], found["whole"].within(near)
 
 
 def test_the_default_errs_little_more_than_exact_and_loses_no_uncertainty(compared):
