@@ -1,14 +1,20 @@
-"""`napari-pbnn info`."""
+"""`napari-pbnn info` and `napari-pbnn check-device`: what this machine has, and if it works."""
 
 import json
 import platform
 import re
 import sys
+from dataclasses import asdict
 from importlib import metadata
-from typing import Any
+from typing import Annotated, Any
+
+import typer
 
 from napari_pbnn import user_folders
 from napari_pbnn.cli import options
+from napari_pbnn.cli.inputs import named_files, read_one, with_read_options
+from napari_pbnn.cli.printing import say, with_progress
+from napari_pbnn.io.options import ReadOptions
 
 _OPTIONAL = ("PyQt6", "PySide6", "PyQt5")
 
@@ -44,6 +50,58 @@ def info(as_json: options.Json = False) -> None:
         print(
             title.capitalize(), *(f"{name:<20}{fact}" for name, fact in facts.items()), sep="\n  "
         )
+
+
+@with_read_options
+def check_device(
+    read_options: ReadOptions,
+    case: options.CaseArgument = None,
+    model: options.ModelOption = "default",
+    samples: options.Samples = 100,
+    device: options.Device = "cuda",
+    repeats: Annotated[
+        int, typer.Option(min=1, metavar="N", help="Timed runs after the first.")
+    ] = 3,
+    as_json: options.Json = False,
+) -> None:
+    """Check that a GPU gives the same samples as the CPU, and time it.
+
+    Without a CASE it uses a phantom of a brain's size. It neither reads nor fills the cache. The
+    exit status is 1 if the two disagree.
+
+    \b
+    Examples:
+      napari-pbnn check-device
+      napari-pbnn check-device scans/case_1 --device mps --samples 20
+    """
+    from napari_pbnn.data.phantom import phantom
+    from napari_pbnn.models.model import load_model
+    from napari_pbnn.runs.settings import Settings
+    from napari_pbnn.sampling.device_check import check_against_cpu
+    from napari_pbnn.sampling.devices import choose_device
+
+    settings, chosen, loaded = Settings(samples=samples), choose_device(device), load_model(model)
+    paths = case or named_files(read_options)
+    scans = read_one(paths, read_options)[0] if paths else phantom()
+    steps = check_against_cpu(scans, loaded, settings, str(chosen), repeats)
+    runs = with_progress("Sampling", steps)
+    if as_json:
+        print(json.dumps({"format_version": 1, "runs": list(map(asdict, runs))}, indent=2))
+    else:
+        print(f"{runs[0].samples} samples of {loaded.name} on {runs[0].device}")
+        for run in runs:
+            memory = "" if run.peak_gpu_gb is None else f"; at most {run.peak_gpu_gb:.1f} GB of GPU"
+            print(
+                f"  {'--exact' if run.exact else 'By default'}, in {run.precision} precision: "
+                f"{'agrees' if run.agrees else 'DISAGREES'} with the CPU's single draws, differing "
+                f"by up to {run.difference:.1e} where {run.limit} is allowed.\n"
+                f"    {run.set_up_s:.3f} s to set up and {run.sampling_s:.3f} s to sample; "
+                f"{run.first_s:.3f} s in all the first time{memory}."
+            )
+    if not all(run.agrees for run in runs):
+        remedy = "--exact" if all(run.agrees for run in runs if run.exact) else "another --device"
+        say(f"These samples cannot be trusted. Use {remedy}, and report this with `info`'s output.")
+        raise typer.Exit(1)
 
 
 def _packages() -> dict[str, str]:

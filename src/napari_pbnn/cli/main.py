@@ -51,7 +51,7 @@ PANELS: dict[str, tuple[Callable[..., Any], ...]] = {
         train.ensemble,
         layer_study.layer_study,
     ),
-    "Help": (info.info,),
+    "Help": (info.info, info.check_device),
 }
 
 _SHELL_EXPANDS = os.name != "nt"
