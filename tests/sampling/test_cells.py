@@ -13,8 +13,10 @@ from model_fixtures import three_region_model
 from napari_pbnn import load_model, predict
 from napari_pbnn.models.model import Model
 from napari_pbnn.models.preprocessing import standardise
+from napari_pbnn.models.unet3d import UNet3D, fold, halve
 from napari_pbnn.progress import to_the_end
 from napari_pbnn.runs.settings import Settings
+from napari_pbnn.sampling.devices import FastConvolutions
 from napari_pbnn.sampling.explaining import explain
 from napari_pbnn.sampling.replay import Replay
 from napari_pbnn.sampling.sampler import Sampler
@@ -76,6 +78,19 @@ def stack(small_case, regions_model):
 @pytest.fixture(scope="module")
 def sampled(small_case, regions_model):
     return predict(small_case, regions_model, samples=20, seed=SEED, device="cpu")
+
+
+@pytest.mark.parametrize("regions", [1, 3])
+@torch.no_grad()
+def test_features_on_demand_are_those_of_the_whole_pass_up_to_the_edges(regions):
+    torch.manual_seed(0)
+    network, x = UNet3D(4, regions, (3, 5), 8), torch.randn(1, 4, 16, 8, 24)
+    expected, cells = network.features(x)[0], fold(x)
+    with FastConvolutions():
+        features = network.features_on_demand(halve(cells).movedim(-1, 1))
+    positions = torch.ones(8, 4, 12).nonzero()[torch.randperm(8 * 4 * 12)].T
+    found = features(positions, cells[0][*positions])
+    torch.testing.assert_close(found, expected[*positions], atol=1e-6, rtol=1e-5)
 
 
 def test_later_draws_go_only_where_some_region_varies(sampled, stack):

@@ -10,7 +10,7 @@ from torch._subclasses import FakeTensorMode
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
-from napari_pbnn import PbnnError
+from napari_pbnn import PbnnError, load_model
 from napari_pbnn.errors import is_out_of_memory
 from napari_pbnn.progress import Progress, silent, to_the_end
 from napari_pbnn.runs.settings import Settings
@@ -40,11 +40,12 @@ class OnOneDevice(TorchDispatchMode):
 
     def __init__(self):
         super().__init__()
-        self.convolved = set()
+        self.convolved, self.launches = set(), 0
 
     def __torch_dispatch__(self, operation, types, args=(), kwargs=None):
         tensors = [t for t in tree_leaves((args, kwargs)) if isinstance(t, torch.Tensor)]
         name = operation.overloadpacket.__name__
+        self.launches += operation.namespace == "aten" and not operation.is_view
         if name.startswith("conv"):
             self.convolved |= {(t.device.type, t.dtype) for t in tensors}
         if operation.namespace == "aten" and name not in ("index", "copy_"):
@@ -52,18 +53,9 @@ class OnOneDevice(TorchDispatchMode):
         return operation(*args, **(kwargs or {}))
 
 
-@pytest.mark.parametrize(
-    ("kind", "exact"), [("box", False), ("cell", False), ("trunk", True), ("window", True)]
-)
-def test_the_cuda_path_keeps_every_tensor_on_the_card(
-    small_case, default_model, kind, exact, monkeypatch
-):
-    model = {
-        "box": lambda: default_model,
-        "cell": three_region_model,
-        "trunk": lambda: three_region_model(1, ["decoder_1a"]),
-        "window": lambda: with_bayesian_input(imported_model(roi=(64, 64, 16))),
-    }[kind]()
+@pytest.fixture
+def on_fake_cuda(small_case, monkeypatch):
+    """Finish slice 12 on fake tensors. It gives what was watched, and what was copied back."""
     card, mode = torch.device("cuda:0"), FakeTensorMode(allow_non_fake_inputs=True)
     copied = []
 
@@ -84,13 +76,40 @@ def test_the_cuda_path_keeps_every_tensor_on_the_card(
     monkeypatch.setattr(devices, "choose_device", lambda _: card)
     for name, value in {"get_device_name": "fake", "mem_get_info": (2**32, 2**32)}.items():
         monkeypatch.setattr(torch.cuda, name, lambda _, value=value: value)
-    sampler = Sampler(small_case, model, Settings(samples=3, exact=exact))
-    with mode, OnOneDevice() as watch:
-        for _ in sampler.run(lambda: 12):
-            if not sampler.result.push_forward.missing(12, 3):
-                break
-    assert set(copied) == {(card, torch.float32)}
+
+    def run(model, **settings):
+        copied.clear()
+        sampler = Sampler(small_case, model, Settings(**settings))
+        with mode, OnOneDevice() as watch:
+            for _ in sampler.run(lambda: 12):
+                if not sampler.result.push_forward.missing(12, settings["samples"]):
+                    break
+        return watch, list(copied)
+
+    return run
+
+
+@pytest.mark.parametrize(
+    ("kind", "exact"), [("box", False), ("cell", False), ("trunk", True), ("window", True)]
+)
+def test_the_cuda_path_keeps_every_tensor_on_the_card(on_fake_cuda, kind, exact):
+    model = {
+        "box": lambda: load_model("paper"),
+        "cell": three_region_model,
+        "trunk": lambda: three_region_model(1, ["decoder_1a"]),
+        "window": lambda: with_bayesian_input(imported_model(roi=(64, 64, 16))),
+    }[kind]()
+    watch, copied = on_fake_cuda(model, samples=3, exact=exact)
+    assert set(copied) == {(torch.device("cuda:0"), torch.float32)}
     assert watch.convolved == {("cuda", torch.float32 if exact else torch.float16)}
+
+
+def test_on_cuda_more_draws_of_a_head_need_no_more_launches_and_one_copy_back(
+    on_fake_cuda, regions_model
+):
+    (few, _), (many, copied) = (on_fake_cuda(regions_model, samples=n) for n in (10, 100))
+    assert 0 < many.launches <= few.launches
+    assert len(copied) == 1
 
 
 def test_tf32_is_off_until_the_last_user_leaves_and_then_as_it_was():

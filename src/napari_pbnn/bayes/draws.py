@@ -46,37 +46,39 @@ class _DrawnLayer(_Drawn):
         if name == "layer" or name.startswith("_"):
             return super().__getattr__(name)
         if name in ("weight", "bias") and self.draws is not None:
-            (draw,) = self.draws
-            return (*self.weights(draw), None)[name == "bias"]
+            (weights,) = self.weights(self.draws)
+            return (*weights, None)[name == "bias"]
         return getattr(self.layer, name)
 
-    def weights(self, draw: int) -> list[Tensor]:
-        if (weights := self._cache.get(draw)) is None:
-            normal = self.generator(draw).standard_normal
-            weights = [
-                part.mu + part.sigma * torch.from_numpy(normal(part.mu.shape, "f4")).to(part.mu)
-                for part in self.layer.gaussians()
-            ]
-            if len(self._cache) < self._cached_draws:
-                self._cache[draw] = weights
-        return weights
+    def weights(self, draws: Sequence[int]) -> list[list[Tensor]]:
+        """Each draw's weight and bias. The noise of all new draws goes to the device at once."""
+        known = self._cache
+        if new := [draw for draw in draws if draw not in known]:
+            generators, stacks = list(map(self.generator, new)), []
+            for part in self.layer.gaussians():
+                noise = np.stack([each.standard_normal(part.mu.shape, "f4") for each in generators])
+                stacks.append(part.mu + part.sigma * torch.from_numpy(noise).to(part.mu))
+            known = known | dict(zip(new, map(list, zip(*stacks, strict=True)), strict=True))
+            if len(known) <= self._cached_draws:
+                self._cache = known
+        return [known[draw] for draw in draws]
 
     def forward(self, x: Tensor, *args: Any, **options: Any) -> Tensor:
         layer = self.layer
         if self.draws is None:
             return layer(x, *args, **options)
-        count = len(self.draws)
+        count, weights = len(self.draws), self.weights(self.draws)
         if count == 1:
-            return layer.under(self.weights(self.draws[0]), x, *args, **options)
+            return layer.under(weights[0], x, *args, **options)
         if type(layer.operation) is nn.Linear and x.ndim == 3:
-            matrices, *shifts = map(torch.stack, zip(*map(self.weights, self.draws), strict=True))
+            matrices, *shifts = map(torch.stack, zip(*weights, strict=True))
             out = torch.bmm(x.expand(count, -1, -1), matrices.mT)
             return out.add_(shifts[0][:, None]) if shifts else out
         if type(layer.operation) is not nn.Conv2d or layer.padding_mode != "zeros":
             raise ValueError("Only a Linear or a zero-padded Conv2d takes several draws at once.")
         # One launch for all draws: their filters side by side, over one shared input or, where
         # an earlier layer was random too, over one group of channels each.
-        kernel, *bias = map(torch.cat, zip(*map(self.weights, self.draws), strict=True))
+        kernel, *bias = map(torch.cat, zip(*weights, strict=True))
         groups = 1
         if len(x) > 1 or layer.groups > 1:
             x = x.expand(count, -1, -1, -1).reshape(1, -1, *x.shape[2:])

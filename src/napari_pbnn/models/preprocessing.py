@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from napari_pbnn.data.case import Case
+from napari_pbnn.data.grid import nonzero_box
 from napari_pbnn.data.sequences import spell
 from napari_pbnn.errors import PbnnError
 from napari_pbnn.models.imported import Scaling
@@ -40,11 +41,14 @@ def standardise(
                 _scale(part, normalisation)
             volume[group] = images
         return volume
-    for channel, name in zip(volume, order, strict=True):
-        if name in case.sequences:
-            values = case.sequences[name][brain].astype(np.float64)
-            if values.size and (spread := values.std()) > 0:
-                channel[brain] = np.clip((values - values.mean()) / spread, -Z_LIMIT, Z_LIMIT)
+    box = nonzero_box(brain)
+    inside = brain[box]
+    for place in present:
+        values = case.sequences[order[place]][box][inside].astype(np.float64)
+        if values.size and (spread := values.std()) > 0:
+            values -= values.mean()
+            values /= spread
+            volume[place][box][inside] = values.astype(np.float32).clip(-Z_LIMIT, Z_LIMIT)
     return volume
 
 

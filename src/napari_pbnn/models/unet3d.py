@@ -3,7 +3,7 @@
 The network works on cells of 2 x 2 x 2 voxels. Inside it, channels are the last axis.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import torch
 from torch import Tensor, nn
@@ -29,6 +29,11 @@ def unfold(x: Tensor) -> Tensor:
     batch, *cells, _ = x.shape
     x = x.unflatten(4, (CELL, CELL, -1)).permute(0, 1, 4, 2, 5, 3, 6)
     return x.reshape(batch, *(CELL * count for count in cells), -1).movedim(-1, 1)
+
+
+def halve(cells: Tensor) -> Tensor:
+    """Average each cell's voxels: (..., 8C) to (..., C)."""
+    return cells.unflatten(-1, (CELL**3, -1)).mean(dim=-2)
 
 
 class UNet3D(nn.Module):
@@ -70,6 +75,10 @@ class UNet3D(nn.Module):
         self._add("coarse_output", nn.Linear(2 * widths[0], self._outputs), scale=0.1)
         self._add("hidden_layer", nn.Linear(self._outputs + widths[0] + inputs, head_width))
         self._add("output_layer", nn.Linear(head_width, self._outputs), scale=0.1)
+        # Trilinear interpolation as a matrix, from the 27 cells round one to its eight voxels.
+        line = torch.tensor([[0.25, 0.0], [0.75, 0.75], [0.0, 0.25]])
+        matrix = line.kron(line).kron(line).kron(torch.eye(regions))
+        self.register_buffer("_interpolation", matrix, persistent=False)
 
     def _add(self, name: str, layer: nn.Linear | nn.Conv3d, scale: float = 1) -> None:
         nn.init.normal_(layer.weight, std=scale / layer.weight[0].numel() ** 0.5)
@@ -116,10 +125,39 @@ class UNet3D(nn.Module):
         They are the U-Net's logits at the cell's voxels, its last maps, and the voxels themselves.
         """
         cells = fold(x)
-        halved = cells.unflatten(-1, (CELL**3, -1)).mean(dim=-2).movedim(-1, 1)
-        logits, maps = self.coarse(halved)
+        logits, maps = self.coarse(halve(cells).movedim(-1, 1))
         logits = functional.interpolate(logits / _SCALE, scale_factor=2.0, mode="trilinear")
         return torch.cat([fold(logits), _doubled(maps / _SCALE), cells], dim=-1)
+
+    def features_on_demand(self, halved: Tensor) -> Callable[[Tensor, Tensor], Tensor]:
+        """Run the U-Net on one image at 2 mm, and leave the rest of `features` for chosen cells.
+
+        Making every cell's features costs several times as much as the U-Net itself.
+
+        Returns
+        -------
+        A function from cells' positions (3, cell) and voxels (cell, 8C) to their features.
+        """
+        logits, maps = self.coarse(halved)
+        padded = functional.pad(logits / _SCALE, (1,) * 6, mode="replicate")[0].movedim(0, -1)
+        _, rows, columns, regions = padded.shape
+        # Three neighbours in a row lie side by side in memory, and so are fetched as one.
+        triples = padded.flatten().unfold(0, 3 * regions, regions)
+        steps = torch.arange(3, device=padded.device)
+        neighbours = ((steps[:, None] * rows + steps) * columns).flatten()
+        _, _, map_rows, map_columns, _ = maps.shape
+        maps = (maps / _SCALE).flatten(0, 3)
+
+        def features(positions: Tensor, cells: Tensor) -> Tensor:
+            plane, row, column = positions.unbind()
+            corners = ((plane * rows + row) * columns + column).unsqueeze(1)
+            around = triples.index_select(0, (corners + neighbours).flatten())
+            own = around.view(len(cells), 27 * regions) @ self.get_buffer("_interpolation")
+            plane, row, column = (positions // CELL).unbind()
+            coarser = maps.index_select(0, (plane * map_rows + row) * map_columns + column)
+            return torch.cat([own, coarser, cells], dim=1)
+
+        return features
 
     def coarse_logits(self, features: Tensor) -> Tensor:
         """The U-Net's own logits (..., 8 x regions), which the head corrects."""

@@ -31,6 +31,7 @@ DEFAULT_LIMIT_GB = 20.0
 DAMAGE = (OSError, EOFError, KeyError, TypeError, ValueError, zipfile.BadZipFile, zlib.error)
 """What reading a damaged record raises."""
 
+_PROBED_VALUES = 20_000
 _CASE_FOLDER = re.compile(r"[0-9a-f]{32}")
 
 
@@ -61,10 +62,17 @@ def write_record(file: Path, fields: Fields, arrays: Mapping[str, NDArray[Any]])
     """Write JSON fields and arrays as one .npz file, without pickles."""
     arrays = {"fields": np.frombuffer(json.dumps(fields).encode(), np.uint8), **arrays}
     # np.savez_compressed has no level to set, and its own takes several times as long.
-    with zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
+    with zipfile.ZipFile(file, "w", compresslevel=1) as archive:
         for name, array in arrays.items():
+            archive.compression = zipfile.ZIP_DEFLATED if _shrinks(array) else zipfile.ZIP_STORED
             with archive.open(f"{name}.npy", "w", force_zip64=True) as stream:
                 np.lib.format.write_array(stream, np.ascontiguousarray(array), allow_pickle=False)
+
+
+def _shrinks(array: NDArray[Any]) -> bool:
+    """Whether compressing is worth its time. Probabilities would lose a tenth, in seconds."""
+    probe = array.flat[:: array.size // _PROBED_VALUES + 1].tobytes()
+    return len(zlib.compress(probe, 1)) < 0.75 * len(probe)
 
 
 @contextmanager

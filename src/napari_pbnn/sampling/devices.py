@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 
 import torch
 from torch import Tensor
+from torch.overrides import TorchFunctionMode
 
 from napari_pbnn.errors import PbnnError, is_out_of_memory
 from napari_pbnn.progress import Progress, Report
@@ -109,6 +110,20 @@ def true_float32(device: torch.device) -> Iterator[None]:
         with _PRECISION_LOCK:
             for switch, precision in zip(switches, _saved_precisions.pop(), strict=True):
                 switch.fp32_precision = precision
+
+
+class FastConvolutions(TorchFunctionMode):
+    """Within it, a CPU's float32 3-D convolutions all go to oneDNN, where torch has that.
+
+    torch keeps a single small volume from oneDNN, and its own code takes four times as long.
+    """
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        suits = func is torch.conv3d and args[0].is_cpu and args[0].dtype == torch.float32
+        if suits and torch.backends.mkldnn.is_available():
+            x, weight, bias, stride, padding, dilation, groups = args
+            return torch.mkldnn_convolution(x, weight, bias, padding, stride, dilation, groups)
+        return func(*args, **(kwargs or {}))
 
 
 def on_device(

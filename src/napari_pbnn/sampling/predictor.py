@@ -66,7 +66,7 @@ class Predictor(ABC):
     ) -> None:
         self.case, self.brain, self.volume = case, case.brain, volume
         self.card, self.device = model.card, device
-        self.flat, self._half = model.card.architecture.context == "slice", half
+        self.flat, self.half = model.card.architecture.context == "slice", half
         self._batcher = Batcher(device, batch)
         method = settings.method
         members = model.members[:1] if method in ("deterministic", "dropout") else model.members
@@ -155,10 +155,11 @@ def cut_out(volume: NDArray, frame: Sequence[range]) -> NDArray:
 
 def to_host(values: Tensor) -> Values:
     """Refuse NaN, which compares as below any threshold and would be shown as surely healthy."""
-    array = values.cpu().numpy()
-    if not np.isfinite(array).all():
+    # This way CUDA copies into page-locked memory. Reading the sum then waits for the copy.
+    on_host = values.to("cpu", non_blocking=values.is_cuda)
+    if not values.sum().isfinite():
         raise PbnnError(
             "The network gave values that are not finite. On a GPU, --exact avoids half "
             "precision; otherwise the model is damaged."
         )
-    return array
+    return on_host.numpy()

@@ -125,7 +125,7 @@ class Sampler:
             indices, draws = sorted(order), self._next_draws(order[0])
             wanted = stats.open[indices]
             costs = {index: len(draws) * self._draw_cost(index) for index in indices}
-            moments = RunningMoments(keep=draws.start < WHOLE_BRAIN_DRAWS)
+            moments = RunningMoments(keep=WHOLE_BRAIN_DRAWS - draws.start)
             for share, logits in self.predictor.batches(indices, wanted, draws):
                 if logits is not None:
                     moments.add(logits)
@@ -156,7 +156,8 @@ class Sampler:
     def _next_draws(self, index: int) -> range:
         """A slice's next draws, which never pass a count at which voxels settle."""
         start = int(self._stats.drawn[index])
-        stops = [count for count in (WHOLE_BRAIN_DRAWS, *self._checks) if count > start]
+        stages = [WHOLE_BRAIN_DRAWS] if self.predictor.flat else []
+        stops = [count for count in (*stages, *self._checks) if count > start]
         length = self.predictor.turn_length(index, start)
         return range(start, min(self._samples, start + length, *stops))
 
@@ -189,10 +190,11 @@ class Sampler:
 class RunningMoments:
     """The moments of a turn's draws, which stay on the device until it ends.
 
-    Sums are taken about the first draw, which lies near enough to the mean for float32.
+    Sums are taken about the first draw, which lies near enough to the mean for float32. The
+    first `keep` draws are also kept as they are.
     """
 
-    def __init__(self, *, keep: bool = False) -> None:
+    def __init__(self, *, keep: int = 0) -> None:
         self._count, self._keep = 0, keep
         self._kept: list[Tensor] = []
 
@@ -205,12 +207,12 @@ class RunningMoments:
         entropy = functional.softplus(logits) - probability * logits
         for total, part in zip(self._sums, (offset, offset.square(), entropy), strict=True):
             total += part.sum(0)
+        if self._count < self._keep:
+            self._kept.append(probability[: self._keep - self._count])
         self._count += len(logits)
-        if self._keep:
-            self._kept.append(probability)
 
     def table(self) -> Values:
-        """The three moments that `PushForward.add_moments` takes, then with `keep` each draw."""
+        """The three moments that `PushForward.add_moments` takes, and then the kept draws."""
         (offset, squares, entropy), count = self._sums, self._count
         squares = (squares - offset.square() / count).clamp(min=0)
         moments = [self._origin + offset / count, squares, entropy / (count * math.log(2))]

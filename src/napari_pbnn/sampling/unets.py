@@ -3,8 +3,9 @@
 A change to the frames or to the blocks here needs a new `SAMPLER_VERSION`.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -15,7 +16,8 @@ from napari_pbnn.data.grid import nonzero_box
 from napari_pbnn.models.card import Architecture, Architecture3D
 from napari_pbnn.models.preprocessing import slices_around
 from napari_pbnn.models.unet import STRIDE, Box
-from napari_pbnn.models.unet3d import CELL, fold, unfold
+from napari_pbnn.models.unet3d import CELL, halve, unfold
+from napari_pbnn.sampling.devices import FastConvolutions
 from napari_pbnn.sampling.predictor import LIVE_MAPS, Batches, Mask, Predictor, Values, cut_out
 
 _BRAIN_MARGIN = 2
@@ -27,7 +29,7 @@ _CELL_VOXELS = CELL**3
 _HEAD_LAYERS = {"hidden_layer", "output_layer"}
 # On a CPU, the logits of so many slices stay in the caches.
 _CPU_SLICES = 8
-_HEAD_DRAWS_A_TURN = 64
+_HEAD_DRAWS_A_TURN = 128
 
 
 def centred_frame(box: Sequence[slice], stride: int, margin: int = 0) -> list[range]:
@@ -42,7 +44,7 @@ def centred_frame(box: Sequence[slice], stride: int, margin: int = 0) -> list[ra
 
 class _OwnPredictor(Predictor):
     def _set_up(self) -> None:
-        self._dtype = torch.float16 if self._half else torch.float32
+        self._dtype = torch.float16 if self.half else torch.float32
         for member in self.members:
             member.to(self._dtype)
 
@@ -113,6 +115,14 @@ def _boxes_around(mask: Mask) -> list[Box]:
     return boxes
 
 
+class _Cells(NamedTuple):
+    """The brain's cells, by position (3, cell) and voxels (cell, 8C), and the image at 2 mm."""
+
+    positions: Tensor
+    cells: Tensor
+    halved: Tensor
+
+
 class CellPredictor(_OwnPredictor):
     """The 3-D U-Net. Its trunk sees the whole brain, and its head runs only on some cells.
 
@@ -132,28 +142,34 @@ class CellPredictor(_OwnPredictor):
         if self._random_trunk:
             for member in self.members:
                 member.keep_upstream(nn.Conv3d)
-        self._features: dict[int, Tensor] = {}
+        self._trunks: dict[int, Callable[[Tensor, Tensor], Tensor]] = {}
         self._frame = centred_frame(nonzero_box(self.brain), self.members[0].under(None).stride)
         # Only the cells that hold brain are kept, in a list. A voxel's slot is its cell's place in
         # that list times eight, plus its own place in the cell.
-        brain = torch.from_numpy(cut_out(self.brain, self._frame))
-        kept = fold(brain[None, None]).any(-1, keepdim=True)
-        first = (kept.flatten().cumsum(0, dtype=torch.int32).view_as(kept) - 1) * _CELL_VOXELS
-        self._slots = unfold(first + torch.arange(_CELL_VOXELS, dtype=torch.int32))[0, 0].numpy()
-        self._kept = np.flatnonzero(kept.numpy())
+        self._framed_brain = cut_out(self.brain, self._frame)
+        by_cell = [n for side in self._framed_brain.shape for n in (side // CELL, CELL)]
+        self._kept = np.asarray(self._framed_brain.reshape(by_cell).any(1).any(2).any(3))
+        first = (self._kept.cumsum(dtype=np.int32) - 1) * _CELL_VOXELS
+        slots = torch.from_numpy(first).view(1, *self._kept.shape, 1)
+        self._slots = unfold(slots + torch.arange(_CELL_VOXELS, dtype=torch.int32))[0, 0].numpy()
 
     def batches(self, indices: Sequence[int], wanted: Mask, draws: range) -> Batches:
         depth, *plane = self._frame
         slots = self._slots[np.subtract(indices, depth.start)][cut_out(wanted, plane)]
-        own_cell, place = np.divmod(slots, _CELL_VOXELS)
-        used = np.zeros(len(self._kept), bool)
+        own_cell = slots // _CELL_VOXELS
+        used = np.zeros(len(self._inputs.cells), bool)
         used[own_cell] = True
-        cells = self._on_device(np.flatnonzero(used))
-        voxels = self._on_device((used.cumsum() - 1)[own_cell] * _CELL_VOXELS + place)
+        skipped = (~used).cumsum(dtype=np.int32) * _CELL_VOXELS
+        voxels = self._on_device(slots - skipped.take(own_cell))
+        chosen = self._on_device(np.flatnonzero(used))
+        positions = self._inputs.positions.index_select(1, chosen)
+        cells = self._inputs.cells.index_select(0, chosen)
+        features: dict[int, Tensor] = {}
 
         def run(member: int, own: range) -> Tensor:
-            features = self._trunk(member, own) if self._random_trunk else self._features[member]
-            logits = self.members[member].under(own).head(features.index_select(0, cells)[None])
+            if self._random_trunk:
+                features[member] = self._trunk(member, own)(positions, cells)
+            logits = self.members[member].under(own).head(features[member][None])
             by_voxel = logits.reshape(len(logits), -1, len(self.card.regions))
             return by_voxel.index_select(1, voxels)
 
@@ -161,16 +177,19 @@ class CellPredictor(_OwnPredictor):
             for done in range(len(draws)):
                 yield (done + 1) / len(draws), self._by_member(draws[done : done + 1], run)
             return
-        for member in {draw % len(self.members) for draw in draws} - self._features.keys():
-            self._features[member] = self._trunk(member, None)
-            yield 0, None
+        for member in {draw % len(self.members) for draw in draws}:
+            if member not in self._trunks:
+                self._trunks[member] = self._trunk(member, None)
+                yield 0, None
+            features[member] = self._trunks[member](positions, cells)
         for done, logits in self._batcher.run(
             draws, len(cells) * self._cell_bytes, lambda batch: self._by_member(batch, run)
         ):
             yield done / len(draws), logits
 
     def turn_length(self, index: int, start: int) -> int:
-        if not start:  # The first outline needs the first member's pass alone.
+        """The first outline needs the first member alone, unless a GPU gives all draws as soon."""
+        if not start and (self._random_trunk or self.device.type != "cuda"):
             return 1
         return _BATCHES_A_TURN if self._random_trunk else _HEAD_DRAWS_A_TURN
 
@@ -183,12 +202,23 @@ class CellPredictor(_OwnPredictor):
         block[:, :-1] |= varying[:, 1:]
         return block
 
-    def _trunk(self, member: int, draws: range | None) -> Tensor:
-        """The features (cell, feature) of the cells that hold brain."""
-        features = self.members[member].under(draws).features(self._images)
-        return features.flatten(0, 3).index_select(0, self._on_device(self._kept))
+    def _trunk(self, member: int, draws: range | None) -> Callable[[Tensor, Tensor], Tensor]:
+        with FastConvolutions():
+            return self.members[member].under(draws).features_on_demand(self._inputs.halved)
 
     @cached_property
-    def _images(self) -> Tensor:
-        images = self._on_device(cut_out(self.volume, self._frame))[None]
-        return images.to(self._dtype, memory_format=torch.channels_last_3d)
+    def _inputs(self) -> _Cells:
+        """Only the brain's voxels go to the device, since all others are zero."""
+        box, channels = nonzero_box(self.brain), len(self.volume)
+        values = self._on_device(np.stack([image[box][self.brain[box]] for image in self.volume]))
+        slots = self._on_device(self._slots[self._framed_brain])
+        kept = np.flatnonzero(self._kept)
+        voxels = values.new_zeros(len(kept) * _CELL_VOXELS, channels)
+        cells = voxels.index_put_((slots,), values.T).view(len(kept), -1)
+        halved = values.new_zeros(self._kept.size, channels)
+        halved.index_put_((self._on_device(kept),), halve(cells))
+        return _Cells(
+            self._on_device(np.stack(np.unravel_index(kept, self._kept.shape))),
+            cells.to(self._dtype),
+            halved.view(1, *self._kept.shape, channels).movedim(-1, 1).to(self._dtype),
+        )

@@ -82,7 +82,7 @@ class WindowPredictor(Predictor):
         windows = [cut_out(kept, list(map(range, at, at + self._size))) for at in starts]
         inputs = self._on_device(np.stack(windows))
         network = self.members[draw % len(self.members)]
-        with torch.autocast(self.device.type, torch.half, self._half):
+        with torch.autocast(self.device.type, torch.half, self.half):
             outputs = network(inputs[:, :, 0] if self.flat else inputs, [draw], joined=False)
         return outputs.float().reshape(len(corners), -1, *self._size)
 

@@ -99,19 +99,32 @@ class PushForward:
         mean, deviation, entropy, count = (
             array[index].ravel() for array in (self.mean, self.deviation, self._entropy, self.count)
         )
-        shift = moments[0] - mean[at]
-        squares = deviation[at] ** 2 * max(old - 1, 0) + moments[1] + shift**2 * (old * new / total)
-        mean[at] = (mean[at] + shift * (new / total)).clip(0, 1)
+        # Reading memory that has never been written would make the system map it twice.
+        centre, spread, bits = (array[at] if old else 0 for array in (mean, deviation, entropy))
+        shift = moments[0] - centre
+        squares = spread**2 * max(old - 1, 0) + moments[1] + shift**2 * (old * new / total)
+        mean[at] = (centre + shift * (new / total)).clip(0, 1)
         deviation[at] = np.sqrt(squares / max(total - 1, 1))
-        entropy[at] = (entropy[at] * old + moments[2] * new) / total
-        for draw, sample in zip(range(old, WHOLE_BRAIN_DRAWS), samples, strict=False):
-            mask = np.zeros(len(mean), bool)
-            mask[at[sample > 0.5]] = True
-            self._masks[draw, index] = np.packbits(mask)
-            bins = np.minimum((sample * HISTOGRAM_BINS).astype(np.intp), HISTOGRAM_BINS - 1)
-            self._histograms[draw] += np.bincount(bins, minlength=HISTOGRAM_BINS)
+        entropy[at] = (bits * old + moments[2] * new) / total
+        if old < WHOLE_BRAIN_DRAWS:
+            self._add_whole_draws(index, old, at, samples[: WHOLE_BRAIN_DRAWS - old])
         # The counts change last, so that a reader in another thread never finds them too high.
         count[at] = self.drawn[index] = total
+
+    def _add_whole_draws(
+        self, index: int, first: int, at: NDArray[np.intp], samples: NDArray[np.float32]
+    ) -> None:
+        """Keep each draw's mask and histogram. Most voxels are in the first bin in every draw."""
+        draws = slice(first, first + len(samples))
+        raised = np.flatnonzero(samples.max(axis=0) * HISTOGRAM_BINS >= 1)
+        self._histograms[draws, 0] += len(at) - len(raised)
+        if len(raised):
+            samples = samples[:, raised]
+            masks = np.zeros((len(samples), self.brain[index].size), bool)
+            masks[:, at[raised]] = samples > 0.5
+            self._masks[draws, index] = np.packbits(masks, axis=1)
+            bins = np.minimum((samples * HISTOGRAM_BINS).astype(np.intp), HISTOGRAM_BINS - 1)
+            self._histograms[draws] += [np.bincount(row, minlength=HISTOGRAM_BINS) for row in bins]
 
     def settle(self, index: int, still_open: NDArray[np.bool_]) -> None:
         """Give no more draws to a slice's voxels outside a mask. Once settled, they stay so."""
@@ -157,11 +170,12 @@ class PushForward:
         ]
         return float(np.mean(scores)) if scores else None
 
+    def _maps(self) -> dict[str, NDArray[np.float32]]:
+        maps = {"mean": self.mean, "deviation": self.deviation, "entropy": self._entropy}
+        return {name: array[self.box] for name, array in maps.items()}
+
     def _stored(self) -> dict[str, NDArray]:
         return {
-            "mean": self.mean[self.box],
-            "deviation": self.deviation[self.box],
-            "entropy": self._entropy[self.box],
             "count": self.count[self.box],
             "drawn": self.drawn,
             "masks": self._masks,
@@ -170,13 +184,18 @@ class PushForward:
 
     def to_record(self) -> tuple[dict[str, Any], dict[str, NDArray]]:
         """Everything needed to go on sampling, as JSON fields and arrays."""
-        return {"settles": self.settles}, self._stored() | {"open": self.open[self.box]}
+        maps = {name: array[self.brain[self.box]] for name, array in self._maps().items()}
+        return {"settles": self.settles}, maps | self._stored() | {"open": self.open[self.box]}
 
     @classmethod
     def from_record(
         cls, brain: NDArray[np.bool_], fields: Mapping[str, Any], arrays: Mapping[str, NDArray]
     ) -> "PushForward":
         restored = cls(brain)
+        for name, array in restored._maps().items():
+            # A map is stored as the brain's voxels or, as in format 1, as its whole box.
+            values = arrays[name]
+            array[brain[restored.box] if values.ndim == 1 else ...] = values
         for name, array in restored._stored().items():
             array[...] = arrays[name]
         if "open" in arrays:
