@@ -8,29 +8,29 @@ from itertools import islice
 import numpy as np
 import pytest
 import torch
-from model_fixtures import three_region_model
+from model_fixtures import three_region_model, with_bayesian
 
-from napari_pbnn import load_model, predict
-from napari_pbnn.models.model import Model
+from napari_pbnn import Case, load_model, predict
+from napari_pbnn.data.geometry import Geometry
+from napari_pbnn.models.card import Architecture3D, Card
+from napari_pbnn.models.model import Model, build_network
 from napari_pbnn.models.preprocessing import standardise
-from napari_pbnn.models.unet3d import UNet3D, fold, halve
 from napari_pbnn.progress import to_the_end
 from napari_pbnn.runs.settings import Settings
-from napari_pbnn.sampling.devices import FastConvolutions
 from napari_pbnn.sampling.explaining import explain
 from napari_pbnn.sampling.replay import Replay
-from napari_pbnn.sampling.sampler import Sampler
+from napari_pbnn.sampling.sampler import Sampler, predictor_for
 
 SEED = 5
 
 
 @torch.no_grad()
-def plain_loop(case, model, count):
+def plain_loop(case, model, count, stride=8):
     """(draw, region, slice, row, column): member k mod M with draw k written into its weights."""
     images = np.pad(standardise(case, model.card.preprocessing.sequences), [(0, 0), *[(8, 8)] * 3])
     box = []
     for at in np.nonzero(case.brain):
-        side = 8 * int(np.ceil((np.ptp(at) + 1) / 8))
+        side = stride * int(np.ceil((np.ptp(at) + 1) / stride))
         start = 8 + (at.min() + at.max() + 1 - side) // 2
         box.append(slice(start, start + side))
     stack = np.zeros((count, 3, *images.shape[1:]), np.float32)
@@ -80,17 +80,23 @@ def sampled(small_case, regions_model):
     return predict(small_case, regions_model, samples=20, seed=SEED, device="cpu")
 
 
-@pytest.mark.parametrize("regions", [1, 3])
-@torch.no_grad()
-def test_features_on_demand_are_those_of_the_whole_pass_up_to_the_edges(regions):
+@pytest.mark.parametrize(
+    "layers", [["encoder_1b"], ["encoder_1a", "decoder_2a"], ["coarse_output"], ["output_layer"]]
+)
+def test_batched_draws_at_scattered_voxels_are_those_of_whole_passes(small_case, layers):
+    """The networks are random throughout, and the brain reaches the edges of their frame."""
     torch.manual_seed(0)
-    network, x = UNet3D(4, regions, (3, 5), 8), torch.randn(1, 4, 16, 8, 24)
-    expected, cells = network.features(x)[0], fold(x)
-    with FastConvolutions():
-        features = network.features_on_demand(halve(cells).movedim(-1, 1))
-    positions = torch.ones(8, 4, 12).nonzero()[torch.randperm(8 * 4 * 12)].T
-    found = features(positions, cells[0][*positions])
-    torch.testing.assert_close(found, expected[*positions], atol=1e-6, rtol=1e-5)
+    images = {name: image[4:20, 16:48, 20:36] + 1 for name, image in small_case.sequences.items()}
+    case = Case("block", images, Geometry.plain((16, 32, 16)))
+    card = Card(architecture=Architecture3D(widths=(3, 4, 5), head_width=8))
+    model = with_bayesian(Model(card, (build_network(card),)), layers)
+    settings = Settings(seed=SEED, method="posterior")
+    predictor = predictor_for(case, model, settings, torch.device("cpu"), batch=3)
+    expected = plain_loop(case, model, 4, stride=16)
+    assert expected.std(0).max() > 1e-3
+    for wanted in (np.random.default_rng(0).random((16, 32, 16)) < 0.002, case.brain):
+        found = to_the_end(predictor.samples(list(range(16)), wanted, 4, "core"))
+        np.testing.assert_allclose(found, expected[:, 1, wanted], atol=1e-5)
 
 
 def test_later_draws_go_only_where_some_region_varies(sampled, stack):
@@ -155,7 +161,7 @@ def test_a_region_is_replayed_and_a_saved_ensemble_keeps_its_posteriors(
     regions_model, sampled, stack, tmp_path
 ):
     replay = Replay(sampled.for_region("core"), regions_model, "cpu")
-    np.testing.assert_allclose(to_the_end(replay.samples(13, 20)), stack[:, 1, 13], atol=1e-4)
+    np.testing.assert_allclose(to_the_end(replay.samples(13, 20)), stack[:16, 1, 13], atol=1e-4)
     regions_model.save(tmp_path / "model")
     loaded = load_model(tmp_path / "model")
     assert (loaded.fingerprint, loaded.card.methods[0]) == (regions_model.fingerprint, "posterior")

@@ -5,7 +5,7 @@ import torch
 from model_fixtures import three_region_model, write_case
 
 from napari_pbnn.sampling import sampler
-from napari_pbnn.sampling.unets import CellPredictor
+from napari_pbnn.sampling.cells import CellPredictor
 
 
 @pytest.fixture

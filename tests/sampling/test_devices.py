@@ -96,7 +96,7 @@ def test_the_cuda_path_keeps_every_tensor_on_the_card(on_fake_cuda, kind, exact)
     model = {
         "box": lambda: load_model("paper"),
         "cell": three_region_model,
-        "trunk": lambda: three_region_model(1, ["decoder_1a"]),
+        "trunk": lambda: three_region_model(1, ["encoder_1b", "decoder_1a"]),
         "window": lambda: with_bayesian_input(imported_model(roi=(64, 64, 16))),
     }[kind]()
     watch, copied = on_fake_cuda(model, samples=3, exact=exact)
@@ -104,10 +104,9 @@ def test_the_cuda_path_keeps_every_tensor_on_the_card(on_fake_cuda, kind, exact)
     assert watch.convolved == {("cuda", torch.float32 if exact else torch.float16)}
 
 
-def test_on_cuda_more_draws_of_a_head_need_no_more_launches_and_one_copy_back(
-    on_fake_cuda, regions_model
-):
-    (few, _), (many, copied) = (on_fake_cuda(regions_model, samples=n) for n in (10, 100))
+def test_on_cuda_more_draws_need_no_more_launches_and_one_copy_back(on_fake_cuda):
+    model = three_region_model(2, ["encoder_1b"])
+    (few, _), (many, copied) = (on_fake_cuda(model, samples=n) for n in (10, 100))
     assert 0 < many.launches <= few.launches
     assert len(copied) == 1
 

@@ -11,8 +11,8 @@ from napari_pbnn import Model, PbnnError, predict
 from napari_pbnn.models.card import Architecture, Card
 from napari_pbnn.models.model import build_network, ensemble_of
 from napari_pbnn.runs.settings import Settings
+from napari_pbnn.sampling.boxes import BoxPredictor
 from napari_pbnn.sampling.sampler import Sampler
-from napari_pbnn.sampling.unets import BoxPredictor
 
 TOLERANCE = 1e-4  # As docs/performance.md states.
 

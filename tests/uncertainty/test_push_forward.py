@@ -12,7 +12,7 @@ from napari_pbnn.uncertainty.push_forward import PushForward
 
 def add(running, index, logits, start, stop):
     """Give a slice these draws of (draw, slice, row, column), in batches as the sampler does."""
-    moments = RunningMoments(keep=8 - start)
+    moments = RunningMoments(keep=min(stop, 8) - start)
     for batch in torch.from_numpy(logits[start:stop, index][:, running.open[index]]).split(3):
         moments.add(batch)
     running.add_moments(index, range(start, stop), *np.split(moments.table(), [3]))

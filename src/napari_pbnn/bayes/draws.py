@@ -18,6 +18,10 @@ from napari_pbnn.bayes.flipout import BayesianLayer, bayesian_layers, replace_la
 from napari_pbnn.errors import PbnnError
 
 _CACHE_BYTES = 32 * 2**20
+_CONVOLUTIONS: dict[type, tuple[Any, torch.memory_format]] = {
+    nn.Conv2d: (functional.conv2d, torch.channels_last),
+    nn.Conv3d: (functional.conv3d, torch.channels_last_3d),
+}
 
 
 class _Drawn(nn.Module):
@@ -70,29 +74,25 @@ class _DrawnLayer(_Drawn):
         count, weights = len(self.draws), self.weights(self.draws)
         if count == 1:
             return layer.under(weights[0], x, *args, **options)
-        if type(layer.operation) is nn.Linear and x.ndim == 3:
+        if type(layer.operation) is nn.Linear:
             matrices, *shifts = map(torch.stack, zip(*weights, strict=True))
-            out = torch.bmm(x.expand(count, -1, -1), matrices.mT)
-            return out.add_(shifts[0][:, None]) if shifts else out
-        if type(layer.operation) is not nn.Conv2d or layer.padding_mode != "zeros":
-            raise ValueError("Only a Linear or a zero-padded Conv2d takes several draws at once.")
+            rows = x.reshape(len(x), -1, x.shape[-1]).expand(count, -1, -1)
+            out = torch.bmm(rows, matrices.mT)
+            out = out.add_(shifts[0].unsqueeze(1)) if shifts else out
+            return out.view(count, *x.shape[1:-1], -1)
+        if type(layer.operation) not in _CONVOLUTIONS or layer.padding_mode != "zeros":
+            raise ValueError("Only a Linear or a zero-padded convolution takes several draws.")
         # One launch for all draws: their filters side by side, over one shared input or, where
         # an earlier layer was random too, over one group of channels each.
+        convolve, layout = _CONVOLUTIONS[type(layer.operation)]
         kernel, *bias = map(torch.cat, zip(*weights, strict=True))
         groups = 1
         if len(x) > 1 or layer.groups > 1:
-            x = x.expand(count, -1, -1, -1).reshape(1, -1, *x.shape[2:])
+            x = x.expand(count, *x.shape[1:]).reshape(1, -1, *x.shape[2:])
             groups = count * layer.groups
-        out = functional.conv2d(
-            x,
-            kernel,
-            bias[0] if bias else None,
-            layer.stride,
-            layer.padding,
-            layer.dilation,
-            groups,
-        )
-        return out[0].unflatten(0, (count, -1)).contiguous(memory_format=torch.channels_last)
+        shift = bias[0] if bias else None
+        out = convolve(x, kernel, shift, layer.stride, layer.padding, layer.dilation, groups)
+        return out.squeeze(0).unflatten(0, (count, -1)).contiguous(memory_format=layout)
 
 
 class _DrawnDropout(_Drawn):
@@ -158,14 +158,14 @@ class DrawnNetwork(nn.Module):
             replace_layer(self.network, module, self._random[-1])
             self.random_layers.add(name)
 
-    def keep_upstream(self, kind: type[nn.Module]) -> None:
-        """Run only once each child of this kind that comes before the first random layer.
+    def keep_upstream(self, names: Sequence[str]) -> None:
+        """Run only once each of these children that comes before the first random layer.
 
         From now on the network must always be given the same input.
         """
-        for name, child in list(self.network.named_children()):
-            if isinstance(child, kind):
-                setattr(self.network, name, _Upstream(child, self._random))
+        for name in names:
+            if name not in self.random_layers:
+                setattr(self.network, name, _Upstream(getattr(self.network, name), self._random))
 
     def under(self, draws: Sequence[int] | None) -> Any:
         """The network, set to these draws, for calling one of its own methods."""

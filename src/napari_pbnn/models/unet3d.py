@@ -1,9 +1,11 @@
 """A small 3-D U-Net that gives several tumour regions, and is cheap enough for a CPU.
 
-The network works on cells of 2 x 2 x 2 voxels. Inside it, channels are the last axis.
+The head works on cells of 2 x 2 x 2 voxels, and the U-Net's finest level on patches of 2 x 2 x 2
+cells. Inside the network, channels are the last axis.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
+from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
@@ -34,6 +36,25 @@ def unfold(x: Tensor) -> Tensor:
 def halve(cells: Tensor) -> Tensor:
     """Average each cell's voxels: (..., 8C) to (..., C)."""
     return cells.unflatten(-1, (CELL**3, -1)).mean(dim=-2)
+
+
+class Selection(NamedTuple):
+    """Some cells of an image, for `UNet3D.logits_at`.
+
+    Attributes
+    ----------
+    patches
+        The flat indices of the patches that hold the cells or their neighbours.
+    voxels
+        (cell, 8C): the cells themselves.
+    around
+        (cell, 27): for the cells round each, which repeat at the image's edge, eight times their
+        patch's place in `patches` plus their own place in the patch.
+    """
+
+    patches: Tensor
+    voxels: Tensor
+    around: Tensor
 
 
 class UNet3D(nn.Module):
@@ -108,16 +129,27 @@ class UNet3D(nn.Module):
         -------
         Logits (batch, regions, D, H, W), and the last level's maps (batch, D/2, H/2, W/2, width).
         """
-        cells = fold(halved)
-        skips = [self._block("encoder", 1, self._linear("input_layer", cells))]
+        patches = fold(halved)
+        logits, maps = self._finish(*self._convolutions(patches), patches)
+        return unfold(logits), maps
+
+    def _convolutions(self, patches: Tensor) -> tuple[Tensor, Tensor]:
+        """The U-Net as far as its last convolution, whose input and output it gives."""
+        skips = [self._block("encoder", 1, self._linear("input_layer", patches))]
         for level in range(2, self._levels + 1):
             skips.append(self._block("encoder", level, self._convolve(f"down_{level}", skips[-1])))
         x = skips.pop()
         for level in range(self._levels - 1, 0, -1):
             x = skips.pop() + _doubled(self._linear(f"up_{level}", x.relu()))
-            x = self._block("decoder", level, x)
-        hidden = self._linear("coarse_hidden", torch.cat([x, cells], dim=-1)).relu()
-        return unfold(self._linear("coarse_output", hidden)), x
+            if level > 1:
+                x = self._block("decoder", level, x)
+        return x, self._convolve("decoder_1a", x)
+
+    def _finish(self, x: Tensor, convolved: Tensor, patches: Tensor) -> tuple[Tensor, Tensor]:
+        """The rest of the U-Net, which takes each patch by itself: its logits and its maps."""
+        maps = x + self._linear("decoder_1b", convolved.relu())
+        hidden = self._linear("coarse_hidden", _joined(maps, patches)).relu()
+        return self._linear("coarse_output", hidden), maps
 
     def features(self, x: Tensor) -> Tensor:
         """Map images (batch, channels, D, H, W) to each cell's features (batch, d, h, w, F).
@@ -129,35 +161,29 @@ class UNet3D(nn.Module):
         logits = functional.interpolate(logits / _SCALE, scale_factor=2.0, mode="trilinear")
         return torch.cat([fold(logits), _doubled(maps / _SCALE), cells], dim=-1)
 
-    def features_on_demand(self, halved: Tensor) -> Callable[[Tensor, Tensor], Tensor]:
-        """Run the U-Net on one image at 2 mm, and leave the rest of `features` for chosen cells.
+    def logits_at(self, patches: Tensor, chosen: Selection, at_once: int) -> Tensor:
+        """What `head` gives of `features`, for some cells alone, as (draw, cell, 8 x regions).
 
-        Making every cell's features costs several times as much as the U-Net itself.
+        Only the convolutions cover the whole image, and they are the lesser part of a full pass.
 
-        Returns
-        -------
-        A function from cells' positions (3, cell) and voxels (cell, 8C) to their features.
+        Parameters
+        ----------
+        patches
+            One image at 2 mm, folded.
+        at_once
+            How many cells the head takes at a time.
         """
-        logits, maps = self.coarse(halved)
-        padded = functional.pad(logits / _SCALE, (1,) * 6, mode="replicate")[0].movedim(0, -1)
-        _, rows, columns, regions = padded.shape
-        # Three neighbours in a row lie side by side in memory, and so are fetched as one.
-        triples = padded.flatten().unfold(0, 3 * regions, regions)
-        steps = torch.arange(3, device=padded.device)
-        neighbours = ((steps[:, None] * rows + steps) * columns).flatten()
-        _, _, map_rows, map_columns, _ = maps.shape
-        maps = (maps / _SCALE).flatten(0, 3)
-
-        def features(positions: Tensor, cells: Tensor) -> Tensor:
-            plane, row, column = positions.unbind()
-            corners = ((plane * rows + row) * columns + column).unsqueeze(1)
-            around = triples.index_select(0, (corners + neighbours).flatten())
-            own = around.view(len(cells), 27 * regions) @ self.get_buffer("_interpolation")
-            plane, row, column = (positions // CELL).unbind()
-            coarser = maps.index_select(0, (plane * map_rows + row) * map_columns + column)
-            return torch.cat([own, coarser, cells], dim=1)
-
-        return features
+        whole = (*self._convolutions(patches), patches)
+        picked = (each.flatten(1, 3).index_select(1, chosen.patches) for each in whole)
+        logits, maps = (each / _SCALE for each in self._finish(*picked))
+        logits, parts = logits.unflatten(2, (CELL**3, -1)).flatten(1, 2), []
+        for first in range(0, len(chosen.voxels), at_once):
+            voxels, around = (each[first : first + at_once] for each in chosen[1:])
+            near = logits.index_select(1, around.flatten()).view(len(logits), len(voxels), -1)
+            own = maps.index_select(1, around[:, 27 // 2] // CELL**3)
+            features = _joined(near @ self.get_buffer("_interpolation"), own, voxels.unsqueeze(0))
+            parts.append(self.head(features))
+        return torch.cat(parts, dim=1)
 
     def coarse_logits(self, features: Tensor) -> Tensor:
         """The U-Net's own logits (..., 8 x regions), which the head corrects."""
@@ -171,6 +197,12 @@ class UNet3D(nn.Module):
     def forward(self, x: Tensor) -> Tensor:
         """Map images (batch, channels, D, H, W) to logits (batch, regions, D, H, W)."""
         return unfold(self.head(self.features(x)))
+
+
+def _joined(*parts: Tensor) -> Tensor:
+    """Put channels side by side. A part whose batch is 1 is shared by all draws."""
+    batch = max(map(len, parts))
+    return torch.cat([part.expand(batch, *part.shape[1:]) for part in parts], dim=-1)
 
 
 def _doubled(x: Tensor) -> Tensor:

@@ -67,6 +67,7 @@ class Predictor(ABC):
         self.case, self.brain, self.volume = case, case.brain, volume
         self.card, self.device = model.card, device
         self.flat, self.half = model.card.architecture.context == "slice", half
+        self._dtype = torch.float16 if half else torch.float32
         self._batcher = Batcher(device, batch)
         method = settings.method
         members = model.members[:1] if method in ("deterministic", "dropout") else model.members
@@ -137,6 +138,16 @@ class Predictor(ABC):
 
     def _on_device(self, array: NDArray) -> Tensor:
         return torch.from_numpy(array).to(self.device)
+
+
+def centred_frame(box: Sequence[slice], stride: int, margin: int = 0) -> list[range]:
+    """By axis, a range round `box` and its `margin` whose length is a multiple of `stride`."""
+    frame = []
+    for axis in box:
+        side = -(-(axis.stop - axis.start + 2 * margin) // stride) * stride
+        start = (axis.start + axis.stop - side) // 2
+        frame.append(range(start, start + side))
+    return frame
 
 
 def cut_out(volume: NDArray, frame: Sequence[range]) -> NDArray:

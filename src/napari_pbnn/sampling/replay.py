@@ -55,7 +55,7 @@ class Replay:
         It gives at most `MOST_KEPT` if each needs a pass over the whole brain.
         """
         predictor, brain = self._predictor, self._predictor.brain
-        if predictor.flat or predictor.fixed_share < 1:
+        if predictor.flat:
             values = yield from predictor.samples([index], brain, count, self.region)
         else:
             if len(self._kept) < (count := min(count, MOST_KEPT)):

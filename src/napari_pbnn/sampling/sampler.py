@@ -16,8 +16,9 @@ from napari_pbnn.models.preprocessing import standardise
 from napari_pbnn.runs.result import Result
 from napari_pbnn.runs.settings import SAMPLER_VERSION, ModelRecord, Settings
 from napari_pbnn.sampling import devices
+from napari_pbnn.sampling.boxes import BoxPredictor
+from napari_pbnn.sampling.cells import CellPredictor
 from napari_pbnn.sampling.predictor import Predictor, Values, to_host
-from napari_pbnn.sampling.unets import BoxPredictor, CellPredictor
 from napari_pbnn.sampling.windows import WindowPredictor
 from napari_pbnn.uncertainty.push_forward import WHOLE_BRAIN_DRAWS, PushForward
 
@@ -125,7 +126,7 @@ class Sampler:
             indices, draws = sorted(order), self._next_draws(order[0])
             wanted = stats.open[indices]
             costs = {index: len(draws) * self._draw_cost(index) for index in indices}
-            moments = RunningMoments(keep=WHOLE_BRAIN_DRAWS - draws.start)
+            moments = RunningMoments(keep=min(draws.stop, WHOLE_BRAIN_DRAWS) - draws.start)
             for share, logits in self.predictor.batches(indices, wanted, draws):
                 if logits is not None:
                     moments.add(logits)
@@ -137,6 +138,7 @@ class Sampler:
                 self._commit(index, draws, parts[index])
                 spent, left[index] = spent + costs[index], self._work_left(index)
                 yield Step(index, done := max(done, float(spent / (spent + left.sum()))))
+            del moments, parts  # A whole brain's table would otherwise lie beside the next.
 
     def _next_slices(self, waiting: list[int], focus: int | None) -> list[int]:
         """Slices that lack the same draw, with the nearest to `focus` first.
@@ -195,28 +197,35 @@ class RunningMoments:
     """
 
     def __init__(self, *, keep: int = 0) -> None:
-        self._count, self._keep = 0, keep
-        self._kept: list[Tensor] = []
+        self._count, self._keep = 0, max(keep, 0)
 
     def add(self, logits: Tensor) -> None:
         """Take logits whose first axis is the draw."""
         probability = logits.sigmoid()
         if not self._count:
-            self._origin, self._sums = probability[0], logits.new_zeros(3, *logits.shape[1:])
+            self._origin = probability[0]
+            self._table = logits.new_zeros(3 + self._keep, *logits.shape[1:])
+        offsets, squares, entropy = self._table[:3].unbind()
+        entropy += _summed(functional.softplus(logits).sub_(probability * logits))
         offset = probability - self._origin
-        entropy = functional.softplus(logits) - probability * logits
-        for total, part in zip(self._sums, (offset, offset.square(), entropy), strict=True):
-            total += part.sum(0)
-        if self._count < self._keep:
-            self._kept.append(probability[: self._keep - self._count])
+        offsets += _summed(offset)
+        squares += _summed(offset.square_())
+        if len(kept := self._table[3 + self._count :][: len(logits)]):
+            kept.copy_(probability[: len(kept)])
         self._count += len(logits)
 
     def table(self) -> Values:
-        """The three moments that `PushForward.add_moments` takes, and then the kept draws."""
-        (offset, squares, entropy), count = self._sums, self._count
-        squares = (squares - offset.square() / count).clamp(min=0)
-        moments = [self._origin + offset / count, squares, entropy / (count * math.log(2))]
-        return to_host(torch.cat([torch.stack(moments), *self._kept]))
+        """End the turn: the moments that `PushForward.add_moments` takes, then the kept draws."""
+        (offsets, squares, entropy), count = self._table[:3].unbind(), self._count
+        squares.sub_(offsets.square().div_(count)).clamp_(min=0)
+        offsets.div_(count).add_(self._origin)
+        entropy.div_(count * math.log(2))
+        return to_host(self._table)
+
+
+def _summed(draws: Tensor) -> Tensor:
+    """The sum over the first axis, without a copy of a single draw."""
+    return draws.sum(0) if len(draws) > 1 else draws[0]
 
 
 def predictor_for(
@@ -257,6 +266,6 @@ def _starting_result(
     statistics = statistics or {name: PushForward(case.brain) for name in model.card.regions}
     record = ModelRecord.of(model.name, model.fingerprint, model.card, case.name, known)
     result = Result(case, statistics, record, settings, device)
-    if earlier is not None and earlier.region in statistics:
+    if earlier is not None and earlier.region in result.regions:
         result = result.for_region(earlier.region)
     return result if earlier is None else result.with_thresholds(earlier.thresholds)
