@@ -89,7 +89,9 @@ def test_batched_draws_at_scattered_voxels_are_those_of_whole_passes(small_case,
     images = {name: image[4:20, 16:48, 20:36] + 1 for name, image in small_case.sequences.items()}
     case = Case("block", images, Geometry.plain((16, 32, 16)))
     card = Card(architecture=Architecture3D(widths=(3, 4, 5), head_width=8))
-    model = with_bayesian(Model(card, (build_network(card),)), layers)
+    network = build_network(card)
+    network.coarse_output.weight.data *= 10
+    model = with_bayesian(Model(card, (network,)), layers)
     settings = Settings(seed=SEED, method="posterior")
     predictor = predictor_for(case, model, settings, torch.device("cpu"), batch=3)
     expected = plain_loop(case, model, 4, stride=16)
@@ -142,7 +144,7 @@ def test_a_bayesian_trunk_is_drawn_whole_and_what_is_before_it_runs_once(
     small_case, layers, first_runs
 ):
     model = three_region_model(bayesian=layers)
-    sampler = Sampler(small_case, model, Settings(samples=9, seed=SEED), device="cpu")
+    sampler = Sampler(small_case, model, Settings(samples=9, seed=SEED), device="cpu", batch=1)
     calls = calls_of(sampler, "encoder_1a", "decoder_1a")
     to_the_end(sampler.run())
     assert calls == {"encoder_1a": first_runs, "decoder_1a": 9}
