@@ -35,7 +35,7 @@ def test_a_cohort_gives_what_the_api_gives(command, slabs, tmp_path):
     np.testing.assert_array_equal(written.T, expected.probability)
     assert f"{expected.volume_ml:.1f} mL (whole tumour with oedema)" in ran.out
     assert f"Dice {expected.metrics.dice:.3f}" in ran.out
-    assert ran.out.count("Needs review. ") == 3
+    assert ran.out.count("Needs review.\n") == 3  # The reasons stand once, after "Withheld".
     assert INTENDED_USE in ran.out
 
 

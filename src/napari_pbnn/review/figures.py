@@ -122,9 +122,9 @@ class Figures:
 
         Version 1 has the whole tumour's figures alone: at the top, or under a verdict's `figures`.
         """
-        regions: dict[str, Any] = record.get("regions") or {WHOLE: record.get("figures", record)}
+        regions = record.get("regions") or {WHOLE: record.get("figures", record)}
         measures = {name: Measures(**_own(Measures, each)) for name, each in regions.items()}
-        return cls(**_own(cls, record) | {"regions": measures})
+        return cls(**_own(cls, {**record, "regions": measures}))
 
     @property
     def whole(self) -> Measures:
