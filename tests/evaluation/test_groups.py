@@ -22,6 +22,7 @@ def split(tmp_path):
         CLEAN,
         CLEAN.encode("utf-8-sig"),
         CLEAN.encode("utf-16"),
+        CLEAN.encode("cp1252"),
         CLEAN.replace("a,Zürich", "a,Zürich\0"),
         CLEAN.replace(",", "\t").replace("\n", "\r"),
         "sep=;\r\n" + CLEAN.replace(",", ";").replace("\n", "\r\n"),
@@ -33,7 +34,7 @@ def test_a_table_reads_alike_however_it_was_saved(split, content):
     assert split(content) == {"Genève": ["b"], "Zürich": ["a", "c"]}
 
 
-@pytest.mark.parametrize("site", ["Beë Vösî-Luçmôgé", "挥吼沸画", "Lasa ✅"])
+@pytest.mark.parametrize("site", ["Beë Vösî-Luçmôgé", "挥吼沸画", "Lasa ✅", "✅ œ"])
 def test_utf_8_is_never_taken_for_another_encoding(split, site):
     table = f"id,site\na,{site}\nb,Genève\nc,São Paulo\n"
     assert split(table) == {site: ["a"], "Genève": ["b"], "São Paulo": ["c"]}

@@ -158,14 +158,16 @@ def test_a_record_of_version_1_regains_its_regions(tmp_path):
 
 
 KINDS = {
-    "whole": "WT|Whole tumor (edema + core)|complete_tumour",
+    "whole": "WT|Whole tumor (edema + core)|complete_tumour|whole brain tumour",
     "core": "TC|tumor_core|Tumorkern",
     "enhancing": "ET|GD-enhancing tumor|enhancing core|tumeur rehaussée|EnhancingTumor",
     "necrotic": "NETC|non-enhancing tumor core|nicht anreichernder Tumor|nécrose|cystic cavity",
-    "oedema": "SNFH|ED|œdème|peritumoral edema|non-enhancing FLAIR hyperintensity|水肿",
+    "oedema": "SNFH|ED|œdème|peritumoral edema|non-enhancing FLAIR hyperintensity|水肿"
+    "|invaded tissue",
     "tumour": "tumor without cavity|unresected tumour|Läsion|lesión|GTV|abnormal tissue",
-    "other": "RC|tumor bed|cavité de résection|non-tumor|white matter|whole brain|CSF|ignore",
-    None: "Segment_1|label 2|foreground",
+    "other": "RC|tumor bed|cavité de résection|non-tumor|white matter|whole brain|CSF|ignore"
+    "|outside tumor|tumour-free brain|entire brain|complete resection cavity|soft tissue",
+    None: "Segment_1|label 2|foreground|tumor surroundings|scar tissue",
 }
 
 

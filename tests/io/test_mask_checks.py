@@ -36,10 +36,20 @@ def test_a_turned_mask_is_refused_and_a_poor_one_is_not(real_data, tmp_path):
     ventricles = case.brain & (flair < np.percentile(flair[case.brain], 10))
     ventricles[:, :, :100] = ventricles[:, :, 140:] = False
     assert "dark on FLAIR" in unlike_tumour(ventricles, case)
+    deep = np.zeros_like(truth)
+    deep[45:95, 130:190, 80:160] = True
+    assert "no brighter on FLAIR" in unlike_tumour(deep & case.brain, case)
 
     labels = nib.load(next(folder.glob("*seg*")))
     stored = np.asarray(labels.dataobj).astype(np.uint8)
-    for wrong, cause in ((stored.T, "axes are reversed"), (stored[::-1], "flipped left to right")):
+    save(tmp_path / f"{case.name}.nii", stored[:224, :224, :144], labels.affine)
+    np.testing.assert_array_equal(Predictions(tmp_path).result(case).prediction, truth)
+    for wrong, cause in [
+        (stored.T, "axes are reversed"),
+        (stored[8:-8, 8:-8, 5:-6], "cropped or padded to 224 x 224 x 144"),
+        (np.pad(stored, [(0, 0), (0, 0), (3, 2)]), "cropped or padded to 240 x 240 x 160"),
+        (stored[::-1], "flipped left to right"),
+    ]:
         file = save(tmp_path / f"{case.name}.nii", wrong, labels.affine)
         with pytest.raises(PbnnError, match=cause):
             Predictions(tmp_path).result(case)

@@ -120,7 +120,9 @@ def test_the_tumour_can_be_chosen_from_a_map_of_tissues(tmp_path, labels):
     miniature().assert_read_as(read_case(tmp_path, ReadOptions(labels="7")))
 
 
-@pytest.mark.parametrize("oedema", ["edema_mask", "Ödem", "mask_œdème", "ED_mask"])
+@pytest.mark.parametrize(
+    "oedema", ["edema_mask", "Ödem", "mask_œdème", "ED_mask", "T2_hyperintensity"]
+)
 def test_masks_of_the_parts_are_joined(tmp_path, labels, oedema):
     core = np.isin(labels, (1, 4))
     save(tmp_path / "tumor_mask.nii", core.astype(np.uint8))
@@ -137,6 +139,7 @@ def test_masks_of_the_parts_are_joined(tmp_path, labels, oedema):
     ("other", "shows", "used"),
     [
         ("obrzek_mask", (2,), False),
+        ("obrzek", (2,), False),
         ("roi2_mask", (1, 2, 4), False),
         ("necrosis_mask", (1,), True),
         ("ventricle_mask", (2,), True),

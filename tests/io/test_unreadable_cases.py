@@ -50,6 +50,24 @@ def damaged_dicom(path):
             file.write_bytes(file.read_bytes()[:400])
 
 
+def empty(path):
+    path.mkdir()
+
+
+def truth_alone(path):
+    miniature().write(path, roles=["seg"])
+
+
+@pytest.mark.parametrize("spoil", [empty, truth_alone])
+def test_a_folder_that_is_numbered_as_the_cases_is_listed(tmp_path, spoil):
+    for name in ("p1", "p3"):
+        miniature().write(tmp_path / name / "mri")
+    for name in ("p20", "figures", "run1"):
+        spoil(tmp_path / name)
+    problems = {source.name: source.problem for source in find_cases(tmp_path) if source.problem}
+    assert list(problems) == ["p20"] and "holds no scans" in problems["p20"]
+
+
 @pytest.mark.parametrize(
     ("spoil", "cause"),
     [

@@ -99,8 +99,8 @@ def _of_results(source: Path, out: Path | None, only: str | None, scans: Path | 
     from napari_pbnn.review.wording import summary_text
     from napari_pbnn.runs.folder import is_result, open_result
 
-    places = [source] if is_result(source) else sorted(source.glob("[!.]*"))
-    if not (found := [place for place in places if is_result(place)]):
+    folders = [source] if is_result(source) else sorted(source.glob("[!.]*"))
+    if not (found := [place for place in folders if is_result(place)]):
         raise PbnnError(
             f"{source} is neither a saved result nor a review. Make one with `napari-pbnn "
             "predict` or `napari-pbnn review`."

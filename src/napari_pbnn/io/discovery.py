@@ -1,6 +1,7 @@
 """From paths to the cases that they hold, without reading a voxel."""
 
 import os
+import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
@@ -161,6 +162,13 @@ def _unreadable_cases(
         inside = case_folders & {listing.folder, *listing.folder.parents}
         if not inside or (listing.folder in given and listing.folder in listing.unreadable):
             problems |= dict(_problems(listing, claimed, listing.folder in known))
+    # A folder that is numbered as the cases beside it was meant for one, whatever it holds.
+    numbered = {_numbering(folder) for folder in cases_under} - {None}
+    faulty = {at for path in problems for at in (path, *path.parents)}
+    for folder in (listing.folder for listing in listings):
+        accounted = folder in cases_under or folder in faulty or folder in given
+        if not accounted and _numbering(folder) in numbered:
+            problems[folder] = "Its folder holds no scans of a case. Add them, or move it away."
     unreadable = []
     for path, problem in problems.items():
         folder = next(parent for parent in path.parents if parent in known)
@@ -168,6 +176,12 @@ def _unreadable_cases(
         name = "_".join(file_names.stem(part) or part for part in parts[: 1 if parts[3:] else 3])
         unreadable.append(CaseSource(name, folder, problem=f"{name} cannot be read. {problem}"))
     return unreadable
+
+
+def _numbering(folder: Path) -> Path | None:
+    """The path with its name's numbers left open, or None if the name has none."""
+    pattern, count = re.subn(r"\d+", "#", folder.name)
+    return folder.with_name(pattern) if count else None
 
 
 def _problems(listing: Listing, claimed: set[Path | None], top: bool) -> Iterator[tuple[Path, str]]:

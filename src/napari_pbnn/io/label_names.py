@@ -21,15 +21,20 @@ _KINDS = (
     (
         OTHER,
         r"\b(non|not|no|kein\w*|nicht|pas de) ?(tumo|lesion|neoplas)|backgr|\bbg\b|hintergrund"
-        r"|\b(s?fondo?|fundo|фон)\b|arriere|achtergrond|背景|ignor|unlabel|vessel|whole ?brain"
-        r"|healthy|gesund|\bnormal|\bsain|\bsano",
+        r"|\b(s?fondo?|fundo|фон)\b|arriere|achtergrond|背景|ignor|unlabel|vessel|wholebrain"
+        r"|healthy|gesund|\bnormal|\bsain|\bsano|(tumou?r|lesion) ?fre[ei]|\b(outside|ausserhalb)"
+        r"|(whole|entire|complete) (head|brain(?! tum|.*lesion)|(resection )?cavity)",
     ),
     (WHOLE, r"whole|\bwt\b|complete|entire|gesamt"),
-    (OEDEMA, r"[eœ]dee?m|odem|snfh|flair|\bed\b|peritum|infiltr|swelling|水肿|浮腫|отек"),
+    (
+        OEDEMA,
+        r"[eœ]dee?m|odem|snfh|flair|\bed\b|peri ?tum|infiltr|invaded|swelling|hyperint"
+        r"|水肿|浮腫|отек",
+    ),
     (
         NECROTIC,
         r"ne[ck]ro|\b(non|nicht|not?|un) ?(contrast |gd )?(enh|anreich|kontrast|rehauss|real[cz])"
-        r"|\b(ncr|netc?|nec?|nce)\b|[cz]yst|坏死|壊死|非增强|非强化|некро",
+        r"|\b(ncr|netc?|nec?|nce|dead)\b|[cz]yst|坏死|壊死|非增强|非强化|некро",
     ),
     (
         ENHANCING,
@@ -37,15 +42,16 @@ _KINDS = (
     ),
     (CORE, r"core\b|kern|noyau|nucleo|\btc\b"),
     (OTHER, r"cavi[td]|hohle|holte|rese[ck][tc]ion$|\b(rc|bed)\b|腔|полост"),
+    (None, r"surround|\b(a?round|near|adjacent|margins?)\b|umgeb|autour|alrededor"),
     (
         TUMOUR,
         r"tumo|les[ia]o|lasion|glio|gbm|neoplas|metast|gtv|cancer|residu|abnormal|\bmass\b"
-        r"|肿瘤|腫瘍|опухол",
+        r"|meningiom|lymphom|blastom|cytom|肿瘤|腫瘍|опухол",
     ),
     (
         OTHER,
         r"brain|hirn|cerveau|cereb|matter|substan|liquor|ventri[ck]|cort[ei]|skull|schadel|bone"
-        r"|scalp|tissue|gewebe|parenchym|rese[ck]|outside|\b(wm|gm|csf|bet|head|air|other|rest)\b",
+        r"|scalp|^(soft )?tissues?$|parenchym|rese[ck]|\b(wm|gm|csf|bet|head|air|other|rest)\b",
     ),
 )
 _QUALIFIER = re.compile(r" (with|without|excl\w*|except|minus|incl\w*|after|ohne|sans|sin) .*")

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from napari_pbnn.data.case import Case
-from napari_pbnn.data.grid import LPS_TO_RAS, nonzero_box
+from napari_pbnn.data.grid import LPS_TO_RAS, TOLERANCE_MM, Grid, nonzero_box
 from napari_pbnn.data.regions import Mask
 from napari_pbnn.data.resampling import same_voxels
 from napari_pbnn.data.volume import Volume
@@ -21,6 +21,8 @@ _DIRECTIONS = ("top to bottom", "front to back", "left to right")
 _MOST_PAIRS = 2000
 # A turned mask must fit better by `_CLEARLY_BETTER`, and beyond what a small one can by chance.
 _LEAST_FIT, _CHANCE_FIT, _CLEARLY_BETTER = 0.3, 25, 0.25
+# Of 64 training and calibration tumours, each has twice this share among FLAIR's brightest tenth.
+_LEAST_BRIGHT = 0.07
 
 
 def lacks_position(volume: Volume) -> bool:
@@ -57,17 +59,11 @@ def turned(mask: Mask, case: Case) -> str:
     if not mask.any():
         return ""
     pairs, area = _pairs_across_outline(mask)
-    bright = "t2" if "flair" in case.missing else "flair"
-    images = [case.sequences.get(bright), case.sequences.get("t1ce"), case.truth]
     last, fits = np.array(mask.shape) - 1, {}
     for order, flips in product(permutations(range(3)), product((False, True), repeat=3)):
         if (last[list(order)] == last).all():
             moved = pairs[..., order]
-            at = tuple(np.moveaxis(np.clip(np.where(flips, last - moved, moved), 0, last), -1, 0))
-            in_brain = case.brain[at].all(axis=0)
-            # The fit is the share of the outline that is brighter inside, less that outside.
-            steps = [np.subtract(*image[at], dtype=float) for image in images if image is not None]
-            fits[order, flips] = max((np.mean(np.sign(s) * in_brain) for s in steps), default=0)
+            fits[order, flips] = _fit(np.where(flips, last - moved, moved), case)
     (order, flips), best = max(fits.items(), key=lambda item: item[1])
     as_saved = next(iter(fits.values()))
     if best <= max(_LEAST_FIT + _CHANCE_FIT / np.sqrt(area), as_saved + _CLEARLY_BETTER):
@@ -79,6 +75,42 @@ def turned(mask: Mask, case: Case) -> str:
         f"The mask does not lie as the scan does: {', and '.join(faults)}. Turned back, it follows "
         "the tumour's edge. Save it in the scan's orientation, with the scan's header."
     )
+
+
+def shifted(mask: Mask, grid: Grid, case: Case) -> str:
+    """Find a working mask whose array was cropped or padded, and saved with the scan's header.
+
+    `grid` is its file's. Networks crop to the brain, or crop or pad evenly or at one end.
+    """
+    stored = case.geometry.stored
+    copied = np.allclose(grid.affine, stored.affine, atol=TOLERANCE_MM)
+    if grid.shape == stored.shape or not (copied and mask.any()):
+        return ""
+    pairs, area = _pairs_across_outline(mask)
+    spare = np.subtract(stored.shape, grid.shape)
+    brain_corner = [axis.start for axis in nonzero_box(case.geometry.to_stored(case.brain))]
+    to_working = np.linalg.solve(case.geometry.working.affine, stored.affine)[:3, :3]
+    best = max(
+        _fit(pairs + np.rint(to_working @ offset).astype(np.intp), case)
+        for offset in (spare // 2, spare, brain_corner)
+    )
+    if best <= max(_LEAST_FIT, _fit(pairs, case) + 2 / np.sqrt(min(area, _MOST_PAIRS))):
+        return ""
+    own, wanted = (" x ".join(map(str, each.shape)) for each in (grid, stored))
+    return (
+        f"The mask does not lie as the scan does: it was cropped or padded to {own} voxels, but "
+        f"has the header of the scan's {wanted}. Undo that before saving it."
+    )
+
+
+def _fit(pairs: NDArray[np.intp], case: Case) -> float:
+    """The share of an outline that is brighter inside, less the share that is brighter outside."""
+    bright = "t2" if "flair" in case.missing else "flair"
+    images = [case.sequences.get(bright), case.sequences.get("t1ce"), case.truth]
+    at = tuple(np.moveaxis(np.clip(pairs, 0, np.array(case.brain.shape) - 1), -1, 0))
+    in_brain = case.brain[at].all(axis=0)
+    steps = [np.subtract(*image[at], dtype=float) for image in images if image is not None]
+    return max((float(np.mean(np.sign(step) * in_brain)) for step in steps), default=0)
 
 
 def _pairs_across_outline(mask: Mask) -> tuple[NDArray[np.intp], int]:
@@ -111,6 +143,12 @@ def unlike_tumour(mask: Mask, case: Case, *, chosen: bool = False) -> str:
         flair = case.sequences["flair"][case.brain]
         if np.percentile(flair[inside], 75) < np.percentile(flair[::7], 15):
             return "It is dark on FLAIR throughout, as fluid is and a tumour is not."
+        bright = flair[inside] > np.percentile(flair[~inside][::7], 90)
+        if volume_ml > 100 and bright.mean() < _LEAST_BRIGHT:
+            return (
+                f"Its {volume_ml:,.0f} mL are no brighter on FLAIR than the rest of the brain, as "
+                "healthy tissue is and a tumour is not."
+            )
     return ""
 
 

@@ -11,15 +11,19 @@ from charset_normalizer import from_bytes
 from napari_pbnn.atomic import atomic_file
 from napari_pbnn.errors import PbnnError
 
+# A table is too short to tell more encodings apart: "Genève" would be read as Czech.
+_ENCODINGS = ["utf_8", "utf_16", "cp1252"]
+
 
 def read_text(file: Path) -> str:
-    """Read a file that a person saved, in whichever encoding."""
+    """Read a file that a person saved as Unicode, or in Excel's Western encoding."""
     try:
-        readings = from_bytes(file.read_bytes(), threshold=1)
+        content = file.read_bytes()
     except OSError as error:
         raise PbnnError(f"{file.name} cannot be read: {error.strerror}.") from error
-    # The library ranks some short UTF-8 texts as Japanese, though only UTF-8 is ever valid as such.
-    return str(max(readings, key=lambda each: "utf_8" in each.could_be_from_charset, default=""))
+    # Given one byte to judge the language by, the library takes the first encoding that is valid.
+    readings = from_bytes(content, steps=1, chunk_size=1, threshold=9, cp_isolation=_ENCODINGS)
+    return str(readings.best() or "")
 
 
 def write_table(file: Path, header: Sequence[str], rows: Iterable[Iterable[Any]]) -> None:

@@ -63,7 +63,7 @@ def _with_truth(case: Case, truth: Volume, options: ReadOptions, described: Path
     masks = {header: np.isin(each, list(scheme.tumour)) for header, each in placed.items()}
     if _SETTLED in placed:
         drawn_ml = np.isin(array[array > 0], list(scheme.tumour)).sum() * truth.grid.voxel_ml
-        found |= _check(case, masks[_SETTLED], drawn_ml, truth.grid.voxel_ml, options)
+        found |= _check(case, masks[_SETTLED], drawn_ml, truth.grid, options)
         case = replace(
             case, truth=masks[_SETTLED], truth_labels=placed[_SETTLED], truth_scheme=scheme
         )
@@ -110,7 +110,7 @@ def _as_integers(truth: Volume) -> tuple[Labels, dict[str, str]]:
 
 
 def _check(
-    case: Case, mask: Mask, drawn_ml: float, voxel_ml: float, options: ReadOptions
+    case: Case, mask: Mask, drawn_ml: float, grid: Grid, options: ReadOptions
 ) -> dict[str, str]:
     """Refuse a placed truth that cannot be right, and give the warnings on one that may be."""
     if not drawn_ml:
@@ -120,8 +120,8 @@ def _check(
             "truth-not-tumour",
             f"{cause} Name the right file with --truth, or the tumour's labels with --labels.",
         )
-    outside = 1 - (case.brain[mask].sum() * case.geometry.voxel_ml + voxel_ml) / drawn_ml
-    if cause := mask_checks.turned(mask, case):
+    outside = 1 - (case.brain[mask].sum() * case.geometry.voxel_ml + grid.voxel_ml) / drawn_ml
+    if cause := mask_checks.shifted(mask, grid, case) or mask_checks.turned(mask, case):
         code = "truth-misplaced"
     elif outside > _NOTABLY_OUTSIDE:
         code = "truth-outside-brain"

@@ -12,8 +12,8 @@ from napari_pbnn.data.volume import Volume
 from napari_pbnn.errors import PbnnError
 from napari_pbnn.io import file_names
 from napari_pbnn.io.file_names import CERTAIN_TRUTH, NOT_TRUTH, TRUTH_WORDS, Name, words_of
-from napari_pbnn.io.formats import read_file
-from napari_pbnn.io.label_names import OTHER, TUMOUR, kind_of
+from napari_pbnn.io.formats import count_channels, read_file
+from napari_pbnn.io.label_names import OEDEMA, OTHER, TUMOUR, kind_of
 from napari_pbnn.io.mask_checks import LARGEST_TUMOUR_ML
 from napari_pbnn.io.scan import Scan
 
@@ -40,7 +40,7 @@ def find_truth(
     own_words = {
         scan: [word for word in name.rest if word not in case_words]
         for scan, name in spare.items()
-        if name.role not in SEQUENCES
+        if name.role not in SEQUENCES or kind_of(" ".join(name.rest)) == OEDEMA
     }
     offered = [scan for scan in own_words if spare[scan].role == "truth"]
     best = [
@@ -57,7 +57,7 @@ def find_truth(
         for scan, words in own_words.items()
         if NOT_TRUTH.isdisjoint(words)
         and kinds[scan] != OTHER
-        and (kinds[scan] or (file_names.is_derived(scan.label) and set(words) - TRUTH_WORDS))
+        and (kinds[scan] or set(words) - TRUTH_WORDS)
     }
     if len(best) != 1:
         return None, [_UNSETTLED] if offered or any(map(kinds.get, masks)) else []
@@ -78,9 +78,11 @@ def _with_parts(
     truth: Scan, masks: list[Scan], parts: Mapping[Scan, str | None]
 ) -> tuple[Scan | None, list[CaseWarning]]:
     """Join the truth with the masks that are named as its parts, if they add to it."""
-    volumes = {scan: volume for scan in (truth, *masks) if (volume := _label_volume(scan))}
-    if (first := volumes.pop(truth, None)) is None:
+    if (first := _label_volume(truth)) is None:
         return truth, []  # Reading it as the truth will name its fault.
+    # Only a plain mask can be a part itself, so only then are files of unknown meaning read.
+    others = masks if _is_binary(first) else parts
+    volumes = {scan: volume for scan in others if (volume := _label_volume(scan))}
     adding = [scan for scan, other in volumes.items() if _adds_to(first, other, scan in parts)]
     if not adding:
         return truth, []
@@ -103,6 +105,8 @@ def _with_parts(
 def _label_volume(scan: Scan) -> Volume | None:
     """The file, if it reads as a label map that is small enough to be a tumour's."""
     try:
+        if count_channels(scan.files[0]) > 1:
+            return None
         volume = read_file(scan.files[0])
     except PbnnError:
         return None
@@ -126,4 +130,4 @@ def _adds_to(truth: Volume, other: Volume, named_as_part: bool) -> bool:
         return False
     beside = shared_ml < 0.1 * min(truth_ml, other_ml)
     around = shared_ml > 0.98 * truth_ml and other_ml > 1.2 * truth_ml
-    return named_as_part or (_is_binary(truth) and bool(beside or around))
+    return named_as_part or bool(beside or around)

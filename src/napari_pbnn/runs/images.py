@@ -112,10 +112,10 @@ def _sources(case: Case, result_folder: Path, options: ReadOptions) -> Iterator[
         yield from sorted(named, key=lambda source: source.name != case.name)
     # Beside the result are loose files in its folder, and folders that have the case's name.
     here = result_folder.absolute().parent
-    places = [here, here.parent]
+    folders = [here, here.parent]
     with suppress(OSError):
-        places += sorted(here.parent.iterdir())
-    nearby = [[place / safe_name(case.name)] for place in places]
+        folders += sorted(here.parent.iterdir())
+    nearby = [[folder / safe_name(case.name)] for folder in folders]
     for paths in (sorted(here.glob("*.nii*")), *nearby):
         with suppress(PbnnError, OSError):
             if paths and paths != [result_folder] and paths[0].exists():

@@ -149,7 +149,7 @@ def _results_at(path: Path, options: ReadOptions, skipped: list[Skipped]) -> lis
                 deeper = (file.parent for file in sorted(path.glob(f"*/*/**/{STATE_FILE}")))
                 results += [each for each in deeper if not _is_hidden(each.relative_to(path))]
                 found = find_cases([path], options)
-    others = [each for each in found if not _was_result(each.folder)]
+    others = [e for e in found if not (_was_result(e.folder) or _was_result(e.folder / e.name))]
     if not all(each.problem for each in others):
         return []
     skipped += [Skipped(each.name, each.problem) for each in others]

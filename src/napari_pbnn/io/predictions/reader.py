@@ -71,7 +71,7 @@ class PredictionReader:
                 for region, each in sample.items()
             }
             called_ml = np.count_nonzero(sample[WHOLE] > 0.5) * grid.voxel_ml
-            self._check_position(file, placed[WHOLE] > 0.5, called_ml)
+            self._check_position(file, grid, placed[WHOLE] > 0.5, called_ml)
             yield {region: each.astype(np.float32, copy=False) for region, each in placed.items()}
 
     def _samples(
@@ -83,8 +83,13 @@ class PredictionReader:
         self.only_masks &= values.only_masks
         return samples
 
-    def _check_position(self, file: Path, called: NDArray[np.bool_], called_ml: float) -> None:
-        if self._of_tumour and (cause := mask_checks.turned(called, self.case)):
+    def _check_position(
+        self, file: Path, grid: Grid, called: NDArray[np.bool_], called_ml: float
+    ) -> None:
+        if self._of_tumour and (
+            cause := mask_checks.shifted(called, grid, self.case)
+            or mask_checks.turned(called, self.case)
+        ):
             raise PbnnError(f"{file.name} cannot be used. {cause}")
         inside_ml = np.count_nonzero(called[self.case.brain]) * self.case.geometry.voxel_ml
         if called_ml - inside_ml > max(mask_checks.MOSTLY_OUTSIDE * called_ml, _SPECK_ML):

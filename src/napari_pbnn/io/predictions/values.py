@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from napari_pbnn.data.case import Case
 from napari_pbnn.data.limits import MAX_LABELS
-from napari_pbnn.data.regions import REGIONS, WHOLE, LabelScheme, to_labels
+from napari_pbnn.data.regions import CORE, ENHANCING, REGIONS, WHOLE, LabelScheme, to_labels
 from napari_pbnn.errors import PbnnError
 from napari_pbnn.io.label_names import LabelNames, kind_of
 from napari_pbnn.io.labels import LabelMap, assumed, labels_in, left_out, scheme_of
@@ -79,7 +79,7 @@ class Values:
         named = [kind_of(name) for name, labels in self.names.items() if any(labels)]
         regions = [region for region in REGIONS if region in named]
         if not (len(regions) == len(named) == len(maps) and WHOLE in regions):
-            regions = list(REGIONS)
+            regions = [WHOLE, CORE, ENHANCING]
             self.notes["imported-regions"] = (
                 "The prediction's three volumes were read as tumour regions, whose union is the "
                 "whole tumour. If they are samples, end the file's name with _samples."
