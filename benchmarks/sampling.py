@@ -112,7 +112,7 @@ def run_s(case: Case, model: Model, device: torch.device, every: int, exact: boo
     if not sampler.predictor.flat:
         to_the_end(steps)
         return [first, clock() - started]
-    taken = stats.slices[every // 2 :: every].tolist()
+    taken = stats.slices[min(every, len(stats.slices)) // 2 :: every].tolist()
     spent = seconds(partial(finish_slices, sampler, taken), device)
     return [first, ready - started + spent * len(stats.slices) / len(taken)]
 

@@ -81,7 +81,13 @@ def sampled(small_case, regions_model):
 
 
 @pytest.mark.parametrize(
-    "layers", [["encoder_1b"], ["encoder_1a", "decoder_2a"], ["coarse_output"], ["output_layer"]]
+    "layers",
+    [
+        ["input_layer", "encoder_1b"],
+        ["encoder_1a", "decoder_2a"],
+        ["coarse_output"],
+        ["output_layer"],
+    ],
 )
 def test_batched_draws_at_scattered_voxels_are_those_of_whole_passes(small_case, layers):
     """The networks are random throughout, and the brain reaches the edges of their frame."""

@@ -105,7 +105,7 @@ def test_the_cuda_path_keeps_every_tensor_on_the_card(on_fake_cuda, kind, exact)
 
 
 def test_on_cuda_more_draws_need_no_more_launches_and_one_copy_back(on_fake_cuda):
-    model = three_region_model(2, ["encoder_1b"])
+    model = three_region_model(2, ["input_layer", "encoder_1b"])
     (few, _), (many, copied) = (on_fake_cuda(model, samples=n) for n in (10, 100))
     assert 0 < many.launches <= few.launches
     assert len(copied) == 1
