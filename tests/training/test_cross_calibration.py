@@ -22,7 +22,7 @@ NAMES = [f"c{number:02}" for number in range(16)]
 
 @pytest.fixture(autouse=True)
 def quick_fit(monkeypatch):
-    monkeypatch.setattr(risk_fitting, "_STEPS", 120)
+    monkeypatch.setattr(cross_calibration, "_FIT_STEPS", 120)
     monkeypatch.setattr(risk_fitting, "_VOXELS", 1000)
 
 

@@ -53,6 +53,7 @@ POOR_DICE = 0.8
 _FALSE_ALARMS = 0.25
 _DICE_SIGNS = ("implied_dice", "likeness", "size")
 _LEAST_DICE_ROWS = 3
+_FIT_STEPS = 400
 # While one case is in the network, another is read or filtered.
 _CASES_AT_ONCE = 2
 _MEMBER_METHODS = {
@@ -264,7 +265,9 @@ def fit_region(examples: Sequence[Example]) -> RegionCalibration:
     def risk_without(fold: int | None) -> Perceptron:
         if not (voxels := [own for each, own in samples.items() if each.fold != fold]):
             raise PbnnError("It is predicted in too few cases.")
-        return fit_error_risk(voxels, NEAR_FEATURES).model_copy(update={"near_only": True})
+        return fit_error_risk(voxels, NEAR_FEATURES, _FIT_STEPS).model_copy(
+            update={"near_only": True}
+        )
 
     judged: list[_Judged] = []
     folds = sorted({each.fold for each in examples})

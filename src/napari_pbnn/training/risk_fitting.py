@@ -41,8 +41,11 @@ class Voxels:
 
 
 @torch.enable_grad()
-def fit_error_risk(cases: Sequence[Voxels], names: Sequence[str] = FEATURES) -> Perceptron:
+def fit_error_risk(
+    cases: Sequence[Voxels], names: Sequence[str] = FEATURES, steps: int | None = None
+) -> Perceptron:
     """Minimise the cross-entropy with the truth, each case counting the same."""
+    steps = steps or _STEPS
     columns = [cases[0].names.index(name) for name in names]
     x = torch.from_numpy(np.concatenate([case.features[:, columns] for case in cases]))
     y = torch.from_numpy(np.concatenate([case.truth for case in cases])).float()
@@ -60,8 +63,8 @@ def fit_error_risk(cases: Sequence[Voxels], names: Sequence[str] = FEATURES) -> 
             {"params": list(linear.parameters()), "weight_decay": 0.0},
         ]
         optimiser = torch.optim.AdamW(groups, 0.01)
-        schedule = torch.optim.lr_scheduler.LinearLR(optimiser, 1, 0, _STEPS)
-        for _ in range(_STEPS):
+        schedule = torch.optim.lr_scheduler.LinearLR(optimiser, 1, 0, steps)
+        for _ in range(steps):
             batch = torch.randint(len(x), (2048,))
             logits = (output(hidden(x[batch]).relu()) + linear(x[batch]))[:, 0]
             optimiser.zero_grad()

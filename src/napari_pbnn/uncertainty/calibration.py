@@ -72,8 +72,10 @@ class Margins(_Record):
     inner, outer
         Chances of tumour above which a voxel is inside each contour.
     floor
-        The voxels that are added to the expected over-call and to the expected miss. A contour or
-        a truth also counts as at least this large. It keeps tiny regions from setting the margins.
+        If it is not None, the interval is a factor either side of the prediction's volume, and
+        `volume` is that factor's logarithm in units of the expected wrong share. So many voxels
+        are added to each volume, and a contour or a truth counts as at least this large, which
+        keeps tiny regions from setting the margins.
     """
 
     coverage: float
@@ -81,7 +83,7 @@ class Margins(_Record):
     inner: float
     outer: float
     cases: tuple[str, ...]
-    floor: int = 1
+    floor: int | None = None
 
 
 class Familiarity(_Record):

@@ -36,21 +36,31 @@ def volume_interval(
     """In voxels, and always round the prediction's own volume.
 
     From the expected volume it reaches down with the expected over-call, and up with the expected
-    miss.
+    miss. Margins with a `floor` give a factor either side of the prediction's volume instead.
     """
     volume = float(np.count_nonzero(prediction))
-    centre, overcalled, missed = _expected(prediction, chance, margins.floor)
+    if (floor := margins.floor) is not None:
+        factor = math.exp(margins.volume * _wrong_share(prediction, chance, floor))
+        return max((volume + floor) / factor - floor, 0.0), (volume + floor) * factor - floor
+    centre, overcalled, missed = _expected(prediction, chance)
     low, high = centre - margins.volume * overcalled, centre + margins.volume * missed
     return max(min(low, volume), 0.0), max(high, volume)
 
 
-def _expected(
-    prediction: NDArray[np.bool_], chance: NDArray[np.float32], floor: int
-) -> tuple[float, ...]:
-    """The tumour's voxels, and the over-called and the missed ones, each with `floor` more."""
+def _expected(prediction: NDArray[np.bool_], chance: NDArray[np.float32]) -> tuple[float, ...]:
+    """The tumour's voxels, and the over-called and the missed ones, which are never none."""
     parts = (chance, 1 - chance[prediction], chance[~prediction])
     centre, overcalled, missed = (float(part.sum(dtype=np.float64)) for part in parts)
-    return centre, overcalled + floor, missed + floor
+    return centre, overcalled + 1, missed + 1
+
+
+def _wrong_share(prediction: NDArray[np.bool_], chance: NDArray[np.float32], floor: int) -> float:
+    """The expected wrong volume over the prediction's, and at most 1.
+
+    Over-call and miss are pooled, because a failed case seldom shows in which direction it errs.
+    """
+    _, overcalled, missed = _expected(prediction, chance)
+    return min((overcalled + missed + floor) / (int(np.count_nonzero(prediction)) + floor), 1.0)
 
 
 @dataclass(frozen=True)
@@ -79,7 +89,7 @@ class Nonconformity:
         chance: NDArray[np.float32],
         truth: NDArray[np.bool_],
         true_voxels: int,
-        floor: int = 1,
+        floor: int | None = None,
     ) -> "Nonconformity":
         """`true_voxels` also counts tumour that was labelled outside the brain.
 
@@ -90,19 +100,24 @@ class Nonconformity:
             values = np.sort(chance[mask])
             return len(values) - np.searchsorted(values, _LEVELS, side="right")
 
-        false_share = above(prediction & ~truth) / np.maximum(above(prediction), floor)
+        false_share = above(prediction & ~truth) / np.maximum(above(prediction), floor or 1)
         held = np.count_nonzero(prediction & truth) + above(~prediction & truth)
-        centre, overcalled, missed = _expected(prediction, chance, floor)
+        if floor is None:
+            centre, overcalled, missed = _expected(prediction, chance)
+            volume = max((centre - true_voxels) / overcalled, (true_voxels - centre) / missed)
+        else:
+            ratio = (true_voxels + floor) / (np.count_nonzero(prediction) + floor)
+            volume = abs(math.log(ratio)) / _wrong_share(prediction, chance, floor)
         return cls(
             name,
-            max((centre - true_voxels) / overcalled, (true_voxels - centre) / missed),
+            volume,
             # Risk control needs a loss that never rises as the mask shrinks; this share can.
             np.maximum.accumulate(false_share[::-1])[::-1],
-            (true_voxels - held) / max(true_voxels, floor),
+            (true_voxels - held) / max(true_voxels, floor or 1),
         )
 
 
-def fit_margins(cases: Sequence[Nonconformity], floor: int = 1) -> Margins:
+def fit_margins(cases: Sequence[Nonconformity], floor: int | None = None) -> Margins:
     """The tightest margins that keep the guarantees, allowing for one case not yet seen."""
     count = len(cases)
     if count < LEAST_CASES:

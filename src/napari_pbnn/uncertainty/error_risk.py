@@ -33,8 +33,8 @@ FEATURES = (
     *SAMPLE_FEATURES,
 )
 NEAR_FEATURES = (
-    *("logit", "mean_logit_1mm", "logit_1mm", "logit_2mm", "logit_4mm", "logit_8mm"),
-    *("doubt_2mm", "doubt_8mm", "mask", "mask_4mm"),
+    *("logit", "mean_logit_1mm", "logit_1mm", "logit_2mm", "logit_4mm"),
+    *("doubt_2mm", "mask", "mask_4mm"),
 )
 """None of these looks at the samples' spread, which is far wider for an ensemble than for one of
 its members. The last two say what the mask has kept."""
@@ -77,14 +77,14 @@ def near_features(stats: PushForward, prediction: Mask) -> tuple[Mask, Map]:
     mean, mask, near = stats.mean[box], prediction[box], np.zeros_like(stats.brain)
     if not mean.size:
         return near[stats.brain], np.empty((len(NEAR_FEATURES), 0), np.float32)
-    blurred = {mm: _blur(mean, mm) for mm in (1, 2, 4, 8)}
+    blurred = {mm: _blur(mean, mm) for mm in (1, 2, 4)}
     at = near[box] = stats.brain[box] & ((mean > _POSSIBLE) | (blurred[4] > _NEAR))
     logit, closeness = _logit(mean), 4 * mean * (1 - mean)
     columns = {
         "logit": logit[at],
         "mean_logit_1mm": _blur(logit, 1)[at],
         **{f"logit_{mm}mm": _logit(values[at]) for mm, values in blurred.items()},
-        **{f"doubt_{mm}mm": 2 * np.sqrt(_blur(closeness, mm)[at].clip(0)) for mm in (2, 8)},
+        "doubt_2mm": 2 * np.sqrt(_blur(closeness, 2)[at].clip(0)),
         "mask": mask[at],
         "mask_4mm": _blur(mask.astype(np.float32), 4)[at],
     }
