@@ -90,10 +90,13 @@ def test_each_case_is_predicted_by_the_member_that_never_saw_it(folds, monkeypat
     assert "c15: Every member learnt from it" in printed.err
     assert printed.out.splitlines()[1].split() == ["cases", "15"]
 
-    result = predict(replace(phantom(40, small=True), synthetic=False), model, samples=3)
-    found = result.assessment()
-    low, high = found.volume_interval_ml
-    assert low <= result.metrics.truth_ml <= high
+    held = []
+    for seed in range(40, 52):
+        result = predict(replace(phantom(seed, small=True), synthetic=False), model, samples=3)
+        found = result.assessment()
+        low, high = found.volume_interval_ml
+        held.append(low <= result.metrics.truth_ml <= high)
+    assert sum(held) >= 9
     assert any("under 5 mL" in reason for reason in found.review_reasons)
     assert "no guarantee for the ensemble" in found.promises["volume_interval_ml"]
     result.push_forward.deviation[...] *= 3
