@@ -17,6 +17,10 @@ TERMS = (
     "(doi:10.1038/sdata.2017.117), Bakas et al. 2018 (arXiv:1811.02629) and Baid et al. 2021 "
     "(arXiv:2107.02314; data doi:10.7937/jc8x-9874, CC BY 4.0)."
 )
+AFRICA_TERMS = (
+    " It also learnt from BraTS-Africa (Adewole et al. 2024, doi:10.7937/v8h6-8x67; not for "
+    "commercial use) and a scan of multiple sclerosis (Lesjak et al. 2017, CC BY)."
+)
 FIGURES = (*PRINTED, "interval_width")
 
 
@@ -29,9 +33,9 @@ def main(source: str, report: str, out: str) -> None:
         "samples": entry["samples"],
         "metrics": {name: entry["metrics"][name] for name in FIGURES},
     }
-    replace(model, card=model.card.model_copy(update={"terms": TERMS, "quality": quality})).save(
-        out
-    )
+    terms = TERMS + AFRICA_TERMS * any("SSA" in name for name in model.card.fitted_on)
+    card = model.card.model_copy(update={"terms": terms, "quality": quality})
+    replace(model, card=card).save(out)
 
 
 if __name__ == "__main__":

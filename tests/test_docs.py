@@ -26,6 +26,7 @@ from napari_pbnn.cli.main import app
 ROOT = Path(__file__).parents[1]
 SHORTER = {
     "train": "--width 2 --growth 1 --crop 32 --batch 4 --steps 60 --learning-rate 0.02",
+    "regions": "--width 2 --crop 32 --batch 2 --steps 3",
     "sensitivity": "--slices 4",
     "bayesianize": "--slices 4 --crop 32 --batch 2 --steps 3",
     "calibrate": "--samples 2 --spoiled 0",
@@ -99,7 +100,7 @@ def test_the_examples_run(page, placeholders, command, tmp_path, monkeypatch, ne
             exec(example, names)
             continue
         program, *words = example
-        words += next((SHORTER[word] for word in words if word in SHORTER), "").split()
+        words += next((SHORTER[word] for word in words[::-1] if word in SHORTER), "").split()
         if launcher := LAUNCHERS.get(program) or LAUNCHERS.get(words[0]):
             subprocess.run([sys.executable, *launcher, *words], check=True, timeout=600)
         else:

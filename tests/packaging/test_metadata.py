@@ -94,5 +94,5 @@ def test_the_citation_is_of_this_version_and_credits_the_method_and_the_data():
     assert first_authors >= {"Prabhudesai", "Krishnan", "Menze", "Bakas", "Baid"}
     terms = (ROOT / "LICENSE-WEIGHTS").read_text(encoding="utf-8")
     sources = re.findall(r"(?:doi|arXiv):([\w./-]*\w)", terms)
-    assert len(sources) == 5
+    assert len(sources) == 6
     assert [source for source in sources if source not in str(CITATION["references"])] == []

@@ -216,3 +216,16 @@ def test_a_case_given_as_free_of_tumour_needs_no_truth_and_may_not_have_one(
     assert "its truth marks one" in capsys.readouterr().err
     assert run("train", labelled, TOY, "--steps 1 --tumour-free", healthy, "--out", out) == 0
     assert "healthy" in load_model(out).card.fitted_on
+
+
+def test_training_goes_on_from_one_fold_of_an_ensemble(parent, labelled, tmp_path, capsys):
+    other, both, out = (tmp_path / f"{name}.safetensors" for name in ("other", "both", "out"))
+    assert run("train", labelled, TOY, "--hold-out-case case_2 --steps 0 --out", other) == 0
+    assert run("ensemble", other, parent, "--out", both) == 0
+    again = ("train", labelled, TOY, "--steps 0 --hold-out-case case_1 --start-from", both)
+    assert run(*again, "--out", out) == 2
+    assert "one of the 2 networks" in capsys.readouterr().err
+    assert run(*again, "--member 1 --out", out) == 2
+    assert "case_1 cannot be held out" in capsys.readouterr().err
+    assert run(*again, "--member 2 --out", out) == 0
+    assert load_model(out).fingerprint == load_model(parent).fingerprint

@@ -207,11 +207,12 @@ def _take_over(
                 "is of another kind. Give the FILE.checkpoint of its training instead."
             )
         count = len(model.members)
-        if not 1 <= (member or int(count == 1)) <= count:
+        member = member or (1 if count == 1 else 0)
+        if not 1 <= member <= count:
             raise PbnnError(f"Choose one of the {count} networks in {source} with --member.")
         earlier = _shape_of(model.card) | model.card.training.model_dump()
-        earlier["cases"] = model.card.fitted_on
-        weights, steps = mean_weights(model.members[(member or 1) - 1]), earlier["steps"]
+        earlier["cases"] = model.card.fitted_on_by(member - 1)
+        weights, steps = mean_weights(model.members[member - 1]), earlier["steps"]
     for name, value in ({"preset": record.preset} | _shape_of(card)).items():
         if earlier.get(name) != value:
             raise PbnnError(f"{source} was made with {name} = {earlier.get(name)}, not {value}.")
