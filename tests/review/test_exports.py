@@ -169,7 +169,7 @@ def test_a_result_without_its_scans_is_reviewed_by_its_maps(command, tmp_path):
     review = opened_review(results)
     assert [row.status for row in review.rows()] == ["final", "failed"]
     judge(review, "a", "accept")
-    with pytest.raises(PbnnError, match="--scans"):
+    with pytest.raises(PbnnError, match=r"^No mask can be written.*--scans"):
         write_masks(review, tmp_path / "masks")
     review = opened_review(results, options=ReadOptions(scans=moved))
     assert write_masks(review, tmp_path / "masks")[0].startswith("1 case")

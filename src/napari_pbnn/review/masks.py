@@ -83,7 +83,8 @@ def _write(review: EventLog, reader: str, folder: Path, earlier: list[str]) -> l
             if record.corrected_after_verdict:
                 lines.append(f"{record.name} is written with corrections made since its verdict.")
         if not written:
-            raise PbnnError(" ".join([f"{reader} has accepted or corrected no case yet.", *lines]))
+            none_yet = f"{reader} has accepted or corrected no case yet."
+            raise PbnnError(" ".join(["No mask can be written." if chosen else none_yet, *lines]))
         about = {"format_version": EXPORT_VERSION, "reader": reader, "cases": written}
         (partial / MASKS_FILE).write_text(json.dumps(about, indent=1) + "\n", encoding="utf-8")
     count = f"{len(written)} case{'s' * (len(written) != 1)}"
