@@ -5,6 +5,7 @@ A change to the frame or to the blocks here needs a new `SAMPLER_VERSION`.
 
 from collections.abc import Sequence
 from functools import cached_property
+from typing import Any, cast
 
 import numpy as np
 import torch
@@ -13,7 +14,7 @@ from torch import Tensor, nn
 
 from napari_pbnn.data.grid import nonzero_box
 from napari_pbnn.models.card import Architecture3D
-from napari_pbnn.models.unet3d import CELL, Selection, fold, halve, unfold
+from napari_pbnn.models.unet3d import CELL, Selection, UNet3D, fold, halve, unfold
 from napari_pbnn.sampling.devices import FastConvolutions
 from napari_pbnn.sampling.predictor import Batches, Mask, Predictor, centred_frame, cut_out
 from napari_pbnn.uncertainty.push_forward import WHOLE_BRAIN_DRAWS
@@ -42,7 +43,8 @@ class CellPredictor(Predictor):
             convolutions = (name for name, layer in layers if isinstance(layer, nn.Conv3d))
             member.keep_upstream([*shape.input_layers, *convolutions])
         self.together = len(self.brain)
-        self._frame = centred_frame(nonzero_box(self.brain), self.members[0].network.stride)
+        stride = cast(UNet3D, self.members[0].network).stride
+        self._frame = centred_frame(nonzero_box(self.brain), stride)
         self._framed_brain = cut_out(self.brain, self._frame)
         # Only the cells that hold brain are kept, in a list. A voxel's slot is its cell's place in
         # that list times eight, plus its own place in the cell.
@@ -128,7 +130,8 @@ class CellPredictor(Predictor):
 def _any_in_cells(mask: Mask) -> Mask:
     """Halve a mask's sides. Three reductions are far quicker than one over three axes."""
     by_cell = [count for side in mask.shape for count in (side // CELL, CELL)]
-    return np.asarray(mask.reshape(by_cell).any(1).any(2).any(3))
+    halved: Any = mask.reshape(by_cell)
+    return halved.any(1).any(2).any(3)
 
 
 def _places(mask: Mask) -> NDArray[np.int32]:
