@@ -38,7 +38,8 @@ for fold in 1 2 3 4; do
 done
 
 napari-pbnn ensemble "$work"/pbnn-?.safetensors --out "$work/ensemble.safetensors" --overwrite
-fit "$work/default.safetensors" calibrate "$work/ensemble.safetensors" "$labelled" --samples 4
+fit "$work/default.safetensors" calibrate "$work/ensemble.safetensors" "$labelled" \
+    --samples 4 --spoiled 0
 napari-pbnn evaluate "$test" --model "$work/default.safetensors" --out "$work/report" --overwrite
 python "$here/complete_card.py" "$work/default.safetensors" "$work/report" \
     "$here/../src/napari_pbnn/models/weights/default.safetensors"

@@ -90,7 +90,7 @@ def placeholders(tmp_path_factory):
 
 @pytest.mark.examples
 @pytest.mark.parametrize("page", PAGES)
-def test_the_examples_run(page, placeholders, command, tmp_path, monkeypatch, new_user):
+def test_the_examples_run(page, placeholders, command, tmp_path, monkeypatch, new_user, shipped):
     monkeypatch.chdir(shutil.copytree(placeholders, tmp_path / "here"))
     monkeypatch.setattr("napari_pbnn.runs.assessment.TINY_ML", 0)  # as the phantoms' tumours are
     names = {}

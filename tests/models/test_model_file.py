@@ -1,6 +1,8 @@
+import csv
 import json
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 import safetensors.torch
@@ -94,26 +96,40 @@ def test_cards_and_results_need_no_torch():
     subprocess.run([sys.executable, "-c", code], check=True)
 
 
-@pytest.mark.parametrize("name", shipped_models())
-def test_a_shipped_model_is_a_calibrated_pbnn_that_credits_its_data(name):
+@pytest.mark.parametrize("name", ["default", "paper"])
+def test_a_shipped_model_is_a_calibrated_pbnn_that_credits_its_data(name, shipped):
     model = load_model(name)
     card = model.card
-    assert [layer.name for layer in card.posterior.layers] == ["encoder_1a"]
+    assert card.posterior.fitted
+    assert max(layer.rank for layer in card.posterior.layers) <= 2
     assert card.calibration["scope"]["model_fingerprint"] == model.fingerprint
     assert file_fingerprint(shipped_models()[name]) == model.fingerprint
-    assert not set(map(case_key, card.fitted_on)) & set(card.calibration["margins"]["cases"])
     assert "BraTS" in card.terms
 
 
-@pytest.mark.parametrize("name", shipped_models())
-def test_a_shipped_model_has_seen_only_the_cases_meant_for_it(name, real_data):
-    card = read_card(shipped_models()[name])
+def test_the_shipped_weights_stay_under_40_mb(shipped):
+    assert sum(file.stat().st_size for file in shipped_models().values()) < 40e6
+
+
+def test_paper_has_seen_only_the_cases_meant_for_it(real_data):
+    card = read_card(shipped_models()["paper"])
     train, calibration = (
         {case_key(f.name) for f in (real_data / part).iterdir()}
         for part in ("train", "calibration")
     )
     assert {*map(case_key, card.fitted_on), *card.calibration["held_out"]} <= train
     assert set(card.calibration["margins"]["cases"]) <= calibration
+
+
+def test_each_member_of_default_lacks_its_fold_and_none_has_seen_a_test_case(real_data, shipped):
+    card = read_card(shipped_models()["default"])
+    with (Path(__file__).parents[2] / "scripts" / "folds.csv").open() as file:
+        folds = {row["case"]: int(row["fold"]) for row in csv.DictReader(file)}
+    assert {name: n for n, names in enumerate(card.unseen_by, 1) for name in names} == folds
+    tests = {case.name for case in real_data.glob("**/test/*")}
+    assert len(tests) == 14
+    assert not tests & card.fitted_on
+    assert not set(map(case_key, tests)) & set(card.calibration["margins"]["cases"])
 
 
 def test_a_folder_of_ones_own_models_adds_names_and_replaces_ours(monkeypatch, tmp_path):

@@ -17,6 +17,8 @@ EXTRAS = PROJECT["optional-dependencies"]
 CITATION = yaml.safe_load((ROOT / "CITATION.cff").read_bytes())
 # Used without an import: as a program, or as a plugin of pytest.
 RUN_BY_TESTS = {"dcmqi", "pytest-qt", "pytest-xdist"}
+# Reached through napari's objects, and declared to bound the version that `viewer.compat` patches.
+PATCHED = {"vispy"}
 
 
 def declared(*groups):
@@ -51,7 +53,7 @@ def imported(*folders, nodes=ast.walk):
 
 def test_the_package_imports_exactly_what_it_declares():
     needs = PROJECT["dependencies"], EXTRAS["cluster"], EXTRAS["prepare"]
-    assert imported("src") == declared(*needs)
+    assert imported("src") == declared(*needs) - PATCHED
 
 
 def test_no_module_needs_an_extra_to_be_imported():

@@ -67,7 +67,13 @@ def of_commands():
     top = typer.main.get_command(app)
     for name, command in {"": top, **top.commands}.items():
         name = f"napari-pbnn {name}".strip()
-        yield f"{name} requires ({', '.join(p.metavar for p in command.params if p.required)})"
+        # An argument that was once required may become optional, but not the other way round.
+        arguments = [p.metavar for p in command.params if p.param_type_name == "argument"]
+        required = [p.metavar for p in command.params if p.required]
+        optional = [each.strip("[]") for each in arguments if each not in required]
+        for count in range(len(optional) + 1):
+            yield f"{name} requires ({', '.join(required + optional[:count])})"
+        yield from (f"{name} takes {each}" for each in optional)
         for each in command.params:
             many = ", repeated" if each.multiple or each.nargs == -1 else ""
             if each.param_type_name == "argument":

@@ -81,7 +81,17 @@ def test_each_case_is_predicted_by_the_member_that_never_saw_it(folds, monkeypat
     monkeypatch.setattr(cross_calibration, "Sampler", watched)
     monkeypatch.setattr(cross_calibration, "LEAST_ML", 0.1)  # The phantoms' tumours are tiny.
     out = folds / "calibrated"
-    words = ["calibrate", folds / "model", folds / "cases", "--samples", 3, "--out", out]
+    words = [
+        "calibrate",
+        folds / "model",
+        folds / "cases",
+        "--samples",
+        3,
+        "--spoiled",
+        0,
+        "--out",
+        out,
+    ]
     app(list(map(str, words)), standalone_mode=False)
     model, printed = load_model(out), capsys.readouterr()
     assert sorted(used) == NAMES[:15]

@@ -171,7 +171,10 @@ def test_training_learns_all_three_regions(parent):
     assert load_model(parent).card.training.held_out == ("case_1",)
     result = predict(phantom(9, small=True), parent)
     assert result.regions == REGIONS
-    assert min(result.for_region(name).metrics.dice for name in REGIONS) > 0.5
+    for region in map(result.for_region, REGIONS):
+        # Not `prediction`, since the mask rule would leave out so small a tumour.
+        found = region.probability > 0.5
+        assert 2 * found[region.truth].sum() / (found.sum() + region.truth.sum()) > 0.5
 
 
 def test_a_resumed_run_ends_as_an_unbroken_one(labelled, tmp_path, monkeypatch):

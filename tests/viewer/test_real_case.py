@@ -2,11 +2,12 @@
 
 import nibabel as nib
 import numpy as np
+import pytest
 
 from napari_pbnn.plotting.palette import MISSED, OVERCALLED, PREDICTION, UNDECIDED
 
 
-def test_open_sample_and_look(dock, viewer, settle, pixels, real_data):
+def test_open_sample_and_look(dock, viewer, settle, pixels, real_data, shipped):
     folder = real_data / "test" / "BraTS2021_00000"
 
     def stored(role):  # These files are stored in LPS order, so transposing gives the working grid.
@@ -33,7 +34,9 @@ def test_open_sample_and_look(dock, viewer, settle, pixels, real_data):
         viewer.layers[name].data
         for name in ("probability", "prediction", "uncertainty", "discrepancy")
     )
-    np.testing.assert_array_equal(prediction, probability > 0.5)
+    left_out = (probability > 0.5) & (prediction == 0)
+    assert not prediction[probability <= 0.5].any()
+    assert left_out.sum() / 1000 == pytest.approx(dock.state.result.summary()["left_out_ml"])
     np.testing.assert_array_equal(discrepancy, truth.astype(np.int8) - prediction)
     np.testing.assert_array_equal(uncertainty, dock.state.result.uncertainty)
     dice = 2 * prediction[truth].sum() / (prediction.sum() + truth.sum())

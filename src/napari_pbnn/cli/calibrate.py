@@ -40,14 +40,11 @@ def calibrate(
         ),
     ] = None,
     spoiled: Annotated[
-        int | None,
+        int,
         typer.Option(
-            metavar="N",
-            min=0,
-            help="Noisy, shaded or thick-slice copies of each held-out case: 1, or 0 without "
-            "CALIBRATION.",
+            metavar="N", min=0, help="Noisy, shaded or thick-slice copies of each held-out case."
         ),
-    ] = None,
+    ] = 1,
     method: options.Method = "auto",
     seed: options.Seed = 0,
     device: options.Device = "auto",
@@ -89,13 +86,13 @@ def calibrate(
                 cases,
                 find_cases(calibration, read_options),
                 stand_in=stand_in,
-                spoiled=1 if spoiled is None else spoiled,
+                spoiled=spoiled,
                 device=device,
                 report=report,
             )
         else:
             calibrated, left_out = cross_calibration.cross_calibrate(
-                run, cases, spoiled=spoiled or 0, device=device, report=report
+                run, cases, spoiled=spoiled, device=device, report=report
             )
     calibrated.save(out)
     for line in left_out:

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from napari_pbnn.atomic import atomic_file, check_writable
+from napari_pbnn.atomic import atomic_file, check_writable, clear_leftovers
 from napari_pbnn.errors import PbnnError, refuse_newer
 
 FORMAT_VERSION = 1
@@ -57,8 +57,7 @@ class StudyFolder:
         if overwrite and self._json(_SETTINGS).exists():
             self._clear()
         for place in (self.path, self.path / _MODELS, self.path / _WORK):
-            for left_by_a_kill in place.glob(".partial-*"):
-                left_by_a_kill.unlink(missing_ok=True)
+            clear_leftovers(place)
         if not (earlier := self.read_json(_SETTINGS)):
             fields = {"format_version": FORMAT_VERSION, **settings, "scans": scans}
             self.write_json(_SETTINGS, fields)
@@ -121,7 +120,7 @@ def file_name(position: int, layer: str) -> str:
 
 def _holds_anything(place: Path) -> bool:
     if place.is_dir():
-        return any(not entry.name.startswith(".partial-") for entry in place.iterdir())
+        return any(not entry.name.startswith((".partial-", ".lock-")) for entry in place.iterdir())
     return place.exists()
 
 
