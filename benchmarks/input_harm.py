@@ -1,4 +1,4 @@
-"""Measure what each fault of the input costs in whole-tumour Dice.
+"""Measure what each fault of the input costs in Dice, for each region.
 
     python benchmarks/input_harm.py CASE... [--model NAME] [--only WORD...]
 
@@ -18,8 +18,9 @@ from napari_pbnn import Case, load_model, predict, read_case
 from napari_pbnn.data.geometry import Geometry
 from napari_pbnn.data.grid import nonzero_box
 from napari_pbnn.data.sequences import SEQUENCES, spell
+from napari_pbnn.metrics.overlap import overlap
 
-Arrays = dict[str, NDArray]  # The sequences and "truth".
+Arrays = dict[str, NDArray]  # The sequences, and the label map "truth".
 SCALP = {"t1": 2.0, "t1ce": 2.0, "t2": 1.2, "flair": 1.2}  # times the brain's median
 
 
@@ -27,7 +28,15 @@ def faults(sound: Arrays) -> Iterator[tuple[str, Arrays]]:
     """Each fault's name, and the case with that fault. The truth stays with FLAIR."""
     brain = sound["flair"] != 0
     yield "none", sound
-    for name, mm in (("flair", 3), ("flair", 6), ("t2", 3), ("t2", 6), ("t1", 6), ("t1ce", 6)):
+    for name, mm in (
+        ("flair", 3),
+        ("flair", 6),
+        ("t2", 3),
+        ("t2", 6),
+        ("t1", 6),
+        ("t1ce", 3),
+        ("t1ce", 6),
+    ):
         moving = [name, "truth"] if name == "flair" else [name]
         moved = {each: np.roll(sound[each], mm, 1) * brain for each in moving}
         yield f"{spell([name])} moved by {mm} mm", sound | moved
@@ -72,24 +81,25 @@ def main() -> None:
     arguments = parser.parse_args()
 
     model = load_model(arguments.model)
-    dices: dict[str, list[float]] = {}
+    dices: dict[str, list[list[float]]] = {}
     for folder in arguments.cases:
         case = read_case(folder)
         box = nonzero_box(case.brain, margin=12)
-        arrays = {**case.sequences, "truth": case.truth}
+        arrays = {**case.sequences, "truth": case.truth_labels}
         for fault, spoilt in faults({n: a[box] for n, a in arrays.items()}):
             if fault == "none" or any(word in fault for word in arguments.only):
-                truth = spoilt["truth"]
+                truths = case.truth_scheme.masks(spoilt["truth"])
                 images = {name: spoilt[name] for name in SEQUENCES}
-                made = Case(case.name, images, Geometry.plain(truth.shape))
-                found = predict(made, model, method="deterministic").prediction
-                dice = 2 * (found & truth).sum() / (found.sum() + truth.sum())
-                dices.setdefault(fault, []).append(dice)
+                made = Case(case.name, images, Geometry.plain(spoilt["truth"].shape))
+                result = predict(made, model, method="deterministic")
+                found = {name: result.for_region(name).prediction for name in result.regions}
+                row = [overlap(found[name], truths[name], 1).dice for name in model.card.regions]
+                dices.setdefault(fault, []).append(row)
     sound = np.array(dices.pop("none"))
     print("Dice without a fault:", *sound.round(3))
     for fault, values in dices.items():
         lost = sound - values
-        print(f"| {fault} | {lost.mean():.3f} | {lost.max():.3f} |")
+        print(f"| {fault} |", *(f"{mean:.3f} |" for mean in lost.mean(axis=0)))
 
 
 if __name__ == "__main__":

@@ -1,6 +1,5 @@
 """Faults put into a real case. benchmarks/input_checks.py counts them over all the cases."""
 
-import re
 from dataclasses import replace
 
 import numpy as np
@@ -45,6 +44,7 @@ def test_swapped(case, one, other):
     ("role", "move"),
     [
         ("t2", lambda image: np.roll(image, 10, 1)),
+        ("t2", lambda image: np.roll(image, 5, 1)),
         ("flair", lambda image: np.roll(image, 6, 0)),
         ("flair", lambda image: image[:, :, ::-1]),
         ("t1ce", lambda image: ndimage.rotate(image, 12, (1, 2), reshape=False, order=0)),
@@ -54,13 +54,6 @@ def test_misaligned(case, role, move):
     code, message = only_warning(case, **{role: move(case.sequences[role])})
     assert code == "misaligned"
     assert message.lower().startswith(f"{role} does not")
-
-
-def test_a_harmless_shift_is_only_mentioned(case):
-    code, message = only_warning(case, t2=np.roll(case.sequences["t2"], 5, 1))
-    # The case's own registration is good to about 1 mm.
-    assert re.match("T2 lies about [456] mm off", message)
-    assert not withholds(CaseWarning(code, message))
 
 
 @pytest.mark.parametrize(

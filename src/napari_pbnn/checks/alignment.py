@@ -17,12 +17,11 @@ _SOME_LIKENESS, _CLEAR_PEAK, _CLEAR_LIKENESS = 0.04, 0.15, 0.25
 _FAR_BETTER = 1.7
 
 
-def misaligned(coarse: CoarseCase) -> dict[str, float]:
-    """The sequences outside the largest group that lines up, with how far each is off, in mm.
+def misaligned(coarse: CoarseCase) -> list[str]:
+    """The sequences outside the largest group that lines up.
 
-    That distance is infinite if no shift brings the sequence back, as when it is turned, mirrored
-    or of another patient. A sequence belongs to a group if it lines up with any member, so one
-    poor contrast between two of them does not count.
+    A sequence belongs to a group if it lines up with any member, so one poor contrast between two
+    of them does not count.
     """
     # T2 has the clearest edges, and T1 the next.
     names = sorted(coarse.images, key=("t2", "t1", "t1ce", "flair").index)
@@ -38,13 +37,8 @@ def misaligned(coarse: CoarseCase) -> dict[str, float]:
         joined = [group for group in groups if any(lines_up(edges[name], n) for n in group)]
         merged = [other for group in joined for other in group]
         groups = [*(group for group in groups if group not in joined), [*merged, name]]
-    largest, distances = max(groups, key=len), {}
-    for name in (name for name in coarse.images if name not in largest):
-        shift = _peak(_overlap(edges[name], edges[largest[0]]))
-        back = np.roll(edges[name], -np.rint(shift).astype(int), (0, 1, 2))
-        distance_mm = float(np.linalg.norm(shift)) * STEP_MM
-        distances[name] = distance_mm if lines_up(back, largest[0]) else np.inf
-    return distances
+    largest = max(groups, key=len)
+    return [name for name in coarse.images if name not in largest]
 
 
 def _edges(image: NDArray[np.float32]) -> NDArray[np.float32]:

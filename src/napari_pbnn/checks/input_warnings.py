@@ -22,9 +22,8 @@ _LEAST_COVERAGE = 0.85
 # With less than this there is too little anatomy to judge contrast or alignment by.
 _LEAST_CORE_ML = 300
 LEAST_LESION_ML = 1.0  # Smaller foci are mostly no tumour, so they are not called lesions.
-# These two come from the measured harm. A ball that has lost 4% has a cut of 0.5.
+# This comes from the measured harm. A ball that has lost 4% has a cut of 0.5.
 _WIDE_CUT = 0.5
-_HARMLESS_SHIFT_MM = 6.5  # of any one sequence but FLAIR
 
 # The warnings whose cause was measured to harm the result; docs/inputs.md gives the figures. The
 # exception is a scan after treatment, of which no labelled one was at hand.
@@ -81,14 +80,7 @@ def input_warnings(case: Case) -> list[CaseWarning]:
             "The skull seems to be present, and the models know only stripped brains. "
             "Prepare the case first (`napari-pbnn prepare`), or give --brain-mask.",
         )
-    apart = alignment.misaligned(coarse)
-    if len(apart) == 1 and "flair" not in apart and max(apart.values()) <= _HARMLESS_SHIFT_MM:
-        warn(
-            "slightly-misaligned",
-            f"{spell(apart)} lies about {max(apart.values()):.0f} mm off the other sequences. "
-            "Co-registering them (`napari-pbnn prepare`) would mend that.",
-        )
-    elif apart:
+    if apart := alignment.misaligned(coarse):
         warn(
             "misaligned",
             f"{spell(apart)} {'does' if len(apart) == 1 else 'do'} not line up with the other "
