@@ -188,7 +188,8 @@ def test_tumour_called_outside_our_brain_mask_still_counts(tmp_path):
     mask[4, 2:4, 32:37] = True
     nifti(tmp_path / "made_0.nii", mask)
     reopened = open_result(read(tmp_path, case).save(tmp_path / "saved"))
-    assert reopened.metrics.overcalled_ml == pytest.approx(0.01)
+    again = open_result(reopened.save(tmp_path / "saved again"))
+    assert reopened.metrics.overcalled_ml == again.metrics.overcalled_ml == pytest.approx(0.01)
 
 
 @pytest.mark.parametrize(

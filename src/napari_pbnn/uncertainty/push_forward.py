@@ -184,18 +184,20 @@ class PushForward:
 
     def to_record(self) -> tuple[dict[str, Any], dict[str, NDArray]]:
         """Everything needed to go on sampling, as JSON fields and arrays."""
-        maps = {name: array[self.brain[self.box]] for name, array in self._maps().items()}
-        return {"settles": self.settles}, maps | self._stored() | {"open": self.open[self.box]}
+        covered = self.brain[self.box] | (self.count[self.box] > 0)
+        masks = {"covered": covered, "open": self.open[self.box]}
+        maps = {name: array[covered] for name, array in self._maps().items()}
+        return {"settles": self.settles}, maps | self._stored() | masks
 
     @classmethod
     def from_record(
         cls, brain: NDArray[np.bool_], fields: Mapping[str, Any], arrays: Mapping[str, NDArray]
     ) -> "PushForward":
-        restored = cls(brain)
+        # A map is stored as the voxels that it covers, which for another program's prediction may
+        # be more than the brain. Format 1 stored the whole box.
+        restored, covered = cls(brain), arrays.get("covered", ...)
         for name, array in restored._maps().items():
-            # A map is stored as the brain's voxels or, as in format 1, as its whole box.
-            values = arrays[name]
-            array[brain[restored.box] if values.ndim == 1 else ...] = values
+            array[covered] = arrays[name]
         for name, array in restored._stored().items():
             array[...] = arrays[name]
         if "open" in arrays:
