@@ -29,6 +29,7 @@ SHORTER = {
     "regions": "--width 2 --crop 32 --batch 2 --steps 3",
     "sensitivity": "--slices 4",
     "bayesianize": "--slices 4 --crop 32 --batch 2 --steps 3",
+    "check-device": "CASE --device cpu --samples 4",
     "calibrate": "--samples 2 --spoiled 0",
     "layer-study": "--slices 2 --size 32 --crop 32 --batch 2 --steps 1 --samples 3",
 }
