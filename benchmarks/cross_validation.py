@@ -10,14 +10,9 @@ import argparse
 
 import numpy as np
 
-from napari_pbnn import Model, ReadOptions, load_model, predict, read_case
+from napari_pbnn import ReadOptions, load_model, predict, read_case
 from napari_pbnn.io.reader import find_cases
 from napari_pbnn.metrics.overlap import lesion_scores
-
-
-def members_of(model: Model) -> list[Model]:
-    alone = model.card.model_copy(update={"members": 1, "unseen_by": (), "calibration": None})
-    return [Model(alone, (member,), model.name) for member in model.members]
 
 
 def summarise(title: str, rows: list[dict[str, float]]) -> None:
@@ -46,7 +41,7 @@ def main() -> None:
     for source in find_cases(given.data, ReadOptions(trust_header=given.trust_header)):
         fold = next(n for n, names in enumerate(model.card.unseen_by) if source.name in names)
         case = read_case(source)
-        result = predict(case, members_of(model)[fold], method="deterministic")
+        result = predict(case, model.member(fold), method="deterministic")
         lesions = lesion_scores(result.prediction, case.truth)
         row = {name: result.for_region(name).metrics.dice for name in result.regions}
         row |= {"false lesions": lesions.false, "missed lesions": lesions.missed, "fold": fold + 1}

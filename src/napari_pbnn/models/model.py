@@ -73,6 +73,11 @@ class Model:
         """The network; of an ensemble, the first."""
         return self.members[0]
 
+    def member(self, number: int) -> "Model":
+        """One network of an ensemble, counted from 0, as a model without a calibration."""
+        card = self.card.model_copy(update={"members": 1, "unseen_by": (), "calibration": None})
+        return Model(card, (self.members[number],), self.name)
+
     @cached_property
     def fingerprint(self) -> str:
         """SHA-256 of all that decides the output. Calibrating does not change it."""

@@ -164,8 +164,7 @@ def cross_calibrate(
     left_out = [f"{name}: Every member learnt from it." for name in folds if folds[name] is None]
     _check_enough([fold for fold in folds.values() if fold is not None])
     model = load_model(run.model)
-    alone = card.model_copy(update={"members": 1, "unseen_by": (), "calibration": None})
-    members = [Model(alone, (member,), model.name) for member in model.members]
+    members = [model.member(number) for number in range(card.members)]
     own = replace(settings, method=_MEMBER_METHODS[settings.method])
     predict = partial(_out_of_fold, settings=own, spoiled=spoiled, device=device)
 
