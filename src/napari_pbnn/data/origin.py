@@ -3,6 +3,9 @@
 from dataclasses import asdict, dataclass, replace
 from typing import Any
 
+import numpy as np
+from numpy.typing import ArrayLike
+
 from napari_pbnn.data.geometry import Geometry
 from napari_pbnn.data.grid import Grid
 
@@ -39,12 +42,30 @@ class Origin:
         Its own grid and header.
     placed
         That grid where it lies in the case, which after co-registration is elsewhere.
+    slice_numbers
+        The scanner's number for each slice of a DICOM series.
     """
 
     label: str
     geometry: Geometry
     placed: Grid
     series: SeriesReference | None = None
+    slice_numbers: tuple[int, ...] = ()
+
+    def slice_at(self, point_mm: ArrayLike) -> tuple[int, int] | None:
+        """The number of the slice that holds a point of the case (RAS), and the count of slices.
+
+        The number is DICOM's InstanceNumber or frame number. A file's slices count from 1, along
+        its last axis unless another is clearly thicker. None means that no slice lies there.
+        """
+        spacing = self.placed.spacing_mm
+        thicker = not self.series and spacing.max() > 1.5 * spacing[2]
+        axis = int(spacing.argmax()) if thicker else 2
+        at = np.linalg.solve(self.placed.affine, [*np.asarray(point_mm), 1])[axis]
+        index, count = int(np.floor(at + 0.501)), self.placed.shape[axis]
+        if not 0 <= index < count:
+            return None
+        return self.slice_numbers[index] if self.slice_numbers else index + 1, count
 
     def without_names(self) -> "Origin":
         """The same with no path or file name."""
@@ -57,6 +78,7 @@ class Origin:
             "geometry": self.geometry.to_json(),
             "placed": self.placed.to_json(),
             "series": self.series and asdict(self.series),
+            **({"slice_numbers": list(self.slice_numbers)} if self.slice_numbers else {}),
         }
 
     @classmethod
@@ -66,4 +88,5 @@ class Origin:
             instances = tuple((uid, frame) for uid, frame in series["instances"])
             series = SeriesReference(**{**series, "instances": instances})
         geometry = Geometry.from_json(record["geometry"])
-        return cls(record["label"], geometry, Grid.from_json(record["placed"]), series)
+        numbers = tuple(record.get("slice_numbers", ()))
+        return cls(record["label"], geometry, Grid.from_json(record["placed"]), series, numbers)

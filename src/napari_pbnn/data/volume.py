@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from napari_pbnn.data.geometry import Geometry
 from napari_pbnn.data.grid import Grid
 from napari_pbnn.data.limits import MAX_CHANNELS, MAX_FILE_VOXELS, SPACING_MM
-from napari_pbnn.data.origin import SeriesReference
+from napari_pbnn.data.origin import Origin, SeriesReference
 from napari_pbnn.errors import PbnnError
 
 _BEST_DEFLATE_RATIO = 1032
@@ -41,11 +41,16 @@ class Volume:
     series: SeriesReference | None = None
     segments: Mapping[str, Collection[int]] = field(default_factory=dict)
     file: Path | None = None
+    slice_numbers: tuple[int, ...] = ()
 
     @property
     def grid(self) -> Grid:
         """Where the stored voxels lie."""
         return self.geometry.stored
+
+    def origin(self, placed: Grid) -> Origin:
+        """What a case keeps of this scan, which lies at `placed` in it."""
+        return Origin(self.label, self.geometry, placed, self.series, self.slice_numbers)
 
 
 def check_shape(label: str, shape: tuple[int, ...]) -> None:

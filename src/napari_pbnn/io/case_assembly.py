@@ -53,7 +53,7 @@ def assemble(
                 "the brain mask. Check that they are of one examination, or co-register them with "
                 "`napari-pbnn prepare`."
             )
-    origins = {r: Origin(s.label, s.geometry, s.grid, s.series) for r, s in scans.items()}
+    origins = {role: scan.origin(scan.grid) for role, scan in scans.items()}
     case = Case(name, sequences, geometry, origins=origins)
     if "truth" in volumes:
         case = with_truth(case, volumes["truth"], options, described)

@@ -13,7 +13,6 @@ from napari_pbnn.checks.input_warnings import input_warnings
 from napari_pbnn.data.case import Case, CaseWarning
 from napari_pbnn.data.geometry import Geometry
 from napari_pbnn.data.grid import TOLERANCE_MM, Grid, nonzero_box
-from napari_pbnn.data.origin import Origin
 from napari_pbnn.data.resampling import resample, resample_image, same_voxels, turn_like
 from napari_pbnn.data.sequences import ROLES, SEQUENCE_LABELS, SEQUENCES
 from napari_pbnn.data.volume import Volume
@@ -146,10 +145,7 @@ def prepare_steps(source: CaseSource) -> Generator[tuple[str, float], None, Prep
     brain_grid = fixed_grid.moved(moves[fixed])
     geometry = _brain_box(brain, brain_grid, scans[anchor].geometry.working)
     brain = resample(brain.astype(np.float32), brain_grid, geometry.working) > 0.5
-    origins = {
-        role: Origin(scan.label, scan.geometry, scan.grid.moved(moves[role]), scan.series)
-        for role, scan in scans.items()
-    }
+    origins = {role: scan.origin(scan.grid.moved(moves[role])) for role, scan in scans.items()}
     aligned = {r: resample_image(images[r], origins[r].placed, geometry.working) for r in scans}
     stripped = clear_halo({role: np.where(brain, image, 0) for role, image in aligned.items()})
     case = Case(

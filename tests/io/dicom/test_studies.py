@@ -4,24 +4,26 @@ import json
 import shutil
 import subprocess
 from dataclasses import replace
+from itertools import chain
 
 import nibabel as nib
 import numpy as np
 import pydicom
 import pytest
 import SimpleITK as sitk
-from dicom_files import TIMING, enhanced, export, slices, write_study
+from dicom_files import TIMING, enhanced, export, slices, uid, write_study
 from pydicom.uid import JPEGLosslessSV1, MRImageStorage, RLELossless, SecondaryCaptureImageStorage
 from scan_files import LPS, Scans, miniature, rigid
 
 from napari_pbnn.errors import PbnnError
-from napari_pbnn.io.case_record import case_to_record
+from napari_pbnn.io.case_record import case_from_record, case_to_record
 from napari_pbnn.io.dicom import studies
 from napari_pbnn.io.dicom.headers import Acquisition
 from napari_pbnn.io.dicom.role_evidence import weighting
 from napari_pbnn.io.formats import read_scans
 from napari_pbnn.io.reader import ReadOptions, find_cases, looks_readable, read_case
 from napari_pbnn.io.source import MissingSequence, SeveralCases, UnsettledRoles
+from napari_pbnn.io.writer import pseudonymised
 
 
 @pytest.fixture(autouse=True)
@@ -70,6 +72,22 @@ def test_a_study_gives_the_clean_case(tmp_path, scans, change):
     assert (case.name, case.display_id) == ("export", "ID ID4711, 2024-01-31")
     kept = json.dumps(case_to_record(case)[0], ensure_ascii=False) + repr(case)
     assert not any(secret in kept for secret in ("Müller", "ID4711", "19570312", "20240131"))
+
+
+def test_the_scanner_s_slice_numbers_and_the_study_are_known(tmp_path, scans):
+    from_the_top = each_slice(lambda d: setattr(d, "InstanceNumber", 29 - d.InstanceNumber))
+    files = write_study(tmp_path / "dicom", scans, change=from_the_top)
+    case = case_from_record(*case_to_record(read_case(tmp_path / "dicom")))
+    points = case.geometry.to_patient([(0, 5, 5), (7, 5, 5), (8, 5, 5)])
+    assert [case.origins["t2"].slice_at(point) for point in points] == [(28, 8), (21, 8), None]
+    study = studies.study_of(case)
+    assert (study.uid, study.patient_id, study.date) == (uid("A"), "ID4711", "20240131")
+    assert studies.study_of(pseudonymised(case)).patient_id == ""
+    for file in chain(*files.values()):
+        file.unlink()
+    assert (studies.study_of(case).uid, studies.study_of(case).date) == (uid("A"), "")
+    plain = read_case(scans.write(tmp_path / "nifti"))
+    assert (plain.origins["t2"].slice_at(points[1]), studies.study_of(plain)) == ((8, 8), None)
 
 
 def test_files_without_a_preamble(tmp_path, scans):

@@ -30,7 +30,7 @@ class DamagedFile(Exception):
 
 @dataclass(frozen=True)
 class Study:
-    """One examination of one patient."""
+    """One examination of one patient. `date` is YYYYMMDD; what is not known is empty."""
 
     uid: str
     patient_id: str = field(repr=False)
@@ -69,6 +69,7 @@ class Frame:
     time: str
     repeat: int
     instance_uid: str
+    instance_number: int
     sop_class_uid: str
     frame_of_reference_uid: str
     size: tuple[int, int]  # columns, rows
@@ -173,15 +174,17 @@ def _frame(file: Path, number: int, top: pydicom.Dataset, items: list[pydicom.Da
         or text("ContrastBolusAgentAdministered") == "YES",
         scanner=f"{text('Manufacturer')} {text('ManufacturerModelName')}",
     )
+    date = "".join(filter(str.isdigit, text("StudyDate")))  # Old archives write 1999.12.31.
     return Frame(
         file=file,
         number=number,
-        study=Study(text("StudyInstanceUID"), text("PatientID"), text("StudyDate")),
+        study=Study(text("StudyInstanceUID"), text("PatientID"), date),
         series_uid=text("SeriesInstanceUID"),
         series_number=int(number_of("SeriesNumber")),
         time=f"{text('SeriesDate')} {text('SeriesTime')}",
         repeat=int(number_of("TemporalPositionIndex", "AcquisitionNumber")),
         instance_uid=text("SOPInstanceUID"),
+        instance_number=int(number_of("InstanceNumber")),
         sop_class_uid=text("SOPClassUID"),
         frame_of_reference_uid=text("FrameOfReferenceUID"),
         size=(int(top.Columns), int(top.Rows)),

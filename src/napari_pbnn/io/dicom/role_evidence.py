@@ -37,6 +37,19 @@ def weighting(how: Acquisition) -> str | None:
     return "t1" if how.repetition <= 1000 and not susceptibility else OTHER
 
 
+def worth_reading(descriptions: Sequence[str]) -> list[bool]:
+    """Which of a study's MR series could be needed, by their descriptions alone.
+
+    Series whose descriptions say nothing count only if the others leave a sequence unnamed.
+    """
+    roles = [role_of(each) for each in descriptions]
+    complete = set(roles) >= set(SEQUENCES)
+    return [
+        (role in SEQUENCES or not complete) and not _OTHER_WORDS.intersection(words_of(each))
+        for role, each in zip(roles, descriptions, strict=True)
+    ]
+
+
 def propose(series: Sequence[Series]) -> tuple[dict[str, Series], set[str]]:
     """Propose roles for series in the order of acquisition.
 

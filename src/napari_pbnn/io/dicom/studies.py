@@ -4,9 +4,11 @@ import hashlib
 import os
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
+from napari_pbnn.data.case import Case
 from napari_pbnn.data.limits import MAX_STUDY_FILES
 from napari_pbnn.errors import PbnnError
 from napari_pbnn.io.dicom.headers import DamagedFile, Frame, Study, read_frames
@@ -73,6 +75,21 @@ def read_studies(files: Iterable[Path]) -> tuple[dict[Study, list[Frame]], dict[
         except DamagedFile as damage:
             damaged[file] = damage.series_uid
     return studies, damaged
+
+
+def study_of(case: Case) -> Study | None:
+    """The DICOM study that a case was read or prepared from, or None for any other case.
+
+    No case holds the patient's ID or the date, so that no saved result can. They are read again
+    from a file of the study, and are empty if that has gone or the case has a pseudonym.
+    """
+    series = [origin.series for origin in case.origins.values() if origin.series]
+    for each in series:
+        with suppress(DamagedFile):
+            for frame in read_frames(Path(each.file))[:1]:
+                if frame.series_uid == each.series_uid:
+                    return frame.study
+    return Study(series[0].study_uid, "", "") if series else None
 
 
 def check_count(name: str, files: Sequence[Path]) -> None:

@@ -47,7 +47,9 @@ def read_series(scan: Scan) -> Volume:
         tuple((frame.instance_uid, frame.number) for frame in frames),
         str(first.file),
     )
-    return Volume(array.T, Geometry(grid), scan.label, series=reference)
+    numbers = tuple(frame.number or frame.instance_number for frame in frames)
+    numbers = numbers if len(set(numbers)) == len(numbers) else ()  # The export lost them.
+    return Volume(array.T, Geometry(grid), scan.label, series=reference, slice_numbers=numbers)
 
 
 def _decode(file: Path, frames: Sequence[Frame]) -> NDArray[np.float64]:
