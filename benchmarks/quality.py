@@ -23,7 +23,8 @@ from napari_pbnn.metrics.uncertainty import ranking, reliability
 from napari_pbnn.runs.folder import is_result
 from napari_pbnn.runs.run import Run
 from napari_pbnn.runs.settings import Settings
-from napari_pbnn.training.calibrating import FITTED_SPOILERS, fitting_cases, sampled_by, voxels_of
+from napari_pbnn.training.calibrating import FITTED_SPOILERS, fitting_cases, voxels_of
+from napari_pbnn.training.out_of_fold import sampled_by
 from napari_pbnn.training.risk_fitting import fit_error_risk
 from napari_pbnn.training.spoiling import spoil
 from napari_pbnn.uncertainty import error_risk

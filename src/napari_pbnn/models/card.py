@@ -106,6 +106,9 @@ class Card(Record):
     ----------
     unseen_by
         For each member of an ensemble, the cases that it did not learn from although others did.
+    member_calibrations
+        For each member, the calibration that was fitted without those cases. It serves to judge
+        the read-outs by cross-validation.
     """
 
     format_version: int = FORMAT_VERSION
@@ -120,6 +123,7 @@ class Card(Record):
     posterior: Posterior | None = None
     mask_rule: MaskRule | None = None
     calibration: dict[str, Any] | None = None
+    member_calibrations: tuple[dict[str, Any], ...] = ()
     quality: dict[str, Any] | None = None
     terms: str = ""
 
@@ -128,8 +132,9 @@ class Card(Record):
         shape, inputs = self.architecture, self.preprocessing
         if self.regions[:1] != (WHOLE,) or len(set(self.regions)) < len(self.regions):
             raise ValueError(f"the regions must differ, and the first must be {WHOLE}")
-        if len(self.unseen_by) not in (0, self.members):
-            raise ValueError("unseen_by must have one entry for each member")
+        for name in ("unseen_by", "member_calibrations"):
+            if len(getattr(self, name)) not in (0, self.members):
+                raise ValueError(f"{name} must have one entry for each member")
         if shape.context == "volume" and inputs.slice_offsets != (0,):
             raise ValueError("a 3-D network takes no neighbouring slices as channels")
         if not isinstance(shape, MonaiArchitecture):

@@ -74,8 +74,15 @@ class Model:
         return self.members[0]
 
     def member(self, number: int) -> "Model":
-        """One network of an ensemble, counted from 0, as a model without a calibration."""
-        card = self.card.model_copy(update={"members": 1, "unseen_by": (), "calibration": None})
+        """One network of an ensemble, counted from 0, with its own cases and calibration."""
+        card, seen = self.card, self.card.fitted_on_by(number)
+        own = card.member_calibrations[number] if card.member_calibrations else None
+        changes = {"members": 1, "unseen_by": (), "member_calibrations": (), "calibration": own}
+        for name in ("origin", "training", "posterior"):
+            if step := getattr(card, name):
+                cases = tuple(each for each in step.cases if each in seen)
+                changes[name] = step.model_copy(update={"cases": cases})
+        card = card.model_copy(update=changes | {"quality": None})
         return Model(card, (self.members[number],), self.name)
 
     @cached_property

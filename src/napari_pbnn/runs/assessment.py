@@ -39,6 +39,9 @@ class Assessment:
         Why the read-outs are None, or an empty string if they are given.
     error_risk
         For each voxel, the chance that the prediction there is wrong.
+    outline_risk
+        The same without the rim that raters disagree on too: it shows where the outline may be
+        wrong by more than 2 mm. This is the map for a reader.
     inner, outer
         Masks inside and around the prediction.
     expected_dice
@@ -55,6 +58,7 @@ class Assessment:
     volume_interval_ml: tuple[float, float] | None = None
     expected_dice: float | None = None
     promises: dict[str, str] = field(default_factory=dict, repr=False)
+    outline_risk: NDArray[np.float32] | None = field(default=None, repr=False)
 
     @classmethod
     def withheld_for(cls, reasons: Sequence[str]) -> "Assessment":
@@ -172,9 +176,11 @@ def read_out(
 
     inner, outer = conformal.contours(predicted, chance, margins)
     low, high = conformal.volume_interval(predicted, chance, margins)
+    risk = placed(error_risk.risk_of(predicted, chance))
     return Assessment(
         tuple(reasons),
-        error_risk=placed(error_risk.risk_of(predicted, chance)),
+        error_risk=risk,
+        outline_risk=error_risk.beyond_margin(risk, prediction),
         inner=placed(inner),
         outer=placed(outer),
         volume_interval_ml=(round(low * voxel_ml, 3), round(high * voxel_ml, 3)),

@@ -1,7 +1,7 @@
 """Fit a frozen model's error risk, expected Dice and conformal margins, for each region."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
 from napari_pbnn.data.case import Case
@@ -10,14 +10,13 @@ from napari_pbnn.errors import PbnnError
 from napari_pbnn.io.reader import CaseSource, read_case
 from napari_pbnn.models.card import Card
 from napari_pbnn.models.model import Model, load_model
-from napari_pbnn.progress import Progress, Report, silent, to_the_end
-from napari_pbnn.runs import store
+from napari_pbnn.progress import Progress, Report, silent
 from napari_pbnn.runs.assessment import has_expected_dice
 from napari_pbnn.runs.result import Result
 from napari_pbnn.runs.run import Run
 from napari_pbnn.runs.settings import SAMPLER_VERSION
-from napari_pbnn.sampling.starting import sampler_for
 from napari_pbnn.training.data import read_labelled
+from napari_pbnn.training.out_of_fold import sampled_by
 from napari_pbnn.training.risk_fitting import Voxels, fit_error_risk
 from napari_pbnn.training.spoiling import spoil
 from napari_pbnn.uncertainty import conformal, error_risk, novelty
@@ -36,12 +35,6 @@ LEAST_HELD_OUT = 3
 # Motion is left out, so that the review flag can be tested on a kind that it has never seen.
 FITTED_SPOILERS = ("noise", "bias", "thick")
 _DICE_SIGNS = ("agreement", "implied_dice", "likeness")
-
-
-def sampled_by(run: Run, device: str = "auto") -> Callable[[Case], Result]:
-    """A function that gives the run's result of a case, and samples only what the store lacks."""
-    start = sampler_for(run, device)
-    return lambda case: to_the_end(store.sample(case, run, start))
 
 
 def calibrate(

@@ -39,6 +39,9 @@ NEAR_FEATURES = (
 """None of these looks at the samples' spread, which is far wider for an ensemble than for one of
 its members. The last two say what the mask has kept."""
 
+RATER_MM = 2
+"""How far apart two raters' outlines commonly lie."""
+
 _CHUNK = 65_536
 # Voxels are near possible tumour if their probability, or that blurred by 4 mm, is above these.
 _POSSIBLE, _NEAR = 0.02, 0.003
@@ -130,6 +133,25 @@ def tumour_chance(model: Perceptron, stats: PushForward, prediction: Mask) -> Ma
     chance = np.zeros(len(near), np.float32)
     chance[near] = apply(model, table[[NEAR_FEATURES.index(name) for name in model.features]])
     return chance
+
+
+def beyond_margin(risk: Map, prediction: Mask) -> Map:
+    """Where the outline may be wrong by more than `RATER_MM`, from an error risk on the same grid.
+
+    Raters disagree by a millimetre or two all round a tumour, so the error risk is high along the
+    whole outline. Here a voxel within that rim keeps no more risk than the voxels just beyond the
+    rim, on its own side of the outline, have near it. All other voxels keep their risk.
+    """
+    shown, box = risk.copy(), nonzero_box(prediction, margin=2 * RATER_MM + 2)
+    if not prediction.any():
+        return shown
+    for side in (prediction[box], ~prediction[box]):
+        depth = ndimage.distance_transform_edt(side)
+        beyond = ndimage.maximum_filter(risk[box] * (depth > RATER_MM), 2 * RATER_MM + 1)
+        # A part too thin to have anything beyond its rim may be wrong as a whole.
+        thick = ndimage.maximum_filter(depth > RATER_MM, 4 * RATER_MM + 1)
+        np.minimum(shown[box], beyond, out=shown[box], where=side & thick & (depth <= RATER_MM))
+    return shown
 
 
 def risk_of(prediction: NDArray[np.bool_], chance: Map) -> Map:
