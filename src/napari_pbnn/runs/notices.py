@@ -26,6 +26,10 @@ ONE_MAP = (
     "how near it lies to 0.5."
 )
 IMPORTED = "These are another program's predictions, for which nothing here is calibrated."
+REDRAWN = (
+    "The reader has redrawn most of this outline, so the model's range and error risk do not "
+    "describe it."
+)
 INTERVAL = "90% volume interval: {:.1f} to {:.1f} mL"
 EXPECTED_DICE = "Expected Dice: {:.2f}"
 AGAINST_TRUTH = (

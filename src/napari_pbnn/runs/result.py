@@ -1,25 +1,25 @@
 """A sampled case, and everything that is read off it."""
 
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
-from napari_pbnn.checks.input_warnings import edge_warnings, missing_warnings
 from napari_pbnn.data.case import Case, CaseWarning
+from napari_pbnn.data.corrections import Corrections
 from napari_pbnn.data.regions import REGIONS, WHOLE, to_labels
 from napari_pbnn.data.sequences import spell
 from napari_pbnn.errors import PbnnError
 from napari_pbnn.metrics.overlap import Overlap, discrepancy, overlap
-from napari_pbnn.runs import notices
+from napari_pbnn.runs import edits, notices
 from napari_pbnn.runs.assessment import Assessment, calibration_for, read_out, unfit_reasons
 from napari_pbnn.runs.convergence import Convergence, convergence
-from napari_pbnn.runs.left_out import Known, left_out_of, rule_warnings, unknown_regions
-from napari_pbnn.runs.saving import FORMAT_VERSION, save_result
+from napari_pbnn.runs.left_out import Known, left_out_of, unknown_regions
+from napari_pbnn.runs.saving import save_result
 from napari_pbnn.runs.settings import (
     DEFAULT_THRESHOLD,
     DEFAULT_UNCERTAINTY_THRESHOLD,
@@ -29,8 +29,8 @@ from napari_pbnn.runs.settings import (
     Settings,
     check_thresholds,
 )
+from napari_pbnn.runs.summary import summary_of, warnings_of
 from napari_pbnn.uncertainty import novelty
-from napari_pbnn.uncertainty.calibration import calibrated_on
 from napari_pbnn.uncertainty.push_forward import PushForward
 
 
@@ -65,6 +65,8 @@ class Result:
         The thresholds of the other regions, where they are not the defaults.
     stored_descriptors
         The `descriptors` that were saved, for a case that is opened without its images.
+    corrections
+        A reader's marks. The masks, maps and figures follow them, and `statistics` do not.
     """
 
     case: Case
@@ -79,9 +81,11 @@ class Result:
     region: str = WHOLE
     other_thresholds: Mapping[str, Thresholds] = field(default_factory=dict, repr=False)
     stored_descriptors: Mapping[str, float] | None = field(default=None, repr=False)
+    corrections: Corrections = field(default_factory=Corrections, repr=False)
     # The latest read-outs of each region, and what they were made of. All views share them.
     _assessed: dict[str, tuple[tuple, Assessment]] = field(default_factory=dict, repr=False)
     _left_out: Known = field(default_factory=dict, repr=False)
+    _edits: edits.Known = field(default_factory=dict, repr=False)
 
     def __post_init__(self) -> None:
         check_thresholds(self.threshold, self.uncertainty_threshold)
@@ -131,13 +135,36 @@ class Result:
             result = result.for_region(name).at(*thresholds[name])
         return result.for_region(self.region)
 
+    def corrected(self, labels: ArrayLike) -> "Result":
+        """The same run with a reader's masks, which the maps, figures and files then follow.
+
+        `labels` is a label map like `self.labels`, or a boolean mask of this region alone.
+        """
+        return self.with_corrections(edits.corrections_for(self, labels))
+
+    def with_corrections(self, corrections: Corrections) -> "Result":
+        """The same run with these corrections in the place of its own."""
+        if corrections is self.corrections:
+            return self
+        return replace(self, corrections=corrections, _edits={})
+
+    @property
+    def uncorrected(self) -> "Result":
+        """The same run as the model gave it."""
+        return self.with_corrections(Corrections()) if self.corrections.regions else self
+
+    @property
+    def edited(self) -> bool:
+        """Whether a reader's corrections have changed the mask of any region."""
+        return edits.changes_masks(self)
+
     def copy(self) -> "Result":
         """A result with statistics of its own, which further sampling of this one leaves alone."""
         statistics = {
             name: PushForward.from_record(stats.brain, *stats.to_record())
             for name, stats in self.statistics.items()
         }
-        return replace(self, statistics=statistics, _assessed={}, _left_out={})
+        return replace(self, statistics=statistics, _assessed={}, _left_out={}, _edits={})
 
     @property
     def push_forward(self) -> PushForward:
@@ -192,13 +219,13 @@ class Result:
 
     @property
     def probability(self) -> NDArray[np.float32]:
-        """The mean of the samples."""
-        return self.push_forward.mean
+        """The mean of the samples, but where a reader has corrected it."""
+        return edits.probability(self, self._edits)
 
     @property
     def uncertainty(self) -> NDArray[np.float32]:
-        """The standard deviation of the samples."""
-        return self.push_forward.deviation
+        """The standard deviation of the samples, which falls where a reader has decided."""
+        return edits.uncertainty(self, self._edits)
 
     @property
     def prediction(self) -> NDArray[np.bool_]:
@@ -207,6 +234,8 @@ class Result:
 
     def prediction_in(self, index: Any) -> NDArray[np.bool_]:
         """`prediction[index]`, without computing the rest."""
+        if self.corrections.regions:
+            return edits.prediction(self, self._edits, index)
         mask, left_out = self.over_thresholds(index), left_out_of(self, self._left_out)
         return mask if left_out is None else mask & ~left_out[index]
 
@@ -230,8 +259,9 @@ class Result:
     @property
     def left_out(self) -> NDArray[np.bool_]:
         """What is over the thresholds, yet probably false by the rule on the model's card."""
-        left_out = left_out_of(self, self._left_out)
-        return np.zeros(self.case.geometry.shape, bool) if left_out is None else left_out
+        if (left_out := left_out_of(self.uncorrected, self._left_out)) is None:
+            return np.zeros(self.case.geometry.shape, bool)
+        return edits.unmarked(self, self._edits, left_out)
 
     @property
     def left_out_ml(self) -> float:
@@ -259,7 +289,9 @@ class Result:
 
     @property
     def volume_ml(self) -> float:
-        return self._ml(self.prediction_in(self.push_forward.box))
+        # A reader may draw outside the brain's box.
+        box = ... if self.corrections.regions else self.push_forward.box
+        return self._ml(self.prediction_in(box))
 
     @property
     def undecided_ml(self) -> float:
@@ -277,23 +309,7 @@ class Result:
     @property
     def warnings(self) -> tuple[CaseWarning, ...]:
         """The input's warnings, then those about this run. They are the same for every region."""
-        whole = self.for_region(WHOLE)
-        found = [*self.case.warnings, *edge_warnings(self.case, whole.prediction)]
-        found += missing_warnings(self.case)  # A case that was made by hand has had no checks.
-        found += rule_warnings(whole)
-        if self.case.synthetic:
-            found.append(CaseWarning("synthetic", notices.SYNTHETIC))
-        if self.model.fitted_on_case:
-            found.append(CaseWarning("training-case", notices.TRAINING_CASE))
-        elif calibrated_on(self.model.calibration, self.case.name):
-            found.append(CaseWarning("calibration-case", notices.CALIBRATION_CASE))
-        found += [CaseWarning(*note) for note in self.model.notes.items()]
-        if self.uncertainty_note:
-            code = "one-sample" if self.has_probability else "plain-mask"
-            found.append(CaseWarning(code, self.uncertainty_note))
-        if self.finished and not whole.volume_ml:
-            found.append(CaseWarning("empty", notices.EMPTY))
-        return tuple(dict.fromkeys(found))
+        return warnings_of(self.for_region(WHOLE))
 
     @property
     def descriptors(self) -> Mapping[str, float] | None:
@@ -325,6 +341,8 @@ class Result:
 
         The first call takes about a second.
         """
+        if self.corrections.regions:
+            return edits.assessment(self, self._edits)
         thresholds = list(self.deciding_thresholds.values())
         run = (self.push_forward, int(self.push_forward.drawn.sum()), self.sampler_version)
         key = (self.case, self.model, self.settings, thresholds, run)
@@ -346,38 +364,7 @@ class Result:
 
     def summary(self) -> dict[str, Any]:
         """The content of `summary.json`. Outside `regions`, its figures are the whole tumour's."""
-        regions = {name: self.for_region(name)._figures() for name in self.regions}
-        warnings = self.warnings
-        return {
-            "format_version": FORMAT_VERSION,
-            "case": self.case.name,
-            "case_fingerprint": self.case.fingerprint,
-            "notice": notices.INTENDED_USE,
-            "volume_of": notices.VOLUME_OF,
-            "tumour_found": regions[WHOLE]["volume_ml"] > 0,
-            **regions[WHOLE],
-            "regions": regions,
-            "warnings": [warning.message for warning in warnings],
-            "warning_codes": [warning.code for warning in warnings],
-            "model": self.model.name,
-            "model_fingerprint": self.model.fingerprint,
-            "mask_rule": self.model.mask_rule,
-            **asdict(self.settings),
-            "device": self.device,
-            "sampling": asdict(self.for_region(WHOLE).convergence()),
-        }
-
-    def _figures(self) -> dict[str, Any]:
-        figures = {
-            "volume_ml": round(self.volume_ml, 3),
-            "left_out_ml": round(self.left_out_ml, 3),
-            "undecided_ml": round(self.undecided_ml, 3) if self.has_spread else None,
-            **self.assessment().summary(),
-            **self.thresholds[self.region]._asdict(),
-        }
-        if metrics := self.metrics:
-            figures["metrics"] = {name: round(value, 6) for name, value in asdict(metrics).items()}
-        return figures
+        return summary_of(self)
 
     def save(self, folder: str | Path, *, overwrite: bool = False, pseudonym: bool = False) -> Path:
         """Write the maps, `summary.json` and the state into `folder`, whole or not at all.

@@ -82,7 +82,11 @@ def write_state(result: "Result", file: Path) -> None:
     case, case_arrays = case_to_record(without_files(result.case).without_images())
     samples, sample_arrays = statistics_record(result)
     fields = {"format_version": FORMAT_VERSION, "case": case, **samples, **view_record(result)}
-    write_record(file, fields, {f"case.{n}": a for n, a in case_arrays.items()} | sample_arrays)
+    arrays = {f"case.{name}": array for name, array in case_arrays.items()} | sample_arrays
+    fields["corrections"] = list(result.corrections.regions)
+    for region, marks in result.corrections.regions.items():
+        arrays |= {f"corrections.{region}.{name}": array for name, array in vars(marks).items()}
+    write_record(file, fields, arrays)
 
 
 def statistics_record(result: "Result") -> tuple[Fields, Arrays]:
@@ -122,6 +126,15 @@ def _files_of(folder: Path) -> list[str]:
         return [*optional, *(f"prediction_on_{name}.nii.gz" for name in SEQUENCES), SEG_FILE]
 
 
+def mask_source(view: "Result") -> tuple[NDArray[np.float32], float]:
+    """A map and a threshold that give the region's mask, on any grid that the map is moved to."""
+    if view.corrections:
+        return view.prediction.astype(np.float32), 0.5
+    if (left_out := view.left_out).any():
+        return np.where(left_out, 0, view.probability), view.threshold
+    return view.probability, view.threshold
+
+
 def _write_maps(result: "Result", folder: Path) -> float:
     """Write the NIfTI files and the case's exports, and give the whole tumour's volume in mL."""
     geometry = result.case.geometry
@@ -135,12 +148,12 @@ def _write_maps(result: "Result", folder: Path) -> float:
     masks, kept = {}, {}
     for region, view in views.items():
         write("probability", region, probability := geometry.to_stored(view.probability))
-        kept[region] = view.probability, view.threshold
         if (left_out := view.left_out).any():
             write("left_out", region, geometry.to_stored(left_out))
-            kept[region] = np.where(left_out, 0, view.probability), view.threshold
-            probability = geometry.to_stored(kept[region][0])
-        masks[region] = probability > view.threshold
+        kept[region] = values, threshold = mask_source(view)
+        if values is not view.probability:
+            probability = geometry.to_stored(values)
+        masks[region] = probability > threshold
     for region, prediction in nested(masks).items():
         view = views[region]
         write("prediction", region, prediction)
