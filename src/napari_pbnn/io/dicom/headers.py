@@ -103,7 +103,7 @@ def read_frames(file: Path) -> list[Frame]:
             sop_class = str(declared or dataset.get("SOPClassUID", ""))
             if "Rows" in dataset:  # Otherwise the file may end in the middle of the UID.
                 damage.series_uid = str(dataset.get("SeriesInstanceUID", ""))
-            return _frames_of(file, dataset, is_mr=sop_class in _MR_IMAGES)
+            return frames_of(file, dataset, is_mr=sop_class in _MR_IMAGES)
     except Exception as error:  # pydicom raises many kinds on a damaged file.
         # Screenshots and spectra are marked as MR too, and need not have a position.
         if not any(uid.startswith(sop_class) for uid in _MR_IMAGES):
@@ -111,7 +111,7 @@ def read_frames(file: Path) -> list[Frame]:
         raise damage from error
 
 
-def _frames_of(file: Path, dataset: pydicom.Dataset, is_mr: bool) -> list[Frame]:
+def frames_of(file: Path, dataset: pydicom.Dataset, is_mr: bool) -> list[Frame]:
     """The MR slices that a header describes."""
     if not dataset:
         raise ValueError("the file ends within its header")
