@@ -10,7 +10,7 @@ from functools import cache, reduce
 
 from napari_pbnn.review.store import Event, storable
 
-WORK = ("verdict", "correction", "rulers")
+WORK = ("verdict", "correction", "rulers", "annotations")
 """The kinds of event that make someone a reader of a case."""
 
 

@@ -14,6 +14,7 @@ from napari_pbnn.data.regions import WHOLE
 from napari_pbnn.errors import PbnnError
 from napari_pbnn.io.options import ReadOptions
 from napari_pbnn.review import wording
+from napari_pbnn.review.annotations import TREATED, Annotations
 from napari_pbnn.review.blinding import NOTHING_HIDDEN, WORK, Blinding, Readers, any_of
 from napari_pbnn.review.corrections import Corrections, Ruler, Voxels, unpack
 from napari_pbnn.review.figures import Figures, Snapshot
@@ -118,6 +119,12 @@ class EventLog:
             figures = on_screen.figures
             if corrected:
                 figures = on_screen.snapshot.corrected(self.corrections_on(on_screen, reader))
+        said = self.annotations(key, reader)
+        if figures and said.treated:
+            figures = figures.hiding(Blinding(uncertainty=True))
+            figures = replace(figures, warnings=figures.warnings | {TREATED.code: TREATED.message})
+        if figures and (figures.whole.corrected_ml if corrected else figures.whole.volume_ml):
+            said = replace(said, no_tumour=False)
         if figures and (current := self._figures(key)):  # A reader's work moves no row.
             figures = replace(figures, trust=current.trust)
         work = [e for e in self.history(key) if e.kind in WORK and e.reader == reader]
@@ -136,6 +143,7 @@ class EventLog:
                 edits and verdicts and edits[-1].id > verdicts[-1].event.id
             ),
             rulers=self.rulers(key, reader),
+            annotations=said,
             lapsed=not all(event.concerns(case) for event in work),
         )
 
@@ -160,8 +168,10 @@ class EventLog:
         case = opened.source.case.renamed(self._cases[key].name, self._display_id(key))
         opened = replace(opened, key=key, source=replace(opened.source, case=case))
         opened, reader = opened.hiding(self.hidden(key)), reader or self.reader
+        if self.annotations(key, reader).treated:
+            opened = replace(opened, treated=True, calibrated=False)
         if not latest and (event := self._snapshot_event(key, reader)):
-            return opened.restored_to(self._snapshot(event, case.geometry.working))
+            return opened.restored_to(self.snapshot(event, case.geometry.working))
         return opened
 
     def summary_text(self, record: CaseRecord, on_screen: Opened | None = None) -> str:
@@ -233,6 +243,9 @@ class EventLog:
         events = self._own("rulers", key, reader)
         return tuple(Ruler(**each) for each in events[-1].body["rulers"]) if events else ()
 
+    def annotations(self, key: str, reader: str = "") -> Annotations:
+        return Annotations.replayed(e.body for e in self._own("annotations", key, reader))
+
     def corrections(self, key: str, grid: Grid, reader: str = "") -> Corrections:
         with self._lock:
             about, events = (key, grid, reader or self.reader), self._own("correction", key, reader)
@@ -251,8 +264,12 @@ class EventLog:
     def masks(self, record: CaseRecord, grid: Grid) -> dict[str, Voxels]:
         """The masks that a record's verdict judged, with all its reader's corrections."""
         assert record.verdict is not None
-        predicted = self._snapshot(record.verdict.event, grid).predicted
+        predicted = self.snapshot(record.verdict.event, grid).predicted
         return self.corrections(record.key, grid, record.reader).apply(predicted)
+
+    def snapshot(self, event: Event, grid: Grid | None = None) -> Snapshot:
+        """The result that a verdict, or a snapshot event, keeps."""
+        return Snapshot.from_event(event.body, self.store.data([event])[0], grid)
 
     def _read_events(self) -> None:
         with self._lock:
@@ -286,9 +303,6 @@ class EventLog:
             return last
         same = current and current.same_samples(Figures.from_json(last.body))
         return last if same and last.body.get("threshold_moved", True) else None
-
-    def _snapshot(self, event: Event, grid: Grid | None = None) -> Snapshot:
-        return Snapshot.from_event(event.body, self.store.data([event])[0], grid)
 
     def _standing_figures(self, key: str, reader: str, last_edit: Event | None) -> Figures | None:
         event, current = self._snapshot_event(key, reader), self._figures(key)
@@ -324,7 +338,7 @@ class EventLog:
                 figures = replace(current, regions={WHOLE: plain})
         if edit is None:
             return figures
-        snapshot = replace(self._snapshot(event), figures=figures)
+        snapshot = replace(self.snapshot(event), figures=figures)
         figures = snapshot.corrected(self.corrections(key, snapshot.grid, reader))
         if stored.whole.corrected_dice is not None and edit.id < event.id:
             whole = replace(figures.whole, corrected_dice=stored.whole.corrected_dice)

@@ -1,8 +1,6 @@
 """A reader's accepted and corrected masks, as a data set to train on."""
 
 import json
-from collections.abc import Iterator
-from contextlib import suppress
 from dataclasses import asdict
 from pathlib import Path
 
@@ -16,15 +14,11 @@ from napari_pbnn.data.regions import LabelScheme, region_title, to_labels
 from napari_pbnn.data.resampling import resample
 from napari_pbnn.errors import PbnnError
 from napari_pbnn.io.case_names import safe_name, unique_names
-from napari_pbnn.io.options import ReadOptions
 from napari_pbnn.io.writer import write_nifti, write_stored_nifti
-from napari_pbnn.review import sources
+from napari_pbnn.review.approved import Scans, why_not_approved
 from napari_pbnn.review.corrections import to_mask
 from napari_pbnn.review.event_log import EventLog
-from napari_pbnn.review.pipeline import read_as_judged
-from napari_pbnn.review.record import USABLE, CaseRecord
 from napari_pbnn.review.store import EXPORT_VERSION
-from napari_pbnn.runs.inputs import Member, find_members
 
 MASKS_FILE = "masks.json"
 
@@ -47,9 +41,9 @@ def write_masks(review: EventLog, folder: Path, *, overwrite: bool = True) -> li
 
 def _write(review: EventLog, reader: str, folder: Path, earlier: list[str]) -> list[str]:
     records = [record for record in review.records() if record.reader == reader]
-    lines = [f"{each.name} is left out: {why}." for each in records if (why := _unfit(each))]
-    chosen = [record for record in records if not _unfit(record)]
-    scans, written = _Scans(review), []
+    lines = [f"{r.name} is left out: {why}." for r in records if (why := why_not_approved(r))]
+    chosen = [record for record in records if not why_not_approved(record)]
+    scans, written = Scans(review), []
     with atomic_folder(folder, replaces=earlier) as partial:
         # A store may have come from anywhere, so its names are not trusted as paths.
         names = unique_names(safe_name(record.name) for record in chosen)
@@ -75,6 +69,7 @@ def _write(review: EventLog, reader: str, folder: Path, earlier: list[str]) -> l
                     "volume_ml": record.volume_ml(),
                     "regions": {n: {"volume_ml": record.volume_ml(n)} for n in masks},
                     "rulers": [asdict(r) | {"length_mm": r.length_mm} for r in record.rulers],
+                    **asdict(record.annotations),
                     "judged": record.verdict.shown,
                 }
             )
@@ -89,13 +84,6 @@ def _write(review: EventLog, reader: str, folder: Path, earlier: list[str]) -> l
         (partial / MASKS_FILE).write_text(json.dumps(about, indent=1) + "\n", encoding="utf-8")
     count = f"{len(written)} case{'s' * (len(written) != 1)}"
     return [f"{count} as {reader} left them -> {folder}", *lines]
-
-
-def _unfit(record: CaseRecord) -> str:
-    """Why a record has no mask to write, or an empty string if it has one."""
-    if record.choice not in USABLE:
-        return f"its verdict is {record.choice}" if record.choice else "it has no verdict"
-    return "it needs edits, and has none" * (record.choice != "accept" and not record.corrected)
 
 
 def _one_reader(review: EventLog) -> str:
@@ -141,29 +129,3 @@ def _write_case(folder: Path, case: Case, labels: NDArray[np.uint8]) -> None:
     for name, origin in case.origins.items() if case.prepared else ():
         placed = resample(labels, own.working, origin.placed)
         write_stored_nifti(folder / f"mask_on_{name}.nii.gz", placed, origin.geometry)
-
-
-class _Scans:
-    """Cases from the cache or, if that has been cleared, from the review's folder."""
-
-    def __init__(self, review: EventLog) -> None:
-        self._review = review
-        self._members: dict[str, Member] | None = None
-
-    def of(self, key: str, *, prepared: bool) -> Case:
-        if (opened := self._review.load(key, latest=True)) and opened.result.case.has_images:
-            return opened.result.case
-        if self._members is None:
-            self._members = {sources.likeness(each.source): each for each in self._found()}
-        likeness = next(case.likeness for case in self._review.cases() if case.key == key)
-        if not (member := self._members.get(likeness)):
-            raise PbnnError("its scans are neither in the cache nor in the review's folder.")
-        if not (case := read_as_judged(member, prepared=prepared)).has_images:
-            raise PbnnError("its scans were not found. Open the review with --scans first.")
-        return case
-
-    def _found(self) -> Iterator[Member]:
-        if folder := self._review.folder:
-            with suppress(PbnnError):
-                options = ReadOptions(**self._review.store.setting("options") or {})
-                yield from find_members([folder], options)[0]

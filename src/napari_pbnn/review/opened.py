@@ -7,9 +7,11 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
+from napari_pbnn.data.case import Case
 from napari_pbnn.data.regions import WHOLE
 from napari_pbnn.plotting import palette
 from napari_pbnn.plotting.palette import Swatch
+from napari_pbnn.review.annotations import TREATED
 from napari_pbnn.review.blinding import NOTHING_HIDDEN, Blinding
 from napari_pbnn.review.corrections import Corrections, Voxels, to_mask
 from napari_pbnn.review.figures import Figures, Snapshot, tells_of_truth
@@ -32,6 +34,8 @@ class Opened:
         It is None while uncertainty is hidden, for a plain mask, and if the masks are `earlier`.
     earlier
         Whether `snapshot` is what the reader worked on, and `source` another result of the scans.
+    treated
+        Whether the reader has marked the study as treated, for which nothing is calibrated.
     """
 
     source: Result
@@ -43,6 +47,7 @@ class Opened:
     key: str = ""
     hidden: Blinding = NOTHING_HIDDEN
     earlier: bool = False
+    treated: bool = False
 
     @classmethod
     def of(cls, result: Result, *, provisional: bool = False) -> "Opened":
@@ -60,7 +65,8 @@ class Opened:
         if risk is None:
             risk = uncalibrated_risk(result.probability, shown.prediction)
         findings = tuple(find(result.case, shown.prediction, risk, result.left_out))
-        return replace(shown, risk=risk, calibrated=error_risk is not None, findings=findings)
+        calibrated = error_risk is not None and not self.treated
+        return replace(shown, risk=risk, calibrated=calibrated, findings=findings)
 
     def at(self, thresholds: Mapping[str, float], region: str | None = None) -> "Opened":
         """The same samples at other prediction thresholds, by region, and for another region."""
@@ -98,6 +104,8 @@ class Opened:
     def result(self) -> Result:
         """The result, whose case has no truth while that is hidden."""
         result = self.source if self.earlier else self.source.for_region(self.region)
+        if self.treated:
+            result = replace(result, case=as_treated(result.case))
         if not self.hidden.truth:
             return result
         notes = {
@@ -157,3 +165,8 @@ class Opened:
         )
         snapshot = Snapshot.of(result, Figures.from_json(fields["figures"]))
         return cls(result, snapshot, result.region, risk, fields["calibrated"], findings)
+
+
+def as_treated(case: Case) -> Case:
+    """The same case, with the warning that withholds the calibrated read-outs."""
+    return replace(case, warnings=(*(w for w in case.warnings if w.code != TREATED.code), TREATED))

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from napari_pbnn.data.regions import WHOLE
+from napari_pbnn.review.annotations import Annotations
 from napari_pbnn.review.blinding import NOTHING_HIDDEN, Blinding
 from napari_pbnn.review.corrections import Ruler
 from napari_pbnn.review.figures import Figures
@@ -85,6 +86,8 @@ class CaseRecord:
         They include the corrected figures.
     verdicts
         The reader's verdicts, oldest first.
+    annotations
+        The reader's "no tumour", "treated", impression, key images and dragged diameters.
     lapsed
         Whether the reader worked on other scans, which were once in this case's place.
     """
@@ -101,6 +104,7 @@ class CaseRecord:
     corrected: bool = False
     corrected_after_verdict: bool = False
     rulers: tuple[Ruler, ...] = ()
+    annotations: Annotations = field(default_factory=Annotations)
     lapsed: bool = False
 
     @property
@@ -124,8 +128,12 @@ class CaseRecord:
 
     @property
     def rejected(self) -> bool:
-        """Whether the reader found this result, or its scans, to be of no use."""
-        return self.choice == "unreadable" or (self.choice == "reject" and self.is_judged)
+        """Whether the reader found this result, or its scans, to be of no use.
+
+        To reject an outline and say that there is no tumour leaves a volume that stands: zero.
+        """
+        outline = self.choice == "reject" and self.is_judged and not self.annotations.no_tumour
+        return outline or self.choice == "unreadable"
 
     @property
     def warnings(self) -> dict[str, str]:

@@ -8,6 +8,7 @@ from typing import Any
 from napari_pbnn.errors import PbnnError
 from napari_pbnn.io.options import ReadOptions, options_record
 from napari_pbnn.review import sources, worklist
+from napari_pbnn.review.annotations import Annotations
 from napari_pbnn.review.blinding import NOTHING_HIDDEN, WORK, Blinding
 from napari_pbnn.review.corrections import Corrections, Ruler, pack
 from napari_pbnn.review.figures import Figures
@@ -184,6 +185,14 @@ class Review(ReviewFolder):
         self._read_events()
         rulers = [each for each in self.rulers(key) if each != ruler] + [ruler] * present
         self._record("rulers", key, {"rulers": [asdict(each) for each in rulers]})
+
+    def annotate(self, key: str, **changes: Any) -> Annotations:
+        """Change fields of this reader's `Annotations`. The others stay as any window left them."""
+        self._read_events()
+        before = self.annotations(key)
+        if body := replace(before, **changes).difference(before):
+            self._record("annotations", key, body)
+        return self.annotations(key)
 
     def correct(self, opened: Opened, before: Corrections, after: Corrections) -> Corrections:
         """Save one edit, and give the corrections as they now stand.
