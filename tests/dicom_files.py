@@ -1,8 +1,13 @@
-"""DICOM studies as an archive exports them."""
+"""DICOM studies as an archive exports them, and other people's tools that read DICOM."""
 
 import hashlib
+import shutil
+import subprocess
+from importlib.util import find_spec
+from pathlib import Path
 
 import numpy as np
+import pytest
 from pydicom import Dataset
 from pydicom.dataset import FileMetaDataset
 from pydicom.uid import EnhancedMRImageStorage, ExplicitVRLittleEndian, MRImageStorage
@@ -130,3 +135,21 @@ def write_study(folder, scans, affine=LPS, *, described=True, change=None, **tag
         datasets = slices(scans.arrays[role], affine, NUMBERS[role], **own)
         files[role] = export(folder, change(datasets) if change else datasets)
     return files
+
+
+def dcmqi(tool, **flags):
+    """Run one of dcmqi's programs, without the Python launcher that comes with them."""
+    if not (package := find_spec("dcmqi")):
+        pytest.skip("dcmqi is not installed")
+    words = [word for flag, value in flags.items() for word in (f"--{flag}", value)]
+    program = Path(package.origin).with_name("bin") / tool
+    ran = subprocess.run([program, *words], capture_output=True, text=True, errors="replace")
+    assert ran.returncode == 0, ran.stdout + ran.stderr
+
+
+def dciodvfy(file):
+    """The ways in which a file breaks the standard, according to dicom3tools."""
+    if not shutil.which("dciodvfy"):
+        pytest.skip("dicom3tools is not installed")
+    ran = subprocess.run(["dciodvfy", file], capture_output=True, text=True, errors="replace")
+    return [line for line in ran.stderr.splitlines() if "Error" in line.split(" - ")]

@@ -13,11 +13,15 @@ from numpy.typing import NDArray
 from napari_pbnn.atomic import atomic_file
 from napari_pbnn.data.case import Case
 from napari_pbnn.data.geometry import Geometry
-from napari_pbnn.data.regions import REGIONS, WHOLE, nested, to_labels
+from napari_pbnn.data.origin import Origin
+from napari_pbnn.data.regions import REGIONS, WHOLE, Mask, nested, to_labels
 from napari_pbnn.data.resampling import resample
 from napari_pbnn.errors import PbnnError
 
 SEG_FILE = "prediction.seg.dcm"
+
+Regions = Mapping[str, tuple[NDArray[Any], float]]
+"""By name, a probability or a mask on the working grid, and the threshold to apply on a scan's."""
 
 
 def write_nifti(file: Path, array: NDArray[Any], geometry: Geometry) -> None:
@@ -58,45 +62,65 @@ def write_stored_nifti(file: Path, array: NDArray[Any], geometry: Geometry) -> N
 
 
 def export_regions(
-    folder: Path, case: Case, regions: Mapping[str, tuple[NDArray[Any], float]]
+    folder: Path, case: Case, regions: Regions, *, edited: bool = False
 ) -> list[str]:
     """Write what the case's origin calls for beside the NIfTI results, and return the names.
 
-    DICOM input gets a DICOM SEG on its FLAIR series, with a segment for each region. A prepared
-    case gets the whole tumour on each of its raw scans, and the label map if there is more to it.
-
-    Parameters
-    ----------
-    regions
-        By name, a probability or a mask on the working grid, and its threshold, which is applied
-        on each scan's own grid.
+    DICOM input gets a DICOM SEG on its FLAIR series, with a segment for each region, which says
+    whether a reader `edited` them. A prepared case gets the whole tumour on each of its raw scans,
+    and the label map if there is more to it.
     """
     names = []
-    segmented = "flair" if "flair" in case.origins else next(iter(case.origins), None)
     for name, origin in case.origins.items():
-        series = origin.series if name == segmented else None
-        if not (series or case.prepared):
+        as_seg = origin is segmented_origin(case)
+        if not (as_seg or case.prepared):
             continue
-        masks = nested(
-            {
-                region: resample(values, case.geometry.working, origin.placed) > threshold
-                for region, (values, threshold) in regions.items()
-            }
-        )
+        masks = masks_on(origin, case, regions)
         if case.prepared:
             names.append(f"prediction_on_{name}.nii.gz")
             write_stored_nifti(Path(folder, names[-1]), masks[WHOLE], origin.geometry)
             if masks.keys() & REGIONS[1:]:
                 names.append(f"labels_on_{name}.nii.gz")
                 write_stored_nifti(Path(folder, names[-1]), to_labels(masks), origin.geometry)
-        if series:
-            from napari_pbnn.io.dicom.seg import write_seg
-
+        if as_seg:
             names.append(SEG_FILE)
-            write_seg(
-                Path(folder, SEG_FILE), masks, origin.geometry.stored, series, pseudonym(case)
-            )
+            _write_seg(Path(folder, SEG_FILE), masks, origin, pseudonym(case), edited)
     return names
+
+
+def segmented_origin(case: Case) -> Origin | None:
+    """The DICOM series that results lie on: the FLAIR, or without one the first sequence."""
+    origin = case.origins.get("flair") or next(iter(case.origins.values()), None)
+    return origin if origin and origin.series else None
+
+
+def masks_on(origin: Origin, case: Case, regions: Regions) -> dict[str, Mask]:
+    """The regions' masks on the (column, row, slice) grid of one of the case's scans."""
+    return nested(
+        {
+            region: resample(values, case.geometry.working, origin.placed) > threshold
+            for region, (values, threshold) in regions.items()
+        }
+    )
+
+
+def _write_seg(
+    file: Path, masks: Mapping[str, Mask], origin: Origin, stand_in: str, edited: bool
+) -> None:
+    """Where the series' files are out of reach, `stand_in` is the patient's name and ID."""
+    from pydicom import Dataset
+
+    from napari_pbnn.io.dicom.derived import MaskStatus, SourceSeries, header_on_disk
+    from napari_pbnn.io.dicom.headers import quietly
+    from napari_pbnn.io.dicom.seg import make_seg
+
+    assert origin.series
+    with quietly(), atomic_file(file) as partial:
+        if (header := header_on_disk(origin.series)) is None:
+            header = Dataset()
+            header.PatientID, header.PatientName = stand_in, f"{stand_in}^"
+        source = SourceSeries(origin.geometry.stored, origin.series, header)
+        make_seg(masks, source, MaskStatus(edited)).save_as(partial)
 
 
 def pseudonym(case: Case) -> str:

@@ -1,25 +1,23 @@
 import json
 import shutil
-import subprocess
-import sysconfig
 
 import highdicom as hd
 import numpy as np
 import pydicom
 import pytest
 import SimpleITK as sitk
-from dicom_files import enhanced, write_study
+from dicom_files import dcmqi, enhanced, write_study
 from pydicom.dataelem import RawDataElement
 from scan_files import LPS, Scans, miniature, rigid, save
 
+from napari_pbnn.errors import PbnnError
 from napari_pbnn.io.case_record import case_from_record, case_to_record
 from napari_pbnn.io.dicom.headers import quietly
+from napari_pbnn.io.dicom.seg import read_seg
 from napari_pbnn.io.reader import ReadOptions, read_case
+from napari_pbnn.io.truth import with_truth
 from napari_pbnn.io.writer import export_regions, pseudonymised
 
-DCMQI = shutil.which("segimage2itkimage", path=sysconfig.get_path("scripts")) or shutil.which(
-    "segimage2itkimage"
-)
 OBLIQUE = rigid((80, 10, -5)) @ LPS @ np.diag([1, 2, -3, 1])
 
 
@@ -34,13 +32,11 @@ def study(folder, affine=LPS, **how):
     return read_case(folder / "dicom", ReadOptions(truth=truth)), files["flair"]
 
 
-@pytest.mark.skipif(not DCMQI, reason="dcmqi is not installed")
 @pytest.mark.parametrize(("affine", "change"), [(LPS, None), (OBLIQUE, None), (OBLIQUE, enhanced)])
 def test_dcmqi_finds_the_mask_where_it_was(tmp_path, affine, change):
     case, _ = study(tmp_path, affine, change=change)
     (name,) = export(tmp_path, case, case.truth)
-    command = [DCMQI, "--inputDICOM", tmp_path / name, "--outputDirectory", tmp_path, "-t", "nrrd"]
-    subprocess.run(command, check=True, capture_output=True)
+    dcmqi("segimage2itkimage", inputDICOM=tmp_path / name, outputDirectory=tmp_path)
     expected = sitk.ReadImage(tmp_path / "labels.nii") > 0
     found = sitk.ReadImage(tmp_path / "1.nrrd")
     on_source = sitk.Resample(found, expected, interpolator=sitk.sitkNearestNeighbor)
@@ -104,6 +100,90 @@ def test_each_region_is_a_segment_and_they_nest(tmp_path):
     core = masks["whole"] & masks["core"]
     expected = [case.truth.sum(), core.sum(), (core & masks["enhancing"]).sum()]
     assert seg.get_volume().array.sum(axis=(0, 1, 2)).tolist() == expected
+
+
+def regions_of(case):
+    tissues = {"whole": (1, 2, 4), "core": (1, 4), "enhancing": (4,)}
+    return {name: np.isin(case.truth_labels, labels) for name, labels in tissues.items()}
+
+
+def assert_read_as(file, case, masks):
+    found = with_truth(case.without_truth(), read_seg(file), ReadOptions())
+    assert found.truth_regions == tuple(masks)
+    for name, mask in masks.items():
+        assert mask.any()
+        np.testing.assert_array_equal(found.truth_of(name), mask, name)
+
+
+def test_our_own_seg_is_a_truth_with_its_regions_and_says_that_it_was_edited(tmp_path):
+    case, _ = study(tmp_path, rigid((80, 10, -5)) @ LPS)
+    masks = regions_of(case)
+    (name,) = export_regions(tmp_path, case, {r: (m, 0.5) for r, m in masks.items()}, edited=True)
+    assert_read_as(tmp_path / name, case, masks)
+    seg = pydicom.dcmread(tmp_path / name)
+    assert {each.SegmentAlgorithmType for each in seg.SegmentSequence} == {"SEMIAUTOMATIC"}
+    assert "edited draft" in seg.SeriesDescription
+    (tmp_path / name).write_bytes((tmp_path / name).read_bytes()[:-900])
+    with pytest.raises(PbnnError, match="truncated"):
+        read_seg(tmp_path / name)
+
+
+@pytest.mark.parametrize("kept", [range(12), [6], [3, 7], [3, 4, 8]], ids=str)
+def test_a_seg_from_dcmqi_is_a_truth_whichever_slices_it_leaves_out(tmp_path, kept):
+    affine = rigid((10, 0, 5)) @ LPS @ np.diag([1, 1, -1, 1])
+    case, files = study(tmp_path, affine)
+    stored = case.geometry.to_stored(case.truth_labels) * np.isin(range(12), kept)
+    save(tmp_path / "drawn.nii", stored[..., ::-1].astype(np.int16), affine)  # as it was written
+
+    def code(value, meaning, scheme="SCT"):
+        return {"CodeValue": value, "CodingSchemeDesignator": scheme, "CodeMeaning": meaning}
+
+    # One is known by its code alone, one by its label alone, and one by its code above its label.
+    segments = [
+        (1, "Segment_1", code("6574001", "Necrosis")),
+        (2, "Oedema", code("85756007", "Tissue")),
+        (4, "Tumor", code("C113842", "Enhancing Lesion", "NCIt")),
+    ]
+    attributes = [
+        {
+            "labelID": number,
+            "SegmentLabel": label,
+            "SegmentAlgorithmType": "MANUAL",
+            "SegmentedPropertyCategoryCodeSequence": code("85756007", "Tissue"),
+            "SegmentedPropertyTypeCodeSequence": kind,
+        }
+        for number, label, kind in segments
+    ]
+    about = {"ContentCreatorName": "A", "SeriesNumber": "9", "InstanceNumber": "1"}
+    (tmp_path / "about.json").write_text(json.dumps(about | {"segmentAttributes": [attributes]}))
+    dcmqi(
+        "itkimage2segimage",
+        inputImageList=tmp_path / "drawn.nii",
+        inputDICOMList=",".join(map(str, files)),
+        inputMetadata=tmp_path / "about.json",
+        outputDICOM=tmp_path / "theirs.dcm",
+    )
+    drawn = case.geometry.to_working(stored) > 0
+    assert_read_as(
+        tmp_path / "theirs.dcm", case, {r: m & drawn for r, m in regions_of(case).items()}
+    )
+
+
+@pytest.mark.parametrize("kind", ["FRACTIONAL", "LABELMAP"])
+def test_other_kinds_of_seg_are_truths_too(tmp_path, kind):
+    case, files = study(tmp_path, PatientSex="", AccessionNumber="", StudyID="")
+    lesion = pydicom.sr.codedict.codes.SCT.Lesion
+    frames = case.geometry.to_stored(case.truth).T
+    hd.seg.Segmentation(
+        list(map(pydicom.dcmread, files)),
+        frames.astype(np.uint8) if kind == "LABELMAP" else np.where(frames, 0.6, 0.4),
+        kind,
+        [hd.seg.SegmentDescription(1, "Drawing", lesion, lesion, "MANUAL")],
+        *(hd.UID(), 9, hd.UID(), 1, "maker", "model", "1", "1"),
+    ).save_as(tmp_path / "theirs.dcm")
+    assert_read_as(tmp_path / "theirs.dcm", case, {"whole": case.truth})
+    with pytest.raises(PbnnError, match="is no DICOM Segmentation"):
+        read_seg(files[0])
 
 
 def with_bytes(**values):

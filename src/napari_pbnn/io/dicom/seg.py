@@ -1,188 +1,164 @@
-"""A tumour's regions as a DICOM Segmentation that refers to its source series."""
+"""A tumour's regions as a DICOM Segmentation: writing ours, and reading anyone's."""
 
-import re
+from collections import defaultdict
 from collections.abc import Mapping
-from contextlib import suppress
-from copy import deepcopy
 from importlib.metadata import version
 from pathlib import Path
+from typing import Any
 
 import highdicom as hd
 import numpy as np
 import pydicom
 from numpy.typing import NDArray
-from pydicom.datadict import dictionary_VR
-from pydicom.filebase import DicomBytesIO
-from pydicom.filewriter import write_data_element
 from pydicom.sr.codedict import codes
-from pydicom.uid import MRImageStorage
-from pydicom.valuerep import DA, TM, DSfloat, validate_value
 
-from napari_pbnn.atomic import atomic_file
-from napari_pbnn.data.grid import LPS_TO_RAS, Grid
-from napari_pbnn.data.origin import SeriesReference
-from napari_pbnn.data.regions import WHOLE, region_title
+from napari_pbnn.data.geometry import Geometry
+from napari_pbnn.data.grid import LPS_TO_RAS
+from napari_pbnn.data.regions import CORE, ENHANCING, REGION_COLOURS, WHOLE, Mask, region_title
+from napari_pbnn.data.volume import Volume, check_shape, checked_grid
+from napari_pbnn.errors import PbnnError
+from napari_pbnn.io.dicom.derived import MAKER, MaskStatus, SourceSeries
 from napari_pbnn.io.dicom.headers import quietly
+from napari_pbnn.io.label_names import OTHER, TUMOUR, join_masks, kind_of
 
-_UTF_8 = "ISO_IR 192"
-# highdicom needs these of a source image, and refuses values that archives often hold.
-_REQUIRED = (
-    *("PatientID", "PatientName", "PatientBirthDate", "PatientSex"),
-    *("AccessionNumber", "StudyID", "StudyDate", "StudyTime"),
-)
+_TYPES = {WHOLE: codes.SCT.Neoplasm, CORE: codes.SCT.Mass, ENHANCING: codes.NCIt.EnhancingLesion}
+_MOST_SEGMENTS = 64
 
 
-def write_seg(
-    file: Path,
-    masks: Mapping[str, NDArray[np.bool_]],
-    grid: Grid,
-    series: SeriesReference,
-    pseudonym: str,
-) -> None:
-    """Write one segment for each region's (column, row, slice) mask, on a series' own grid.
-
-    An archive files the result by patient and study, so those are copied from the series. Where
-    its files are out of reach, or the case is pseudonymised, `pseudonym` stands for the patient.
-    """
-    own_version = version("napari-pbnn")
-    segments = [
-        hd.seg.SegmentDescription(
-            segment_number=number,
-            segment_label=region_title(region)[:64] + " with oedema" * (region == WHOLE),
-            segmented_property_category=codes.SCT.MorphologicallyAbnormalStructure,
-            segmented_property_type=codes.SCT.Neoplasm,
-            algorithm_type=hd.seg.SegmentAlgorithmTypeValues.AUTOMATIC,
-            algorithm_identification=hd.AlgorithmIdentificationSequence(
-                "napari-pbnn", codes.DCM.ArtificialIntelligence, own_version
-            ),
-            anatomic_regions=[codes.SCT.Brain],
+def make_seg(masks: Mapping[str, Mask], source: SourceSeries, status: MaskStatus) -> hd.SOPClass:
+    """Make one coded segment of each region's (column, row, slice) mask, on the series' frames."""
+    kinds = hd.seg.SegmentAlgorithmTypeValues
+    segments = []
+    for number, region in enumerate(masks, start=1):
+        label = region_title(region)[:64] + " with oedema" * (region == WHOLE)
+        red, green, blue = bytes.fromhex(REGION_COLOURS.get(region, "#ffffff")[1:])
+        segments.append(
+            hd.seg.SegmentDescription(
+                segment_number=number,
+                segment_label=label,
+                segmented_property_category=codes.SCT.MorphologicallyAbnormalStructure,
+                segmented_property_type=_TYPES.get(region, codes.SCT.Lesion),
+                algorithm_type=kinds.SEMIAUTOMATIC if status.edited else kinds.AUTOMATIC,
+                algorithm_identification=hd.AlgorithmIdentificationSequence(
+                    MAKER, codes.DCM.ArtificialIntelligence, version(MAKER)
+                ),
+                tracking_id=label,
+                tracking_uid=source.uid(region),
+                anatomic_regions=[codes.SCT.Brain],
+                display_color=hd.color.CIELabColor.from_rgb(red, green, blue),
+            )
         )
-        for number, region in enumerate(masks, start=1)
-    ]
+    pixels = np.stack([mask.T for mask in masks.values()], -1, dtype=np.uint8)
+    uid = source.uid(list(masks), np.packbits(pixels), status)
     with quietly():
         seg = hd.seg.Segmentation(
-            source_images=_source_slices(grid, series),
-            pixel_array=np.stack([mask.T for mask in masks.values()], -1, dtype=np.uint8),
+            source_images=source.slices,
+            pixel_array=pixels,
             segmentation_type=hd.seg.SegmentationTypeValues.BINARY,
             segment_descriptions=segments,
-            series_instance_uid=hd.UID(),
-            series_number=9901,
-            sop_instance_uid=hd.UID(),
-            instance_number=1,
-            manufacturer="napari-pbnn",
-            manufacturer_model_name="napari-pbnn",
-            software_versions=own_version,
-            device_serial_number="none",
-            series_description="Predicted tumour: for research, not for diagnosis",
+            content_label="TUMOUR",
+            content_description=status.words.capitalize(),
+            content_creator_name=status.person_name,
             omit_empty_frames=False,
-            specific_character_set=_UTF_8,
+            **source.arguments(uid, 9901, "Tumour", status),
         )
-        seg.copy_patient_and_study_information(_identity(series, pseudonym))
-        _point_to_instances(seg, series)
-        with atomic_file(file) as partial:
-            seg.save_as(partial)
+        seg.ImageComments = status.sentence
+        source.finish(seg)
+    return seg
 
 
-def _identity(series: SeriesReference, pseudonym: str) -> pydicom.Dataset:
-    """The header from which the patient and the study are copied."""
-    identity = pydicom.Dataset()
-    identity.PatientID, identity.PatientName = pseudonym, f"{pseudonym}^"
-    with suppress(Exception):  # The file may have been moved or changed since.
-        source = pydicom.dcmread(series.file, stop_before_pixels=True, force=True)
-        if source.SeriesInstanceUID == series.series_uid:
-            identity = _mended(source)
-    identity.pop("StudyInstanceUID", None)
-    identity.SOPClassUID, identity.SOPInstanceUID = MRImageStorage, hd.UID()
-    return identity
+def read_seg(file: Path) -> Volume:
+    """Read a binary, fractional or label-map SEG as a label map whose `segments` have names.
 
-
-def _mended(dataset: pydicom.Dataset) -> pydicom.Dataset:
-    """Copy the standard attributes of a header, leaving out any that could not be written.
-
-    Names and identifiers stay exactly as they are, since an archive matches on them. Dates and
-    times lose their separators. A malformed date, time, age, number or sex is left out.
+    It lies on the SEG's own (column, row, slice) grid, which spans only the slices that it holds.
     """
-    mended = pydicom.Dataset()
-    for tag in list(dataset.keys()):
-        with suppress(Exception):  # pydicom raises many kinds on a malformed value.
-            kind, value = dictionary_VR(tag), dataset[tag].value
-            if kind == "SQ":
-                value = [_mended(item) for item in value]
-            elif kind == "PN":  # As text, it forgets the bytes of its old character set.
-                value = "\\".join(map(str, value)) if dataset[tag].VM > 1 else str(value)
-            elif kind == "DA":
-                value = DA(re.sub(r"[-./ ]", "", value))
-            elif kind == "TM":
-                value = TM(re.sub(r"[: ]", "", value))
-            elif kind in ("AS", "DS", "IS"):
-                validate_value(kind, str(value), pydicom.config.RAISE)
-            element = pydicom.DataElement(tag, kind, value)
-            if element.keyword == "PatientSex":
-                element.value = hd.PatientSexValues(value.upper()).value
-            trial = DicomBytesIO()
-            trial.is_little_endian, trial.is_implicit_VR = True, False
-            write_data_element(trial, element, _UTF_8)
-            mended.add(element)
-    mended.pop("SpecificCharacterSet", None)
-    return mended
+    try:
+        with quietly():
+            seg = pydicom.dcmread(file, force=True)
+            if seg.get("Modality") != "SEG":
+                raise PbnnError(f"{file.name} is no DICOM Segmentation.")
+            return _volume_of(seg, file)
+    except OSError as error:
+        raise PbnnError(f"{file.name} cannot be read: {error.strerror or error}.") from error
+    except (PbnnError, MemoryError):
+        raise
+    except Exception as error:  # pydicom raises many kinds on a damaged file.
+        raise PbnnError(
+            f"The segmentation {file.name} is truncated, has no position, or is compressed in an "
+            "unusual way. Export it again."
+        ) from error
 
 
-def _source_slices(grid: Grid, series: SeriesReference) -> list[pydicom.Dataset]:
-    """Stand-ins for the source's headers, so that a saved result can be exported without them.
-
-    Each has a made-up UID that ends in its index, which `_point_to_instances` replaces.
-    """
-
-    def decimals(values: NDArray[np.float64]) -> list[DSfloat]:
-        return [DSfloat(round(float(value), 8), auto_format=True) for value in values]
-
-    affine = LPS_TO_RAS @ grid.affine
-    directions = affine[:3, :2] / grid.spacing_mm[:2]
-    step_mm = abs(np.cross(*directions.T) @ affine[:3, 2])
-    shared = dict.fromkeys(_REQUIRED, "") | {
-        "Modality": "MR",
-        "SOPClassUID": MRImageStorage,
-        "StudyInstanceUID": series.study_uid or hd.UID(),
-        "SeriesInstanceUID": series.series_uid or hd.UID(),
-        "FrameOfReferenceUID": series.frame_of_reference_uid or hd.UID(),
-        "Columns": grid.shape[0],
-        "Rows": grid.shape[1],
-        "PixelSpacing": decimals(grid.spacing_mm[1::-1]),
-        "SliceThickness": decimals(np.array([step_mm]))[0],
-        "SpacingBetweenSlices": decimals(np.array([step_mm]))[0],
-        "ImageOrientationPatient": decimals(directions.T.ravel()),
-    }
-    slices = []
-    for index in range(grid.shape[2]):
-        dataset = pydicom.Dataset()
-        for keyword, value in shared.items():
-            setattr(dataset, keyword, value)
-        dataset.SOPInstanceUID = f"2.25.{index}"
-        dataset.ImagePositionPatient = decimals(affine[:3, 3] + index * affine[:3, 2])
-        slices.append(dataset)
-    return slices
+def _volume_of(seg: pydicom.Dataset, file: Path) -> Volume:
+    check_shape(file.name, (seg.Columns, seg.Rows, max(int(seg.NumberOfFrames), 2)))
+    described = [each for each in seg.SegmentSequence if each.SegmentNumber]  # 0 is background.
+    if len(described) > _MOST_SEGMENTS:
+        raise PbnnError(
+            f"{file.name} has {len(described)} segments, more than the limit of {_MOST_SEGMENTS}. "
+            "Export only those of the tumour."
+        )
+    affine, places = _placement(seg, file.name)
+    shape = (seg.Columns, seg.Rows, max(int(places.max()) + 1, 2))
+    check_shape(file.name, shape)
+    grid = checked_grid(file.name, shape, affine)
+    frames = seg.pixel_array.reshape(len(places), seg.Rows, seg.Columns)
+    masks: dict[int, Mask] = defaultdict(lambda: np.zeros(shape[::-1], bool))
+    if seg.SegmentationType == "LABELMAP":
+        for each in described:
+            masks[each.SegmentNumber][places] = frames == each.SegmentNumber
+    else:
+        half = (seg.get("MaximumFractionalValue") or 1) / 2
+        numbers = _by_frame(seg, "SegmentIdentificationSequence", "ReferencedSegmentNumber")
+        for number, place, frame in zip(numbers, places, frames, strict=True):
+            masks[number][place] |= frame > half
+    labels, names = join_masks([(_name_of(each), masks[each.SegmentNumber]) for each in described])
+    return Volume(labels.T, Geometry(grid), file.name, segments=names, file=file)
 
 
-def _point_to_instances(seg: pydicom.Dataset, series: SeriesReference) -> None:
-    """Turn references to the stand-ins into references to the real instances and frames."""
+def _by_frame(seg: pydicom.Dataset, group: str, keyword: str) -> list[Any]:
+    """Each frame's value of an attribute, which the frames may share; None where it has none."""
+    (shared,) = seg.get("SharedFunctionalGroupsSequence") or [pydicom.Dataset()]
+    items = (own.get(group) or shared.get(group) for own in seg.PerFrameFunctionalGroupsSequence)
+    return [each[0].get(keyword) if each else None for each in items]
 
-    def real(stand_in: pydicom.Dataset, with_frame: bool) -> pydicom.Dataset:
-        item = deepcopy(stand_in)  # Segments and lists share their items.
-        uid, frame = series.instances[int(item.ReferencedSOPInstanceUID.rpartition(".")[2])]
-        item.ReferencedSOPInstanceUID = uid
-        item.ReferencedSOPClassUID = series.sop_class_uid or MRImageStorage
-        if frame and with_frame:
-            item.ReferencedFrameNumber = frame
-        return item
 
-    for groups in seg.PerFrameFunctionalGroupsSequence:
-        derivation = deepcopy(groups.DerivationImageSequence[0])
-        derivation.SourceImageSequence = [real(derivation.SourceImageSequence[0], True)]
-        groups.add_new("DerivationImageSequence", "SQ", [derivation])
-    for owner, keyword in (
-        (seg.ReferencedSeriesSequence[0], "ReferencedInstanceSequence"),
-        (seg, "SourceImageSequence"),
-    ):
-        if keyword in owner:
-            items = [real(item, False) for item in getattr(owner, keyword)]
-            setattr(owner, keyword, list({i.ReferencedSOPInstanceUID: i for i in items}.values()))
+def _placement(seg: pydicom.Dataset, name: str) -> tuple[NDArray[np.float64], NDArray[np.intp]]:
+    """The affine to RAS, and each frame's slice. Writers leave out the frames that are empty."""
+    positions = np.array(_by_frame(seg, "PlanePositionSequence", "ImagePositionPatient"), float)
+    axes = np.array(_by_frame(seg, "PlaneOrientationSequence", "ImageOrientationPatient"), float)
+    pixel_mm, declared, thickness = (
+        _by_frame(seg, "PixelMeasuresSequence", keyword)[0]
+        for keyword in ("PixelSpacing", "SpacingBetweenSlices", "SliceThickness")
+    )
+    normal = np.cross(axes[0, :3], axes[0, 3:])
+    heights = positions @ normal
+    first, last = positions[heights.argmin()], positions[heights.argmax()]
+    gaps = np.diff(np.sort(heights))
+    gaps, declared = gaps[gaps > 0.01], abs(float(declared or 0))
+    if not gaps.size:
+        step, places = normal * (declared or float(thickness)), np.zeros(len(heights), np.intp)
+    else:
+        # Some writers declare the thickness, or 1 mm, so three frames or more speak for themselves.
+        apart = declared and gaps.size == 1 and gaps[0] > 1.5 * declared
+        count = np.rint(gaps / (declared if apart else gaps.min())).sum()
+        step = (last - first) / count
+        places = np.rint((heights - heights.min()) / (step @ normal)).astype(np.intp)
+    astray = np.linalg.norm(positions - first - np.outer(places, step), axis=1).max()
+    if np.ptp(axes, axis=0).max() > 2e-3 or not astray <= 0.1 * np.linalg.norm(step):
+        raise PbnnError(
+            f"The frames of {name} are not parallel and evenly spaced. Export it again."
+        )
+    affine = np.eye(4)
+    affine[:3, :2] = axes[0].reshape(2, 3).T * np.array(pixel_mm, float)[::-1]
+    affine[:3, 2], affine[:3, 3] = step, first
+    return LPS_TO_RAS @ affine, places
+
+
+def _name_of(segment: pydicom.Dataset) -> str:
+    """A segment's label, or the meaning of its coded type where that says more."""
+    label = str(segment.get("SegmentLabel") or f"Segment {segment.SegmentNumber}")
+    (code,) = segment.get("SegmentedPropertyTypeCodeSequence") or [pydicom.Dataset()]
+    meaning = str(code.get("CodeMeaning", ""))
+    coded = None if meaning == "Tissue" else kind_of(meaning)  # That is 3D Slicer's default.
+    own = kind_of(label)
+    return meaning if coded and (own is None or (own == TUMOUR and coded != OTHER)) else label

@@ -1,0 +1,42 @@
+"""The error risk as a DICOM Parametric Map that refers to its source series."""
+
+import highdicom as hd
+import numpy as np
+from numpy.typing import NDArray
+from pydicom.sr.codedict import codes
+
+from napari_pbnn.io.dicom.derived import MaskStatus, SourceSeries
+from napari_pbnn.io.dicom.headers import quietly
+
+
+def make_risk_map(
+    risk: NDArray[np.float32], source: SourceSeries, status: MaskStatus
+) -> hd.SOPClass:
+    """Put a (column, row, slice) array of chances from 0 to 1 on the series' frames."""
+    # Rounding keeps the UID the same where another computer's last digits differ.
+    pixels = np.ascontiguousarray(risk.T.round(3), np.float32)
+    mapping = hd.pm.RealWorldValueMapping(
+        lut_label="ERROR_RISK",
+        lut_explanation="Chance that the whole tumour's mask is wrong here",
+        unit=codes.UCUM.NoUnits,
+        value_range=(0.0, 1.0),
+        slope=1,
+        intercept=0,
+        quantity_definition=codes.DCM.Probability,
+    )
+    with quietly():
+        image = hd.pm.ParametricMap(
+            source_images=source.slices,
+            pixel_array=pixels,
+            contains_recognizable_visual_features=False,
+            real_world_value_mappings=[mapping],
+            voi_lut_transformations=[
+                hd.VOILUTTransformation(0.5, 1.0, voi_lut_function="LINEAR_EXACT")
+            ],
+            content_label="ERROR_RISK",
+            content_description=f"Error risk of the mask, {status.words}",
+            **source.arguments(source.uid(pixels, status), 9903, "Error risk", status),
+        )
+        image.ImageComments = status.sentence
+        source.finish(image)
+    return image
