@@ -21,7 +21,7 @@ class Progress:
 Report = Callable[[Progress], None]
 
 
-def silent(_: Progress) -> None:
+def silent(*_: object) -> None:
     """Report nothing."""
 
 

@@ -9,7 +9,7 @@ from sklearn.metrics import average_precision_score, brier_score_loss, f1_score,
 from napari_pbnn.data.case import CaseWarning
 from napari_pbnn.errors import PbnnError
 from napari_pbnn.evaluation.catalogue import METRICS, Metric
-from napari_pbnn.evaluation.scoring import score_result
+from napari_pbnn.evaluation.scoring import completed, score_result
 from napari_pbnn.metrics.surfaces import near_boundary
 from napari_pbnn.runs.assessment import Assessment
 
@@ -18,7 +18,7 @@ def test_every_figure_is_given_and_read_off_the_right_map():
     result, draws, trust = made_result(0)
     values = score_result(result, trust).values
     assert list(values) == list(METRICS)
-    assert None not in values.values()
+    assert [name for name, value in values.items() if value is None] == ["false_alarm"]
 
     brain, truth = result.case.brain, result.case.truth
     mean = draws.mean(axis=0)
@@ -42,7 +42,7 @@ def test_every_figure_is_given_and_read_off_the_right_map():
     assert values["dice"] == pytest.approx(f1_score(truth.ravel(), mean.ravel() > 0.5))
     assert values["volume_error_ml"] == pytest.approx(((mean > 0.5).sum() - truth.sum()) / 1000)
     assert values["auc"] == pytest.approx(roc_auc_score(truth[brain], mean[brain]))
-    assert values["paper_slice_accuracy"] == ((mean > 0.5) == truth).mean()
+    assert values["paper_slice_accuracy"] == pytest.approx(((mean > 0.5) == truth).mean())
     assert values["inner_precision"] == pytest.approx(truth[trust.inner].mean())
     assert values["outer_recall"] == pytest.approx(trust.outer[truth].mean())
 
@@ -84,6 +84,8 @@ def test_a_new_metric_needs_only_its_line_in_the_catalogue(monkeypatch):
     after = score_result(result)
     assert after.values["recall"] == pytest.approx(result.prediction[result.truth].mean())
     assert (before.complete, after.complete) == (False, True)
+    monkeypatch.setitem(METRICS, "dice", Metric("Dice", lambda x: pytest.fail("scored again")))
+    assert completed(before, result) == after
 
 
 def test_what_one_uncalibrated_pass_lacks_is_left_empty():
@@ -110,6 +112,14 @@ def test_empty_masks_are_scored_without_inventing_figures():
     values = score_result(replace(result, case=healthy)).values
     assert values["auc"] is values["relative_volume_error"] is None
     assert values["ece_probability_boundary"] is None
+    nothing = score_result(replace(result, case=healthy).at(0.9999999)).values
+    diagonal = np.linalg.norm(healthy.truth.shape)
+    names = ("dice", "hd95_mm", "false_alarm", "hd95_directed_mm", "surface_dice")
+    assert [[each[name] for name in names] for each in (missed, values, nothing)] == [
+        [0, 373, None, diagonal, 0],
+        [0, 373, 1, diagonal, 0],
+        [None, None, 0, 0, 1],
+    ]
 
 
 def test_a_misplaced_truth_or_an_unfinished_run_is_never_scored():

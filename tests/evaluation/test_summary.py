@@ -159,7 +159,7 @@ def test_regions_reach_the_json_the_csv_and_the_page(tmp_path, monkeypatch):
     assert "The truth has no enhancing tumour" in first["warning_messages"]
     rows = rows_of(render_page(summary))
     assert rows["Dice, tumour core"] == [f"{dice:.3f} n = 1"]
-    assert rows["three"][1:3] == [f"{dice:.3f}", "1.000 empty truth"]
+    assert rows["three"][1:3] == [f"{dice:.3f}", "\N{EN DASH} both empty"]
 
 
 def test_warnings_and_empty_truths_are_told_in_sentences(monkeypatch):

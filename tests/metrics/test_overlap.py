@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy import ndimage
 
-from napari_pbnn.metrics.overlap import LesionScores, lesion_scores, slice_dice
+from napari_pbnn.metrics.overlap import LesionScores, lesion_scores, slice_dice, unmatched_lesions
 
 
 def bars(*spans):
@@ -32,6 +32,15 @@ def test_lesions_worked_by_hand(predicted, true, expected):
     dice, missed, false = expected
     found = lesion_scores(bars(*predicted), bars(*true))
     assert found == LesionScores(pytest.approx(dice), missed, false)
+    places = unmatched_lesions(bars(*predicted), bars(*true))[:2]
+    assert [len(np.unique(each[each > 0])) for each in places] == [missed, false]
+
+
+def test_unmatched_lesions_are_given_where_they_lie():
+    found = unmatched_lesions(bars((0, 10), (70, 71)), bars((0, 9), (30, 34), (50, 52)))
+    np.testing.assert_equal(
+        [x > 0 for x in found], [bars((30, 34)), bars((70, 71)), bars((50, 52))]
+    )
 
 
 @pytest.mark.parametrize("seed", range(4))

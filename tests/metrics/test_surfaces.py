@@ -3,7 +3,7 @@ import pytest
 from scipy import ndimage
 from scipy.spatial.distance import cdist
 
-from napari_pbnn.metrics.surfaces import near_boundary, surface_scores
+from napari_pbnn.metrics.surfaces import SurfaceDistances, near_boundary
 
 
 def blobs(seed):
@@ -22,20 +22,11 @@ def test_scores_match_brute_force(seed):
     prediction, truth = blobs(seed), blobs(seed + 10)
     distances = cdist(surface(prediction), surface(truth))
     there, back = distances.min(axis=1), distances.min(axis=0)
-    found = surface_scores(prediction, truth)
-    assert found.hd95_mm == pytest.approx(max(np.percentile(there, 95), np.percentile(back, 95)))
+    found = SurfaceDistances.between(prediction, truth)
+    assert found.hd95_mm == pytest.approx(np.percentile([*there, *back], 95))
+    assert found.directed_hd95_mm == pytest.approx(max(np.percentile(x, 95) for x in (there, back)))
     close = (there <= 2).sum() + (back <= 2).sum()
     assert found.surface_dice == pytest.approx(close / (there.size + back.size))
-
-
-def test_a_total_miss_is_the_worst_score_and_not_a_gap():
-    empty, full = np.zeros((2, 3, 6), bool), np.ones((2, 3, 6), bool)
-    for pair in ((empty, full), (full, empty)):
-        assert (surface_scores(*pair).hd95_mm, surface_scores(*pair).surface_dice) == (7, 0)
-    assert (surface_scores(empty, empty).hd95_mm, surface_scores(empty, empty).surface_dice) == (
-        0,
-        1,
-    )
 
 
 def test_the_band_round_the_boundary_matches_brute_force():

@@ -92,17 +92,36 @@ def test_a_stored_evaluation_opens_and_its_scores_still_count(released, command,
     assert (ours.label, theirs.label) == ("own, posterior", "theirs, imported")
     assert ours.found_in(Path("cases")).read("b").name == "b"
 
-    model = shutil.copy(STORED / "own-1.safetensors", "own.safetensors")
-    ran = command("evaluate", "cases", "--out", "evaluation", "--model", model, "--samples", 4)
-    assert (ran.status, samplers, "kept from earlier runs: 2" in ran.err) == (0, [], True)
+    assert "not the official ones" in ours.note
+
+    ran = command("evaluate", "cases", "--out", "evaluation", "--predictions", "theirs")
+    assert (ran.status, samplers) == (0, [])
+    assert "'own, posterior' was scored by release 0.1 in 2" in ran.err
     after = read_json("evaluation/evaluation.json")
     assert before.keys() <= after.keys()
-    for old, new in zip(before["models"], after["models"], strict=True):
+    for old, new in zip(before["models"], after["models"], strict=False):
         assert old.keys() <= new.keys()
-        assert holds(new["per_case"], old["per_case"]) and holds(new["metrics"], old["metrics"])
+        assert holds(new["per_case"], {case: renamed(x) for case, x in old["per_case"].items()})
+        assert holds(new["metrics"], renamed(old["metrics"]))
+    official = [each["metrics"]["hd95_mm"]["n"] for each in after["models"]]
+    assert (official[0], official[-1]) == (0, 2)
     for row in table:
-        row.pop("withheld_because")  # Sentences may be reworded.
-    assert holds(rows("evaluation/cases.csv"), table)
+        del row["withheld_because"], row["format_version"]  # Sentences may be reworded.
+    assert holds(rows("evaluation/cases.csv")[:2], list(map(renamed, table[:2])))
+
+    model = shutil.copy(STORED / "own-1.safetensors", "own.safetensors")
+    command("evaluate", "cases", "--out", "evaluation", "--model", model, "--samples", 4)
+    (again, *_), old = read_json("evaluation/evaluation.json")["models"], before["models"][0]
+    assert again["metrics"]["hd95_mm"]["n"] == 2
+    assert not read_evaluation(Path("evaluation"))[0].note
+    for name, estimate in renamed(old["metrics"]).items():
+        assert again["metrics"][name]["value"] == pytest.approx(estimate["value"], abs=1e-3), name
+
+
+def renamed(figures):
+    """The release's figures, under the names that their definitions have now."""
+    names = {"hd95_mm": "hd95_directed_mm", "lesion_dice": "lesion_dice_2023"}
+    return {names.get(name, name): value for name, value in figures.items()}
 
 
 def test_a_stored_evaluation_is_not_replaced_by_other_scans_of_the_same_names(released, command):

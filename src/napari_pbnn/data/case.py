@@ -139,6 +139,10 @@ class Case:
         """The same case, at once: nothing is copied or checked again."""
         return self._with(name=name, display_id=display_id)
 
+    def with_warning(self, warning: CaseWarning) -> "Case":
+        """The same case with this warning in the place of any of its code, at once."""
+        return self._with(warnings=(*(w for w in self.warnings if w.code != warning.code), warning))
+
     def without_truth(self) -> "Case":
         """The same scans with no trace of their truth, at once."""
         warnings = tuple(w for w in self.warnings if not w.code.startswith("truth-"))

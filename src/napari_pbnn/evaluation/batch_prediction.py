@@ -9,12 +9,12 @@ from typing import Any
 from napari_pbnn.atomic import claim
 from napari_pbnn.data.case import Case
 from napari_pbnn.errors import PbnnError
-from napari_pbnn.evaluation.cluster import Progress, Report, connect, each_case, reported, silent
+from napari_pbnn.evaluation.cluster import Progress, Report, connect, each_case, reported
 from napari_pbnn.io.case_names import unique_names
 from napari_pbnn.io.source import CaseSource
 from napari_pbnn.io.writer import pseudonym
 from napari_pbnn.models.model_file import shipped_models
-from napari_pbnn.progress import relay
+from napari_pbnn.progress import relay, silent
 from napari_pbnn.review.pipeline import Cache, CasePipeline
 from napari_pbnn.review.sources import glance
 from napari_pbnn.runs import store

@@ -6,21 +6,14 @@ and reaches `cases.csv`, `evaluation.json` and the page.
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Any, Literal
 
 import numpy as np
-from numpy.typing import NDArray
-from scipy import stats
 
 from napari_pbnn.data.regions import WHOLE, Mask, region_title
-from napari_pbnn.metrics.overlap import lesion_scores, overlap, slice_dice
-from napari_pbnn.metrics.surfaces import near_boundary, surface_scores
-from napari_pbnn.metrics.uncertainty import Reliability, null_score, qu_brats, ranking, reliability
-from napari_pbnn.runs.assessment import Assessment
-from napari_pbnn.runs.curves import scored_voxels
-from napari_pbnn.runs.diagnosis import truth_of
-from napari_pbnn.runs.result import Result
+from napari_pbnn.evaluation.metric_inputs import MetricInputs
+from napari_pbnn.metrics.overlap import slice_dice
+from napari_pbnn.metrics.uncertainty import null_score, qu_brats, ranking
 
 UNCERTAINTY_MAPS = {
     "deviation": "deviation",
@@ -37,82 +30,6 @@ CASE_READOUTS = {
 REFERRAL_MEASURES = {"accuracy": "Accuracy", "auc": "AUC", "dice": "Dice"}
 ZONES = {"brain": "in the brain", "boundary": "within 10 mm of the true boundary"}
 PROBABILITIES = {"probability": "mean probability", "risk": "probability implied by the error risk"}
-RAW_COVERAGE = 0.9
-
-
-class MetricInputs:
-    """One region of a result beside its truth, with the work that several metrics share.
-
-    Attributes
-    ----------
-    prediction, truth
-        Masks on the working grid.
-    probability, predicted, true, wrong
-        Flat arrays over the voxels in `scored`.
-    """
-
-    def __init__(self, result: Result, assessment: Assessment) -> None:
-        self.result, self.assessment = result, assessment
-        self.prediction, self.truth = result.prediction, truth_of(result.case, result.region)
-        self.scored = scored_voxels(result)
-        self.probability = result.probability[self.scored]
-        self.predicted, self.true = self.prediction[self.scored], self.truth[self.scored]
-        self.wrong = self.predicted != self.true
-        self.overlap = overlap(self.prediction, self.truth, result.case.geometry.voxel_ml)
-        self.volume_ml = result.volume_ml
-        self.error_ml = self.overlap.overcalled_ml - self.overlap.missed_ml
-        self.surfaces = surface_scores(self.prediction, self.truth)
-        self.lesions = lesion_scores(self.prediction, self.truth)
-        self.rankings = {name: ranking(each, self.wrong) for name, each in self.maps.items()}
-
-    @cached_property
-    def maps(self) -> dict[str, NDArray[np.float32]]:
-        """Those `UNCERTAINTY_MAPS` that this result has, on fixed scales from 0 to about 1."""
-        result, samples, where = self.result, self.result.push_forward, self.scored
-        if not result.has_probability:
-            return {}
-        maps = {"entropy": samples.entropy(where)}
-        maps["closeness"] = 2 * np.minimum(self.probability, 1 - self.probability)
-        if result.has_spread:
-            maps["deviation"] = 2 * result.uncertainty[where]
-            maps["mutual_information"] = samples.mutual_information(where)
-        if self.assessment.error_risk is not None:
-            maps["error_risk"] = self.assessment.error_risk[where]
-        return maps
-
-    @cached_property
-    def reliabilities(self) -> dict[str, Reliability]:
-        """The bins for each of `PROBABILITIES` in each of `ZONES`, such as "risk_brain"."""
-        if not self.maps:
-            return {}
-        sources = {"probability": self.probability}
-        if (risk := self.maps.get("error_risk")) is not None:
-            sources["risk"] = np.where(self.predicted, 1 - risk, risk)
-        zones: dict[str, Any] = {"brain": ..., "boundary": near_boundary(self.truth)[self.scored]}
-        return {
-            f"{source}_{zone}": binned
-            for source, values in sources.items()
-            for zone, part in zones.items()
-            if (binned := reliability(values[part], self.true[part]))
-        }
-
-    @cached_property
-    def raw_interval_ml(self) -> tuple[float, float] | None:
-        """Where a further draw's volume falls nine times in ten, by the whole-brain draws alone.
-
-        This is Student's prediction interval. Percentiles of so few draws would be too narrow.
-        """
-        voxels = self.result.push_forward.draw_voxels(self.result.threshold)
-        if (draws := voxels.size) < 2:
-            return None
-        volumes = voxels * self.result.case.geometry.voxel_ml
-        reach = stats.t.ppf((1 + RAW_COVERAGE) / 2, draws - 1) * np.sqrt(1 + 1 / draws)
-        middle, half = float(volumes.mean()), float(reach * volumes.std(ddof=1))
-        return max(middle - half, 0.0), middle + half
-
-    def ml(self, mask: Mask | None) -> float | None:
-        voxel_ml = self.result.case.geometry.voxel_ml
-        return None if mask is None else int(np.count_nonzero(mask)) * voxel_ml
 
 
 @dataclass(frozen=True)
@@ -207,11 +124,46 @@ def _of_interval(name: str, label: str, ends: Callable[[MetricInputs], Any]) -> 
     }
 
 
-_SEGMENTATION = {
-    "dice": Metric("Dice", lambda x: x.overlap.dice, "higher"),
-    "hd95_mm": Metric("HD95 (mm)", lambda x: x.surfaces.hd95_mm, "lower", ".1f"),
-    "surface_dice": Metric("Surface Dice at 2 mm", lambda x: x.surfaces.surface_dice, "higher"),
-    "lesion_dice": Metric("Lesion-wise Dice", lambda x: x.lesions.dice, "higher"),
+def _directed_hd95(x: MetricInputs) -> float:
+    if x.distances:
+        return x.distances.directed_hd95_mm
+    return 0.0 if x.both_empty else float(np.linalg.norm(x.truth.shape))
+
+
+def _surface_dice(x: MetricInputs) -> float:
+    return x.distances.surface_dice if x.distances else float(x.both_empty)
+
+
+_OFFICIAL = {
+    "dice": Metric("Dice", lambda x: x.official.dice, "higher"),
+    "hd95_mm": Metric("HD95 (mm)", lambda x: x.official.hd95_mm, "lower", ".1f"),
+    "nsd": Metric("NSD", lambda x: x.official.nsd, "higher"),
+    "lesion_dice": Metric("Lesion-wise Dice", lambda x: x.matched.mean.dice, "higher"),
+    "lesion_hd95_mm": Metric(
+        "Lesion-wise HD95 (mm)", lambda x: x.matched.mean.hd95_mm, "lower", ".1f"
+    ),
+    "lesion_nsd": Metric("Lesion-wise NSD", lambda x: x.matched.mean.nsd, "higher"),
+    "lesion_dice_penalised": Metric(
+        "Lesion-wise Dice with penalties", lambda x: x.matched.penalised_dice, "higher"
+    ),
+    "lesion_f1": Metric("Lesion-wise F1", lambda x: x.matched.f1, "higher"),
+    "lesion_tp": Metric("Matched pieces", lambda x: x.matched.tp, "", ".2f"),
+    "lesion_fp": Metric("Unmatched predicted pieces", lambda x: x.matched.fp, "lower", ".2f"),
+    "lesion_fn": Metric("Unmatched true pieces", lambda x: x.matched.fn, "lower", ".2f"),
+}
+_VOLUMES = {
+    "false_alarm": Metric(
+        "Predicted although the truth is empty",
+        lambda x: None if x.overlap.truth_ml else x.volume_ml > 0,
+        "lower",
+        ".0%",
+        flag=True,
+    ),
+    "hd95_directed_mm": Metric("Directed HD95 (mm)", _directed_hd95, "lower", ".1f"),
+    "surface_dice": Metric("Surface Dice at 2 mm", _surface_dice, "higher"),
+    "lesion_dice_2023": Metric(
+        "Lesion-wise Dice of BraTS 2023", lambda x: x.lesions.dice, "higher"
+    ),
     "missed_lesions": Metric("Missed lesions", lambda x: x.lesions.missed, "lower", ".2f"),
     "false_lesions": Metric("False lesions", lambda x: x.lesions.false, "lower", ".2f"),
     "truth_ml": Metric("True volume (mL)", lambda x: x.overlap.truth_ml, "", ".1f"),
@@ -239,7 +191,7 @@ _PAPER = {
     ),
     "paper_slice_accuracy": Metric(
         "Per-slice accuracy (the paper's)",
-        lambda x: np.mean(x.prediction == x.truth),
+        lambda x: 1 - np.count_nonzero(x.wrong) / x.truth.size,
         "higher",
         ".4f",
     ),
@@ -293,10 +245,17 @@ _BAD_CASES = {
 
 FAMILIES = {
     "segmentation": Family(
-        "Segmentation",
-        "The whole tumour includes the oedema. Where only one mask is empty, HD95 is the grid's "
-        "diagonal.",
-        _SEGMENTATION,
+        "The official BraTS scores",
+        "These are the figures of the organisers' package, brats-evaluation. Masks that do not "
+        "overlap get an HD95 of 373 mm, and a case whose two masks are empty is left out. The "
+        "lesion-wise means are over matched pieces, so read them with the F1 or the penalties.",
+        _OFFICIAL,
+    ),
+    "volumes": Family(
+        "Volumes, lesions and other scores",
+        "The whole tumour includes the oedema. Missed and false lesions are counted by the rules "
+        "of BraTS 2023, which ignore specks of the truth.",
+        _VOLUMES,
     ),
     "paper": Family(
         "The pBNN paper's per-slice figures",

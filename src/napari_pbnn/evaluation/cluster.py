@@ -9,7 +9,7 @@ from itertools import islice
 from typing import Any, TypeVar
 
 from napari_pbnn.errors import PbnnError, is_out_of_memory
-from napari_pbnn.progress import relay, to_the_end
+from napari_pbnn.progress import relay, silent, to_the_end
 from napari_pbnn.runs.cache import SetupError
 from napari_pbnn.runs.inputs import Member, Skipped
 from napari_pbnn.torch_loading import why_torch_failed
@@ -25,10 +25,6 @@ Progress = Callable[[float, str], None]
 
 CONNECT_TIMEOUT_S = 15.0
 WORKER_TIMEOUT_S = 300.0  # A batch queue can take minutes to start the first.
-
-
-def silent(*_: Any) -> None:
-    """Stands in for `Report` and `Progress`."""
 
 
 def reported(steps: Generator[float, None, T], report: Report) -> T:

@@ -8,12 +8,12 @@ from pathlib import Path
 
 from napari_pbnn.data.case import Case
 from napari_pbnn.errors import PbnnError
-from napari_pbnn.evaluation.cluster import Progress, Report, connect, each_case, reported, silent
+from napari_pbnn.evaluation.cluster import Progress, Report, connect, each_case, reported
 from napari_pbnn.evaluation.entries import Entry, labels, seen_in
 from napari_pbnn.evaluation.saved_scores import CaseLocations, Record, ScoreFolder
-from napari_pbnn.evaluation.scoring import score_result
+from napari_pbnn.evaluation.scoring import completed, score_result
 from napari_pbnn.io.file_names import words_of
-from napari_pbnn.progress import part_of
+from napari_pbnn.progress import part_of, silent
 from napari_pbnn.runs import store
 from napari_pbnn.runs.cache import SetupError, digest
 from napari_pbnn.runs.diagnosis import errors_of, truth_of
@@ -232,12 +232,14 @@ class _Scorer:
         files: str = "",
     ) -> None:
         known = self.folder.read(done.case, done.content, entry)
-        if known and known.scores.complete and (known.seen, known.files) == (seen, files):
+        if known and (known.seen, known.files) != (seen, files):
+            known = None
+        if known and known.scores.complete:
             done.reused += 1
         else:
             result = make()
             record = Record(
-                score_result(result),
+                completed(known.scores, result) if known else score_result(result),
                 seen,
                 [warning.code for warning in result.warnings],
                 result.device,

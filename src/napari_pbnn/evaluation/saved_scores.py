@@ -15,7 +15,7 @@ from napari_pbnn.runs.cache import digest
 from napari_pbnn.runs.settings import IMPORTED
 from napari_pbnn.user_folders import make_private
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 CSV_FILE, JSON_FILE, PAGE_FILE = "cases.csv", "evaluation.json", "report.html"
 SCORES_FOLDER = "scores"
 _INDEX, _LOCATIONS = "index.json", "places.json"
@@ -123,7 +123,7 @@ class ScoreFolder:
     def locations(self) -> dict[str, CaseLocations]:
         """By label. There are none if their file is absent, damaged or newer."""
         try:
-            entries = self._read(_LOCATIONS, FORMAT_VERSION)["entries"]
+            entries = self._read(_LOCATIONS, FORMAT_VERSION)[1]["entries"]
             return {label: CaseLocations(**each) for label, each in entries.items()}
         except _DAMAGE:
             return {}
@@ -137,19 +137,20 @@ class ScoreFolder:
             (self.folder / SCORES_FOLDER / name).unlink(missing_ok=True)
 
     def read(self, case: str, content: str, entry: Entry) -> Record | None:
-        """None if there is no such record, or it is damaged, or of other regions or definitions."""
+        """None if there is no such record, or it is damaged, or newer, or of other regions."""
         for name in _file_names(case, content, entry):
             with suppress(*_DAMAGE):
-                fields = self._read(name, SCORING_VERSION)
-                record = Record(Scores(**fields.pop("scores")), **fields)
+                version, fields = self._read(name, SCORING_VERSION)
+                scores = Scores(**fields.pop("scores"))
+                record = Record(scores.from_version_1() if version == 1 else scores, **fields)
                 return record if record.content in ("", content) else None
         return None
 
-    def _read(self, name: str, version: int) -> dict[str, Any]:
+    def _read(self, name: str, version: int) -> tuple[int, dict[str, Any]]:
         fields = json.loads((self.folder / SCORES_FOLDER / name).read_bytes())
-        if fields.pop("format_version") != version:
+        if (found := fields.pop("format_version")) not in (1, version):
             raise ValueError(f"{name} is not of format {version}")
-        return fields
+        return found, fields
 
     def _write(self, name: str, version: int, /, **fields: Any) -> None:
         text = json.dumps({"format_version": version, **fields}, allow_nan=False)

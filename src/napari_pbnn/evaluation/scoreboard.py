@@ -21,11 +21,19 @@ from napari_pbnn.runs.result import Result
 from napari_pbnn.runs.settings import IMPORTED, Settings
 
 _SAME_DICE = 0.002  # Another device rounds in another way.
+_RELEASE_1 = (
+    "Release 0.1 made this evaluation, so its HD95 and lesion-wise Dice are not the official ones "
+    "of BraTS. Run evaluate again for those."
+)
 
 
 @dataclass(frozen=True)
 class Scoreboard:
-    """One entry of an evaluation: its figures by case, and how to get each case's result again."""
+    """One entry of an evaluation: its figures by case, and how to get each case's result again.
+
+    A figure is None where it is undefined, as Dice is for two empty masks. `note` is a sentence to
+    show with the figures, or empty.
+    """
 
     label: str
     model: str
@@ -34,6 +42,7 @@ class Scoreboard:
     threshold: float
     cases: Mapping[str, Mapping[str, Any]]
     locations: CaseLocations
+    note: str = ""
 
     def found_in(self, folder: Path) -> "Scoreboard":
         """The same, with the scans or saved results now in `folder`."""
@@ -70,6 +79,7 @@ class Scoreboard:
     def differs(self, case: str, result: Result) -> str:
         """A warning, if a finished result is not the one that was scored."""
         scored, metrics = self.cases[case]["dice"], result.at(self.threshold).metrics
+        scored = 1.0 if scored is None else scored  # A result's own Dice of two empty masks.
         if not result.imported and result.model.fingerprint != self.fingerprint:
             return f"These are other weights than those that scored Dice {scored:.3f} here."
         if metrics is None or abs(metrics.dice - scored) > _SAME_DICE:
@@ -104,6 +114,7 @@ def read_evaluation(path: Path) -> list[Scoreboard]:
                 each["threshold"],
                 {case: dict(values) for case, values in each["per_case"].items()},
                 locations.get(each["label"], CaseLocations()),
+                _RELEASE_1 if summary["format_version"] == 1 else "",
             )
             for each in summary["models"]
         ]

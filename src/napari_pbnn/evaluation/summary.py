@@ -90,6 +90,12 @@ def _warnings(models: Sequence[dict[str, Any]], total: int) -> Iterator[str]:
                 f"'{label}' has scores for only {len(cases)} of the {total} cases. "
                 "Compare it by the paired differences, or evaluate it again."
             )
+        if older := [c for c, values in cases.items() if values["scoring_version"] == 1]:
+            yield (
+                f"'{label}' was scored by release 0.1 in {len(older)} of the cases, which have no "
+                "official HD95 or lesion-wise scores: that release's stand as the directed HD95 "
+                "and the lesion-wise Dice of BraTS 2023. Evaluate it again for the others."
+            )
         if masks := sum("plain-mask" in values["warnings"] for values in cases.values()):
             yield (
                 f"'{label}' is a plain mask in {masks} of the cases. A mask has no uncertainty, "
@@ -123,7 +129,7 @@ def _column(cases: Cases, name: str, region: str = WHOLE) -> list[float | None]:
 
 
 def _count_empty_truths(figures: dict[str, Any], cases: Cases, regions: Sequence[str]) -> None:
-    """Note beside each Dice how many of its cases have an empty truth, and so score 0 or 1."""
+    """Note beside each Dice how many of its cases have an empty truth."""
     for region in regions:
         figures[named("dice", region)]["empty_truths"] = _column(cases, "truth_ml", region).count(0)
 
@@ -146,7 +152,8 @@ def _of_entry(scored: Scored, regions: Sequence[str]) -> dict[str, Any]:
     blank = dict.fromkeys(by_region(METRICS, regions))
     withheld, per_case = defaultdict(list), {}
     for case, record in scored.records.items():
-        values = {**blank, **record.scores.values, "seen_in": record.seen}
+        values: dict[str, Any] = {**blank, **record.scores.values, "seen_in": record.seen}
+        values["scoring_version"] = record.scores.version
         stored = {"warnings": record.warnings, "warning_messages": record.scores.warnings}
         messages = warnings_of(values | stored)
         per_case[case] = values | {"warnings": list(messages), "warning_messages": messages}

@@ -4,11 +4,10 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-from napari_pbnn.data.regions import REGIONS
+from napari_pbnn.data.regions import REGIONS, WHOLE, region_title
 from napari_pbnn.evaluation.catalogue import named
 from napari_pbnn.models.card import UNFITTED
 from napari_pbnn.runs import notices
-from napari_pbnn.runs.diagnosis import empty_truth_note
 
 # Version 0.1 stored the codes alone, so its evaluations get these general sentences.
 _GENERAL = {
@@ -55,7 +54,11 @@ def warnings_of(case: Mapping[str, Any]) -> dict[str, str]:
     }
     for region in REGIONS:
         if case.get(named("truth_ml", region)) == 0:
-            found.setdefault(named("truth-empty", region), empty_truth_note(region))
+            what = "is empty" if region == WHOLE else f"has no {region_title(region).lower()}"
+            found.setdefault(
+                named("truth-empty", region),
+                f"The truth {what}, so Dice is 0 if any is predicted, and else is not given.",
+            )
             break  # The regions within an empty one are empty too.
     return found
 

@@ -43,7 +43,9 @@ def discrepancy(prediction: Mask, truth: Mask) -> NDArray[np.int8]:
 
 def slice_dice(prediction: Mask, truth: Mask) -> float:
     """The pBNN paper's Dice: a mean over all axial slices, in which an empty slice scores 1."""
-    return float(np.mean([overlap(*pair, 1).dice for pair in zip(prediction, truth, strict=True)]))
+    box = nonzero_box(prediction | truth)
+    errors = (1 - overlap(*pair, 1).dice for pair in zip(prediction[box], truth[box], strict=True))
+    return 1 - sum(errors) / len(truth)
 
 
 @dataclass(frozen=True)
@@ -55,6 +57,36 @@ class LesionScores:
     false: int
 
 
+class _Lesions:
+    """True lesions and predicted pieces, paired as `lesion_scores` describes.
+
+    The two label maps lie in `box`. The other arrays are indexed by label, from 0.
+    """
+
+    def __init__(self, prediction: Mask, truth: Mask) -> None:
+        self.box = nonzero_box(prediction | truth, margin=REACH_VOXELS)
+        prediction, truth = prediction[self.box], truth[self.box]
+        reach, near = np.zeros_like(truth), nonzero_box(truth, margin=REACH_VOXELS)
+        edges = ndimage.generate_binary_structure(3, 2)
+        reach[near] = ndimage.binary_dilation(truth[near], edges, REACH_VOXELS)
+        reaches, lesion_count = ndimage.label(reach, TOUCHING)
+        self.pieces, piece_count = ndimage.label(prediction, TOUCHING)
+        self.lesions = reaches * truth
+
+        self.true, self.found = (
+            np.bincount(reaches[mask], minlength=lesion_count + 1)
+            for mask in (truth, truth & prediction)
+        )
+        met = reach & prediction
+        pairs = np.unique(reaches[met].astype(np.int64) * (piece_count + 1) + self.pieces[met])
+        lesion, piece = np.divmod(pairs, piece_count + 1)
+        sizes = np.bincount(self.pieces[prediction])
+        self.called = np.bincount(lesion, sizes[piece], lesion_count + 1)
+        self.scored = self.true > NEGLIGIBLE_VOXELS
+        self.untouched = (self.true > 0) & (self.called == 0)
+        self.false = ~np.isin(np.arange(piece_count + 1), [0, *piece])
+
+
 def lesion_scores(prediction: Mask, truth: Mask) -> LesionScores:
     """Score masks on the 1 mm grid by the rules of BraTS 2023 for glioma.
 
@@ -63,29 +95,36 @@ def lesion_scores(prediction: Mask, truth: Mask) -> LesionScores:
     all the predicted pieces that its dilation touches, unless it is of `NEGLIGIBLE_VOXELS` or
     fewer. Each predicted piece that touches none scores 0. With nothing to score, Dice is 1.
     """
-    if not (either := prediction | truth).any():
+    if not (prediction.any() or truth.any()):
         return LesionScores(1.0, 0, 0)
-    box = nonzero_box(either, margin=REACH_VOXELS)
-    prediction, truth = prediction[box], truth[box]
-    reach = ndimage.binary_dilation(truth, ndimage.generate_binary_structure(3, 2), REACH_VOXELS)
-    lesions, lesion_count = ndimage.label(reach, TOUCHING)
-    pieces, piece_count = ndimage.label(prediction, TOUCHING)
-
-    true, found = (
-        np.bincount(lesions[mask], minlength=lesion_count + 1)
-        for mask in (truth, truth & prediction)
-    )
-    met = reach & prediction
-    pairs = np.unique(lesions[met].astype(np.int64) * (piece_count + 1) + pieces[met])
-    lesion, piece = np.divmod(pairs, piece_count + 1)
-    called = np.bincount(lesion, np.bincount(pieces[prediction])[piece], lesion_count + 1)
-
-    scored = true > NEGLIGIBLE_VOXELS
-    false = int(piece_count - np.unique(piece).size)
-    scores = 2 * found[scored] / (true[scored] + called[scored])
+    each = _Lesions(prediction, truth)
+    scores = 2 * each.found[each.scored] / (each.true + each.called)[each.scored]
+    false = int(each.false.sum())
     total = scores.size + false
     return LesionScores(
         dice=float(scores.sum() / total) if total else 1.0,
-        missed=int(np.count_nonzero(called[scored] == 0)),
+        missed=int(np.count_nonzero(each.untouched & each.scored)),
         false=false,
     )
+
+
+def unmatched_lesions(
+    prediction: Mask, truth: Mask
+) -> tuple[NDArray[np.int32], NDArray[np.int32], Mask]:
+    """Where the lesions lie that `lesion_scores` counts.
+
+    Returns
+    -------
+    missed, false
+        Label maps with one number for each missed lesion, or false piece, and 0 elsewhere.
+    ignored
+        The true lesions that nothing touches, but which are too small to count.
+    """
+    missed, false = np.zeros((2, *truth.shape), np.int32)
+    ignored = np.zeros(truth.shape, bool)
+    if prediction.any() or truth.any():
+        each = _Lesions(prediction, truth)
+        missed[each.box] = each.lesions * (each.untouched & each.scored)[each.lesions]
+        false[each.box] = each.pieces * each.false[each.pieces]
+        ignored[each.box] = (each.untouched & ~each.scored)[each.lesions]
+    return missed, false, ignored

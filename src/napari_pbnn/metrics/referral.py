@@ -9,10 +9,25 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-RETAINED = (0.5, 0.6, 0.7, 0.8, 0.85, 0.9, 0.93, 0.95, 0.97, 0.98, 0.99, 0.995, 1.0)
+RETAINED = (
+    *(0.5, 0.6, 0.7, 0.8, 0.85, 0.9, 0.93, 0.95, 0.96, 0.97),
+    *(0.98, 0.985, 0.99, 0.9925, 0.995, 0.998, 0.999, 1.0),
+)
 """Shares kept. They crowd towards 1 because only about one brain voxel in a hundred is wrong."""
 
 Curves = dict[str, list[float | None]]
+
+
+def _order(values: NDArray[np.floating]) -> NDArray[np.intp]:
+    """As `np.argsort`, but several times quicker for float32 values from 0 up.
+
+    The bits of those sort as integers, so each can carry its index through a plain sort.
+    """
+    if values.dtype != np.float32 or np.signbit(values).any():
+        return np.argsort(values)
+    keys = values.view(np.int32).astype(np.int64) << 32 | np.arange(values.size)
+    keys.sort()
+    return keys & 0xFFFFFFFF
 
 
 class VoxelReferral:
@@ -30,7 +45,7 @@ class VoxelReferral:
     ) -> None:
         # Neighbours in probability with one outcome count alike in every figure, so a kept set is
         # summed up by how many voxels it has of each such run.
-        order = np.argsort(probability)
+        order = _order(probability)
         level = probability[order]
         outcome = (2 * truth.view(np.uint8) + prediction.view(np.uint8))[order]
         starts = np.flatnonzero(np.r_[True, level[1:] != level[:-1]])
@@ -62,7 +77,7 @@ class VoxelReferral:
     def _kept(
         self, uncertainty: NDArray[np.floating], retained: Sequence[float]
     ) -> Iterator[NDArray[np.float64]]:
-        order = np.argsort(uncertainty)
+        order = _order(uncertainty)
         uncertainty, codes = uncertainty[order], self._codes[order]
         below = tied = self._count(codes[:0])
         start = stop = 0

@@ -61,6 +61,14 @@ class Table:
     rows: Sequence[tuple[str, Sequence[Cell | None]]]
 
 
+_BOTH_EMPTY = Cell("\N{EN DASH}", "both empty")
+
+
+def worst_first(model: Summary) -> list[tuple[str, Summary]]:
+    """Each case with its figures, by the whole tumour's Dice. Two empty masks agree fully."""
+    return sorted(model["per_case"].items(), key=lambda i: (i[1]["dice"] is None, i[1]["dice"]))
+
+
 def letter(index: int) -> str:
     """What stands for an entry in the plots: A to Z, then A2 and on."""
     return chr(ord("A") + index % 26) + (str(index // 26 + 1) if index >= 26 else "")
@@ -180,12 +188,12 @@ def case_table(model: Summary) -> Table:
     """The cases, the worst first."""
     metrics = by_region(["dice"], model["regions"]) | by_region(_PER_CASE, [WHOLE])
     rows = []
-    for case, values in sorted(model["per_case"].items(), key=lambda item: item[1]["dice"]):
+    for case, values in worst_first(model):
         cells = {name: _figure(values[name], metric) for name, metric in metrics.items()}
         for region in model["regions"]:
             if values[named("truth_ml", region)] == 0:
                 dice = named("dice", region)
-                cells[dice] = _figure(values[dice], metrics[dice], "empty truth")
+                cells[dice] = _figure(values[dice], metrics[dice], "empty truth") or _BOTH_EMPTY
         warnings = [each for k, each in values["warning_messages"].items() if k != "one-sample"]
         seen = f"seen in {values['seen_in']}" if values["seen_in"] else ""
         flagged = Cell(_FLAGGED[values["needs_review"]], seen)
