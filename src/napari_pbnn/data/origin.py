@@ -52,15 +52,19 @@ class Origin:
     series: SeriesReference | None = None
     slice_numbers: tuple[int, ...] = ()
 
+    @property
+    def slice_axis(self) -> int:
+        """The axis of `placed` along which the slices were numbered."""
+        spacing = self.placed.spacing_mm
+        return int(spacing.argmax()) if not self.series and spacing.max() > 1.5 * spacing[2] else 2
+
     def slice_at(self, point_mm: ArrayLike) -> tuple[int, int] | None:
         """The number of the slice that holds a point of the case (RAS), and the count of slices.
 
         The number is DICOM's InstanceNumber or frame number. A file's slices count from 1, along
         its last axis unless another is clearly thicker. None means that no slice lies there.
         """
-        spacing = self.placed.spacing_mm
-        thicker = not self.series and spacing.max() > 1.5 * spacing[2]
-        axis = int(spacing.argmax()) if thicker else 2
+        axis = self.slice_axis
         at = np.linalg.solve(self.placed.affine, [*np.asarray(point_mm), 1])[axis]
         index, count = int(np.floor(at + 0.501)), self.placed.shape[axis]
         if not 0 <= index < count:

@@ -4,13 +4,13 @@ Things that are drawn in one picture differ in lightness or along the blue-to-ye
 they stay apart for colour-blind readers. A region's colour is in its row in `data.regions`.
 """
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from napari_pbnn.data.regions import REGION_COLOURS, region_title
+from napari_pbnn.data.regions import CORE, ENHANCING, REGION_COLOURS, Mask, region_title
 
 
 class Swatch(NamedTuple):
@@ -32,11 +32,16 @@ INNER = Swatch("inner contour", "#ffffff")
 OUTER = Swatch("outer contour", "#ffb000")
 FINDING = Swatch("finding", "#ffffff")
 RULER = Swatch("ruler", "#ffffff")
+DIAMETERS = Swatch("RANO diameters", "#ffd21f")
+NON_ENHANCING = Swatch("non-enhancing core", REGION_COLOURS[CORE])
 BRAIN = Swatch("brain", "#ffb000")
 NOT_SAMPLED = Swatch("not sampled", "#303a55")
 
 UNCERTAINTY_COLORMAP = "plasma"
 """The colour map of every kind of uncertainty, by the name that matplotlib and napari give it."""
+
+TINT = 0.35
+"""The greatest opacity of whatever covers anatomy that a reader must judge."""
 
 PROBABILITY_COLORMAP = "viridis"
 
@@ -54,10 +59,23 @@ def prediction_of(region: str, regions: Collection[str]) -> Swatch:
     return Swatch(region_title(region).lower(), REGION_COLOURS.get(region, PREDICTION.colour))
 
 
+def outlines_of(masks: Mapping[str, Mask]) -> dict[Swatch, Mask]:
+    """What to outline or fill for these regions' masks, the lowest first.
+
+    BraTS readers know the oedema green, the enhancing tumour blue and the rest of the core red. The
+    core's own edge mostly lies under the enhancing tumour's, so that rest is drawn in its place.
+    """
+    drawn = {prediction_of(name, masks): mask for name, mask in masks.items()}
+    if CORE in masks and ENHANCING in masks:
+        drawn[NON_ENHANCING] = drawn.pop(prediction_of(CORE, masks)) & ~masks[ENHANCING]
+    return drawn
+
+
 def fade_in(levels: ArrayLike) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
     """Give the position in the colour map, and the opacity, of a heat map's levels from 0 to 1.
 
-    Over a scan, a heat map is transparent at its low end and changes fastest just above that.
+    Over a scan, a heat map is transparent at its low end and changes fastest just above that. It is
+    never more than a tint, so that the anatomy keeps most of its contrast.
     """
     levels = np.clip(np.asarray(levels, np.float64), 0, 1)
-    return 0.25 + 0.75 * np.sqrt(levels), np.asarray(np.interp(levels, (0.02, 0.1), (0, 0.9)))
+    return 0.25 + 0.75 * np.sqrt(levels), np.asarray(np.interp(levels, (0.03, 0.15), (0, TINT)))

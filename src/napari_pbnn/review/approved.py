@@ -5,7 +5,7 @@ from contextlib import suppress
 import numpy as np
 
 from napari_pbnn.data.case import Case
-from napari_pbnn.data.regions import WHOLE, to_labels
+from napari_pbnn.data.regions import WHOLE
 from napari_pbnn.errors import PbnnError
 from napari_pbnn.io.options import ReadOptions
 from napari_pbnn.review import sources
@@ -55,7 +55,7 @@ def approved_result(review: EventLog, record: CaseRecord, scans: "Scans | None" 
     judged = review.snapshot(record.verdict.event, grid)
     result = _plain(as_treated(case) if record.annotations.treated else case, judged)
     corrections = review.corrections(record.key, grid, record.reader)
-    return _as_read(result, judged, corrections, record.annotations)
+    return _as_read(result, corrections, record.annotations)
 
 
 def standing_result(opened: Opened, corrections: Corrections, annotations: Annotations) -> Result:
@@ -66,16 +66,11 @@ def standing_result(opened: Opened, corrections: Corrections, annotations: Annot
     result = opened.result.for_region(WHOLE)
     if opened.earlier or opened.hidden.uncertainty:
         result = _plain(result.case, opened.snapshot)
-    return _as_read(result, opened.snapshot, corrections, annotations)
+    return _as_read(result, corrections, annotations)
 
 
-def _as_read(
-    result: Result, snapshot: Snapshot, corrections: Corrections, annotations: Annotations
-) -> Result:
-    if corrections:
-        masks, shape = corrections.apply(snapshot.predicted), result.case.geometry.shape
-        result = result.corrected(to_labels({n: to_mask(v, shape) for n, v in masks.items()}))
-    return result
+def _as_read(result: Result, corrections: Corrections, annotations: Annotations) -> Result:
+    return result.with_corrections(result.corrections.updated(corrections))
 
 
 def _plain(case: Case, snapshot: Snapshot) -> Result:

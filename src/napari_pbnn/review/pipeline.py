@@ -1,7 +1,7 @@
 """From one case's files to its entry in the cache: read, prepare if raw, sample, read out."""
 
 from collections.abc import Generator
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
 from napari_pbnn.data.case import Case
@@ -194,7 +194,10 @@ def _content_key(case: Case, saved_result: str) -> str:
     labels = case.truth_labels
     values = "" if labels is None else labels[labels > 0].tobytes().hex()
     truth = (values, repr(case.truth_scheme), case.label_choice)
-    origins = {name: origin.without_names().to_json() for name, origin in case.origins.items()}
+    origins = {
+        name: replace(origin.without_names(), slice_numbers=()).to_json()
+        for name, origin in case.origins.items()
+    }
     geometry = case.geometry.to_json()
     return digest(content_of(case), truth, geometry, origins, case.has_images, saved_result)
 

@@ -10,6 +10,7 @@ from scipy import ndimage
 from napari_pbnn.data.case import Case
 from napari_pbnn.data.grid import nonzero_box
 from napari_pbnn.metrics.overlap import discrepancy
+from napari_pbnn.plotting.windowing import first_window
 from napari_pbnn.runs.assessment import Assessment
 from napari_pbnn.runs.result import Result
 from napari_pbnn.viewer.overlays import OVERLAYS, REGION_OUTLINES, Overlay
@@ -204,14 +205,3 @@ class Maps:
         bright = brain & (image > np.percentile(image[brain][::7], 98))
         areas = bright.sum(axis=(1, 2)) if bright.any() else brain.sum(axis=(1, 2))
         return int(ndimage.uniform_filter1d(areas.astype(float), 5).argmax())
-
-
-def first_window(image: NDArray, brain: NDArray[np.bool_]) -> tuple[float, float]:
-    """Choose black and white levels that show brain as mid-grey and leave room for tumour."""
-    values = image[brain] if brain.any() else image.ravel()
-    low, middle, high = np.percentile(values[:: 1 + values.size // 200_000], (0.5, 50, 99.95))
-    black = np.clip(low - 0.15 * (middle - low), min(low, 0), max(0.3 * middle, min(low, 0)))
-    # Enhancing vessels would otherwise set the white level, and leave the brain dark.
-    white = np.clip(high, black + 1.6 * (middle - black), black + 4.5 * (middle - black))
-    white = white if white > black else high
-    return float(black), float(white if white > black else black + 1)

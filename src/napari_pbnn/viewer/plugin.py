@@ -19,9 +19,9 @@ from napari_pbnn.io.sample_case import download_sample
 from napari_pbnn.io.scan import Scan
 from napari_pbnn.io.source import UnsettledRoles
 from napari_pbnn.io.writer import write_nifti
+from napari_pbnn.plotting.windowing import first_window
 from napari_pbnn.runs.folder import is_result, open_result, single_result
 from napari_pbnn.runs.result import Result
-from napari_pbnn.viewer.maps import first_window
 
 LayerData = tuple[Any, dict[str, Any], str]
 
