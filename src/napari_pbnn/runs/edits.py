@@ -23,6 +23,7 @@ from napari_pbnn.data.regions import LabelScheme, Mask
 from napari_pbnn.errors import PbnnError
 from napari_pbnn.runs import notices
 from napari_pbnn.runs.assessment import Assessment
+from napari_pbnn.uncertainty.error_risk import beyond_margin
 
 if TYPE_CHECKING:
     from napari_pbnn.runs.result import Result
@@ -133,13 +134,14 @@ def assessment(result: "Result", known: Known) -> Assessment:
             theirs.volume_interval_ml,
         )
         low, high = max(low + min(added - removed, 0), 0), high + max(added - removed, 0)
-        promises = dict(theirs.promises)
+        promises, risk = dict(theirs.promises), risk_after(result, theirs.error_risk)
         if added or removed:
             promises.pop("expected_dice", None)
             promises["volume_interval_ml"] += " It is widened by the reader's change in volume."
         return replace(
             theirs,
-            error_risk=risk_after(result, theirs.error_risk),
+            error_risk=risk,
+            outline_risk=beyond_margin(risk, mask),
             inner=theirs.inner & mask,
             outer=(theirs.outer & (side == 0)) | mask,
             volume_interval_ml=(round(low, 3), round(high, 3)),

@@ -213,9 +213,9 @@ class Result:
         """Why `uncertainty` means nothing, or an empty string if it has a meaning."""
         if self.has_spread:
             return ""
-        if self.imported:
-            return notices.ONE_MAP if self.has_probability else notices.PLAIN_MASK
-        return notices.ONE_SAMPLE
+        if not self.has_probability:
+            return notices.PLAIN_MASK
+        return notices.ONE_MAP if self.imported else notices.ONE_SAMPLE
 
     @property
     def probability(self) -> NDArray[np.float32]:

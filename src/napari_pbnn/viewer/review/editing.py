@@ -100,7 +100,7 @@ class Editing:
             return
         number, region = state.finding + 1, state.opened.region
         after = state.corrections.marked(finding.voxels, decision, region)
-        self._correct(after, f"the decision on finding {number}", finding.voxel, region=region)
+        self.correct(after, f"the decision on finding {number}", finding.voxel, region=region)
         state.update(notice=f"Finding {number} is {DECISIONS[decision]}.")
 
     def end_drag(self) -> None:
@@ -115,7 +115,7 @@ class Editing:
                 mark, name = (INCLUDED, "brush") if drag.tool == ADD else (EXCLUDED, "eraser")
                 after = state.corrections.marked(drag.voxels(grid.shape), mark, state.region)
                 middle = drag.places[len(drag.places) // 2].tolist()
-                self._correct(after, f"the {name} stroke", middle, drag.through, state.region)
+                self.correct(after, f"the {name} stroke", middle, drag.through, state.region)
             elif drag.length_mm >= 1:
                 ruler = Ruler.between(drag.places[[0, -1]], drag.through, grid)
                 self._measure(ruler, "the ruler", added=True)
@@ -135,7 +135,7 @@ class Editing:
                 marks.voxels[marks.voxels.size // 2], state.opened.prediction.shape
             )
             name = "the discarding of your corrections"
-            self._correct(Corrections(), name, list(map(int, voxel)), region=region)
+            self.correct(Corrections(), name, list(map(int, voxel)), region=region)
             state.update(notice="Your corrections are discarded. Ctrl+Z brings them back.")
 
     def show(self, corrections: Corrections, **change: Any) -> None:
@@ -153,7 +153,7 @@ class Editing:
         state.corrections = corrections
         state.update_case(edits=state.edits + 1, **change)
 
-    def _correct(
+    def correct(
         self,
         after: Corrections,
         name: str,
