@@ -169,5 +169,5 @@ def _write_maps(result: "Result", folder: Path) -> float:
             write("outer", region, geometry.to_stored(assessment.outer) | prediction)
     if len(views) > 1:
         write("labels", WHOLE, to_labels(masks))
-    export_regions(folder, result.case, kept)
+    export_regions(folder, result.case, kept, edited=result.edited)
     return int(np.count_nonzero(masks[WHOLE])) * geometry.stored_voxel_ml
