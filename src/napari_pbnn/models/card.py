@@ -19,7 +19,7 @@ METADATA_KEY = "napari_pbnn_card"
 
 UNFITTED = (
     "The model's posterior is MOPED's start, with no fitting: the size of its uncertainty was "
-    "set by hand, not learnt from data."
+    "set by hand, not learnt from data. Fit it with `napari-pbnn bayesianize`."
 )
 
 

@@ -90,7 +90,8 @@ def unfit_reasons(
     if np.count_nonzero(whole_tumour) * case.geometry.voxel_ml < least:
         reasons.append(
             f"The prediction is empty or under {least:g} mL, which does not exclude tumour: "
-            "samples that all miss a lesion agree perfectly."
+            "samples that all miss a lesion agree perfectly. Scroll through FLAIR and T1ce "
+            "yourself."
         )
     if case.synthetic:
         reasons.append("The case is synthetic.")
@@ -112,23 +113,32 @@ def calibration_for(
     if settings.method == IMPORTED:
         return None, [notices.IMPORTED]
     if model.calibration is None:
-        return None, ["The model is not calibrated."]
+        return None, ["The model is not calibrated. `napari-pbnn calibrate` gives it intervals."]
     try:
         calibration = Calibration.model_validate(model.calibration)
     except ValidationError:
-        return None, ["The model's calibration is damaged, or from a newer napari-pbnn."]
+        return None, [
+            "The model's calibration is damaged, or from a newer napari-pbnn. Update napari-pbnn, "
+            "or calibrate the model again."
+        ]
     scope = calibration.scope
     same_thresholds = all(math.isclose(each, scope.threshold) for each in thresholds)
-    needs = {
+    of_model = {
         "other weights": model.fingerprint == scope.model_fingerprint,
         "other regions": region == WHOLE or region in calibration.regions,
         "another version of the sampler": sampler_version == scope.sampler_version,
+    }
+    of_run = {
         f"the {scope.method} method": settings.method == scope.method,
         f"a threshold of {scope.threshold:g}": same_thresholds,
         f"{scope.least_samples} samples or more": settings.samples >= scope.least_samples,
     }
-    unmet = [what for what, met in needs.items() if not met]
-    return calibration, [f"The model is calibrated for {what}." for what in unmet]
+    return calibration, [
+        f"The model is calibrated for {what}. {remedy}"
+        for needs, remedy in ((of_model, "Calibrate it again."), (of_run, "Go back to that."))
+        for what, met in needs.items()
+        if not met
+    ]
 
 
 def has_expected_dice(region: str, volume_ml: float) -> bool:
@@ -153,7 +163,8 @@ def read_out(
     reasons, dice = [], None
     if region == WHOLE and volume_ml < TINY_ML:
         reasons.append(
-            f"The prediction is under {TINY_ML:g} mL, and may be part of a larger tumour."
+            f"The prediction is under {TINY_ML:g} mL, and may be part of a larger tumour. Look at "
+            "the tissue round it."
         )
     if fitted.expected_dice and has_expected_dice(region, volume_ml):
         features = dice_features(predicted, chance, stats.agreement(), strangeness)
@@ -162,11 +173,14 @@ def read_out(
             "An estimate without a guarantee: a lesion that every sample misses does not lower it."
         )
         if dice < fitted.review_below:
-            reasons.append(f"The expected Dice, {dice:.2f}, is under {fitted.review_below:.2f}.")
+            reasons.append(
+                f"The expected Dice, {dice:.2f}, is under {fitted.review_below:.2f}. Go through "
+                "the findings, and check every slice."
+            )
     if strangeness > calibration.familiarity.limit:
         reasons.append(
             f"The scan is unlike the training scans, most of all in {strangest}, so the interval "
-            "and contours may not keep their promises."
+            "and contours may not keep their promises. Check the outline on every slice."
         )
 
     def placed(values: NDArray) -> NDArray:

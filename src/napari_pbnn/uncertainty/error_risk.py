@@ -42,6 +42,7 @@ its members. The last two say what the mask has kept."""
 RATER_MM = 2
 """How far apart two raters' outlines commonly lie."""
 
+_RATER_BALL = np.square(np.indices((2 * RATER_MM + 1,) * 3) - RATER_MM).sum(axis=0) <= RATER_MM**2
 _CHUNK = 65_536
 # Voxels are near possible tumour if their probability, or that blurred by 4 mm, is above these.
 _POSSIBLE, _NEAR = 0.02, 0.003
@@ -146,11 +147,11 @@ def beyond_margin(risk: Map, prediction: Mask) -> Map:
     if not prediction.any():
         return shown
     for side in (prediction[box], ~prediction[box]):
-        depth = ndimage.distance_transform_edt(side)
-        beyond = ndimage.maximum_filter(risk[box] * (depth > RATER_MM), 2 * RATER_MM + 1)
+        deep = ndimage.binary_erosion(side, _RATER_BALL, border_value=1)
+        beyond = ndimage.maximum_filter(risk[box] * deep, 2 * RATER_MM + 1)
         # A part too thin to have anything beyond its rim may be wrong as a whole.
-        thick = ndimage.maximum_filter(depth > RATER_MM, 4 * RATER_MM + 1)
-        np.minimum(shown[box], beyond, out=shown[box], where=side & thick & (depth <= RATER_MM))
+        thick = ndimage.maximum_filter(deep, 4 * RATER_MM + 1)
+        np.minimum(shown[box], beyond, out=shown[box], where=side & thick & ~deep)
     return shown
 
 

@@ -54,8 +54,9 @@ def _descriptors(case: Case) -> dict[str, float]:
 def novelty(descriptors: Mapping[str, float], familiar: Familiarity) -> tuple[float, str]:
     """The mean distance of the three strangest descriptors, in spreads, and the strangest."""
     distances = sorted(
-        (abs(value - familiar.centre[name]) / familiar.spread[name], name)
-        for name, value in descriptors.items()
+        (abs(descriptors[name] - centre) / familiar.spread[name], name)
+        for name, centre in familiar.centre.items()
+        if name in descriptors
     )
     return float(np.mean([distance for distance, _ in distances[-_STRANGEST:]])), distances[-1][1]
 

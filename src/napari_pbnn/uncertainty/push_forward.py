@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy import special
 
 from napari_pbnn.data.grid import nonzero_box
 
@@ -17,7 +16,8 @@ HISTOGRAM_BINS = 100
 
 def binary_entropy(probability: NDArray[np.float32]) -> NDArray[np.float32]:
     """Entropy in bits."""
-    return (special.entr(probability) + special.entr(1 - probability)) / np.float32(np.log(2))
+    tiny = np.float32(1e-38)  # scipy's `entr` needs no floor, but is many times slower.
+    return np.abs(sum(p * np.log2(np.maximum(p, tiny)) for p in (probability, 1 - probability)))
 
 
 class PushForward:
@@ -187,7 +187,8 @@ class PushForward:
         covered = self.brain[self.box] | (self.count[self.box] > 0)
         masks = {"covered": covered, "open": self.open[self.box]}
         maps = {name: array[covered] for name, array in self._maps().items()}
-        return {"settles": self.settles}, maps | self._stored() | masks
+        fields = {"settles": self.settles, "box": [[side.start, side.stop] for side in self.box]}
+        return fields, maps | self._stored() | masks
 
     @classmethod
     def from_record(
@@ -196,6 +197,8 @@ class PushForward:
         # A map is stored as the voxels that it covers, which for another program's prediction may
         # be more than the brain. Format 1 stored the whole box.
         restored, covered = cls(brain), arrays.get("covered", ...)
+        if "box" in fields:
+            restored.box = tuple(slice(*ends) for ends in fields["box"])
         for name, array in restored._maps().items():
             array[covered] = arrays[name]
         for name, array in restored._stored().items():
