@@ -67,10 +67,6 @@ class Placement:
     def to_json(self) -> dict[str, Any]:
         return asdict(self)
 
-    @classmethod
-    def from_json(cls, record: Mapping[str, Any]) -> "Placement":
-        return cls(record["to_atlas"], record["failure"])
-
     def place(self, voxel: ArrayLike) -> str:
         """Such as "left frontal" or "right thalamus", or an empty string without a registration."""
         if self.to_atlas is None:

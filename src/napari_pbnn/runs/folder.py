@@ -10,6 +10,8 @@ from napari_pbnn.data.regions import WHOLE
 from napari_pbnn.errors import PbnnError, refuse_newer
 from napari_pbnn.io.case_record import case_from_record
 from napari_pbnn.io.options import DEFAULT_OPTIONS, ReadOptions, options_record
+from napari_pbnn.measures.diameters import Diameters
+from napari_pbnn.measures.location import Placement
 from napari_pbnn.runs.cache import DAMAGE, Arrays, Fields, open_record
 from napari_pbnn.runs.images import with_images
 from napari_pbnn.runs.result import Result
@@ -110,6 +112,8 @@ def result_from_record(case: Case, fields: Fields, arrays: Arrays) -> Result:
         fields["device"],
         sampler_version=fields["sampler_version"],
         stored_descriptors=fields["descriptors"],
+        stored_placement=Placement(**fields["placement"]) if "placement" in fields else None,
+        diameters=tuple(map(Diameters.from_json, fields.get("diameters", ()))),
     ).with_thresholds(fields["thresholds"])
 
 

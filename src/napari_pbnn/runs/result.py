@@ -1,6 +1,6 @@
 """A sampled case, and everything that is read off it."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
@@ -14,8 +14,11 @@ from napari_pbnn.data.corrections import Corrections
 from napari_pbnn.data.regions import REGIONS, WHOLE, to_labels
 from napari_pbnn.data.sequences import spell
 from napari_pbnn.errors import PbnnError
+from napari_pbnn.measures.diameters import Diameters
+from napari_pbnn.measures.location import Placement, register
+from napari_pbnn.measures.tumour import Measurements
 from napari_pbnn.metrics.overlap import Overlap, discrepancy, overlap
-from napari_pbnn.runs import edits, notices
+from napari_pbnn.runs import edits, measuring, notices
 from napari_pbnn.runs.assessment import Assessment, calibration_for, read_out, unfit_reasons
 from napari_pbnn.runs.convergence import Convergence, convergence
 from napari_pbnn.runs.left_out import Known, left_out_of, unknown_regions
@@ -63,8 +66,8 @@ class Result:
         The region that the maps and figures describe. `for_region` gives another.
     other_thresholds
         The thresholds of the other regions, where they are not the defaults.
-    stored_descriptors
-        The `descriptors` that were saved, for a case that is opened without its images.
+    stored_descriptors, stored_placement
+        What was saved of them, for a case that is opened without its images.
     corrections
         A reader's marks. The masks, maps and figures follow them, and `statistics` do not.
     """
@@ -82,8 +85,11 @@ class Result:
     other_thresholds: Mapping[str, Thresholds] = field(default_factory=dict, repr=False)
     stored_descriptors: Mapping[str, float] | None = field(default=None, repr=False)
     corrections: Corrections = field(default_factory=Corrections, repr=False)
+    stored_placement: Placement | None = field(default=None, repr=False)
+    diameters: tuple[Diameters, ...] = field(default=(), repr=False)
     # The latest read-outs of each region, and what they were made of. All views share them.
     _assessed: dict[str, tuple[tuple, Assessment]] = field(default_factory=dict, repr=False)
+    _measured: measuring.Known = field(default_factory=list, repr=False)
     _left_out: Known = field(default_factory=dict, repr=False)
     _edits: edits.Known = field(default_factory=dict, repr=False)
 
@@ -361,6 +367,20 @@ class Result:
         )
         self._assessed[self.region] = key, found
         return found
+
+    @property
+    def placement(self) -> Placement:
+        """How the case lies in the atlas, which names the place of any voxel."""
+        return self.stored_placement or register(self.case)
+
+    @property
+    def measures(self) -> Measurements:
+        """Lesions, volumes, diameters and location. The first call takes a second or two."""
+        return measuring.measures_of(self, self._measured)
+
+    def with_diameters(self, pairs: Iterable[Diameters]) -> "Result":
+        """The same run, in whose `measures` a reader's pairs replace the computed ones."""
+        return replace(self, diameters=tuple(pairs))
 
     def summary(self) -> dict[str, Any]:
         """The content of `summary.json`. Outside `regions`, its figures are the whole tumour's."""

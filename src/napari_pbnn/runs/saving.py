@@ -83,6 +83,9 @@ def write_state(result: "Result", file: Path) -> None:
     samples, sample_arrays = statistics_record(result)
     fields = {"format_version": FORMAT_VERSION, "case": case, **samples, **view_record(result)}
     arrays = {f"case.{name}": array for name, array in case_arrays.items()} | sample_arrays
+    if result.placement.to_atlas:  # Finding it again would need the images.
+        fields["placement"] = result.placement.to_json()
+    fields["diameters"] = [pair.to_json() for pair in result.diameters]
     fields["corrections"] = list(result.corrections.regions)
     for region, marks in result.corrections.regions.items():
         arrays |= {f"corrections.{region}.{name}": array for name, array in vars(marks).items()}

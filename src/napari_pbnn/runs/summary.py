@@ -50,6 +50,7 @@ def summary_of(result: "Result") -> dict[str, Any]:
         "edited": result.edited,
         **regions[WHOLE],
         "regions": regions,
+        **result.measures.summary(),
         "warnings": [warning.message for warning in warnings],
         "warning_codes": [warning.code for warning in warnings],
         "model": result.model.name,
