@@ -18,8 +18,8 @@ from napari_pbnn.measures.diameters import Diameters
 from napari_pbnn.measures.location import Placement, register
 from napari_pbnn.measures.tumour import Measurements
 from napari_pbnn.metrics.overlap import Overlap, discrepancy, overlap
-from napari_pbnn.runs import edits, measuring, notices
-from napari_pbnn.runs.assessment import Assessment, calibration_for, read_out, unfit_reasons
+from napari_pbnn.runs import edits, measuring, notices, trust
+from napari_pbnn.runs.assessment import Assessment
 from napari_pbnn.runs.convergence import Convergence, convergence
 from napari_pbnn.runs.left_out import Known, left_out_of, unknown_regions
 from napari_pbnn.runs.saving import save_result
@@ -33,6 +33,7 @@ from napari_pbnn.runs.settings import (
     check_thresholds,
 )
 from napari_pbnn.runs.summary import summary_of, warnings_of
+from napari_pbnn.runs.treatment import signs_of_surgery
 from napari_pbnn.uncertainty import novelty
 from napari_pbnn.uncertainty.push_forward import PushForward
 
@@ -87,8 +88,8 @@ class Result:
     corrections: Corrections = field(default_factory=Corrections, repr=False)
     stored_placement: Placement | None = field(default=None, repr=False)
     diameters: tuple[Diameters, ...] = field(default=(), repr=False)
-    # The latest read-outs of each region, and what they were made of. All views share them.
-    _assessed: dict[str, tuple[tuple, Assessment]] = field(default_factory=dict, repr=False)
+    # What has been worked out so far. All views share it.
+    _assessed: trust.Known = field(default_factory=dict, repr=False)
     _measured: measuring.Known = field(default_factory=list, repr=False)
     _left_out: Known = field(default_factory=dict, repr=False)
     _edits: edits.Known = field(default_factory=dict, repr=False)
@@ -321,7 +322,7 @@ class Result:
     def descriptors(self) -> Mapping[str, float] | None:
         """The few dozen numbers by which the scan is compared with the training scans."""
         if self.stored_descriptors is None and self.case.has_images:
-            return novelty.describe(self.case)
+            return {**novelty.describe(self.case), **signs_of_surgery(self)}
         return self.stored_descriptors
 
     def convergence(self) -> Convergence:
@@ -338,9 +339,7 @@ class Result:
     @property
     def unfit_reasons(self) -> list[str]:
         """Why no calibration at all could speak for this run, in any of its regions."""
-        if not self.finished:
-            return ["The run is unfinished."]
-        return unfit_reasons(self.case, self.for_region(WHOLE).prediction, self.model.calibration)
+        return trust.why_unfit(self)
 
     def assessment(self) -> Assessment:
         """The region's calibrated read-outs and review flag, or why they are withheld.
@@ -349,24 +348,7 @@ class Result:
         """
         if self.corrections.regions:
             return edits.assessment(self, self._edits)
-        thresholds = list(self.deciding_thresholds.values())
-        run = (self.push_forward, int(self.push_forward.drawn.sum()), self.sampler_version)
-        key = (self.case, self.model, self.settings, thresholds, run)
-        if (known := self._assessed.get(self.region)) and known[0] == key:
-            return known[1]
-        calibration, unmet = calibration_for(
-            self.model, self.settings, self.sampler_version, self.region, thresholds
-        )
-        if (reasons := self.unfit_reasons + unmet) or calibration is None:
-            return Assessment.withheld_for(reasons)
-        if (descriptors := self.descriptors) is None:
-            return Assessment.withheld_for(["The scans are not at hand to compare with others."])
-        voxel_ml = self.case.geometry.voxel_ml
-        found = read_out(
-            calibration, self.region, self.push_forward, self.prediction, descriptors, voxel_ml
-        )
-        self._assessed[self.region] = key, found
-        return found
+        return trust.assessed(self, self._assessed)
 
     @property
     def placement(self) -> Placement:

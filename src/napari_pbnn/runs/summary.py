@@ -10,6 +10,7 @@ from napari_pbnn.runs import notices
 from napari_pbnn.runs.edits import changed_ml
 from napari_pbnn.runs.left_out import rule_warnings
 from napari_pbnn.runs.saving import FORMAT_VERSION
+from napari_pbnn.runs.treatment import treatment_warnings
 from napari_pbnn.uncertainty.calibration import calibrated_on
 
 if TYPE_CHECKING:
@@ -21,6 +22,7 @@ def warnings_of(whole: "Result") -> tuple[CaseWarning, ...]:
     found = [*whole.case.warnings, *edge_warnings(whole.case, whole.prediction)]
     found += missing_warnings(whole.case)  # A case that was made by hand has had no checks.
     found += rule_warnings(whole)
+    found += treatment_warnings(whole)
     if whole.case.synthetic:
         found.append(CaseWarning("synthetic", notices.SYNTHETIC))
     if whole.model.fitted_on_case:
