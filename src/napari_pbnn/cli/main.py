@@ -25,6 +25,7 @@ from napari_pbnn.cli import (
     importing,
     info,
     layer_study,
+    pacs,
     predict,
     prepare,
     report,
@@ -105,6 +106,10 @@ app = typer.Typer(
 for panel, commands in PANELS.items():
     for command in commands:
         app.command(cls=_Command, rich_help_panel=panel)(command)
+archive = typer.Typer(cls=_Group, rich_markup_mode=None, no_args_is_help=True, help=pacs.HELP)
+for command in pacs.COMMANDS:
+    archive.command(cls=_Command)(command)
+app.add_typer(archive, name="pacs", rich_help_panel="Scans")
 
 
 def _print_version(asked: bool) -> None:

@@ -110,9 +110,11 @@ def _write_seg(
     """Where the series' files are out of reach, `stand_in` is the patient's name and ID."""
     from pydicom import Dataset
 
-    from napari_pbnn.io.dicom.derived import MaskStatus, SourceSeries, header_on_disk
+    from napari_pbnn.io.dicom.derived import SourceSeries
     from napari_pbnn.io.dicom.headers import quietly
+    from napari_pbnn.io.dicom.mask_status import MaskStatus
     from napari_pbnn.io.dicom.seg import make_seg
+    from napari_pbnn.io.dicom.source_header import header_on_disk
 
     assert origin.series
     with quietly(), atomic_file(file) as partial:

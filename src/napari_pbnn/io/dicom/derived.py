@@ -22,6 +22,7 @@ from pydicom.valuerep import DA, TM, DSfloat, validate_value
 
 from napari_pbnn.data.grid import LPS_TO_RAS, Grid
 from napari_pbnn.data.origin import SeriesReference
+from napari_pbnn.io.dicom.mask_status import MaskStatus
 
 MAKER = "napari-pbnn"
 _UTF_8 = "ISO_IR 192"
@@ -30,32 +31,6 @@ _REQUIRED = (
     *("PatientID", "PatientName", "PatientBirthDate", "PatientSex"),
     *("AccessionNumber", "StudyID", "StudyDate", "StudyTime"),
 )
-
-
-@dataclass(frozen=True)
-class MaskStatus:
-    """What a reader has done to a mask. `approved_by` is empty for a draft."""
-
-    edited: bool = False
-    approved_by: str = ""
-
-    @property
-    def words(self) -> str:
-        """Short enough for a series' description."""
-        if self.approved_by:
-            return "edited and approved" if self.edited else "approved unedited"
-        return "edited draft" if self.edited else "unedited draft"
-
-    @property
-    def sentence(self) -> str:
-        edited = "A reader edited the mask." if self.edited else "No reader edited the mask."
-        approval = f"Approved by {self.approved_by}." if self.approved_by else "It is a draft."
-        return f"{edited} {approval}"
-
-    @property
-    def person_name(self) -> str | None:
-        """`approved_by` without the characters that part DICOM's values and a name's scripts."""
-        return re.sub(r"[\\=^\s]+", " ", self.approved_by).strip()[:60] or None
 
 
 @dataclass(frozen=True, eq=False)
@@ -110,15 +85,6 @@ class SourceSeries:
         if "PerFrameFunctionalGroupsSequence" in derived:
             derived.BodyPartExamined = "BRAIN"
             _point_to_instances(derived, self.series)
-
-
-def header_on_disk(series: SeriesReference) -> pydicom.Dataset | None:
-    """The header of the series' file, or None if that is unknown, has gone or has changed."""
-    with suppress(Exception):  # pydicom raises many kinds on a damaged file.
-        header = pydicom.dcmread(series.file, stop_before_pixels=True, force=True)
-        if header.SeriesInstanceUID == series.series_uid:
-            return header
-    return None
 
 
 def _mended(dataset: pydicom.Dataset) -> pydicom.Dataset:

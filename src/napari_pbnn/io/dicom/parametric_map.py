@@ -3,10 +3,12 @@
 import highdicom as hd
 import numpy as np
 from numpy.typing import NDArray
+from pydicom import Dataset
 from pydicom.sr.codedict import codes
 
-from napari_pbnn.io.dicom.derived import MaskStatus, SourceSeries
+from napari_pbnn.io.dicom.derived import SourceSeries
 from napari_pbnn.io.dicom.headers import quietly
+from napari_pbnn.io.dicom.mask_status import MaskStatus
 
 
 def make_risk_map(
@@ -37,6 +39,11 @@ def make_risk_map(
             content_description=f"Error risk of the mask, {status.words}",
             **source.arguments(source.uid(pixels, status), 9903, "Error risk", status),
         )
+        anatomy = Dataset()  # The standard does not require it, but dcmqi crashes without.
+        anatomy.AnatomicRegionSequence = [hd.sr.CodedConcept.from_code(codes.SCT.Brain)]
+        anatomy.FrameLaterality = "U"
+        image.SharedFunctionalGroupsSequence[0].FrameAnatomySequence = [anatomy]
+        image.ContentCreatorName = None
         image.ImageComments = status.sentence
         source.finish(image)
     return image

@@ -17,8 +17,9 @@ from napari_pbnn.data.grid import LPS_TO_RAS
 from napari_pbnn.data.regions import CORE, ENHANCING, REGION_COLOURS, WHOLE, Mask, region_title
 from napari_pbnn.data.volume import Volume, check_shape, checked_grid
 from napari_pbnn.errors import PbnnError
-from napari_pbnn.io.dicom.derived import MAKER, MaskStatus, SourceSeries
+from napari_pbnn.io.dicom.derived import MAKER, SourceSeries
 from napari_pbnn.io.dicom.headers import quietly
+from napari_pbnn.io.dicom.mask_status import MaskStatus
 from napari_pbnn.io.label_names import OTHER, TUMOUR, join_masks, kind_of
 
 _TYPES = {WHOLE: codes.SCT.Neoplasm, CORE: codes.SCT.Mass, ENHANCING: codes.NCIt.EnhancingLesion}

@@ -1,0 +1,1 @@
+"""Finding and fetching studies in an archive, and sending results back, over DICOMweb."""

@@ -1,0 +1,3 @@
+from archives import archive, orthanc, own_keyring
+
+__all__ = ["archive", "orthanc", "own_keyring"]
