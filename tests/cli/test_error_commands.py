@@ -10,7 +10,7 @@ from model_fixtures import write_case
 from napari_pbnn.api import predict
 from napari_pbnn.evaluation import outputs
 from napari_pbnn.evaluation.scoreboard import read_evaluation
-from napari_pbnn.runs.diagnosis import errors_of
+from napari_pbnn.runs.error_kinds import classify_errors
 
 LPS = np.diag([-1.0, -1.0, 1.0, 1.0])
 
@@ -50,7 +50,7 @@ def test_predictions_need_no_model_and_the_unmatched_are_listed(
     truth = made_result(1)[0].case.truth
     dice = (truth & np.roll(truth, 4, axis=2)).sum() / truth.sum()
     assert board.cases["case_1"]["dice"] == result.metrics.dice == pytest.approx(dice)
-    assert tuple(board.worst("case_1")) == errors_of(result)[0].voxel
+    assert tuple(board.worst("case_1")) == tuple(classify_errors(result).errors[0].voxel)
     assert not board.differs("case_1", result)
     write_mask(theirs / "case_1.nii.gz", truth)
     assert "has changed" in board.differs("case_1", board.read("case_1"))
@@ -114,7 +114,7 @@ def test_figures_are_written_without_a_display(command, slabs, theirs, tmp_path,
     }.items():
         assert command("figure", *arguments, "--out", tmp_path / name).status == 0
         assert (tmp_path / name).read_bytes().startswith(start)
-    for words in ("20 mm", "+1 missed", "has no uncertainty", "theirs, imported mask"):
+    for words in ("20 mm", "+1 missed", "A plain mask", "theirs, imported mask"):
         assert words in (tmp_path / "c.svg").read_text(encoding="utf-8")
     for words, flags in {
         "--overwrite": ("--out", tmp_path / "a.pdf"),
@@ -122,6 +122,24 @@ def test_figures_are_written_without_a_display(command, slabs, theirs, tmp_path,
         "from 0 to 7": ("--out", tmp_path / "d.png", "--slice", 8),
     }.items():
         assert words in command("figure", saved, *flags).err
+
+
+def test_a_figure_takes_lists_a_second_model_and_several_files(command, theirs, tmp_path):
+    result = made_result(0)[0]
+    saved = replace(result, case=result.case.renamed("case_0")).save(tmp_path / "saved")
+    flags = ("--slice", "3,4", "--panels", "paired", "--colour", "a-right=#123456", "--width", 85)
+    outs = ("--out", tmp_path / "a.svg", "--out", tmp_path / "a.csv")
+    assert command("figure", saved, "--versus", theirs, *flags, *outs).status == 0
+    assert "#123456" in (tmp_path / "a.svg").read_text(encoding="utf-8")
+    assert (tmp_path / "a.csv").read_text().count("theirs, imported mask") == 2
+    assert command("figure", saved, "--plot", "threshold", "--out", tmp_path / "b.csv").status == 0
+    assert f"\n0.5,{result.volume_ml:.8g}," in (tmp_path / "b.csv").read_text()
+    for words, flags in {
+        "whole numbers": ("--slice", "3-5"),
+        "only flags of size": ("--plot", "referral", "--zoom"),
+        "--versus": ("--panels", "paired"),
+    }.items():
+        assert words in command("figure", saved, *flags, "--out", tmp_path / "c.png").err
 
 
 def test_view_refuses_before_a_window_opens(command, theirs, tmp_path):

@@ -42,7 +42,7 @@ def test_a_heat_map_leaves_the_scan_visible_where_it_is_low():
     values[:, :, 30:] = 0.5
     image = drawn(0, 5, GREY, HeatMap(values, top=0.5))
     assert image[100, 100] == pytest.approx([0.5] * 3, abs=0.01)
-    top = 0.63 * np.array(mpl.colormaps["plasma"](1.0)[:3]) + 0.37 * 0.5
+    top = 0.35 * np.array(mpl.colormaps["plasma"](1.0)[:3]) + 0.65 * 0.5
     assert image[100, 340] == pytest.approx(top, abs=0.02)
 
 

@@ -22,6 +22,7 @@ from napari_pbnn.cli import (
     evaluate,
     explain,
     figure,
+    gallery,
     importing,
     info,
     layer_study,
@@ -42,7 +43,14 @@ from napari_pbnn.torch_loading import why_torch_failed
 
 PANELS: dict[str, tuple[Callable[..., Any], ...]] = {
     "Scans": (view.view, predict.predict, evaluate.evaluate, check.check, prepare.prepare),
-    "Review and error analysis": (review.review, report.report, explain.explain, figure.figure),
+    "Review and error analysis": (
+        review.review,
+        report.report,
+        gallery.gallery,
+        gallery.paired,
+        explain.explain,
+        figure.figure,
+    ),
     "Models": (
         importing.import_,
         train.train,

@@ -7,16 +7,18 @@ from functools import partial
 from pathlib import Path
 
 from napari_pbnn.data.case import Case
+from napari_pbnn.data.regions import WHOLE
 from napari_pbnn.errors import PbnnError
 from napari_pbnn.evaluation.cluster import Progress, Report, connect, each_case, reported
 from napari_pbnn.evaluation.entries import Entry, labels, seen_in
+from napari_pbnn.evaluation.gallery.saved import are_saved, save_errors
 from napari_pbnn.evaluation.saved_scores import CaseLocations, Record, ScoreFolder
 from napari_pbnn.evaluation.scoring import completed, score_result
 from napari_pbnn.io.file_names import words_of
 from napari_pbnn.progress import part_of, silent
 from napari_pbnn.runs import store
 from napari_pbnn.runs.cache import SetupError, digest
-from napari_pbnn.runs.diagnosis import errors_of, truth_of
+from napari_pbnn.runs.diagnosis import truth_of
 from napari_pbnn.runs.imported import Predictions
 from napari_pbnn.runs.inputs import WHOLE_CONTENT, Member, Skipped, content_of
 from napari_pbnn.runs.result import Result
@@ -153,7 +155,10 @@ def evaluate_cohort(
         else:  # An entry that this run did not make keeps the locations of the run that did.
             where = before.get(entry.key, where)
         worst = {case: record.worst for case, record in records.items()}
-        locations[label] = replace(where, key=entry.key, model=entry.place, worst=worst)
+        errors = {case: record.errors for case, record in records.items() if record.errors}
+        locations[label] = replace(
+            where, key=entry.key, model=entry.place, worst=worst, errors=errors
+        )
         if entry.method == IMPORTED:
             entry = replace(entry, samples=max(record.samples for record in records.values()))
         scored.append(Scored(label, entry, records))
@@ -194,7 +199,7 @@ class _Scorer:
             codes = {warning.code for warning in result.warnings}
             seen = next((s for s in ("training", "calibration") if f"{s}-case" in codes), "")
             files = model.fingerprint if result.imported else ""
-            self._score(done, Entry.of_result(result), result.at, seen, files)
+            self._score(done, Entry.of_result(result), result.at, seen, files, member)
         for index, (run, start) in enumerate(() if saved else self.runs):
             shares = (index / len(self.runs), (index + 1) / len(self.runs))
             steps = part_of(store.sample(case, run, start), *shares)
@@ -230,23 +235,31 @@ class _Scorer:
         make: Callable[[], Result],
         seen: str = "",
         files: str = "",
+        saved_as: Member | None = None,
     ) -> None:
+        """A result that was `saved_as` a member has its scans looked for, for the thumbnails."""
         known = self.folder.read(done.case, done.content, entry)
         if known and (known.seen, known.files) != (seen, files):
             known = None
-        if known and known.scores.complete:
+        errors = self.folder.errors_file(done.case, done.content, entry)
+        with_scans = bool(saved_as and saved_as.options.scans)
+        if known and known.scores.complete and are_saved(errors, with_scans=with_scans):
             done.reused += 1
         else:
             result = make()
+            scores = completed(known.scores, result) if known else score_result(result)
+            pictured = saved_as.read()[0] if saved_as and not result.case.has_images else None
+            found = save_errors(result, errors, pictured or result.case)
             record = Record(
-                completed(known.scores, result) if known else score_result(result),
+                scores,
                 seen,
                 [warning.code for warning in result.warnings],
                 result.device,
                 files,
                 result.settings.samples,
-                next((list(error.voxel) for error in errors_of(result)), None),
+                next((list(error.voxel) for error in found if error.region == WHOLE), None),
                 done.content,
+                errors.name,
             )
             self.folder.write(done.case, entry, record)
         done.entries.append(entry)

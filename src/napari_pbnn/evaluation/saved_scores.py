@@ -35,9 +35,11 @@ class Record:
     files, samples
         Of imported predictions: the fingerprint of this case's files, and how many folds it has.
     worst
-        The working voxel of the first of its errors.
+        The working voxel of the largest of the whole tumour's errors.
     content
         All of `content_of` the case. Scores that were made before there were regions have none.
+    errors
+        The name of the file beside it that holds its classified errors, if there is one.
     """
 
     scores: Scores
@@ -48,6 +50,7 @@ class Record:
     samples: int = 0
     worst: list[int] | None = None
     content: str = ""
+    errors: str = ""
 
 
 @dataclass(frozen=True)
@@ -62,8 +65,8 @@ class CaseLocations:
         The paths that `evaluate` was given, and the fields of its `ReadOptions`.
     members
         By case, the name under which this entry found it.
-    worst
-        By case, the working voxel of its first error, if it has one.
+    worst, errors
+        Those of each case's `Record`.
     """
 
     key: str = ""
@@ -72,6 +75,7 @@ class CaseLocations:
     options: Mapping[str, Any] = field(default_factory=dict)
     members: Mapping[str, str] = field(default_factory=dict)
     worst: Mapping[str, Sequence[int] | None] = field(default_factory=dict)
+    errors: Mapping[str, str] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -132,7 +136,13 @@ class ScoreFolder:
         name = _file_names(case, record.content, entry)[0]
         self._write(name, SCORING_VERSION, **asdict(record))
 
+    def errors_file(self, case: str, content: str, entry: Entry) -> Path:
+        """Where a record's classified errors belong."""
+        name = _file_names(case, content, entry)[0]
+        return (self.folder / SCORES_FOLDER / name).with_suffix(".npz")
+
     def forget(self, case: str, content: str, entry: Entry) -> None:
+        self.errors_file(case, content, entry).unlink(missing_ok=True)
         for name in _file_names(case, content, entry):
             (self.folder / SCORES_FOLDER / name).unlink(missing_ok=True)
 

@@ -23,11 +23,17 @@ from napari_pbnn.data.grid import nonzero_box
 from napari_pbnn.plotting import palette
 from napari_pbnn.plotting.palette import Swatch
 from napari_pbnn.plotting.planes import SIDES
+from napari_pbnn.plotting.windowing import first_window
 
 Mask = NDArray[np.bool_]
 
 _SCALE_MM = 20
-_LETTER_POSITIONS = ((0.035, 0.5), (0.965, 0.5), (0.5, 0.96), (0.5, 0.035))
+_LETTER_POSITIONS = (
+    ((0.02, 0.5), {"ha": "left"}),
+    ((0.98, 0.5), {"ha": "right"}),
+    ((0.5, 0.98), {"ha": "center", "va": "top"}),
+    ((0.5, 0.015), {"ha": "center", "va": "bottom"}),
+)
 _BACKING = {"facecolor": "black", "edgecolor": "none", "pad": 0.8}
 
 
@@ -83,9 +89,7 @@ class Scan:
     @classmethod
     def windowed(cls, image: NDArray[np.floating], tissue: Mask) -> "Scan":
         """Choose the window that suits the voxels of `tissue`."""
-        values = image[tissue][::7]
-        low, high = np.percentile(values, (0.5, 99.9)) if values.size else (0, 1)
-        return cls(image, (min(float(low), 0), float(high)))
+        return cls(image, first_window(image, tissue))
 
     def draw(self, axes: Axes, view: View) -> None:
         low, high = self.window
@@ -111,14 +115,16 @@ class Outline:
 
 @dataclass(frozen=True, eq=False)
 class Fill:
-    """A mask in solid colour, voxel by voxel."""
+    """A mask in colour, voxel by voxel."""
 
     mask: Mask
     swatch: Swatch
+    opacity: float = 1.0
 
     def draw(self, axes: Axes, view: View) -> None:
         shown = np.ma.masked_equal(view.cut(self.mask).astype(np.uint8), 0)
-        axes.imshow(shown, ListedColormap([self.swatch.colour]), interpolation="none")
+        colour = ListedColormap([self.swatch.colour])
+        axes.imshow(shown, colour, alpha=self.opacity, interpolation="none")
 
 
 @dataclass(frozen=True, eq=False)
@@ -132,12 +138,13 @@ class HeatMap:
     values: NDArray[np.floating]
     top: float = 1.0
     opaque_in: Mask | None = None
+    colormap: str = palette.UNCERTAINTY_COLORMAP
 
     def draw(self, axes: Axes, view: View) -> None:
-        values, colormap = view.cut(self.values), colormaps[palette.UNCERTAINTY_COLORMAP]
+        values, colormap = view.cut(self.values), colormaps[self.colormap]
         if self.opaque_in is None:
             levels, opacity = palette.fade_in(values / self.top)
-            axes.imshow(colormap(levels, alpha=0.7 * opacity), interpolation="bilinear")
+            axes.imshow(colormap(levels, alpha=opacity), interpolation="bilinear")
         else:
             shown = np.ma.masked_where(~view.cut(self.opaque_in) & (values == 0), values)
             axes.imshow(shown, colormap, vmin=0, vmax=self.top, interpolation="none")
@@ -167,7 +174,9 @@ class Ruler:
 Layer = Scan | Outline | Fill | HeatMap | Ruler
 
 
-def draw_slice(axes: Axes, view: View, layers: Iterable[Layer], *, scale_bar: bool = True) -> None:
+def draw_slice(
+    axes: Axes, view: View, layers: Iterable[Layer], *, scale_bar: bool = True, font_size: float = 7
+) -> None:
     """Draw the layers on black, the first lowest, under the letters of the patient's sides."""
     for layer in layers:
         layer.draw(axes, view)
@@ -176,11 +185,12 @@ def draw_slice(axes: Axes, view: View, layers: Iterable[Layer], *, scale_bar: bo
     axes.set(xlim=(x - width / 2, x + width / 2), ylim=(y + down, y - down), aspect=1)
     axes.set(xticks=[], yticks=[], facecolor="black")
     text: dict[str, Any] = {"color": "white", "va": "center", "transform": axes.transAxes}
-    for letter, position in zip(SIDES[view.axis], _LETTER_POSITIONS, strict=True):
-        axes.text(*position, letter, size=7, ha="center", bbox=_BACKING, **text)
+    for letter, (position, alignment) in zip(SIDES[view.axis], _LETTER_POSITIONS, strict=True):
+        axes.text(*position, letter, size=font_size, bbox=_BACKING, **text | alignment)
     if scale_bar and (length := _SCALE_MM / width) < 0.9:
         axes.plot((0.04, 0.04 + length), (0.03, 0.03), "w", lw=1, transform=axes.transAxes)
-        axes.text(0.04, 0.07, f"{_SCALE_MM} mm", size=5, bbox=_BACKING, **text)
+        above = text | {"va": "bottom", "size": font_size * 5 / 7}
+        axes.text(0.04, 0.055, f"{_SCALE_MM} mm", bbox=_BACKING, **above)
 
 
 def fullest_slice(axis: int, *masks: Mask | None) -> int:

@@ -1,13 +1,17 @@
 """Two results of one case, set against each other."""
 
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
 
+from napari_pbnn.data.regions import Mask
 from napari_pbnn.errors import PbnnError
 from napari_pbnn.metrics.overlap import discrepancy, overlap
 from napari_pbnn.runs import notices
+from napari_pbnn.runs.folder import is_result, read_state
+from napari_pbnn.runs.imported import Predictions
 from napari_pbnn.runs.result import Result
 
 
@@ -33,15 +37,33 @@ class Comparison:
     right_ml: tuple[float, float] | None
 
 
-def compare(first: Result, second: Result) -> Comparison:
-    """Compare the first's region in both, at the first's thresholds."""
+def on_same_case(first: Result, second: Result) -> Result:
+    """The second result with the first's case, and so its truth. Other scans are refused."""
     if second.case is not first.case and second.case.fingerprint != first.case.fingerprint:
         raise PbnnError(
             f"That result is of other scans ({second.case.name}) than those open "
             f"({first.case.name}). Choose a result of this case."
         )
+    return replace(second, case=first.case)
+
+
+def second_in(folder: Path, first: Result) -> Result:
+    """The saved result or the predictions that a folder has for the first's case."""
+    saved = next(filter(is_result, (folder, folder / first.case.name)), None)
+    return on_same_case(
+        first, read_state(saved) if saved else Predictions(folder).result(first.case)
+    )
+
+
+def who_is_right(first: Mask, second: Mask, truth: Mask) -> NDArray[np.uint8]:
+    """1 where the first alone is right, 2 where the second alone is, 3 where both are wrong."""
+    return (second != truth).view(np.uint8) + 2 * (first != truth).view(np.uint8)
+
+
+def compare(first: Result, second: Result) -> Comparison:
+    """Compare the first's region in both, at the first's thresholds."""
     case, truth = first.case, first.truth
-    second = replace(second, case=case).with_thresholds(first.thresholds).for_region(first.region)
+    second = on_same_case(first, second).with_thresholds(first.thresholds).for_region(first.region)
     one, other, voxel_ml = first.prediction, second.prediction, case.geometry.voxel_ml
     shared, right = overlap(other, one, voxel_ml), None
     if truth is not None:

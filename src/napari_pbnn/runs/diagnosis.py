@@ -91,6 +91,15 @@ def truth_of(case: Case, region: str = WHOLE) -> Mask:
     return truth
 
 
+def lack_of_truth(case: Case, region: str = WHOLE) -> str:
+    """Why `truth_of` would refuse, or an empty string."""
+    try:
+        truth_of(case, region)
+    except PbnnError as error:
+        return str(error)
+    return ""
+
+
 def empty_truth_note(region: str) -> str:
     """The sentence that goes with a Dice for which the region's truth is empty."""
     what = "is empty" if region == WHOLE else f"has no {region_title(region).lower()}"
@@ -144,7 +153,7 @@ def errors_of(result: Result) -> list[ErrorComponent]:
     corner, voxel_ml = np.array([axis.start for axis in box]), case.geometry.voxel_ml
     uncertainty, errors = result.uncertainty_score, []
     for kind, wrong in ((MISSED, true & ~predicted), (OVERCALLED, predicted & ~true)):
-        for part, piece in _components(wrong, true & predicted):
+        for part, piece in thick_parts(wrong, true & predicted):
             points = np.argwhere(piece) + [axis.start for axis in part] + corner
             at = tuple(points.T)
             depth = ndimage.distance_transform_edt(np.pad(piece, 1))[1:-1, 1:-1, 1:-1][piece]
@@ -165,7 +174,7 @@ def errors_of(result: Result) -> list[ErrorComponent]:
     return sorted(errors, key=lambda each: (-(each.confident_ml or 0), -each.volume_ml))
 
 
-def _components(wrong: Mask, agreed: Mask) -> Iterator[tuple[tuple[slice, ...], Mask]]:
+def thick_parts(wrong: Mask, agreed: Mask) -> Iterator[tuple[tuple[slice, ...], Mask]]:
     """Yield each error's box, and its mask within that box.
 
     Nearly every outline is a voxel or two off, and that rim would join all errors into one. So an

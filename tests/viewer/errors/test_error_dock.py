@@ -5,9 +5,10 @@ import nibabel as nib
 import numpy as np
 import pytest
 from cohort_fixtures import made_result, slab
+from error_fixtures import blocks, write_two_models
 from model_fixtures import three_region_result, with_bayesian_input
 from qtpy.QtCore import QPoint, Qt
-from qtpy.QtWidgets import QWidget
+from qtpy.QtWidgets import QPushButton, QWidget
 
 from napari_pbnn.api import predict
 from napari_pbnn.evaluation import outputs
@@ -15,6 +16,7 @@ from napari_pbnn.io.reader import case_from_arrays
 from napari_pbnn.runs.diagnosis import Outcome
 from napari_pbnn.viewer.errors.dock import error_dock_of
 from napari_pbnn.viewer.errors.overlays import OUTCOME_COLOURS
+from napari_pbnn.viewer.errors.views import saving
 from napari_pbnn.viewer.overlays import FOUR_PANES
 
 LEFT = Qt.MouseButton.LeftButton
@@ -101,11 +103,25 @@ def test_outcomes_follow_the_thresholds_and_lead_to_each_error(
     page.tagging.remove.click()
     assert len(page.tagging.tags) == 2
 
-    errors.header.save_figure(tmp_path / "figure.svg")
+
+def test_the_figure_starts_at_the_slice_on_screen_and_follows_its_choices(
+    errors, show, wait, result, tmp_path
+):
+    show(errors.errors, result)
+    dialog, point = errors.header.figure_dialog(), errors.main.canvas.point
+    for name, box in dialog.panels.items():
+        box.setChecked(name == "outlines")
+    dialog.planes["coronal"].setChecked(True)
+    dialog.set_colour("truth", "#123456")
+    dialog.save(tmp_path / "figure.svg")
     wait()
-    assert f"axial slice {errors.main.canvas.point[0]}" in (tmp_path / "figure.svg").read_text(
-        "utf-8"
-    )
+    text = (tmp_path / "figure.svg").read_text("utf-8")
+    assert all(each in text for each in ("#123456", f">{point[0]}<", f">{point[1]}<", "coronal"))
+    assert not dialog.picture.pixmap().isNull()
+    dialog.slices.setText("3, 999")
+    wait()
+    assert dialog.picture.pixmap().isNull() and "slice 999" in dialog.drawing.error.text()
+    dialog.deleteLater()
 
 
 def test_plots_set_the_thresholds_and_follow_them(errors, show, wait, result, qtbot):
@@ -316,15 +332,15 @@ def test_the_cohort_shows_a_region_and_says_where_its_truth_is_empty(
     )
     three_region_result(case).save(tmp_path / "results" / "a")
     command("evaluate", tmp_path / "results", "--out", tmp_path / "out")
-    page = errors.cohort
+    page = errors.cohort.cases
     errors.open_evaluation(tmp_path / "out")
     wait()
     page.region.setCurrentText("Enhancing tumour")
-    assert page.table.texts()[0][1] == "1.000, empty truth"
+    assert page.table.texts()[0][1] == "\u2013, empty truth"
     page.table.choose(0)
     wait()
     assert errors.state.result.region == "enhancing"
-    assert "The truth has no enhancing tumour" in page.note.text()
+    assert "The truth has no enhancing tumour" in errors.cohort.note.text()
 
 
 def test_without_truth_the_rest_works(errors, show, result):
@@ -347,13 +363,13 @@ def test_a_dot_of_the_cohort_opens_its_case_at_the_worst_error(
     page = errors.cohort
     errors.open_evaluation(tmp_path / "out")
     wait()
-    assert [row[0] for row in page.table.texts()] == ["r1", "r0"]
-    page.table.sortByColumn(1, Qt.SortOrder.DescendingOrder)
-    assert [row[0] for row in page.table.texts()] == ["r0", "r1"]
+    assert [row[0] for row in page.cases.table.texts()] == ["r1", "r0"]
+    page.cases.table.sortByColumn(1, Qt.SortOrder.DescendingOrder)
+    assert [row[0] for row in page.cases.table.texts()] == ["r0", "r1"]
 
     (tmp_path / "results").rename(tmp_path / "moved")
     scores = page.board.cases["r1"]
-    click_at(qtbot, page.plot, scores["entropy_per_voxel"], scores["dice"])
+    click_at(qtbot, page.cases.plot, scores["entropy_per_voxel"], scores["dice"])
     wait()
     assert "Locate cases" in errors.header.status.error.text()
     page.locate(tmp_path / "moved")
@@ -361,6 +377,50 @@ def test_a_dot_of_the_cohort_opens_its_case_at_the_worst_error(
     assert errors.state.result.metrics.dice == scores["dice"]
     assert errors.main.canvas.point == tuple(page.board.worst("r1"))
     assert errors.errors.tagging.folder == tmp_path / "out"
+
+
+def test_the_gallery_and_the_pairs_lead_to_their_places(
+    errors, wait, command, qtbot, tmp_path, monkeypatch
+):
+    monkeypatch.setattr(outputs, "render_page", lambda _: "")
+    command("evaluate", *write_two_models(tmp_path), "--out", tmp_path / "out")
+    (truth, called, _), canvas = blocks(), errors.main.canvas
+    errors.open_evaluation(tmp_path / "out")
+    wait()
+    errors.cohort.views.setCurrentWidget(gallery := errors.cohort.gallery)
+    qtbot.waitUntil(lambda: len(gallery.list.pictures) >= 3, timeout=60_000)
+    assert gallery.kind.itemText(3) == "Margin: 1, 0.8 mL"
+    gallery.kind.setCurrentIndex(4)
+    first = gallery.list.visualRect(gallery.list.model().index(0)).center()
+    qtbot.mouseClick(gallery.list.viewport(), LEFT, pos=first)
+    wait()
+    assert (truth[canvas.point], called[canvas.point]) == (3, 1)
+    assert (errors.state.result.region, errors.state.sequence) == ("core", "t1ce")
+    (layer,) = errors.main.layers.showing("kinds of error")
+    assert np.array_equal(layer.data > 0, truth != called)
+
+    gallery.tagging.category.setCurrentText("faint")
+    gallery.tagging.tag.click()
+    wait()
+    gallery.kind.setCurrentIndex(0)
+    gallery.tag.setCurrentText("faint")
+    assert [each.error.kind for each in gallery.list.errors] == ["confusion"]
+    assert len(errors.errors.tagging.tags) == 1
+
+    errors.cohort.views.setCurrentWidget(paired := errors.cohort.paired)
+    wait()
+    assert [row[::4] for row in paired.table.texts()] == [["two", "0.64"], ["one", "0.00"]]
+    click_at(qtbot, paired.plot, 1, 0)
+    wait()
+    (layer,) = errors.main.layers.showing("which is right")
+    assert (errors.state.case.name, layer.data[canvas.point], layer.data.sum()) == ("two", 1, 640)
+    monkeypatch.setattr(saving, "ask_file", lambda *_: tmp_path / "plot.csv")
+    paired.plot.findChild(QPushButton).click()
+    wait()
+    assert (tmp_path / "plot.csv").read_text().splitlines()[1].startswith("two,0.107")
+    errors.cohort.views.setCurrentIndex(0)
+    errors.state.update(sequence="flair")
+    assert not errors.main.layers.showing("which is right")
 
 
 def test_our_saved_result_does_not_stand_in_for_refused_predictions(

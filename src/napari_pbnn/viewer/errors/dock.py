@@ -4,7 +4,6 @@ from pathlib import Path
 
 from napari import Viewer
 from qtpy.QtCore import QTimer
-from qtpy.QtWidgets import QTabWidget
 
 from napari_pbnn.viewer.errors.controller import AnalysisController
 from napari_pbnn.viewer.errors.views.cohort import CohortTab
@@ -13,11 +12,11 @@ from napari_pbnn.viewer.errors.views.errors import ErrorsTab
 from napari_pbnn.viewer.errors.views.header import Header
 from napari_pbnn.viewer.errors.views.plots import PlotsTab
 from napari_pbnn.viewer.errors.views.samples import SamplesTab
-from napari_pbnn.viewer.errors.views.tab import Tab
+from napari_pbnn.viewer.errors.views.tab import Tab, tabs_of
 from napari_pbnn.viewer.errors.views.why import WhyTab
 from napari_pbnn.viewer.overlays import Layout
 from napari_pbnn.viewer.side_dock import SideDock, dock_of
-from napari_pbnn.viewer.widgets.parts import column, tooltip
+from napari_pbnn.viewer.widgets.parts import column
 
 NAME = "Error analysis"
 
@@ -29,15 +28,12 @@ class ErrorDock(SideDock):
         super().__init__(napari_viewer)
         self.controller = controller = AnalysisController(self.viewer, self.main.controller)
         self.state, parts = controller.state, (controller, self.main)
-        self.header = Header(*parts)
+        self.header = Header(*parts, lambda: self.compare.second)
         self.errors, self.plots = ErrorsTab(*parts), PlotsTab(*parts)
         self.samples, self.why = SamplesTab(*parts), WhyTab(*parts)
         self.compare, self.cohort = CompareTab(*parts), CohortTab(*parts)
         self.pages = (self.errors, self.plots, self.samples, self.why, self.compare, self.cohort)
-        self.tabs = QTabWidget()
-        self.tabs.setStyleSheet("QTabBar::tab { padding: 3px 7px; margin: 0; min-width: 0; }")
-        for page in self.pages:
-            self.tabs.setTabToolTip(self.tabs.addTab(page, page.title), tooltip(page.tip))
+        self.tabs = tabs_of(self.pages)
         layout = column(self)
         layout.setContentsMargins(4, 2, 4, 2)
         layout.addWidget(self.header)

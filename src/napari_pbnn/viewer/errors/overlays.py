@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 
 from napari_pbnn.plotting import palette
+from napari_pbnn.plotting.palette import Swatch
 from napari_pbnn.runs.diagnosis import Outcome
 from napari_pbnn.viewer.overlays import Overlay
 
@@ -35,6 +36,13 @@ def of_outcomes(outcomes: Iterable[Outcome]) -> Overlay:
 
 def outline(name: str, colour: str) -> Overlay:
     return Overlay(f"The outline of {name}.", {1: colour}, {1: name}, outline=True)
+
+
+def coded(meaning: str, swatches: Iterable[Swatch]) -> Overlay:
+    """For a map in which n stands for the nth swatch."""
+    numbered = dict(enumerate(swatches, 1))
+    colours = {code: each.colour for code, each in numbered.items()}
+    return Overlay(meaning, colours, {n: each.name for n, each in numbered.items()}, opacity=0.75)
 
 
 def uncertainty(top: float = 0.5) -> Overlay:

@@ -7,8 +7,7 @@ from numpy.typing import NDArray
 
 from napari_pbnn.data.case import Case
 from napari_pbnn.data.regions import WHOLE
-from napari_pbnn.errors import PbnnError
-from napari_pbnn.runs.diagnosis import ErrorComponent, OutcomeMap, empty_truth_note, truth_of
+from napari_pbnn.runs.diagnosis import ErrorComponent, OutcomeMap, empty_truth_note, lack_of_truth
 from napari_pbnn.runs.result import Result
 from napari_pbnn.viewer.state import Observable, State
 
@@ -32,6 +31,8 @@ class AnalysisState(Observable):
         The sequence that lies under the overlays.
     evaluation
         The folder of the evaluation that is open.
+    tags_revision
+        Rises whenever a tag is added or removed.
     """
 
     main: State
@@ -43,6 +44,7 @@ class AnalysisState(Observable):
     failure: str = ""
     sequence: str = "flair"
     evaluation: Path | None = None
+    tags_revision: int = 0
 
     @property
     def no_result(self) -> str:
@@ -56,12 +58,8 @@ class AnalysisState(Observable):
     @property
     def no_truth(self) -> str:
         """Why there is no truth to judge the region by, if there is none."""
-        try:
-            if self.case is not None:
-                truth_of(self.case, self.region)
-        except PbnnError as error:
-            return f"This needs the case's truth. {error}"
-        return ""
+        lack = lack_of_truth(self.case, self.region) if self.case else ""
+        return lack and f"This needs the case's truth. {lack}"
 
     @property
     def empty_truth(self) -> str:

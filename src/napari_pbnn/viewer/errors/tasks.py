@@ -1,6 +1,6 @@
 """The slow work of the error analysis, as generators that a worker runs. Nothing here knows Qt."""
 
-from collections.abc import Callable, Generator, Iterable
+from collections.abc import Callable, Generator, Iterable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -9,13 +9,17 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
-from napari_pbnn.runs import curves
-from napari_pbnn.runs.comparison import compare
+from napari_pbnn.evaluation.gallery.paired import masks_of
+from napari_pbnn.evaluation.gallery.saved import SavedErrors, moved
+from napari_pbnn.plotting import charts
+from napari_pbnn.plotting.error_colours import KIND_SWATCHES, PAIRED_SWATCHES
+from napari_pbnn.runs.comparison import compare, second_in, who_is_right
 from napari_pbnn.runs.diagnosis import Outcome, outcomes_of
-from napari_pbnn.runs.folder import is_result, open_result
-from napari_pbnn.runs.imported import Predictions, folds_on
+from napari_pbnn.runs.error_kinds import Box
+from napari_pbnn.runs.imported import folds_on
 from napari_pbnn.runs.result import Result
-from napari_pbnn.viewer.errors import charts
+from napari_pbnn.viewer.errors import overlays
+from napari_pbnn.viewer.overlays import Overlay
 
 if TYPE_CHECKING:
     from napari_pbnn.sampling.replay import Replay
@@ -33,32 +37,45 @@ class Replayed:
     inputs: Callable | None = None
 
 
+@dataclass(frozen=True, eq=False)
+class AsScored:
+    """Overlays of what an evaluation kept of a case, and each pane's overlays and caption."""
+
+    fingerprint: str
+    overlays: dict[str, tuple[Overlay, NDArray]]
+    panes: tuple[tuple[tuple[str, ...], str], ...]
+
+
+def kinds_as_scored(saved: SavedErrors) -> AsScored:
+    style = overlays.coded("Each wrong voxel by its kind of error.", KIND_SWATCHES.values())
+    kinds = {"kinds of error": (style, _on_grid(saved, saved.box, saved.maps().codes))}
+    panes = (tuple(kinds), "Errors, as scored"), ((overlays.TRUTH, "prediction"), "")
+    return AsScored(saved.fingerprint, kinds, panes)
+
+
+def paired_as_scored(saved: Sequence[SavedErrors], region: str) -> AsScored:
+    box, truth, *both = masks_of(saved, region)
+    style = overlays.coded("Where only one model is right, or neither.", PAIRED_SWATCHES.values())
+    maps = {
+        "which is right": (style, who_is_right(*both, truth)),
+        "truth, as scored": (overlays.TRUTH_OUTLINE, truth),
+    }
+    for (side, colour), mask in zip(overlays.SIDES.items(), both, strict=True):
+        maps[f"{side}, as scored"] = overlays.outline(side, colour), mask  # type: ignore[assignment]
+    first, *outlines = maps
+    placed = {name: (how, _on_grid(saved[0], box, each)) for name, (how, each) in maps.items()}
+    panes = ((first,), "Which is right, as scored"), (tuple(outlines), "")
+    return AsScored(saved[0].fingerprint, placed, panes)
+
+
+def _on_grid(saved: SavedErrors, box: Box, values: NDArray) -> NDArray:
+    return moved(values, box, tuple(slice(0, size) for size in saved.shape))
+
+
 def draw_plots(result: Result, names: Iterable[str], risk: Any, *, has_truth: bool) -> Steps:
     """Yield each plot's name, what draws it or stands in its place, and where its line goes."""
     for name in names:
-        draw: Callable | str
-        mark = None
-        if not result.has_probability:
-            draw = f"A plain mask has no probability or uncertainty, so it has no {name} plot."
-        elif name == "threshold":
-            draw = partial(charts.sweep, found=curves.sweep(result))
-        elif name == "uncertainty":
-            groups = curves.histograms(result)
-            draw = partial(charts.by_outcome, groups=groups, name=result.uncertainty_score_name)
-        elif name == "convergence" and not result.has_spread:
-            draw = "Convergence needs more than one sample."
-        elif name == "convergence":
-            counts = np.unique(np.geomspace(2, 10 * result.settings.samples, 40).round())
-            volumes = curves.unsettled_ml(result, counts)
-            draw = partial(charts.unsettled, counts=counts, volumes_ml=volumes)
-        elif not has_truth:
-            draw = f"{name.capitalize()} needs the case's truth."
-        elif name == "reliability":
-            draw = partial(charts.reliability, zones=curves.reliabilities(result))
-        else:
-            found = curves.referral(result, risk)
-            draw, mark = partial(charts.referral, found=found), found.kept_now
-        yield name, draw, mark
+        yield name, *charts.case_plot(result, name, risk, has_truth=has_truth)
 
 
 def replay_slice(
@@ -91,9 +108,7 @@ def explain_area(
 def read_second(folder: Path, first: Result) -> Steps:
     """Give the saved result or the predictions that a folder has for the first's case."""
     yield
-    saved = next(filter(is_result, (folder, folder / first.case.name)), None)
-    second = open_result(saved) if saved else Predictions(folder).result(first.case)
-    return compare(first.for_region(first.regions[0]), second).second
+    return second_in(folder, first)
 
 
 def compare_with(first: Result, second: Result, *, has_truth: bool) -> Steps:

@@ -12,11 +12,9 @@ from napari import Viewer
 from napari.utils.theme import get_theme
 from qtpy.QtCore import QSize, Qt
 
-from napari_pbnn.plotting.figure import STYLING
+from napari_pbnn.plotting.export import STYLING, Draw
 from napari_pbnn.viewer.jobs import soon
 from napari_pbnn.viewer.widgets.parts import tooltip
-
-Draw = Callable[[Figure], object]
 
 _LEAST_SIZE, _RETRY_MS = 100, 200
 
@@ -26,6 +24,8 @@ class Plot(FigureCanvasQTAgg):
 
     Attributes
     ----------
+    drawn
+        That function.
     said
         That sentence, while it is shown.
     """
@@ -39,7 +39,7 @@ class Plot(FigureCanvasQTAgg):
     ) -> None:
         super().__init__(Figure(dpi=96))
         self._viewer, self._dragged = viewer, dragged
-        self._draw: Draw = lambda _: None
+        self.drawn: Draw = lambda _: None
         self._at: float | None = None
         self._line: Line2D | None = None
         self.said = ""
@@ -59,13 +59,17 @@ class Plot(FigureCanvasQTAgg):
         return self.figure.axes[0]
 
     def plot(self, draw: Draw) -> None:
-        self._draw, self.said = draw, ""
+        self.drawn, self.said = draw, ""
         self.restyle()
 
     def say(self, text: str) -> None:
         if text != self.said:
             style: dict[str, Any] = {"ha": "center", "va": "center", "parse_math": False}
-            self.plot(lambda figure: figure.text(0.5, 0.5, text, wrap=True, **style))
+
+            def write(figure: Figure) -> None:
+                figure.text(0.5, 0.5, text, wrap=True, **style)
+
+            self.plot(write)
             self.said = text
 
     def mark(self, at: float) -> None:
@@ -96,7 +100,7 @@ class Plot(FigureCanvasQTAgg):
                     self._stale, self._line = False, None
                     self.figure.clear()
                     self.figure.set_facecolor(style["figure.facecolor"])
-                    self._draw(self.figure)
+                    self.drawn(self.figure)
                     if self._at is not None and self.figure.axes:
                         self._line = self.axes.axvline(self._at, color=style["text.color"], lw=1.2)
                 then()

@@ -1,38 +1,40 @@
 """The part above the tabs: whose prediction this is, its thresholds, and the run's progress."""
 
-from functools import partial
+from collections.abc import Callable
 from pathlib import Path
 
 from qtpy.QtWidgets import QFileDialog
 
 from napari_pbnn.data.sequences import SEQUENCE_LABELS, SEQUENCES
-from napari_pbnn.errors import PbnnError
-from napari_pbnn.plotting.figure import save_figure
 from napari_pbnn.plotting.planes import PLANES
-from napari_pbnn.runs.comparison import cautions_of, maker_of
+from napari_pbnn.runs.comparison import cautions_of, maker_of, on_same_case
 from napari_pbnn.runs.imported import Predictions
+from napari_pbnn.runs.result import Result
 from napari_pbnn.viewer.dock import Dock
 from napari_pbnn.viewer.errors.controller import AnalysisController
-from napari_pbnn.viewer.jobs import once
+from napari_pbnn.viewer.errors.views.figure_dialog import FigureDialog
 from napari_pbnn.viewer.widgets.parts import Column, Text, button, choice
 from napari_pbnn.viewer.widgets.thresholds import RegionChoice, Thresholds
-from napari_pbnn.viewer.widgets.work import Work, WorkStatus
-
-_FILTERS = {"PNG (*.png)": ".png", "SVG (*.svg)": ".svg", "PDF (*.pdf)": ".pdf"}
+from napari_pbnn.viewer.widgets.work import WorkStatus
 
 
 class Header(Column):
     """The main dock lies behind this one, so what is needed of it is repeated here."""
 
-    def __init__(self, controller: AnalysisController, main: Dock) -> None:
+    def __init__(
+        self, controller: AnalysisController, main: Dock, second: Callable[[], Result | None]
+    ) -> None:
         super().__init__()
+        self._second = second
         self.controller, self.state, self.main = controller, controller.state, main
         commands = controller.main
         self.whose, self.warnings = Text("small"), Text("warning")
         self.status, self.region = WorkStatus(commands.cancel), RegionChoice(commands.set_region)
         self.sample = button("Sample", "Run the model on this case.", commands.sample)
         self.sequence = choice("The sequence under the overlays.", *SEQUENCE_LABELS.values())
-        self.sequence.setCurrentIndex(SEQUENCES.index(self.state.sequence))
+        self.state.watch(
+            lambda: self.sequence.setCurrentIndex(SEQUENCES.index(self.state.sequence)), "sequence"
+        )
         self.sequence.currentIndexChanged.connect(
             lambda at: self.state.update(sequence=SEQUENCES[at])
         )
@@ -43,14 +45,13 @@ class Header(Column):
         )
         self.figure = button(
             "Figure…",
-            "Save this slice as the paper's Figure 10, as PNG, SVG or PDF.",
+            "A figure for a paper: choose its slices, planes, panels, colours and size.",
             self._ask_figure,
         )
-        self.work = Work()
         self.thresholds = Thresholds(commands.set_threshold, commands.set_uncertainty_threshold)
         self.add_row(self.sequence, self.theirs, self.figure, self.sample)
         self.add_row(self.whose, self.region, wide=self.whose)
-        self.add(self.warnings, self.status, self.work, self.thresholds)
+        self.add(self.warnings, self.status, self.thresholds)
         changes = ("maps", "result", "opening", "sampling", "error")
         controller.follow(self._show, *changes, "threshold", "uncertainty_threshold")
         self.state.watch(self._show, "result", "failure")
@@ -60,20 +61,16 @@ class Header(Column):
             source = self.state.main.source
             self.controller.main.open_made(lambda: Predictions(folder).result(case), source)
 
-    def save_figure(self, file: Path) -> None:
-        """Save the figure of the slice on screen, in its plane."""
-        canvas = self.main.canvas
-        if self.state.result is None:
-            return
-        if not canvas.plane:
-            self.work.fail(PbnnError("A figure shows one slice. Leave the 3-D view first."))
-            return
-        axis = canvas.through
-        saving = partial(save_figure, self.state.result, file, PLANES[axis], canvas.point[axis])
-        steps = once(partial(saving, per_image=self.state.main.per_image_scale))
-        self.work.start(
-            "Drawing the figure…", steps, lambda _: self.status.status.say(f"Saved {file.name}.")
-        )
+    def figure_dialog(self) -> FigureDialog | None:
+        """The choices of a figure, which start from the slice on screen."""
+        canvas, first, second = self.main.canvas, self.state.result, self._second()
+        if first is None:
+            return None
+        results = [first]
+        if second is not None:  # As the Compare tab shows it.
+            results.append(on_same_case(first, second).with_thresholds(first.thresholds))
+        plane, per_image = PLANES[canvas.through], self.state.main.per_image_scale
+        return FigureDialog(self, results, canvas.point, plane, per_image=per_image)
 
     def _show(self) -> None:
         state, result = self.state.main, self.state.result
@@ -97,11 +94,6 @@ class Header(Column):
             self.open_predictions(Path(folder))
 
     def _ask_figure(self) -> None:
-        dialog = QFileDialog(self, "Save the figure", "figure", ";;".join(_FILTERS))
-        dialog.setAcceptMode(QFileDialog.AcceptMode.AcceptSave)
-        # The dialog adds the suffix itself, so that it asks about the file that will be replaced.
-        dialog.setDefaultSuffix("png")
-        dialog.filterSelected.connect(lambda chosen: dialog.setDefaultSuffix(_FILTERS[chosen]))
-        if dialog.exec():
-            self.save_figure(Path(dialog.selectedFiles()[0]))
-        dialog.deleteLater()
+        if dialog := self.figure_dialog():
+            dialog.exec()
+            dialog.deleteLater()

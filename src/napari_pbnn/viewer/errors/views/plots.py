@@ -4,12 +4,15 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
+from napari_pbnn.plotting.export import Draw
 from napari_pbnn.viewer.errors import tasks
+from napari_pbnn.viewer.errors.views.saving import offer_saving
 from napari_pbnn.viewer.errors.views.tab import Tab
 from napari_pbnn.viewer.jobs import soon
 from napari_pbnn.viewer.widgets.parts import Column, scroller
-from napari_pbnn.viewer.widgets.plot import Draw, Plot
+from napari_pbnn.viewer.widgets.plot import Plot
 from napari_pbnn.viewer.widgets.thresholds import HIGHEST, HIGHEST_UNCERTAINTY
+from napari_pbnn.viewer.widgets.work import Work
 
 _REST_MS = 200
 _TIPS = {
@@ -39,14 +42,15 @@ class PlotsTab(Tab):
             name: Plot(self.controller.viewer, tip, dragged=dragged.get(name))
             for name, tip in _TIPS.items()
         }
-        sheet = Column()
-        for plot in self.plots.values():
+        sheet, self.saving = Column(), Work()
+        for name, plot in self.plots.items():
+            offer_saving(plot, name, self.saving)
             plot.setMinimumHeight(plot.sizeHint().height())
             sheet.add(plot)
         self.scroller = scroller(sheet)
         self.add(self.scroller, tall=self.scroller)
         self.column.addStretch()
-        self.add(self.work)
+        self.add(self.work, self.saving)
         self._drawn: dict[str, Any] = {}
         self._later = soon(self._work_out, self, _REST_MS)
         self.state.watch(self._drawn.clear, "case")

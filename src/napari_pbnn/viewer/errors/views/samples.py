@@ -11,14 +11,17 @@ from qtpy.QtWidgets import QDialog, QSlider
 from scipy import ndimage
 
 from napari_pbnn.metrics.overlap import overlap
+from napari_pbnn.plotting import charts
 from napari_pbnn.runs import curves
-from napari_pbnn.viewer.errors import charts, overlays, tasks
+from napari_pbnn.viewer.errors import overlays, tasks
 from napari_pbnn.viewer.errors.tasks import Replayed
+from napari_pbnn.viewer.errors.views.saving import offer_saving
 from napari_pbnn.viewer.errors.views.tab import Tab
 from napari_pbnn.viewer.jobs import soon
 from napari_pbnn.viewer.overlays import Layout, Pane
 from napari_pbnn.viewer.widgets.parts import Text, button, column, tooltip
 from napari_pbnn.viewer.widgets.plot import Plot
+from napari_pbnn.viewer.widgets.work import Work
 
 if TYPE_CHECKING:
     from napari_pbnn.sampling.replay import Replay
@@ -71,7 +74,9 @@ class SamplesTab(Tab):
         self.add_row(self.play, self.back, self.slider, self.on, wide=self.slider)
         self.add(self.caption, self.again, self.histogram, self.course, self.inputs)
         self.column.addStretch()
-        self.add(self.work)
+        self.add(self.work, saving := Work())
+        offer_saving(self.histogram, "voxel", saving)
+        offer_saving(self.course, "course", saving)
         self._frames = QTimer(self)
         self._frames.setInterval(_FRAME_MS)
         self._frames.timeout.connect(partial(self._step, 1))

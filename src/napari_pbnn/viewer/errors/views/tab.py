@@ -1,10 +1,15 @@
 """What every tab has."""
 
+from collections.abc import Sequence
+from typing import Any
+
+from qtpy.QtWidgets import QTabWidget
+
 from napari_pbnn.viewer.dock import Dock
 from napari_pbnn.viewer.errors.controller import AnalysisController
 from napari_pbnn.viewer.errors.overlays import OUTCOMES, TRUTH
 from napari_pbnn.viewer.overlays import Layout, Pane
-from napari_pbnn.viewer.widgets.parts import Column, Text
+from napari_pbnn.viewer.widgets.parts import Column, Text, tooltip
 from napari_pbnn.viewer.widgets.work import Work
 
 
@@ -42,3 +47,12 @@ class Tab(Column):
     def arrange(self) -> None:
         if self.in_front:
             self.state.main.update(layout=self.panes())
+
+
+def tabs_of(pages: Sequence[Any]) -> QTabWidget:
+    """Narrow tabs for widgets that have a `title` and a `tip`."""
+    tabs = QTabWidget()
+    tabs.setStyleSheet("QTabBar::tab { padding: 3px 7px; margin: 0; min-width: 0; }")
+    for page in pages:
+        tabs.setTabToolTip(tabs.addTab(page, page.title), tooltip(page.tip))
+    return tabs

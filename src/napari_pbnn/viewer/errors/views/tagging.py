@@ -13,8 +13,10 @@ from napari_pbnn.review.location import find_store
 from napari_pbnn.review.tags import TRUTH_IS_WRONG, Tag, TagBook
 from napari_pbnn.runs.comparison import maker_of
 from napari_pbnn.runs.diagnosis import ErrorComponent
+from napari_pbnn.runs.error_kinds import ClassifiedError
 from napari_pbnn.viewer.dock import Dock
 from napari_pbnn.viewer.errors.state import AnalysisState
+from napari_pbnn.viewer.errors.views.saving import ask_file
 from napari_pbnn.viewer.widgets.parts import Column, Text, button, choice, tooltip
 
 
@@ -25,7 +27,10 @@ class Tagging(Column):
     """
 
     def __init__(
-        self, state: AnalysisState, main: Dock, chosen: Callable[[], ErrorComponent | None]
+        self,
+        state: AnalysisState,
+        main: Dock,
+        chosen: Callable[[], ErrorComponent | ClassifiedError | None],
     ) -> None:
         super().__init__()
         self.state, self._chosen = state, chosen
@@ -53,6 +58,7 @@ class Tagging(Column):
         self.note.setMaximumWidth(150)
         state.watch(self._follow_case, "case")
         state.watch(self._follow_evaluation, "evaluation")
+        state.watch(self._relist, "tags_revision")
 
     @property
     def folder(self) -> Path | None:
@@ -122,7 +128,7 @@ class Tagging(Column):
         except PbnnError as error:
             self.error.say(str(error))
         else:
-            self._relist()
+            self.state.update(tags_revision=self.state.tags_revision + 1)
 
     def _relist(self) -> None:
         try:
@@ -156,5 +162,5 @@ class Tagging(Column):
             self.use(Path(folder))
 
     def _ask_file(self) -> None:
-        if file := QFileDialog.getSaveFileName(self, "Export tags", "tags.csv", "CSV (*.csv)")[0]:
-            self.export_to(Path(file))
+        if file := ask_file(self, "Export tags", "tags", (".csv",)):
+            self.export_to(file)

@@ -7,16 +7,19 @@ import numpy as np
 from qtpy.QtWidgets import QFileDialog, QLabel
 
 from napari_pbnn.data.sequences import SEQUENCE_LABELS
+from napari_pbnn.plotting import charts
 from napari_pbnn.runs.explanation import Explanation, other_method
 from napari_pbnn.runs.result import Result
-from napari_pbnn.viewer.errors import charts, overlays, tasks
+from napari_pbnn.viewer.errors import overlays, tasks
 from napari_pbnn.viewer.errors.views.area import AREA, AreaChoice
+from napari_pbnn.viewer.errors.views.saving import offer_saving
 from napari_pbnn.viewer.errors.views.tab import Tab
 from napari_pbnn.viewer.jobs import once
 from napari_pbnn.viewer.naming import new_folder
 from napari_pbnn.viewer.overlays import Layout, Pane
 from napari_pbnn.viewer.widgets.parts import Text, button, choice, spin_box
 from napari_pbnn.viewer.widgets.plot import Plot
+from napari_pbnn.viewer.widgets.work import Work
 
 _SPREAD = {name: f"deviation through {label}" for name, label in SEQUENCE_LABELS.items()}
 _CHANGE = {name: f"without {label}" for name, label in SEQUENCE_LABELS.items()}
@@ -47,7 +50,8 @@ class WhyTab(Tab):
         self.add_row(QLabel("Samples"), self.samples, self.start, wide=self.start)
         self.add(self.work, self.plot, self.remark)
         self.add_row(self.maps, self.save, wide=self.maps)
-        self.add(self.saved)
+        self.add(self.saved, saving := Work())
+        offer_saving(self.plot, "shares", saving)
         self.column.addStretch()
         self.state.watch(self._forget_if_stale, "result")
 

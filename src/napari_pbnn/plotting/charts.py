@@ -1,6 +1,7 @@
-"""The dock's plots, each drawn on a matplotlib figure. Nothing here knows Qt."""
+"""The plots of the error analysis. Each draws on an empty figure, and returns its numbers."""
 
 from collections.abc import Mapping, Sequence
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -10,8 +11,10 @@ from matplotlib.ticker import FuncFormatter, MaxNLocator, NullLocator, PercentFo
 from numpy.typing import NDArray
 
 from napari_pbnn.data.sequences import SEQUENCE_LABELS
+from napari_pbnn.metrics.bootstrap import Estimate
 from napari_pbnn.metrics.referral import RETAINED
 from napari_pbnn.metrics.uncertainty import Reliability
+from napari_pbnn.plotting.export import Draw, Numbers, columns_of
 from napari_pbnn.plotting.palette import (
     ADDED,
     BLUE,
@@ -23,16 +26,44 @@ from napari_pbnn.plotting.palette import (
     REMOVED,
 )
 from napari_pbnn.runs import curves
+from napari_pbnn.runs.result import Result
 
 if TYPE_CHECKING:
     from napari_pbnn.models.card import Preprocessing
+
+CASE_PLOTS = ("threshold", "uncertainty", "reliability", "referral", "convergence")
 
 _GROUPS = dict((MISSED, OVERCALLED)) | {"true negative": GREY, "the rest": GREY}
 _PLAIN = FuncFormatter(lambda value, _: f"{value:g}")
 _LEAST_BINNED = 20
 
 
-def by_outcome(figure: Figure, groups: Mapping[str, curves.Histogram], name: str) -> None:
+def case_plot(
+    result: Result, name: str, risk: NDArray | None, *, has_truth: bool
+) -> tuple[Draw | str, float | None]:
+    """What draws one of `CASE_PLOTS`, or why nothing can; and the share that referral now keeps."""
+    if not result.has_probability:
+        return f"A plain mask has no probability or uncertainty, so it has no {name} plot.", None
+    if name == "threshold":
+        return partial(sweep, found=curves.sweep(result)), None
+    if name == "uncertainty":
+        groups = curves.histograms(result)
+        return partial(by_outcome, groups=groups, name=result.uncertainty_score_name), None
+    if name == "convergence":
+        if not result.has_spread:
+            return "Convergence needs more than one sample.", None
+        counts = np.unique(np.geomspace(2, 10 * result.settings.samples, 40).round())
+        volumes = curves.unsettled_ml(result, counts)
+        return partial(unsettled, counts=counts, volumes_ml=volumes), None
+    if not has_truth:
+        return f"{name.capitalize()} needs the case's truth.", None
+    if name == "reliability":
+        return partial(reliability, zones=curves.reliabilities(result)), None
+    found = curves.referral(result, risk)
+    return partial(referral, found=found), found.kept_now
+
+
+def by_outcome(figure: Figure, groups: Mapping[str, curves.Histogram], name: str) -> Numbers:
     axes = _axes(figure, "Uncertainty by outcome", name, "mL")
     for group, each in groups.items():
         volumes = np.where(each.volume_ml > 0, each.volume_ml, np.nan)
@@ -45,14 +76,17 @@ def by_outcome(figure: Figure, groups: Mapping[str, curves.Histogram], name: str
     axes.yaxis.set_major_formatter(_PLAIN)
     axes.yaxis.set_minor_locator(NullLocator())
     axes.legend(loc="upper right")
+    edges = {"from": curves.UNCERTAINTY_EDGES[:-1], "to": curves.UNCERTAINTY_EDGES[1:]}
+    return edges | {f"{group} (mL)": each.volume_ml for group, each in groups.items()}
 
 
-def sweep(figure: Figure, found: curves.Sweep) -> None:
+def sweep(figure: Figure, found: curves.Sweep) -> Numbers:
     title = "Volume" if found.dice is None else "Dice and volume"
     axes = _axes(figure, f"{title} by threshold", "prediction threshold", "mL")
     axes.plot(curves.THRESHOLDS, found.volume_ml, color=BLUE, label="predicted volume")
     axes.set_xlim(0, 1)
     axes.yaxis.label.set_color(BLUE)
+    numbers = {"threshold": curves.THRESHOLDS, "volume_ml": found.volume_ml}
     if found.dice is not None and found.truth_ml is not None:
         axes.axhline(found.truth_ml, color=BLUE, linestyle=":", label="true volume")
         second = _second(axes, "Dice")
@@ -63,22 +97,28 @@ def sweep(figure: Figure, found: curves.Sweep) -> None:
         second.plot(curves.THRESHOLDS[best], found.dice[best], "o", c=ORANGE, ms=4, label=label)
         handles = [*axes.get_legend_handles_labels()[0], *second.get_legend_handles_labels()[0]]
         second.legend(handles=handles, loc="center right")
+        numbers |= {"truth_ml": np.full(found.dice.size, found.truth_ml), "dice": found.dice}
+    return numbers
 
 
-def reliability(figure: Figure, zones: Mapping[str, Reliability]) -> None:
+def reliability(figure: Figure, zones: Mapping[str, Reliability]) -> Numbers:
     axes = _axes(figure, "Reliability", "mean probability", "share that is true")
     # The two often coincide, so the first is drawn wide enough to show beneath the second.
     styles: Any = ({"color": BLUE, "lw": 3.5}, {"color": ORANGE, "marker": "o", "ms": 2.5})
+    rows = []
     for (name, bins), style in zip(zones.items(), styles, strict=False):
         filled = bins.voxels >= _LEAST_BINNED
         said, found = (each[filled] / bins.voxels[filled] for each in (bins.expected, bins.found))
         axes.plot(said, found, label=f"{name}, calibration error {bins.error:.1%}", **style)
+        for voxels, x, y in zip(bins.voxels[filled], said, found, strict=True):
+            rows.append({"zone": name, "voxels": voxels, "probability": x, "frequency": y})
     axes.axline((0, 0), slope=1, color=GREY, ls=":", lw=0.9, label="perfect calibration")
     axes.set(xlim=(0, 1), ylim=(0, 1.02))
     axes.legend(loc="upper left")
+    return columns_of(rows)
 
 
-def referral(figure: Figure, found: curves.Referral) -> None:
+def referral(figure: Figure, found: curves.Referral) -> Numbers:
     axes = _axes(figure, "Referral", "share of the brain kept, least uncertain first", "Dice kept")
     colours = iter((BLUE, ORANGE))
     for name, dice in found.dice.items():
@@ -90,31 +130,35 @@ def referral(figure: Figure, found: curves.Referral) -> None:
     axes.set_ylim(np.fmin.reduce(shown, initial=0.98) - 0.02, 1.01)
     axes.xaxis.set_major_formatter(PercentFormatter(1, decimals=0))
     axes.legend(loc="best", ncols=2)
+    return {"retained": RETAINED} | {f"Dice, {name}": dice for name, dice in found.dice.items()}
 
 
-def unsettled(figure: Figure, counts: NDArray, volumes_ml: NDArray) -> None:
+def unsettled(figure: Figure, counts: NDArray, volumes_ml: NDArray) -> Numbers:
     axes = _axes(figure, "Convergence, projected", "samples", "mL that could cross")
     axes.plot(counts, volumes_ml, color=BLUE)
     axes.set(xscale="log", ylim=(0, None))
     axes.xaxis.set_major_formatter(_PLAIN)
+    return {"samples": counts, "could_cross_ml": volumes_ml}
 
 
-def course(figure: Figure, found: curves.Course) -> None:
+def course(figure: Figure, found: curves.Course) -> Numbers:
     axes = _axes(figure, "Convergence on this slice", "samples", "area, mm²")
     counts = np.arange(1, found.area_mm2.size + 1)
     axes.plot(counts, found.area_mm2, color=BLUE)
     axes.yaxis.label.set_color(BLUE)
     axes.xaxis.set_major_locator(MaxNLocator(6, integer=True))
     _second(axes, "mean deviation").plot(counts, found.deviation, color=ORANGE)
+    return {"samples": counts, "area_mm2": found.area_mm2, "mean_deviation": found.deviation}
 
 
-def histogram(figure: Figure, values: NDArray, voxel: Sequence[int], truth: str) -> None:
+def histogram(figure: Figure, values: NDArray, voxel: Sequence[int], truth: str) -> Numbers:
     spread = f", deviation {values.std(ddof=1):.3f}" if values.size > 1 else ""
     below = f"probability: mean {values.mean():.3f}{spread}{truth}"
     axes = _axes(figure, f"Voxel {', '.join(map(str, voxel))}", below, "samples")
     axes.hist(values, 25, range=(0, 1), color=BLUE)
     axes.yaxis.set_major_locator(MaxNLocator(4, integer=True))
     axes.set_xlim(0, 1)
+    return {"sample": range(1, values.size + 1), "probability": values}
 
 
 def inputs(figure: Figure, tensor: NDArray, preprocessing: "Preprocessing") -> None:
@@ -135,7 +179,7 @@ def inputs(figure: Figure, tensor: NDArray, preprocessing: "Preprocessing") -> N
     figure.colorbar(image, ax=grid, shrink=0.6, label=label, extend="min")
 
 
-def shares(figure: Figure, summary: Mapping[str, Any]) -> None:
+def shares(figure: Figure, summary: Mapping[str, Any]) -> Numbers:
     """Draw each sequence's part, from an `Explanation.summary`."""
     margins = {"left": 0.11, "right": 0.97, "top": 0.87, "bottom": 0.21, "wspace": 0.1}
     first, second = figure.subplots(1, 2, sharey=True, gridspec_kw=margins)
@@ -160,9 +204,25 @@ def shares(figure: Figure, summary: Mapping[str, Any]) -> None:
     second.set(title="Prediction", xlabel="mL, without that sequence")
     second.set_xlim(0, 1.7 * max(second.dataLim.x1, 0.01))
     second.xaxis.set_major_locator(MaxNLocator(4))
+    shared = ("uncertainty_share", "uncertainty_share_error")
+    return columns_of(
+        [
+            {"sequence": name}
+            | {key: (summary[key] or {}).get(name) for key in shared}
+            | summary["without"][name]
+            for name in SEQUENCE_LABELS
+        ]
+    )
 
 
-def cohort(figure: Figure, points: NDArray, empty: NDArray, label: str, chosen: int | None) -> None:
+def cohort(
+    figure: Figure,
+    cases: Sequence[str],
+    points: NDArray,
+    empty: NDArray,
+    label: str,
+    chosen: int | None,
+) -> Numbers:
     """`points` is each case's read-out and Dice, and `empty` marks those with an empty truth."""
     axes = _axes(figure, "Each case's Dice against its read-out", label, "Dice")
     axes.plot(*points[~empty].T, "o", color=BLUE, ms=5, alpha=0.8)
@@ -172,6 +232,32 @@ def cohort(figure: Figure, points: NDArray, empty: NDArray, label: str, chosen: 
     if chosen is not None:
         axes.plot(*points[chosen], "o", mfc="none", color=ORANGE, ms=11, mew=1.5)
     axes.margins(0.08, 0.12)
+    return {"case": cases, label: points[:, 0], "dice": points[:, 1], "empty_truth": empty}
+
+
+def differences(
+    figure: Figure,
+    by_case: Mapping[str, float],
+    mean: Estimate,
+    label: str,
+    chosen: str | None = None,
+) -> Numbers:
+    """A bar for each case's difference between two models, over the mean and its interval."""
+    axes = _axes(figure, f"{label}, A minus B", "cases, sorted by the difference", "")
+    values, places = np.array(list(by_case.values())), np.arange(1, len(by_case) + 1)
+    axes.bar(places, values, color=[ORANGE if case == chosen else BLUE for case in by_case])
+    axes.axhline(0, color=GREY, lw=0.6)
+    if mean["value"] is not None:
+        axes.axhline(mean["value"], color=GREEN, lw=1.2, label="mean")
+        if mean["low"] is not None and mean["high"] is not None:
+            band: dict[str, Any] = {"color": GREEN, "alpha": 0.2, "lw": 0}
+            axes.axhspan(mean["low"], mean["high"], label="95% interval", **band)
+        axes.legend(loc="best", ncols=2)
+    axes.use_sticky_edges = False
+    axes.xaxis.set_major_locator(MaxNLocator(8, integer=True, min_n_ticks=1))
+    ends = {"mean": mean["value"], "mean_low": mean["low"], "mean_high": mean["high"]}
+    same = {name: [value] * len(values) for name, value in ends.items()}
+    return {"case": list(by_case), "difference": values, **same}
 
 
 def _axes(figure: Figure, title: str, across: str, up: str) -> Axes:

@@ -1,0 +1,1 @@
+"""From an evaluation's figures to the errors behind them: the gallery, and two models paired."""
