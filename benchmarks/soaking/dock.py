@@ -41,6 +41,7 @@ class DockSoak(Soak):
             self.change_layout: 5,
             self.use_the_tab: 3,
             self.turn: 1,
+            self.change_view: 2,
         }
 
     def switch_case(self) -> None:
@@ -54,6 +55,8 @@ class DockSoak(Soak):
         self._asked = self._folders[0].name
         self.controller.open([self._folders[0]], _READ)
         self.dock.parent().raise_()
+        self.dock.views.toggle("")
+        self.dock.views.subtract(False)
 
     def run_model(self) -> None:
         self.controller.configure(
@@ -107,6 +110,13 @@ class DockSoak(Soak):
     def turn(self) -> None:
         if self.state.case is not None:
             self.dock.canvas.turn_to(self.random.choice((*PLANES, "axial")))
+
+    def change_view(self) -> None:
+        views = self.dock.views
+        if not self.errors.in_front:
+            views.buttons[self.random.choice("778D")].click()
+            views.camera.step(self.random.choice((-3, 3)))
+            views.camera.rotate(5, 20)
 
     def compare(self, name: str, data: NDArray) -> None:
         state = self.state

@@ -8,7 +8,9 @@ from numpy.typing import NDArray
 
 from napari_pbnn.review.blinding import Blinding
 from napari_pbnn.review.session import Review
-from napari_pbnn.viewer.review.strokes import ADD, REMOVE, RULER, Stroke
+from napari_pbnn.viewer.review.calipers import Calipers
+from napari_pbnn.viewer.review.layouts import risk_map
+from napari_pbnn.viewer.review.strokes import ADD, REMOVE, Stroke
 from napari_pbnn.viewer.review.window import ReviewWindow
 from soaking.steps import Soak, same
 
@@ -34,7 +36,9 @@ class ReviewSoak(Soak):
             self.change_overlays: 2,
             self.change_layout: 4,
             self.turn: 1,
+            self.toggle_layers: 1,
             self.correct: 5,
+            self.measure_and_annotate: 3,
             self.judge: 1,
         }
 
@@ -47,7 +51,9 @@ class ReviewSoak(Soak):
     def go_home(self) -> None:
         self.wait(lambda: not self.review_state.queue)
         self.controller.open(min(row.key for row in self.review_state.rows))
-        self._press("4")
+        self.review_state.update(layout="flair", sequence="flair")
+        if self.window.docks.panels_shown:
+            self._press("P")
 
     def run_model(self) -> None:
         """Another reader and seed: this cancels the queue, and starts it on the new run."""
@@ -71,10 +77,34 @@ class ReviewSoak(Soak):
         self._press(", .")
 
     def change_overlays(self) -> None:
-        self._press("U U T G")
+        self._press("U U T G F")
 
     def change_layout(self) -> None:
-        self._press("1 2 3 4 5 6")
+        self._press("1 2 3 4 5 6 7 7 8 D")
+
+    def toggle_layers(self) -> None:
+        self._press("P")
+
+    def scroll(self) -> None:
+        self._press("Up Down PgUp PgDown")
+        self.window.navigation.panes_camera.rotate(5, 20)
+
+    def measure_and_annotate(self) -> None:
+        state, camera, measuring = self.review_state, self.window.camera, self.window.measuring
+        if state.opened is None:
+            return
+        kind, point = self.random.random(), np.array(camera.point, float)
+        if kind < 0.2:
+            self._press("M")
+        elif kind < 0.3:
+            tick = self.random.choice((self.window.report.treated, self.window.report.no_tumour))
+            tick.click()
+        else:
+            pairs = [measuring.handles(0, pair.slice) for pair in state.diameters[: kind < 0.7]]
+            held = next(*pairs) if pairs else Calipers(camera.through, np.array([[point] * 2]))
+            state.update(calipers=held)
+            measuring.drag_to(held.lines[0, 1] + self.random.randrange(2, 9))
+            state.perform(measuring.let_go)
 
     def turn(self) -> None:
         self._press("A C S Home Z")
@@ -92,7 +122,7 @@ class ReviewSoak(Soak):
         elif self.review_state.opened is not None:
             places = np.array([camera.point] * 2, float)
             places[1, camera.plane[0]] += self.random.randrange(2, 12)
-            tool = self.random.choice((ADD, REMOVE, RULER))
+            tool = self.random.choice((ADD, REMOVE))
             # The stroke is left in mid-air, for whatever comes next to end.
             self.window.editing.end_drag()
             self.review_state.update(drag=Stroke(tool, camera.through, places, 6))
@@ -106,8 +136,11 @@ class ReviewSoak(Soak):
         assert not (hidden.uncertainty and name in ("risk map", "uncertainty")), f"{name} shows"
         if name == "corrections":
             same(name, data, self._saved_mask().astype(np.int8) - opened.prediction)
-        elif name in ("truth", "risk map"):
-            same(name, data, opened.truth if name == "truth" else opened.risk)
+        elif name == "truth":
+            same(name, data, opened.truth)
+        elif name == "risk map":
+            if not self.window.measuring.busy:
+                same(name, data, risk_map(opened, self.review_state.result))
         elif name == "prediction":
             same(name, data, opened.prediction)
         elif not opened.earlier:
@@ -120,6 +153,11 @@ class ReviewSoak(Soak):
             assert opened.key == state.key and self.state.case is opened.result.case
             assert self.state.case.name == state.record.name
             same("the outline", state.mask, self._saved_mask())
+            if state.result is not None:
+                measured = state.result.for_region(opened.region).prediction
+                same("what is measured", measured, state.mask)
+            for name in self.state.shown & self.state.maps.arrays.keys():
+                self.compare(name, self.state.maps.arrays[name])
             if state.review.is_sampled(state.key):
                 assert opened.result.settings.seed == state.review.run.settings.seed
 

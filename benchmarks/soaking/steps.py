@@ -21,6 +21,7 @@ from qtpy.QtCore import QEvent
 from qtpy.QtWidgets import QApplication
 
 from napari_pbnn.data.case import SEQUENCE_LABELS
+from napari_pbnn.plotting.windowing import IMAGE_LABELS
 from napari_pbnn.viewer.layers import Layers
 from napari_pbnn.viewer.state import State
 from napari_pbnn.viewer.window import wait_until
@@ -138,14 +139,14 @@ class Soak:
             return
         scan = next(iter(case.sequences.values()))
         self._cases[id(scan)] = scan  # Its renamed and blinded copies share this.
-        if not self._own_layers():
+        if ours and not self._own_layers():
             assert self.viewer.dims.nsteps == case.brain.shape, "the sliders span another case"
         for layer in seen:
             name = self.layers.content_of(layer)
             assert layer.data.shape == case.brain.shape, f"{layer.name} is another case's"
             assert _ROLES.get(layer.name, name) == name, f"{layer.name} holds {name}"
-            if name in SEQUENCE_LABELS:
-                scan = case.sequences.get(name)
+            if name in IMAGE_LABELS:
+                scan = self.state.maps.images.get(name)
                 assert not layer.data.any() if scan is None else layer.data is scan, layer.name
             else:
                 self.compare(name, layer.data)

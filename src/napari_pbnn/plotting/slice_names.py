@@ -5,23 +5,25 @@ from collections.abc import Sequence
 import numpy as np
 
 from napari_pbnn.data.case import Case
-from napari_pbnn.data.grid import Grid
+from napari_pbnn.data.grid import LPS_TO_RAS, Grid
 from napari_pbnn.plotting.planes import PLANES
 
-_ENDS = ("IS", "PA", "LR")  # By working axis, the letters of negative and positive millimetres.
 _PARALLEL = 0.9  # The least cosine between the normals of slices that count as one plane.
 
 
 def position(grid: Grid, axis: int, index: float) -> str:
-    """Where the middle of a working slice lies in the scanner's frame, such as "S 41.0 mm"."""
+    """Where the middle of a working slice lies in DICOM's frame, such as "z 41.0 mm".
+
+    It names no side, since a header's origin can be anywhere.
+    """
     middle = (np.array(grid.shape) - 1) / 2
     middle[axis] = index
-    mm = round(float(grid.to_patient(middle)[2 - axis]), 1)
-    return f"{_ENDS[axis][mm >= 0]} {abs(mm):.1f} mm"
+    mm = float(LPS_TO_RAS[:3, :3].dot(grid.to_patient(middle))[2 - axis])
+    return f"{'zyx'[axis]} {mm:z.1f} mm"
 
 
 def describe_slice(case: Case, axis: int, voxel: Sequence[float], sequence: str = "flair") -> str:
-    """Name the slice across `axis` through a working voxel: "axial image 23 of 30, S 41.0 mm".
+    """Name the slice across `axis` through a working voxel: "axial image 23 of 30, z 41.0 mm".
 
     The number is that of `sequence`'s own series or file, or else of T1ce's, as for a subtraction.
     A plane in which that was not acquired is a reformat, and has no number.

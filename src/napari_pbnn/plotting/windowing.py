@@ -27,7 +27,7 @@ def first_window(image: NDArray, brain: NDArray[np.bool_]) -> tuple[float, float
     darkest, low, middle, high = np.percentile(values, (0.5, 16, 50, 99.9))
     black = max(darkest - 0.15 * (middle - darkest), middle - 4.5 * (middle - low))
     # Enhancing vessels would otherwise set the white level, and leave the brain dark.
-    white = black + np.clip(1.06 * (high - black), 2 * (middle - black), 3.8 * (middle - black))
+    white = black + np.clip(1.06 * (high - black), 2 * (middle - black), 4.5 * (middle - black))
     white = white if white > black else high
     return float(black), float(white if white > black else black + 1)
 

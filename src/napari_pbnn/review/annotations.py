@@ -46,6 +46,10 @@ class DraggedDiameters:
     long: Ruler
     perpendicular: Ruler
 
+    def ends(self, grid: Grid) -> list[list[list[float]]]:
+        """(line, end, 3) on a working grid."""
+        return [ruler.ends(grid).tolist() for ruler in (self.long, self.perpendicular)]
+
 
 @dataclass(frozen=True)
 class Annotations:

@@ -5,15 +5,16 @@ from contextlib import suppress
 import numpy as np
 
 from napari_pbnn.data.case import Case
-from napari_pbnn.data.regions import WHOLE
+from napari_pbnn.data.regions import WHOLE, to_labels
 from napari_pbnn.errors import PbnnError
 from napari_pbnn.io.options import ReadOptions
+from napari_pbnn.measures.diameters import Diameters
 from napari_pbnn.review import sources
-from napari_pbnn.review.annotations import Annotations
+from napari_pbnn.review.annotations import TREATED, Annotations
 from napari_pbnn.review.corrections import Corrections, to_mask
 from napari_pbnn.review.event_log import EventLog
 from napari_pbnn.review.figures import Snapshot
-from napari_pbnn.review.opened import Opened, as_treated
+from napari_pbnn.review.opened import Opened
 from napari_pbnn.review.pipeline import read_as_judged
 from napari_pbnn.review.record import USABLE, CaseRecord
 from napari_pbnn.runs.inputs import Member, find_members
@@ -53,7 +54,7 @@ def approved_result(review: EventLog, record: CaseRecord, scans: "Scans | None" 
     case = (scans or Scans(review)).of(record.key, prepared=record.verdict.shown["prepared"])
     case, grid = case.renamed(record.name, record.display_id), case.geometry.working
     judged = review.snapshot(record.verdict.event, grid)
-    result = _plain(as_treated(case) if record.annotations.treated else case, judged)
+    result = _plain(case.with_warning(TREATED) if record.annotations.treated else case, judged)
     corrections = review.corrections(record.key, grid, record.reader)
     return _as_read(result, corrections, record.annotations)
 
@@ -70,7 +71,15 @@ def standing_result(opened: Opened, corrections: Corrections, annotations: Annot
 
 
 def _as_read(result: Result, corrections: Corrections, annotations: Annotations) -> Result:
-    return result.with_corrections(result.corrections.updated(corrections))
+    grid = result.case.geometry.working
+    if result.corrections.regions:  # It was saved with corrections, and these lie over its masks.
+        saved = {n: np.flatnonzero(result.for_region(n).prediction) for n in result.regions}
+        masks = {n: to_mask(voxels, grid.shape) for n, voxels in corrections.apply(saved).items()}
+        result = result.corrected(to_labels(masks))
+    elif corrections.regions:
+        result = result.with_corrections(corrections)
+    drawn = [Diameters.drawn(*each.ends(grid)) for each in annotations.diameters]
+    return result.with_diameters(drawn) if drawn else result
 
 
 def _plain(case: Case, snapshot: Snapshot) -> Result:

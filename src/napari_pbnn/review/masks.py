@@ -34,7 +34,7 @@ def write_masks(review: EventLog, folder: Path, *, overwrite: bool = True) -> li
         Replace an earlier export there. Nothing else is ever replaced.
     """
     review.refresh()
-    reader = _one_reader(review)
+    reader = one_reader(review)
     with claim(folder):
         return _write(review, reader, folder, _earlier_export(review, folder, overwrite))
 
@@ -86,7 +86,8 @@ def _write(review: EventLog, reader: str, folder: Path, earlier: list[str]) -> l
     return [f"{count} as {reader} left them -> {folder}", *lines]
 
 
-def _one_reader(review: EventLog) -> str:
+def one_reader(review: EventLog) -> str:
+    """The reader who is named, or else the only one who has given verdicts."""
     if review.reader:
         return review.reader
     if note := review.blinding_note():

@@ -7,7 +7,6 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
-from napari_pbnn.data.case import Case
 from napari_pbnn.data.regions import WHOLE
 from napari_pbnn.plotting import palette
 from napari_pbnn.plotting.palette import Swatch
@@ -105,7 +104,7 @@ class Opened:
         """The result, whose case has no truth while that is hidden."""
         result = self.source if self.earlier else self.source.for_region(self.region)
         if self.treated:
-            result = replace(result, case=as_treated(result.case))
+            result = replace(result, case=result.case.with_warning(TREATED))
         if not self.hidden.truth:
             return result
         notes = {
@@ -131,15 +130,10 @@ class Opened:
 
     def outlines(self, corrections: Corrections) -> dict[Swatch, NDArray[np.bool_]]:
         """The masks that the window and the report outline, the lowest first."""
-        outlines = {}
-        for name, voxels in corrections.apply(self.snapshot.predicted).items():
-            swatch = palette.prediction_of(name, self.regions)
-            if corrections and swatch == palette.PREDICTION:
-                outlines[swatch], swatch = self.prediction, palette.CORRECTED
-            elif not np.array_equal(voxels, self.snapshot.predicted[name]):
-                swatch = swatch._replace(name=f"{swatch.name}, corrected")
-            outlines[swatch] = self.mask_of(voxels)
-        return outlines
+        masks = {n: self.mask_of(v) for n, v in corrections.apply(self.snapshot.predicted).items()}
+        if corrections and len(masks) == 1:
+            return {palette.PREDICTION: self.prediction, palette.CORRECTED: masks[WHOLE]}
+        return palette.outlines_of(masks)
 
     def to_record(self) -> tuple[Fields, Arrays]:
         """What takes seconds to read off a result, for the cache."""
@@ -165,8 +159,3 @@ class Opened:
         )
         snapshot = Snapshot.of(result, Figures.from_json(fields["figures"]))
         return cls(result, snapshot, result.region, risk, fields["calibrated"], findings)
-
-
-def as_treated(case: Case) -> Case:
-    """The same case, with the warning that withholds the calibrated read-outs."""
-    return replace(case, warnings=(*(w for w in case.warnings if w.code != TREATED.code), TREATED))

@@ -14,7 +14,7 @@ from napari_pbnn.review.opened import Opened
 from napari_pbnn.runs import cache, store
 from napari_pbnn.runs.cache import VERSION, Fields, digest, record_name
 from napari_pbnn.runs.folder import result_from_record
-from napari_pbnn.runs.images import without_files
+from napari_pbnn.runs.images import remember_scans, without_files
 from napari_pbnn.runs.imported import Predictions
 from napari_pbnn.runs.inputs import Member, content_of
 from napari_pbnn.runs.result import Result
@@ -153,6 +153,9 @@ class CasePipeline:
             self.cache.note(self._note(member), asdict(known))
             if not (case := self.cache.get(self._case_record(known), case_from_record)):
                 case = read if self.predictions else (yield from _prepared_if_raw(read, member))
+                remember_scans(
+                    case
+                )  # The cache keeps no path, but sending to an archive needs them.
                 self.cache.put(self._case_record(known), *case_to_record(without_files(case)))
         return known, case.renamed(name), saved
 

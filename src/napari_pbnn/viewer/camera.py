@@ -14,6 +14,16 @@ from napari_pbnn.viewer.maps import Maps
 ENDS = (("I", "S"), ("A", "P"), ("R", "L"))
 """Per working axis, the patient's direction at its low end and at its high end."""
 
+CLOSE = 2.2
+"""The magnification of a close look."""
+_LEAST_FIELD_MM = 90  # Enough anatomy round a finding to tell where it is.
+
+
+def field_for(box: Sequence[slice]) -> tuple[list[float], float]:
+    """The middle of a box of voxels, and the width in mm of a picture that shows it in place."""
+    longest = max(span.stop - span.start for span in box)
+    return [(span.start + span.stop - 1) / 2 for span in box], max(1.5 * longest, _LEAST_FIELD_MM)
+
 
 class Camera:
     """Keeps every plane radiological and the brain in view. Places are working voxels.
@@ -124,7 +134,22 @@ class Camera:
         """Magnify, with the point in the middle."""
         if self._maps is not None:
             self._camera.center = (0, *(self.point[axis] for axis in self.plane or (1, 2)))
-            self._camera.zoom = 2.2 * self._fitted
+            self._camera.zoom = CLOSE * self._fitted
+
+    def zoom_to(self, voxel: Sequence[float], box: Sequence[slice]) -> None:
+        """Go to a voxel, and magnify until the box round it fills most of each pane."""
+        self.fit()
+        self.go_to(voxel)
+        middle, field_mm = field_for(box)
+        if self.plane and (zoom := self._room().min() / field_mm) > self._fitted:
+            self._camera.center = (0, *(middle[axis] for axis in self.plane))
+            self._camera.zoom = zoom
+
+    def look_at(self, plane: str, voxel: Sequence[float]) -> None:
+        """Show the whole brain in one of `PLANES`, through a voxel."""
+        self.turn_to(plane)
+        Camera.go_to(self, voxel)
+        self._turn()
 
     def zoom(self, factor: float, about: Sequence[float]) -> None:
         """Magnify, keeping a voxel where it is on the screen."""
@@ -163,9 +188,7 @@ class Camera:
 
     def _look_at_case(self) -> None:
         if self._state.maps is not None and not self._state.keeps_view:
-            self.turn_to("axial")
-            self.go_to_tumour()
-            self._turn()
+            self.look_at("axial", self._state.maps.tumour_point())
 
     def _turn(self) -> None:
         """The head goes at the top, and the patient's right on the left."""

@@ -12,6 +12,7 @@ from qtpy.QtWidgets import QWidget
 
 from napari_pbnn.data.regions import region_title
 from napari_pbnn.plotting.palette import PREDICTION
+from napari_pbnn.plotting.slice_names import describe_slice
 from napari_pbnn.viewer.camera import Camera
 from napari_pbnn.viewer.canvas_overlay import CanvasOverlay, View, pen
 from napari_pbnn.viewer.controller import Controller
@@ -96,6 +97,7 @@ class Canvas(Camera):
         scale_bar.update({**_SCALE_BAR, "visible": True})
         self._canvas.overlay_tiling.top_right = "vertical"
         self._canvas.overlay_tiling.bottom_left = "vertical"
+        self._canvas.overlay_tiling.bottom_center = "vertical"
         self._canvas.overlay_tiling.padding = (8, 4)
         self._write_letters()
 
@@ -111,6 +113,8 @@ class Canvas(Camera):
         if maps is None or self._dims.ndim < 3:
             return
         index = self.point[0]
+        place = describe_slice(maps.case, self.through, self.point) if self.plane else ""
+        self._write("slice", place and f"FLAIR {place}", "bottom_center", font_size=8)
         axial = sorted(self.plane) == [1, 2] and 0 <= index < len(maps.draws)
         self._controller.focus = index if axial else None
         status = slice_status(self._state, self._controller.focus)

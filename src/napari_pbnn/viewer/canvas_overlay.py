@@ -2,18 +2,22 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from napari import Viewer
 from numpy.typing import NDArray
 from qtpy.QtCore import QEvent, QObject, QPointF, QRectF, Qt
-from qtpy.QtGui import QColor, QPainter, QPen
+from qtpy.QtGui import QColor, QPainter, QPen, QTransform
 from qtpy.QtWidgets import QOpenGLWidget, QWidget
 
-from napari_pbnn.viewer.camera import Camera
+from napari_pbnn.viewer.camera import ENDS, Camera
 from napari_pbnn.viewer.compat import patch_canvas
 from napari_pbnn.viewer.layers import Layers
+from napari_pbnn.viewer.overlays import Layout
+
+if TYPE_CHECKING:
+    from napari_pbnn.viewer.panes.camera import PaneCamera
 
 
 @dataclass(frozen=True)
@@ -41,6 +45,18 @@ class View:
     def through(self) -> int:
         return 3 - sum(self.axes)
 
+    @property
+    def letters(self) -> str:
+        """The patient's direction at the top, bottom, left and right."""
+        signs = np.sign(self.steps).astype(int).tolist()
+        return "".join("".join(ENDS[a][::s]) for a, s in zip(self.axes, signs, strict=True))
+
+    @property
+    def transform(self) -> QTransform:
+        """From a slice's (across, down) to the screen."""
+        origin = self.to_screen((0, 0, 0))
+        return QTransform(self.steps[1], 0, 0, self.steps[0], origin.x(), origin.y())
+
     def to_screen(self, voxel: Sequence[float]) -> QPointF:
         down, across = (np.asarray(voxel, float)[list(self.axes)] - self.centre) * self.steps
         return self.rect.center() + QPointF(across, down)
@@ -59,7 +75,13 @@ class View:
 
 
 class CanvasOverlay(QWidget):
-    """Calls `draw` for each pane. napari's own lines are a voxel thick, and slow without a GPU."""
+    """Calls `draw` for each pane. napari's own lines are a voxel thick, and slow without a GPU.
+
+    Attributes
+    ----------
+    painted
+        The camera of the panes, while `draw` paints them whole and so hides napari's canvas.
+    """
 
     def __init__(
         self,
@@ -73,14 +95,34 @@ class CanvasOverlay(QWidget):
         super().__init__(self.canvas)
         patch_canvas(self.canvas)
         self._viewer, self._camera, self._layers, self._draw = viewer, camera, layers, draw
+        self.painted: PaneCamera | None = None
         self.setAttribute(Qt.WidgetAttribute.WA_TransparentForMouseEvents)
         self.setStyleSheet("background: transparent;")
         self.resize(self.canvas.size())
         self.canvas.installEventFilter(self)
         self.show()
 
+    @property
+    def camera(self) -> "Camera | PaneCamera":
+        return self.painted or self._camera
+
+    @property
+    def panes(self) -> Layout:
+        return self.painted.layout if self.painted else self._layers.layout
+
+    def paint_with(self, camera: "PaneCamera | None") -> None:
+        """Hide napari's canvas behind this camera's panes, or show it again."""
+        self.painted = camera
+        if camera is not None:
+            camera.size = self.size
+        self.setAttribute(Qt.WidgetAttribute.WA_OpaquePaintEvent, camera is not None)
+        self.canvas.update()
+        self.update()
+
     def views(self) -> list[View]:
         """The panes; none in 3-D."""
+        if self.painted:
+            return self.painted.views()
         viewer, camera = self._viewer, self._camera
         if not camera.plane:
             return []
@@ -110,6 +152,8 @@ class CanvasOverlay(QWidget):
     def paintEvent(self, event: Any) -> None:
         painter = QPainter(self)
         try:
+            if self.painted:
+                painter.fillRect(self.rect(), QColor("black"))
             painter.setRenderHint(QPainter.RenderHint.Antialiasing)
             self._draw(painter, self.views())
         finally:

@@ -17,6 +17,7 @@ from napari_pbnn.viewer.panels.case import CasePanel, SavePanel
 from napari_pbnn.viewer.panels.display import CursorValues, DisplayPanel
 from napari_pbnn.viewer.panels.result import ReadoutPanel, ThresholdPanel
 from napari_pbnn.viewer.panels.run import AdvancedPanel, RunPanel
+from napari_pbnn.viewer.panes.bar import ViewBar
 from napari_pbnn.viewer.state import State
 from napari_pbnn.viewer.widgets.parts import Column, Text, clean_up_with, column, fold, scroller
 
@@ -43,6 +44,7 @@ class Dock(QWidget):
         self.thresholds = ThresholdPanel(controller)
         self.readouts = ReadoutPanel(state)
         self.display = DisplayPanel(controller)
+        self.views = ViewBar(viewer, state, self.layers, self.canvas)
         self.saving = SavePanel(controller, self.dialogs, self.canvas.go_to_tumour)
         self.advanced = AdvancedPanel(controller, self.dialogs)
         self.values = CursorValues(state)
@@ -62,7 +64,7 @@ class Dock(QWidget):
         moved.connect(follow_cursor)
         cleanup = self._cleanup = ExitStack()  # Last in, first out.
         cleanup.callback(moved.disconnect, follow_cursor)
-        for part in (self.drops, self.canvas, self.layers):
+        for part in (self.drops, self.views, self.canvas, self.layers):
             cleanup.callback(part.detach)
         for step in (self.dialogs.listing.cancel, controller.close, state.forget_watchers):
             cleanup.callback(step)
@@ -71,7 +73,7 @@ class Dock(QWidget):
     @property
     def busy(self) -> bool:
         """Whether anything that was set going has yet to reach the screen."""
-        parts = (self.controller, self.layers, self.drops, self.dialogs.listing)
+        parts = (self.controller, self.layers, self.drops, self.views, self.dialogs.listing)
         return any(part.busy for part in parts)
 
     def sizeHint(self) -> QSize:
@@ -83,6 +85,7 @@ class Dock(QWidget):
             self.drops.watch_window()
             if isinstance(window := self.window(), QMainWindow):
                 self.canvas.cover(window, self.layers)
+                self.views.cover(window)
         elif kind == QEvent.Type.ParentChange and self.parent() is None:
             # napari removes a dock by letting go of it, and does not delete it.
             self.controller.close()
@@ -93,7 +96,14 @@ class Dock(QWidget):
     def _lay_out(self) -> None:
         page = Column(spacing=5)
         page.column.setContentsMargins(0, 0, 2, 0)
-        self._of_a_case = (self.thresholds, self.readouts, self.display, self.saving, self.folds[0])
+        self._of_a_case = (
+            self.thresholds,
+            self.readouts,
+            self.views,
+            self.display,
+            self.saving,
+            self.folds[0],
+        )
         page.add(self.case, self.run, *self._of_a_case, self.folds[1])
         page.column.addStretch()
         self.scroller = scroller(page)

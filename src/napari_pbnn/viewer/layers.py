@@ -13,7 +13,7 @@ from napari_pbnn.viewer.compat import assign_panes, batched
 from napari_pbnn.viewer.controller import Controller
 from napari_pbnn.viewer.jobs import soon
 from napari_pbnn.viewer.maps import Maps
-from napari_pbnn.viewer.overlays import UNCERTAINTY_MAPS, Overlay, fading_in
+from napari_pbnn.viewer.overlays import UNCERTAINTY_MAPS, Layout, Overlay, fading_in
 from napari_pbnn.viewer.plugin import GEOMETRY, PLACEMENT, UNFINISHED
 
 SCAN, MASK, MAP = "scan", "mask", "map"
@@ -35,9 +35,12 @@ class Layers:
 
     Adding a layer takes far longer than changing its data, so a new case or layout takes over the
     layers that are there. Unless `captioned`, they write neither names nor scales on the canvas.
+    Unless `active`, there are none.
     """
 
-    def __init__(self, viewer: Viewer, controller: Controller, *, captioned: bool = True) -> None:
+    def __init__(
+        self, viewer: Viewer, controller: Controller, *, captioned: bool = True, active: bool = True
+    ) -> None:
         self._viewer, self._controller, self._state = viewer, controller, controller.state
         self._list, self._captioned = viewer.layers, captioned
         self._layers: dict[Slot, Layer] = {}
@@ -46,7 +49,7 @@ class Layers:
         self._deleted: set[Slot] = set()
         self._maps: Maps | None = None
         self._grid_before: dict[str, Any] | None = None
-        self._own_change = False
+        self._own_change, self._active = False, active
         self._panes_filled: int | None = None  # None once the first case has all of its panes.
         self._later = soon(self._catch_up)
         self._list.events.removed.connect(self._on_removed)
@@ -62,6 +65,16 @@ class Layers:
     def busy(self) -> bool:
         """Whether layers are still being added."""
         return self._later.isActive()
+
+    @property
+    def layout(self) -> Layout:
+        return self._state.layout
+
+    def activate(self, active: bool) -> None:
+        """Make the layers, or remove them."""
+        if active != self._active:
+            self._active = active
+            self._arrange()
 
     def owns(self, layer: Layer) -> bool:
         return self._slot_of(layer) is not None
@@ -84,8 +97,8 @@ class Layers:
 
     def set_window(self, sequence: str, black: float, white: float) -> None:
         """Set a sequence's black and white levels, in every pane and layout."""
-        assert self._maps is not None
-        self._maps.windows[sequence] = (black, white)
+        assert self._state.maps is not None
+        self._state.maps.windows[sequence] = (black, white)
         with self._changing():
             for layer in self.showing(sequence):
                 if tuple(layer.contrast_limits) != (black, white):
@@ -105,11 +118,12 @@ class Layers:
 
     def _arrange(self) -> None:
         state, grid = self._state, self._viewer.canvas.grid
-        if state.maps is not self._maps:
-            self._maps = state.maps
+        maps = state.maps if self._active and not state.layout.painted else None
+        if maps is not self._maps:
+            self._maps = maps
             self._deleted.clear()
         with self._changing():
-            if state.maps is not None:
+            if maps is not None:
                 if self._grid_before is None:
                     self._grid_before, self._panes_filled = grid.model_dump(), 0
                 if self._panes_filled is not None:
@@ -118,7 +132,7 @@ class Layers:
                     if self._panes_filled >= len(state.layout.panes):
                         self._panes_filled = None
                     self._later.start()
-                self._rebuild(state.maps)
+                self._rebuild(maps)
             elif self._grid_before is not None:
                 with self._list.batched_update():
                     while self._layers:

@@ -10,10 +10,12 @@ from scipy import ndimage
 from napari_pbnn.data.case import Case
 from napari_pbnn.data.grid import nonzero_box
 from napari_pbnn.metrics.overlap import discrepancy
-from napari_pbnn.plotting.windowing import first_window
+from napari_pbnn.plotting.windowing import SUBTRACTION, first_window, subtraction
 from napari_pbnn.runs.assessment import Assessment
 from napari_pbnn.runs.result import Result
 from napari_pbnn.viewer.overlays import OVERLAYS, REGION_OUTLINES, Overlay
+
+NO_SUBTRACTION = "The subtraction needs both T1 and T1ce. Open the case with both."
 
 
 class Maps:
@@ -21,6 +23,8 @@ class Maps:
 
     Attributes
     ----------
+    images
+        The sequences, and their subtraction.
     overlays
         How each of `arrays` looks.
     windows
@@ -47,6 +51,9 @@ class Maps:
         self.first_windows = {
             name: first_window(image, case.brain) for name, image in case.sequences.items()
         }
+        self.images = dict(case.sequences)
+        if subtracted := subtraction(case):
+            self.images[SUBTRACTION], self.first_windows[SUBTRACTION] = subtracted
         self._no_scan = np.zeros(shape, np.float32)
         if not case.has_images:  # The shape of the brain, in dark grey, shows where the maps lie.
             self._no_scan[case.brain] = 0.2
@@ -58,7 +65,7 @@ class Maps:
 
     def image(self, name: str) -> NDArray:
         """A sequence or an overlay, or a stand-in for one that is absent."""
-        return self.case.sequences.get(name, self.arrays.get(name, self._no_scan))
+        return self.images.get(name, self.arrays.get(name, self._no_scan))
 
     def window_of(self, name: str) -> tuple[float, float]:
         """The black and white levels of a sequence, or of a map that stands in for one."""

@@ -9,9 +9,13 @@ import numpy as np
 from napari.utils import Colormap
 from napari.utils.colormaps import ensure_colormap
 
-from napari_pbnn.data.case import SEQUENCE_LABELS, Case
+from napari_pbnn.data.case import Case
 from napari_pbnn.data.regions import REGIONS, region_title
 from napari_pbnn.plotting import palette
+from napari_pbnn.plotting.planes import PLANES
+from napari_pbnn.plotting.windowing import IMAGE_LABELS, SUBTRACTION
+
+THREE_PLANES, SOLID = "three planes", "3-D"
 
 AMBER = "#ffc83d"
 """The colour of a warning that is written on the canvas."""
@@ -62,12 +66,11 @@ OVERLAYS = {
     "undecided": Overlay(
         "Where the standard deviation is over the uncertainty threshold: the model abstains.",
         {1: palette.UNDECIDED.colour},
-        opacity=0.85,
+        opacity=palette.TINT,
     ),
     "probability": Overlay(
         "The mean of the samples' tumour probabilities.",
         colormap=palette.PROBABILITY_COLORMAP,
-        opacity=0.6,
     ),
     "truth": _outline("The tumour as labelled in the case.", palette.TRUTH),
     "inner": _outline("A calibrated contour that lies mostly within the tumour.", palette.INNER),
@@ -131,16 +134,20 @@ class Pane:
 
     A `hidden` pane takes no room but keeps its layers. Showing it is then several times as quick as
     adding them, which suits layouts that a reader flips between.
+
+    A pane may have a `plane` of its own, one of `PLANES` or `SOLID`.
     """
 
     sequence: str
     overlays: tuple[str, ...]
     caption: str = ""
     hidden: bool = False
+    plane: str = ""
 
     def title(self, case: Case) -> str:
-        name = self.caption or SEQUENCE_LABELS.get(self.sequence, self.sequence)
-        if self.sequence in case.missing:
+        name = self.caption or IMAGE_LABELS.get(self.sequence, self.sequence)
+        needed = {"t1", "t1ce"} if self.sequence == SUBTRACTION else {self.sequence}
+        if needed.intersection(case.missing):
             return f"{name} missing"
         return name if case.has_images else f"{name} (no scan)"
 
@@ -151,6 +158,18 @@ class Layout:
 
     panes: tuple[Pane, ...]
     rows: int
+
+    @property
+    def painted(self) -> bool:
+        """Whether it has panes that napari's layers cannot show."""
+        return any(pane.plane for pane in self.panes)
+
+
+def painted_layout(view: str, sequence: str, overlays: tuple[str, ...]) -> Layout:
+    """Lay out `THREE_PLANES` with the 3-D pane beside them, or else that pane alone."""
+    planes = (*PLANES, SOLID) if view == THREE_PLANES else (SOLID,)
+    panes = tuple(Pane(sequence, overlays, plane=plane) for plane in planes)
+    return Layout(panes, rows=2 if view == THREE_PLANES else 1)
 
 
 # Uncertainty and error both lie along the tumour's edge, so each gets a pane to itself.

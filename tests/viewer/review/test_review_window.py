@@ -26,7 +26,7 @@ from qtpy.QtWidgets import (
     QFileDialog,
     QWidget,
 )
-from reading_room import LEFT, PLAIN, Reader
+from reading_room import LEFT, PLAIN
 from review_files import (
     RUN,
     SHAPE,
@@ -54,50 +54,9 @@ from napari_pbnn.review.wording import millilitres
 from napari_pbnn.viewer.opening.roles import RolesDialog
 from napari_pbnn.viewer.review import captions, controller, worklist
 from napari_pbnn.viewer.review.panels.output import history
-from napari_pbnn.viewer.review.window import ReviewWindow
 from napari_pbnn.viewer.window import LAPTOP, wait_until
 
 TESTS = Path(__file__).parents[2]
-
-
-@pytest.fixture(scope="module")
-def room(qapp, quick_napari, tmp_path_factory):
-    """The window, with a sampler that needs no network, on the cases a, b and c."""
-    root = tmp_path_factory.mktemp("room")
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("NAPARI_PBNN_CACHE", str(root / "cache"))
-        patch.setattr(worklist, "sampler_for", lambda *_: Sampler())
-        patch.setattr(controller, "_DOUBLE_PRESS_S", 0)
-        patch.setattr(
-            controller, "_SYNCHRONISE_MS", 10**9
-        )  # No test may depend on when it strikes.
-        patch.setattr(worklist, "_PATIENCE_S", {True: 600, False: 600})
-        scans = write_balls(root / "scans", a=0, b=1, c=2)
-        window = ReviewWindow(Review.open(scans, reader="Ann", run=RUN), size=LAPTOP)
-        Reader(window).wait()
-        yield SimpleNamespace(window=window, scans=scans)
-        window.close()
-        qapp.processEvents()
-
-
-@pytest.fixture
-def begin(room, tmp_path):
-    """Start a review of its own in that window."""
-
-    def begin(folder=room.scans, *, queue=True, store="review.sqlite", **asked):
-        asked = {"reader": "Ann", "run": RUN, "store": store and tmp_path / store} | asked
-        room.window.controller.change_reader(Review.open(folder, **asked))
-        reader = Reader(room.window)
-        reader.wait(queue=queue)
-        reader.press("Esc 4", queue=queue)
-        return reader
-
-    return begin
-
-
-@pytest.fixture
-def reader(begin):
-    return begin()
 
 
 def extent(mask):
@@ -119,7 +78,7 @@ def test_it_opens_on_the_tumour_with_a_thin_outline_and_hides_it_while_space_is_
     assert window.viewer.window.geometry()[2:] == LAPTOP
 
     def coloured():
-        return np.ptp(reader.see()[:-70], axis=-1) > 30
+        return np.ptp(reader.see()[:-70], axis=-1) > 15
 
     top, _, bottom, _ = extent(plain := coloured())
     assert plain.sum() < 3.5 * np.pi * (bottom - top), "a ring, at most 3 pixels thick"
@@ -154,7 +113,7 @@ def test_wheel_keys_and_strip_go_through_the_slices(reader):
 def test_a_finding_is_ruled_on_by_one_key_and_that_outlives_a_new_threshold(reader):
     window, state = reader.window, reader.state
     predicted, (first, second, *_) = state.opened.result.prediction, state.opened.findings
-    assert "interval: " in window.case.figures.text()
+    assert "interval: " in window.model.figures.text()
     reader.press("X")
     assert not state.corrections, "no finding was chosen"
     reader.press("N")
@@ -162,15 +121,15 @@ def test_a_finding_is_ruled_on_by_one_key_and_that_outlives_a_new_threshold(read
     reader.press("X N I")
     expected = (predicted & ~first.mask(SHAPE)) | second.mask(SHAPE)
     assert window.case.volume.text() == f"Corrected volume: {expected.sum() / 1000:.1f} mL"
-    assert "(of the prediction)" in window.case.figures.text()
+    assert "(of the prediction)" in window.model.figures.text()
     assert [window.findings.table.item(row, 5).text() for row in (0, 1)] == ["excluded", "included"]
     assert listed(window)[0] == ["c", "ready*"]
-    layer = window.viewer.layers["corrections"]
-    np.testing.assert_array_equal(layer.data, expected.astype(int) - predicted)
+    changes = window.display.maps.arrays["corrections"]
+    np.testing.assert_array_equal(changes, expected.astype(int) - predicted)
 
     reader.press("Ctrl+Z Ctrl+Z")
     np.testing.assert_array_equal(state.mask, predicted)
-    assert "(of the prediction)" not in window.case.figures.text()
+    assert "(of the prediction)" not in window.model.figures.text()
     reader.press("Ctrl+Y Ctrl+Shift+Z . .")
     stricter = state.opened.result.probability > 0.6
     assert stricter.sum() < predicted.sum()
@@ -187,7 +146,7 @@ def test_keys_work_in_mid_stroke_and_the_ruler_measures_millimetres(reader):
     reader.press("B [ [ [ [")
     reader.drag(reader.at((1, 4, 5)), reader.at((1, 4, 9)), release=False)
     reader.press("2 Up")
-    assert window.viewer.layers["T1ce"].visible
+    assert state.layout == "t1ce"
     QTest.mouseMove(reader.canvas, reader.at((2, 20, 5)))
     QTest.mouseMove(reader.canvas, reader.at((2, 22, 5)))
     QTest.mouseRelease(reader.canvas, LEFT, PLAIN, reader.at((2, 22, 5)))
@@ -259,7 +218,7 @@ def test_every_output_gives_the_same_numbers(begin, command, tmp_path):
         """`mask` is the outline that stands, or None for a rejected one."""
         reader.press("Ctrl+C")
         shutil.rmtree(out := tmp_path / "out", ignore_errors=True)
-        panel = "\n".join([window.case.volume.text(), window.case.figures.text()])
+        panel = "\n".join([window.case.volume.text(), window.model.figures.text()])
         texts = [panel.replace("\xa0", " "), QApplication.clipboard().text()]
         texts.append(command("report", scans, "--only", "a").out)
         command("report", scans, "--out", out / "r.csv", *["--masks", out / "masks"] * masks)
@@ -337,7 +296,8 @@ def test_brush_and_eraser_work_on_the_chosen_region_and_the_regions_nest(begin, 
     assert all(reader.find(colour).sum() > 50 for colour in palette.REGION_COLOURS.values())
 
     def regions_at(voxel):
-        return [bool(mask[voxel]) for mask in state.outlines.values()]
+        whole, rest, enhancing = (bool(mask[voxel]) for mask in state.outlines.values())
+        return [whole, enhancing or rest, enhancing]
 
     reader.press("G")
     core = state.opened.source.for_region("core")
@@ -348,7 +308,7 @@ def test_brush_and_eraser_work_on_the_chosen_region_and_the_regions_nest(begin, 
         reader.press(tool)
         reader.drag(reader.at(voxel))
     assert (regions_at(outside), regions_at(middle)) == ([True, True, False], [True, False, False])
-    assert f"Tumour core: {state.mask.sum() / 1000:.1f}" in window.case.figures.text()
+    assert f"Tumour core: {state.mask.sum() / 1000:.1f}" in window.model.figures.text()
     reader.press(". G Ctrl+Z")
     assert (state.region, set(state.thresholds.values())) == ("core", {0.5})
     reader.press("Ctrl+Z")
@@ -408,10 +368,12 @@ def test_what_is_hidden_changes_no_pixel_and_no_word(begin, tmp_path, monkeypatc
         model = reader.window.worklist.model
         words += [model.index(row, 0).data(Qt.ItemDataRole.ToolTipRole) for row in range(2)]
         reader.press("U T N , Ctrl+C")
-        layers = {
-            layer.name: layer.data.sum() for layer in reader.window.viewer.layers if layer.visible
-        }
-        return reader.see(whole=True), words, layers, QApplication.clipboard().text()
+        maps = {name: array.sum() for name, array in reader.window.display.maps.arrays.items()}
+        tabs, pictures = reader.window.reading.tabs, []
+        for index in reversed(range(tabs.count())):
+            tabs.setCurrentIndex(index)
+            pictures.append(reader.see(whole=True))
+        return pictures, words, maps, QApplication.clipboard().text()
 
     monkeypatch.setattr(worklist, "sampler_for", lambda *_: Sure())
     seen = []
@@ -473,14 +435,6 @@ def test_the_queue_fills_the_list_without_moving_it(begin, tmp_path, monkeypatch
     assert [name for name, _ in listed(window)] == ["d", "a", "e", "b"]
 
 
-def test_slices_are_numbered_as_on_napari_s_slider(reader, monkeypatch):
-    written = []
-    monkeypatch.setattr(captions, "write", lambda _, __, text, *___, **____: written.append(text))
-    reader.window.camera.go_to_slice(0)
-    reader.see()
-    assert f"axial 0 / {SHAPE[0] - 1}" in {text.partition("\n")[0] for text in written}
-
-
 def test_a_stroke_is_kept_if_the_window_closes_under_it(reader):
     window, state = reader.window, reader.state
     window.camera.go_to((1, 0, 0))
@@ -497,7 +451,7 @@ def test_another_window_s_correction_and_measurement_are_taken_in(reader):
     paint(other, state.record.name, [5])
     other.set_ruler(state.key, Ruler("axial", [[0, 0, 1], [3, 4, 1]]))
     reader.window.controller.synchronise()
-    assert state.mask.flat[5] and reader.window.viewer.layers["corrections"].data.flat[5] == 1
+    assert state.mask.flat[5] and reader.window.display.maps.arrays["corrections"].flat[5] == 1
     assert [ruler.length_mm for ruler in state.record.rulers] == [pytest.approx(5)]
 
 
@@ -521,6 +475,7 @@ def test_scans_that_are_replaced_leave_the_screen(begin, tmp_path):
 def test_the_user_s_own_layers_break_nothing(reader):
     window, viewer, state = reader.window, reader.window.viewer, reader.state
     before = extent(reader.find(palette.PREDICTION.colour))
+    assert not viewer.layers, "they are slow to make and to draw"
     own = viewer.add_labels(np.zeros((2, *SHAPE), np.uint8), units=("mm",) * 4)
     own.mode = "paint"
     reader.wait()
@@ -529,11 +484,14 @@ def test_the_user_s_own_layers_break_nothing(reader):
     assert own.data.any() and not state.corrections
     reader.press("3 C N X Del")
     assert "T2" in viewer.layers and own in viewer.layers and state.corrections
-    assert "".join(window.camera.letters().values()) == "SIRL"
-    viewer.layers.remove(own)
+    assert window.overlay.views()[0].letters == "SIRL"
     viewer.layers.remove("T2")
     reader.wait()
     assert "T2" in viewer.layers and viewer.layers["corrections"].data.any()
+    point = window.camera.point
+    viewer.layers.remove(own)
+    reader.wait()
+    assert not viewer.layers and (window.camera.through, window.camera.point) == (1, point)
 
 
 def test_the_manual_has_every_key_and_every_control_a_tooltip(room):
@@ -646,9 +604,6 @@ def test_three_real_cases_are_reviewed_by_keys_killed_resumed_and_exported(
     assert state.record.name in page and "Unreadable" in page
 
 
-# Last, because the layers of these layouts stay in the window, and slow down what follows.
-
-
 def test_random_steps_leave_nothing_stale_and_hold_two_cases(reader):
     soak = ReviewSoak(reader.window, seed=22)
     soak.run(switches=4)
@@ -656,8 +611,9 @@ def test_random_steps_leave_nothing_stale_and_hold_two_cases(reader):
     assert soak.measure().cases <= 2
 
 
-@pytest.mark.parametrize("layout", ["4", "5"])
-def test_outline_layers_and_letters_agree_in_every_plane(reader, layout):
+@pytest.mark.parametrize(("kind", "layout"), [("reader", "4"), ("reader", "5"), ("layered", "5")])
+def test_outline_overlay_and_letters_agree_in_every_plane(request, kind, layout):
+    reader = request.getfixturevalue(kind)
     window, marker = reader.window, np.zeros(SHAPE, bool)
     marker[23:27, 2:5, 29:34] = True  # superior, anterior, on the patient's left, clear of the ball
     window.editing.show(Corrections().marked(np.flatnonzero(marker), INCLUDED))
@@ -667,19 +623,19 @@ def test_outline_layers_and_letters_agree_in_every_plane(reader, layout):
     reader.state.update(edits=reader.state.edits + 1)
     for key, letters in (("A", "APRL"), ("C", "SIRL"), ("S", "SIAP")):
         reader.press(f"{key} Esc")
-        assert "".join(window.camera.letters().values()) == letters
+        assert window.overlay.views()[0].letters == letters
         assert window.camera.point == (25, 3, 31)
         picture, rect = reader.see(), window.overlay.views()[-1].rect.toRect()
         pane = np.s_[rect.top() : rect.bottom() - 70, rect.left() : rect.right()]
-        layer = window.viewer.screenshot(flash=False)[..., :3].astype(int)
-        tinted = extent((layer[..., 1] - layer[..., 0] > 40)[pane])
+        tinted = extent((picture[..., 1] - picture[..., 0] > 40)[pane])
         outlined = extent(reader.find(palette.CORRECTED.colour, picture)[pane])
         np.testing.assert_allclose(outlined, tinted, atol=2)
         assert tinted[2] < rect.height() / 2
         assert letters[2 + int(tinted[1] > rect.width() / 2)] == ("A" if key == "S" else "L")
 
 
-def test_each_layout_is_one_key_and_a_sequence_keeps_its_window(reader):
+def test_each_layout_is_one_key_and_a_sequence_keeps_its_window(layered):
+    reader = layered
     window, layers = reader.window, reader.window.viewer.layers
     sequences = reader.state.opened.result.case.sequences
     reader.press("2")
@@ -737,7 +693,8 @@ def test_a_reader_says_which_dicom_series_is_which_once_for_a_protocol(
     assert reader.state.opened.result.case.fingerprint == meant.fingerprint
 
 
-def test_keys_do_no_harm_while_deleted_layers_are_brought_back(reader):
+def test_keys_do_no_harm_while_deleted_layers_are_brought_back(layered):
+    reader = layered
     window, flair = reader.window, reader.state.opened.result.case.sequences["flair"]
     window.viewer.layers.clear()
     window.camera.look_closely()

@@ -1,4 +1,4 @@
-"""What is saved without being asked for: the time spent on a case, and the comment so far."""
+"""What is saved without being asked for: the time spent on a case, and what is being typed."""
 
 import time
 from collections.abc import Callable
@@ -39,12 +39,18 @@ class Stopwatch:
 class Autosave:
     def __init__(self, state: ReviewState) -> None:
         self._state, self._typed = state, False
+        self._impression_typed = False
         self.stopwatch = Stopwatch()
         self._typing = soon(state.guarded(self._save_comment), ms=_TYPING_PAUSE_MS)
 
     def type_comment(self, comment: str) -> None:
         self._state.update(comment=comment)
         self._typed = True
+        self._typing.start()
+
+    def type_impression(self, impression: str) -> None:
+        self._state.update(impression=impression)
+        self._impression_typed = True
         self._typing.start()
 
     def start_clock(self) -> None:
@@ -62,5 +68,8 @@ class Autosave:
         # Only what was typed here: an untouched box must not undo another window's typing.
         if self._state.key is not None and self._typed:
             self._state.review.save_draft(self._state.key, self._state.comment)
-        self._typed = False
+        if self._state.key is not None and self._impression_typed:
+            self._state.review.annotate(self._state.key, impression=self._state.impression.strip())
+            self._state.update_case()
+        self._typed = self._impression_typed = False
         self._typing.stop()

@@ -212,6 +212,7 @@ class ReviewController:
             finding=None,
             region=WHOLE,
             comment=review.draft(key) if key else "",
+            impression=review.annotations(key).impression if key else "",
             pointed=False,
             risk_on=False,
             truth_on=False,

@@ -1,18 +1,18 @@
 """The window's docks: ours put in place, and napari's own put away."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from napari import Viewer
 from qtpy.QtCore import Qt
-from qtpy.QtWidgets import QDockWidget, QWidget
+from qtpy.QtWidgets import QDockWidget, QTabWidget, QWidget
 
 from napari_pbnn.runs import notices
 from napari_pbnn.viewer.review.panels.controls import leave_keys_alone
 from napari_pbnn.viewer.review.state import ReviewState
-from napari_pbnn.viewer.widgets.parts import Column, Text, scroller
+from napari_pbnn.viewer.widgets.parts import CHOSEN, Column, Text, scroller, tooltip
 
-_WIDTH, _WIDE_SCREEN = 364, 1700  # pixels
+_WIDTH, _TABS_HEIGHT, _WIDE_SCREEN = 364, 380, 1700  # pixels
 _UNLIMITED = 16_777_215  # Qt's own largest size
 
 
@@ -72,21 +72,44 @@ def _dock(viewer: Viewer, widget: QWidget, name: str, area: str) -> Any:
 
 
 class ReadingDock(Column):
-    """The case, its findings and the verdict. The `fixed` panels keep their place at the foot."""
+    """The case, then one of `tabs`, then the `fixed` panels. Only the first changes height."""
 
     def __init__(
-        self, state: ReviewState, scrolling: Sequence[QWidget], fixed: Sequence[QWidget]
+        self,
+        state: ReviewState,
+        case: QWidget,
+        tabs: Mapping[str, tuple[str, QWidget]],
+        fixed: Sequence[QWidget],
     ) -> None:
         super().__init__()
-        self.error, self.notice = Text("error"), Text("good")
-        page = Column(spacing=8)
-        page.add(*scrolling)
-        page.column.addStretch(1)
-        self.scroller = scroller(page)
-        self.add(self.scroller, self.error, self.notice, tall=self.scroller)
+        self.error, self.notice = Text("small error"), Text("small good")
+        self.scroller, self.tabs = scroller(page(case)), QTabWidget()
+        self.tabs.setFixedHeight(_TABS_HEIGHT)
+        self.tabs.setStyleSheet(
+            f"QTabBar::tab {{ padding: 3px 9px; }} QTabBar::tab:selected {{ {CHOSEN} }}"
+        )
+        for label, (tip, content) in tabs.items():
+            self.tabs.setTabToolTip(self.tabs.addTab(scroller(content), label), tooltip(tip))
+        self.add(self.scroller, self.error, self.notice, self.tabs, tall=self.scroller)
         self.add(*fixed, Text("small", notices.INTENDED_USE))
         self.column.setContentsMargins(0, 4, 4, 2)
         self.setFixedWidth(_WIDTH)
         leave_keys_alone(self)
         state.watch(lambda: self.error.say(state.error), "error")
         state.watch(lambda: self.notice.say(state.notice), "notice")
+
+    def reveal(self, widget: QWidget) -> None:
+        """Turn to the tab that holds a widget."""
+        for index in range(self.tabs.count()):
+            if (tab := self.tabs.widget(index)) and tab.isAncestorOf(widget):
+                self.tabs.setCurrentIndex(index)
+
+
+def page(*widgets: QWidget, tall: QWidget | None = None) -> Column:
+    """Widgets from the top down, with the spare room in `tall` or else below them."""
+    made = Column(spacing=4)
+    made.column.setContentsMargins(0, 3, 0, 0)
+    made.add(*widgets, tall=tall)
+    if tall is None:
+        made.column.addStretch(1)
+    return made

@@ -1,4 +1,4 @@
-"""Corrections and rulers, each saved as it is made, and the stack of actions that can be undone."""
+"""Corrections, each saved as it is made, and the stack of actions that can be undone."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 
 from napari_pbnn.errors import PbnnError
-from napari_pbnn.review.corrections import DECISIONS, EXCLUDED, INCLUDED, Corrections, Ruler
+from napari_pbnn.review.corrections import DECISIONS, EXCLUDED, INCLUDED, Corrections
 from napari_pbnn.viewer.controller import Controller
 from napari_pbnn.viewer.review.layouts import CORRECTIONS, OVERLAYS
 from napari_pbnn.viewer.review.state import ReviewState
-from napari_pbnn.viewer.review.strokes import ADD, LOOK, RULER
+from napari_pbnn.viewer.review.strokes import ADD, LOOK
 
 _BRUSHES_MM = (1, 2, 3, 4, 6, 8, 11, 15, 20, 30)
 
@@ -104,28 +104,19 @@ class Editing:
         state.update(notice=f"Finding {number} is {DECISIONS[decision]}.")
 
     def end_drag(self) -> None:
-        """Finish the stroke or the ruler under way, if there is one."""
+        """Finish the stroke under way, if there is one."""
         state, drag = self._state, self._state.drag
         state.update(drag=None)
         if drag is None or state.opened is None:
             return
-        grid = state.opened.snapshot.grid
         try:
-            if drag.tool != RULER:
-                mark, name = (INCLUDED, "brush") if drag.tool == ADD else (EXCLUDED, "eraser")
-                after = state.corrections.marked(drag.voxels(grid.shape), mark, state.region)
-                middle = drag.places[len(drag.places) // 2].tolist()
-                self.correct(after, f"the {name} stroke", middle, drag.through, state.region)
-            elif drag.length_mm >= 1:
-                ruler = Ruler.between(drag.places[[0, -1]], drag.through, grid)
-                self._measure(ruler, "the ruler", added=True)
+            mark, name = (INCLUDED, "brush") if drag.tool == ADD else (EXCLUDED, "eraser")
+            voxels = drag.voxels(state.opened.snapshot.grid.shape)
+            after = state.corrections.marked(voxels, mark, state.region)
+            middle = drag.places[len(drag.places) // 2].tolist()
+            self.correct(after, f"the {name} stroke", middle, drag.through, state.region)
         except PbnnError as error:
             state.update(error=f"That stroke was not saved. {error}")
-
-    def drop_ruler(self) -> None:
-        self.end_drag()
-        if (record := self._state.record) and record.rulers and self._state.opened:
-            self._measure(record.rulers[-1], "the deletion of the ruler", added=False)
 
     def discard(self) -> None:
         state = self._state
@@ -171,15 +162,3 @@ class Editing:
         if state.key and after != before and self._viewer_controller.state.maps:
             apply(True)
             self.actions.push(Action(state.key, name, apply, voxel, axis, region))
-
-    def _measure(self, ruler: Ruler, name: str, *, added: bool) -> None:
-        state, opened = self._state, self._state.opened
-        assert opened is not None
-        key, middle = opened.key, ruler.ends(opened.snapshot.grid).mean(axis=0).tolist()
-
-        def apply(forward: bool) -> None:
-            state.review.set_ruler(key, ruler, present=forward == added)
-            state.update_case()
-
-        apply(True)
-        self.actions.push(Action(key, name, apply, middle, ruler.axis))

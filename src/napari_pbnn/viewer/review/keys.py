@@ -124,9 +124,10 @@ class Keyboard(QObject):
 
 MOUSE = {
     "Wheel": "Through the slices",
-    "Drag": "Window and level",
-    "Right drag": "The same, with a tool in hand",
+    "Drag": "Window and level; in three planes, the crosshair",
+    "Right drag": "Window and level, always",
     "Click": "Set the point that the planes share",
+    "Drag an end": "Move a ruler or a RANO diameter",
     "Ctrl+wheel": "Zoom",
     "Shift+drag": "Pan, as does the middle button",
 }

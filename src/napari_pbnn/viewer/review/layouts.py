@@ -3,31 +3,45 @@
 from dataclasses import replace
 
 import numpy as np
+from numpy.typing import NDArray
 
 from napari_pbnn.data.case import SEQUENCE_LABELS, Case
 from napari_pbnn.data.regions import region_title
 from napari_pbnn.metrics.overlap import discrepancy
 from napari_pbnn.plotting import palette
+from napari_pbnn.plotting.windowing import SUBTRACTION
 from napari_pbnn.review.opened import Opened
 from napari_pbnn.review.wording import findings_note
+from napari_pbnn.runs.edits import risk_after
+from napari_pbnn.runs.result import Result
+from napari_pbnn.uncertainty.error_risk import beyond_margin
 from napari_pbnn.viewer import overlays
 from napari_pbnn.viewer.maps import Maps
-from napari_pbnn.viewer.overlays import Layout, Overlay, Pane
+from napari_pbnn.viewer.overlays import SOLID, THREE_PLANES, Layout, Overlay, Pane, painted_layout
 
 FOUR, FIGURE = "four", "figure"
-LAYOUTS = {**SEQUENCE_LABELS, FOUR: "All four sequences", FIGURE: "The paper's Figure 10"}
+LAYOUTS = {
+    **{
+        name: (str(key), label, label)
+        for key, (name, label) in enumerate(SEQUENCE_LABELS.items(), 1)
+    },
+    SUBTRACTION: ("D", "Subtraction", "T1ce minus T1, or back"),
+    FOUR: ("5", "Four", "All four sequences"),
+    FIGURE: ("6", "Figure", "The paper's Figure 10"),
+    THREE_PLANES: ("7", "Three planes", "Three planes at once, or back"),
+    SOLID: ("8", "3-D", "The regions in 3-D, or back"),
+}
+"""The key, the label and the meaning of each choice."""
 FIGURE_MAPS = ("truth", "prediction", "uncertainty", "discrepancy")
 
 RISK, CORRECTIONS = "risk map", "corrections"
 OVERLAYS = {
-    RISK: Overlay(
-        "Where the outline may be wrong.", colormap=palette.UNCERTAINTY_COLORMAP, opacity=0.6
-    ),
+    RISK: Overlay("Where the outline may be wrong.", colormap=palette.UNCERTAINTY_COLORMAP),
     CORRECTIONS: Overlay(
         "Where your corrections differ from the prediction.",
         {1: palette.ADDED.colour, -1: palette.REMOVED.colour},
         {1: palette.ADDED.name, -1: palette.REMOVED.name},
-        opacity=0.4,
+        opacity=palette.TINT,
     ),
     "truth": replace(overlays.OVERLAYS["truth"], outline=False, opacity=0.5),
     "prediction": replace(overlays.OVERLAYS["prediction"], outline=False, opacity=0.5),
@@ -44,7 +58,7 @@ def maps_of(opened: Opened) -> Maps:
     result, truth, prediction = opened.result, opened.truth, opened.prediction
     known = result.has_spread and opened.risk is not None
     arrays = {
-        RISK: opened.risk,
+        RISK: risk_map(opened, result),
         CORRECTIONS: np.zeros(prediction.shape, np.int8),
         "truth": truth,
         "prediction": prediction,
@@ -62,6 +76,16 @@ def maps_of(opened: Opened) -> Maps:
     return maps
 
 
+def risk_map(opened: Opened, corrected: Result) -> NDArray[np.float32] | None:
+    """Where the outline may be wrong by more than raters differ, after the reader's corrections."""
+    if opened.risk is None:
+        return None
+    corrected = corrected.for_region(opened.region)
+    edited = corrected.corrections is not opened.source.corrections
+    risk = risk_after(corrected, opened.risk) if edited else opened.risk
+    return beyond_margin(risk, corrected.prediction if edited else opened.prediction)
+
+
 def why_absent(name: str, opened: Opened) -> str:
     """Why an overlay is not among the maps."""
     of_truth = name in ("truth", "discrepancy")
@@ -72,13 +96,15 @@ def why_absent(name: str, opened: Opened) -> str:
     return findings_note(opened) if opened.earlier else opened.result.uncertainty_note
 
 
-def layout_of(choice: str, case: Case) -> Layout:
-    """Lay out one sequence, or `FOUR` with the same overlays, or the paper's `FIGURE` 10."""
+def layout_of(choice: str, sequence: str, case: Case) -> Layout:
+    """Lay out one of `LAYOUTS`. Three planes show `sequence`."""
+    if choice in (THREE_PLANES, SOLID):
+        return painted_layout(choice, sequence, (RISK, CORRECTIONS))
     if choice != FIGURE:
         # A hidden pane keeps its layers, so that a change of sequence is quick.
         panes = tuple(
             Pane(name, (RISK, CORRECTIONS), hidden=choice not in (FOUR, name))
-            for name in SEQUENCE_LABELS
+            for name in dict.fromkeys([*SEQUENCE_LABELS, *[choice] * (choice != FOUR)])
         )
         return Layout(panes, rows=2 if choice == FOUR else 1)
     under = "t2" if "flair" in case.missing else "flair"

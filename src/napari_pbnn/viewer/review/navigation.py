@@ -2,22 +2,30 @@
 
 from collections.abc import Sequence
 
+import numpy as np
+
 from napari_pbnn.plotting.planes import PLANES
+from napari_pbnn.plotting.windowing import IMAGE_LABELS, SUBTRACTION
 from napari_pbnn.review.opened import Opened
 from napari_pbnn.viewer.camera import Camera
 from napari_pbnn.viewer.layers import Layers
-from napari_pbnn.viewer.maps import Maps
+from napari_pbnn.viewer.maps import NO_SUBTRACTION, Maps
+from napari_pbnn.viewer.overlays import SOLID, THREE_PLANES
+from napari_pbnn.viewer.panes.camera import PaneCamera
 from napari_pbnn.viewer.review import layouts
 from napari_pbnn.viewer.review.state import ReviewState
 from napari_pbnn.viewer.state import State
 
 
 class Navigation:
-    """Keeps the viewer's state in step with the review's."""
+    """Keeps the viewer's state in step with the review's. `camera` is the one in use."""
 
-    def __init__(self, state: ReviewState, display: State, layers: Layers, camera: Camera) -> None:
-        self._state, self.display, self.layers, self.camera = state, display, layers, camera
-        state.watch(self._show, "layout", "risk_on")
+    def __init__(self, state: ReviewState, display: State, layers: Layers) -> None:
+        self._state, self.display, self.layers = state, display, layers
+        self.panes_camera = PaneCamera()
+        self.camera: Camera | PaneCamera = self.panes_camera
+        self._before_subtraction = "t1ce"
+        state.watch(self._show, "layout", "sequence", "risk_on")
         display.watch(lambda: state.update(risk_on=layouts.RISK in display.shown), "shown")
 
     def show_case(self, opened: Opened, maps: Maps, *, same_case: bool) -> None:
@@ -27,9 +35,23 @@ class Navigation:
         self._show(maps=maps, result=opened.result, keeps_view=same_case and before is not None)
 
     def choose_layout(self, choice: str) -> None:
-        self._state.update(layout=choice)
+        """Show a sequence or a layout. The subtraction, three planes and 3-D also turn off."""
+        state, maps = self._state, self.display.maps
+        if choice == SUBTRACTION == state.sequence and state.layout in (SUBTRACTION, THREE_PLANES):
+            choice = self._before_subtraction
+        if choice == SUBTRACTION and maps and SUBTRACTION not in maps.images:
+            state.update(notice=NO_SUBTRACTION)
+        elif choice in IMAGE_LABELS:
+            self._show_sequence(choice)
+        else:
+            back = choice == state.layout and choice in (THREE_PLANES, SOLID)
+            state.update(layout=state.sequence if back else choice)
+
+    def toggle_fill(self) -> None:
+        self._state.update(filled=not self._state.filled)
 
     def turn_to(self, plane: str) -> None:
+        self._leave_solid()
         self.camera.turn_to(plane)
         self._state.update(pointed=True)
 
@@ -55,7 +77,7 @@ class Navigation:
         if not self._has(layouts.RISK):
             return
         if self._state.layout == layouts.FIGURE:
-            self._state.update(notice="The map of uncertainty lies over layouts 1 to 5.")
+            self._state.update(notice="The map of uncertainty has its own pane here.")
         else:
             self._state.update(risk_on=not self._state.risk_on)
 
@@ -76,12 +98,20 @@ class Navigation:
             self.go_to_finding((state.finding + step) % count)
 
     def go_to_finding(self, number: int) -> None:
+        """Choose a finding, and zoom to it."""
         self._state.update(finding=number)
-        if finding := self._state.current_finding:
-            self.camera.go_to(finding.voxel)
+        if (finding := self._state.current_finding) and (opened := self._state.opened):
+            self._leave_solid()
+            places = np.unravel_index(finding.voxels, opened.snapshot.grid.shape)
+            self.camera.zoom_to(finding.voxel, [slice(at.min(), at.max() + 1) for at in places])
 
-    def show_place(self, voxel: Sequence[float], axis: int | None) -> None:
+    def show_place(
+        self, voxel: Sequence[float], axis: int | None, sequence: str | None = None
+    ) -> None:
         """Go to a voxel, in the plane across `axis` if one is given. A finding there is chosen."""
+        self._leave_solid()
+        if sequence and self.display.maps and sequence in self.display.maps.images:
+            self._show_sequence(sequence)
         if axis is not None and axis != self.camera.through:
             self.camera.turn_to(PLANES[axis])
         self.camera.go_to(voxel)
@@ -90,6 +120,17 @@ class Navigation:
         )
         if (place := tuple(voxel)) in places:
             self._state.update(finding=places.index(place))
+
+    def _show_sequence(self, sequence: str) -> None:
+        state = self._state
+        if sequence != SUBTRACTION:
+            self._before_subtraction = sequence
+        stays = state.layout == THREE_PLANES
+        state.update(sequence=sequence, layout=state.layout if stays else sequence)
+
+    def _leave_solid(self) -> None:
+        if self._state.layout == SOLID:
+            self._state.update(layout=self._state.sequence)
 
     def _has(self, name: str) -> bool:
         """Whether the open case has an overlay. If not, the reader is told why."""
@@ -108,5 +149,10 @@ class Navigation:
                 layouts.CORRECTIONS: not state.corrections,
             }
             shown = frozenset(name for name in layouts.OVERLAYS if not off.get(name))
-            layout = layouts.layout_of(state.layout, maps.case)
+            layout = layouts.layout_of(state.layout, state.sequence, maps.case)
+            if layout.painted:  # The layers are about to go, and napari's point with them.
+                self.panes_camera.through, self.panes_camera.point = (
+                    self.camera.through,
+                    self.camera.point,
+                )
             self.display.update(layout=layout, shown=shown, **case)

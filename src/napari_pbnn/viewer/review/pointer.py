@@ -1,5 +1,6 @@
-"""The mouse on the canvas: wheel, window and level, pan, brush and ruler."""
+"""The mouse in a review: what `Mouse` does, and the tools, rulers and diameters."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -8,37 +9,19 @@ from qtpy.QtCore import QEvent, QObject, QPointF, Qt
 from qtpy.QtGui import QMouseEvent, QWheelEvent
 
 from napari_pbnn.viewer.canvas_overlay import CanvasOverlay, View
+from napari_pbnn.viewer.panes.mouse import Mouse
+from napari_pbnn.viewer.review.calipers import Calipers
 from napari_pbnn.viewer.review.editing import Editing
+from napari_pbnn.viewer.review.measuring import Measuring
 from napari_pbnn.viewer.review.navigation import Navigation
 from napari_pbnn.viewer.review.state import ReviewState
-from napari_pbnn.viewer.review.strokes import ADD, LOOK, REMOVE, Stroke
+from napari_pbnn.viewer.review.strokes import ADD, LOOK, REMOVE, RULER, Stroke
 
-_NOTCH = 120  # Qt's eighths of a degree
-_CLICK_PIXELS = 4
-_PIXELS_A_WINDOW = 400
+_GRIP_PIXELS = 8
 
 
-class Wheel:
-    """Turns a wheel's or a touchpad's movements into whole notches."""
-
-    def __init__(self) -> None:
-        self._rest = 0
-
-    def notches(self, event: QWheelEvent) -> int:
-        self._rest += event.angleDelta().y()
-        whole = int(self._rest / _NOTCH)
-        self._rest -= whole * _NOTCH
-        return whole
-
-
-class Pointer(QObject):
-    """Takes the canvas's mouse from napari, except in 3-D or for a tool of the user's own layer.
-
-    Attributes
-    ----------
-    position
-        Where on the canvas the mouse is, if it is.
-    """
+class Pointer(Mouse):
+    """Takes the canvas's mouse from napari, except in its 3-D or for a tool of the user's layer."""
 
     def __init__(
         self,
@@ -47,106 +30,104 @@ class Pointer(QObject):
         state: ReviewState,
         navigation: Navigation,
         editing: Editing,
+        measuring: Measuring,
     ) -> None:
-        super().__init__(overlay.canvas)
-        self._viewer, self._overlay, self._state = viewer, overlay, state
-        self._navigation, self._editing = navigation, editing
-        self.position: QPointF | None = None
-        self._pressed_at, self._doing, self._moved = QPointF(), "", False
-        self._wheel = Wheel()
+        super().__init__(overlay.canvas, overlay, navigation.display, navigation.layers)
+        self._viewer, self._state = viewer, state
+        self._editing, self._measuring = editing, measuring
         self._placement: tuple[Any, ...] = ()
-        overlay.canvas.installEventFilter(self)
         state.watch(self._drop_drag, "key", "tool")
 
     @property
     def left_to_napari(self) -> bool:
         """Whether the user is working on a layer of their own with one of napari's tools."""
-        layer = self._viewer.layers.selection.active
-        return bool(layer and not self._navigation.layers.owns(layer) and layer.mode != "pan_zoom")
+        layer = None if self._overlay.painted else self._viewer.layers.selection.active
+        return bool(layer and not self._layers.owns(layer) and layer.mode != "pan_zoom")
 
     def eventFilter(self, watched: QObject | None, event: Any) -> bool:
-        if event.type() == QEvent.Type.Leave:
-            self.position = None
-            self._overlay.update()
-        if not isinstance(event, QMouseEvent | QWheelEvent) or not self._navigation.camera.plane:
+        if not isinstance(event, QMouseEvent | QWheelEvent):
+            return event.type() == QEvent.Type.Leave and super().eventFilter(watched, event)
+        if not self._overlay.camera.plane:
             return False
         if isinstance(event, QMouseEvent) and self.left_to_napari:
             return False
-        before, self.position = self.position or event.position(), event.position()
+        if self._state.opened is not None:
+            self._state.guarded(super().eventFilter)(watched, event)
         self._shape_cursor()  # napari resets it at each zoom.
-        if self._state.opened is None:
-            return True
-        if isinstance(event, QWheelEvent):
-            self._turn_wheel(event)
-        elif event.type() == QEvent.Type.MouseMove:
-            self._move(event.position(), event.position() - before)
-        elif event.type() == QEvent.Type.MouseButtonRelease:
-            self._release()
-        else:
-            self._press(event)
         return True
-
-    def _view_at(self, position: QPointF) -> View:
-        return min(
-            self._overlay.views(),
-            key=lambda view: (view.rect.center() - position).manhattanLength(),
-        )
-
-    def _turn_wheel(self, event: QWheelEvent) -> None:
-        camera, position = self._navigation.camera, event.position()
-        if event.modifiers() & Qt.KeyboardModifier.ControlModifier:
-            factor = 1.2 ** (event.angleDelta().y() / _NOTCH)
-            camera.zoom(factor, self._view_at(position).to_voxel(position).tolist())
-        elif notches := self._wheel.notches(event):
-            camera.step(notches)
 
     def _press(self, event: QMouseEvent) -> None:
         self._editing.end_drag()
-        self._overlay.canvas.setFocus()
-        self._pressed_at, self._moved = event.position(), False
-        shifted = event.modifiers() & Qt.KeyboardModifier.ShiftModifier
-        if event.button() == Qt.MouseButton.MiddleButton or shifted:
-            self._doing = "pan"
-        elif event.button() != Qt.MouseButton.LeftButton or self._state.tool == LOOK:
-            self._doing = "window"
-        else:
+        super()._press(event)
+        state, position, view = self._state, event.position(), self._view_at(event.position())
+        if view is None or event.button() != Qt.MouseButton.LeftButton or self._doing == "pan":
+            return
+        if held := self._grip(position):
+            self._doing = "measure"
+            state.update(calipers=held)
+        elif state.tool == RULER:
+            self._doing = "measure"
+            state.update(calipers=Calipers(view.through, np.array([[view.to_voxel(position)] * 2])))
+        elif state.tool != LOOK:
             self._doing = "draw"
-            self._draw(event.position())
+            self._draw(view, position)
 
-    def _move(self, position: QPointF, shift: QPointF) -> None:
-        self._moved |= (position - self._pressed_at).manhattanLength() > _CLICK_PIXELS
-        if self._doing == "draw":
-            self._draw(position)
-        elif self._doing == "pan":
-            self._navigation.camera.pan(shift.y(), shift.x())
-        elif self._doing == "window" and self._moved:
-            self._set_window(shift)
+    def _move(self, event: QMouseEvent, shift: QPointF) -> None:
+        view, position = self._view_at(self._pressed_at), event.position()
+        if view and self._doing == "draw":
+            self._draw(view, position)
+        elif view and self._doing == "measure":
+            held = self._state.calipers
+            if held and held.through == view.through and view.rect.contains(position):
+                free = event.modifiers() & Qt.KeyboardModifier.ControlModifier
+                self._measuring.drag_to(view.to_voxel(position), lock=not free)
+        elif self._doing:
+            super()._move(event, shift)
         elif self._state.tool in (ADD, REMOVE):
             self._overlay.update()
 
     def _release(self) -> None:
-        if self._doing == "window" and not self._moved:
-            voxel = self._view_at(self._pressed_at).to_voxel(self._pressed_at)
-            self._navigation.camera.go_to(voxel.tolist(), into_view=False)
-            self._state.update(pointed=True)
-        self._doing = ""
+        super()._release()
         self._editing.end_drag()
+        if self._moved:
+            self._measuring.let_go()
+        self._state.update(calipers=None)
+
+    def _point_at(self, position: QPointF) -> None:
+        super()._point_at(position)
+        self._state.update(pointed=True)
+
+    def _grip(self, position: QPointF) -> Calipers | None:
+        """The ruler or the diameters that have an end under the mouse."""
+        view = self._view_at(position)
+        if view is None or self._display.bare or self._state.tool not in (LOOK, RULER):
+            return None
+        ends = [
+            ((view.to_screen(each.lines[held]) - position).manhattanLength(), each, held)
+            for each in self._measuring.handles(view.through, view.point[view.through])
+            for held in np.ndindex(len(each.lines), 2)
+        ]
+        near = [end for end in ends if end[0] <= _GRIP_PIXELS]
+        _, each, held = min(near, key=lambda end: end[0], default=(0, None, ()))
+        return each and replace(each, held=(held[0], held[1]))
 
     def _drop_drag(self) -> None:
         self._doing = ""
+        self._state.update(calipers=None)
         self._shape_cursor()
 
     def _shape_cursor(self) -> None:
-        shape = (
-            Qt.CursorShape.ArrowCursor if self._state.tool == LOOK else Qt.CursorShape.CrossCursor
-        )
+        shape = Qt.CursorShape.CrossCursor
+        if not self._doing and self.position is not None and self._grip(self.position):
+            shape = Qt.CursorShape.SizeAllCursor
+        elif self._state.tool == LOOK:
+            shape = Qt.CursorShape.ArrowCursor
         self._overlay.canvas.setCursor(shape)
 
-    def _draw(self, position: QPointF) -> None:
-        state, view = self._state, self._view_at(self._pressed_at)
-        if not view.rect.contains(position):
-            if state.tool in (ADD, REMOVE):  # Nothing is painted out of sight.
-                self._editing.end_drag()
+    def _draw(self, view: View, position: QPointF) -> None:
+        state = self._state
+        if not view.rect.contains(position):  # Nothing is painted out of sight.
+            self._editing.end_drag()
             return
         place = view.to_voxel(position)
         # If a key has moved the picture, the line must not jump across it.
@@ -158,17 +139,3 @@ class Pointer(QObject):
             state.update(drag=Stroke(state.tool, view.through, place[None], state.brush_mm))
         else:
             state.update(drag=state.drag.to(place))
-
-    def _set_window(self, shift: QPointF) -> None:
-        """Rightwards widens the window and downwards darkens, as on most PACS."""
-        display, pane = self._navigation.display, self._view_at(self._pressed_at).pane
-        if pane is None or display.maps is None:
-            return
-        sequence = display.layout.panes[pane].sequence
-        black, white = display.maps.window_of(sequence)
-        first = float(np.ptp(display.maps.first_windows.get(sequence, (0, 1))))
-        width = (white - black) * 2 ** (2 * shift.x() / _PIXELS_A_WINDOW)
-        width = float(np.clip(width, first / 50, first * 10))
-        level = (black + white) / 2 + shift.y() / _PIXELS_A_WINDOW * first
-        self._navigation.layers.set_window(sequence, level - width / 2, level + width / 2)
-        self._overlay.update()

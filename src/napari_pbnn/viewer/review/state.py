@@ -9,13 +9,16 @@ from numpy.typing import NDArray
 
 from napari_pbnn.data.regions import WHOLE
 from napari_pbnn.errors import PbnnError
+from napari_pbnn.measures.diameters import Diameters
 from napari_pbnn.plotting.palette import Swatch
 from napari_pbnn.review.corrections import Corrections
 from napari_pbnn.review.opened import Opened
 from napari_pbnn.review.queue import Update
 from napari_pbnn.review.record import CaseRecord
 from napari_pbnn.review.session import Review
+from napari_pbnn.runs.result import Result
 from napari_pbnn.uncertainty.findings import Finding
+from napari_pbnn.viewer.review.calipers import Calipers
 from napari_pbnn.viewer.review.strokes import LOOK, Stroke
 from napari_pbnn.viewer.state import Observable
 
@@ -42,12 +45,17 @@ class ReviewState(Observable):
         The region as corrected, all outlines to draw, and a count that rises when they change.
     finding
         The place in `opened.findings` of the one that the keys act on.
-    layout
-        A key of `layouts.LAYOUTS`.
+    result, diameters
+        The result with the corrections and its measures, or None while that is being made; and the
+        RANO diameters to draw.
+    layout, sequence
+        A key of `layouts.LAYOUTS`, and the image that a single pane or the three planes show.
+    filled
+        Whether the regions are tinted as well as outlined.
     pointed
         Whether the point that the three planes share is marked.
-    drag
-        The brush stroke or the ruler that is being drawn.
+    drag, calipers
+        The stroke that is being drawn, and the ruler or diameters that are being dragged.
     notice, error
         The answer to the last key, and what went wrong.
     """
@@ -70,20 +78,26 @@ class ReviewState(Observable):
     region: str = WHOLE
     thresholds: dict[str, float] = field(default_factory=dict)
     comment: str = ""
+    impression: str = ""
 
     corrections: Corrections = field(default_factory=Corrections)
     mask: NDArray[np.bool_] | None = None
     outlines: dict[Swatch, NDArray[np.bool_]] = field(default_factory=dict)
     edits: int = 0
     finding: int | None = None
+    result: Result | None = None
+    diameters: tuple[Diameters, ...] = ()
 
     layout: str = "flair"
+    sequence: str = "flair"
+    filled: bool = False
     risk_on: bool = False
     truth_on: bool = False
     pointed: bool = False
     tool: str = LOOK
     brush_mm: int = 6
     drag: Stroke | None = None
+    calipers: Calipers | None = None
 
     notice: str = ""
     error: str = ""

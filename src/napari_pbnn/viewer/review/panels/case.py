@@ -6,10 +6,12 @@ from functools import partial
 from qtpy.QtCore import QSignalBlocker, Qt
 from qtpy.QtWidgets import QLabel, QLineEdit, QSlider
 
+from napari_pbnn.data.regions import WHOLE
+from napari_pbnn.measures.wording import finding
 from napari_pbnn.review import wording
 from napari_pbnn.review.record import CHOICES, WITHOUT_RESULT, CaseRecord
 from napari_pbnn.runs.folder import NO_IMAGES
-from napari_pbnn.runs.notices import VOLUME_OF
+from napari_pbnn.runs.notices import INTERVAL, VOLUME_OF
 from napari_pbnn.viewer.naming import title_of
 from napari_pbnn.viewer.review.controller import THRESHOLD_STEP, ReviewController
 from napari_pbnn.viewer.review.panels.controls import action
@@ -19,38 +21,18 @@ from napari_pbnn.viewer.widgets.parts import Column, Text, tooltip
 
 
 class CasePanel(Column):
-    def __init__(
-        self,
-        state: ReviewState,
-        controller: ReviewController,
-        bring_up_to_date: Callable[[], object],
-    ) -> None:
+    """The case in the words of a report, and what to bear in mind."""
+
+    def __init__(self, state: ReviewState, bring_up_to_date: Callable[[], object]) -> None:
         super().__init__()
         self._state = state
-        self.name, self.volume, self.figures = Text("strong"), Text("title"), Text("small")
-        self.cautions, self.run = Text("small warning"), Text("small")
+        self.name, self.volume, self.finding = Text("strong"), Text("title"), Text("small")
+        self.cautions = Text("small warning")
         self.update_now = action(state, "", "Key F5.", bring_up_to_date)
-        self.threshold = QSlider(Qt.Orientation.Horizontal)
-        self.threshold.setRange(1, 19)
-        self.threshold.setPageStep(1)
-        self.threshold.setToolTip(
-            tooltip(
-                "Voxels whose mean probability is over this are in the chosen region. It holds for "
-                "this case, and leaves your corrections alone. Keys , and ."
-            )
-        )
-        self.threshold.valueChanged.connect(
-            lambda steps: controller.set_threshold(steps * THRESHOLD_STEP)
-        )
-        self._number = QLabel()
-        self._number.setStyleSheet("font-size: 8pt;")
-        self.add(self.name, self.volume, self.figures, self.cautions, self.update_now)
-        self.add_row(self._number, self.threshold)
-        self.add(self.run)
-        state.watch(self._show_record, "record", "opened", "newer_result")
-        state.watch(self._show_threshold, "opened", "region", "thresholds")
+        self.add(self.name, self.volume, self.update_now, self.cautions, self.finding)
+        state.watch(self._show, "record", "opened", "newer_result", "result")
 
-    def _show_record(self) -> None:
+    def _show(self) -> None:
         state, record = self._state, self._state.record or CaseRecord(name="")
         self.name.say(title_of(record))
         offer = ""
@@ -64,21 +46,56 @@ class CasePanel(Column):
             offer = "F5  Finish this case first"
         self.update_now.setText(offer)
         self.update_now.setVisible(bool(offer))
-        if state.opened is None or (figures := record.figures) is None:
-            for text in (self.volume, self.figures, self.cautions, self.run):
+        if state.opened is None or record.figures is None:
+            for text in (self.volume, self.finding, self.cautions):
                 text.say("")
             return
-        headline, *lines = [*wording.volume_lines(record), *wording.ruler_lines(record)]
-        self.volume.say(headline.removesuffix(f" ({VOLUME_OF})"))
-        promises = (
-            figures.promises.get(name, "") for name in ("volume_interval_ml", "expected_dice")
-        )
-        self.figures.say(
-            "\n".join([f"Of {VOLUME_OF}", *lines]).replace(" mL", "\N{NO-BREAK SPACE}mL"),
-            "\n".join(promises).strip(),
-        )
+        headline = wording.volume_lines(record)[0].removesuffix(f" ({VOLUME_OF})")
+        self.volume.say(headline, f"Of the {VOLUME_OF}.")
+        said = " ".join(finding(state.result.measures)) if state.result else "Measuring…"
+        if interval := state.result and state.result.measures.volumes[WHOLE].interval_ml:
+            said = f"{INTERVAL.format(*interval)}\n{said}"
+        if record.annotations.no_tumour:
+            said = "You see no tumour."
+        self.finding.say(said.replace(" mL", "\N{NO-BREAK SPACE}mL") * (not record.rejected))
         no_images = [NO_IMAGES] * (not state.opened.result.case.has_images)
         self.cautions.say("\n".join(no_images + wording.caution_lines(record)))
+
+
+class ModelPanel(Column):
+    """The model's own figures, its threshold, and how it was run."""
+
+    def __init__(self, state: ReviewState, controller: ReviewController) -> None:
+        super().__init__(spacing=8)
+        self._state = state
+        self.figures, self.run, self._number = Text("small"), Text("small"), QLabel()
+        self._number.setStyleSheet("font-size: 8pt;")
+        self.threshold = QSlider(Qt.Orientation.Horizontal)
+        self.threshold.setRange(1, 19)
+        self.threshold.setPageStep(1)
+        self.threshold.setToolTip(
+            tooltip(
+                "Voxels whose mean probability is over this are in the chosen region. It holds for "
+                "this case, and leaves your corrections alone. Keys , and ."
+            )
+        )
+        self.threshold.valueChanged.connect(
+            lambda steps: controller.set_threshold(steps * THRESHOLD_STEP)
+        )
+        self.add_row(self._number, self.threshold)
+        self.add(self.figures, self.run)
+        state.watch(self._show_record, "record", "opened")
+        state.watch(self._show_threshold, "opened", "region", "thresholds")
+
+    def _show_record(self) -> None:
+        record = self._state.record
+        if self._state.opened is None or record is None or (figures := record.figures) is None:
+            self.figures.say("")
+            self.run.say("")
+            return
+        promises = (figures.promises.get(n, "") for n in ("volume_interval_ml", "expected_dice"))
+        lines = "\n".join(wording.volume_lines(record)).replace(" mL", "\N{NO-BREAK SPACE}mL")
+        self.figures.say(lines, "\n".join(promises).strip())
         self.run.say(wording.run_line(figures.shown))
 
     def _show_threshold(self) -> None:
@@ -106,7 +123,7 @@ class VerdictPanel(Column):
         self.choices = {
             choice: action(
                 state,
-                f"{label}\nCtrl+{key}",
+                f"Ctrl+{key}  {label}",
                 "Record this verdict.",
                 partial(judge, choice),
                 lit=True,

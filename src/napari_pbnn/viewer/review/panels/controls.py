@@ -8,20 +8,21 @@ from qtpy.QtWidgets import (
     QAbstractItemView,
     QHeaderView,
     QLineEdit,
+    QPlainTextEdit,
     QPushButton,
     QTableView,
     QWidget,
 )
 
-from napari_pbnn.data.case import SEQUENCE_LABELS
 from napari_pbnn.plotting.planes import PLANES
-from napari_pbnn.viewer.review.layouts import FIGURE, FOUR, LAYOUTS
+from napari_pbnn.plotting.windowing import IMAGE_LABELS
+from napari_pbnn.viewer.overlays import THREE_PLANES
+from napari_pbnn.viewer.review.layouts import FIGURE, LAYOUTS
 from napari_pbnn.viewer.review.navigation import Navigation
 from napari_pbnn.viewer.review.state import ReviewState
 from napari_pbnn.viewer.widgets.parts import CHOSEN, Column, button
 
 ROW_HEIGHT = 19
-_SHORT = {**SEQUENCE_LABELS, FOUR: "Four", FIGURE: "Figure"}
 
 
 def action(
@@ -30,7 +31,7 @@ def action(
     """A button that acts as a key does. The state alone lights one that is `lit`."""
     made = button(label, tip, lambda: state.perform(act))
     made.setStyleSheet(
-        f"QPushButton {{ font-size: 8pt; padding: 4px 5px; }} QPushButton:checked {{ {CHOSEN} }}"
+        f"QPushButton {{ font-size: 8pt; padding: 3px 5px; }} QPushButton:checked {{ {CHOSEN} }}"
     )
     made.setCheckable(lit)
     made.nextCheckState = lambda: None  # type: ignore[method-assign]
@@ -66,7 +67,8 @@ def set_up_table(table: QTableView, stretching: int) -> None:
 def leave_keys_alone(panel: QWidget) -> None:
     """Only a text box may take the focus."""
     for widget in panel.findChildren(QWidget):
-        if not isinstance(widget, QLineEdit) and widget.window() is panel.window():
+        typed_in = isinstance(widget.focusProxy() or widget, QLineEdit | QPlainTextEdit)
+        if not typed_in and widget.window() is panel.window():
             widget.setFocusPolicy(Qt.FocusPolicy.NoFocus)
 
 
@@ -78,10 +80,8 @@ class Toolbar(Column):
         self._state, self._navigation = state, navigation
         lit = partial(action, state, lit=True)
         self.layouts = {
-            choice: lit(
-                f"{key} {_SHORT[choice]}", f"{name}.", partial(navigation.choose_layout, choice)
-            )
-            for key, (choice, name) in enumerate(LAYOUTS.items(), 1)
+            choice: lit(f"{key} {label}", f"{meaning}.", partial(navigation.choose_layout, choice))
+            for choice, (key, label, meaning) in LAYOUTS.items()
         }
         self.planes = [
             lit(name.capitalize(), f"Key {name[0].upper()}.", partial(navigation.turn_to, name))
@@ -89,12 +89,19 @@ class Toolbar(Column):
         ]
         self.risk = lit("U Uncertainty", "Where the outline may be wrong.", navigation.toggle_risk)
         self.truth = lit("T Truth", "The outline of the case's truth.", navigation.toggle_truth)
-        row = self.add_row(*self.layouts.values(), *self.planes, self.risk, self.truth)
-        row.setSpacing(2)
-        for place in (len(LAYOUTS) + len(PLANES), len(LAYOUTS)):
-            row.insertStretch(place)
+        self.fill = lit(
+            "F Fill", "Tint the regions as well as outline them.", navigation.toggle_fill
+        )
+        choices = list(self.layouts.values())
+        for left, right in (
+            (choices[: len(IMAGE_LABELS)], choices[len(IMAGE_LABELS) :]),
+            (self.planes, (self.fill, self.risk, self.truth)),
+        ):
+            row = self.add_row(*left, *right)
+            row.setSpacing(2)
+            row.insertStretch(len(left))
         self.column.setContentsMargins(0, 0, 0, 3)
-        state.watch(self._show, "layout", "opened", "risk_on", "truth_on")
+        state.watch(self._show, "layout", "sequence", "opened", "filled", "risk_on", "truth_on")
 
     def show_plane(self) -> None:
         for axis, plane in enumerate(self.planes):
@@ -103,7 +110,9 @@ class Toolbar(Column):
     def _show(self) -> None:
         state, opened = self._state, self._state.opened
         for choice, each in self.layouts.items():
-            each.setChecked(choice == state.layout)
+            in_planes = state.layout == THREE_PLANES and choice == state.sequence
+            each.setChecked(choice == state.layout or in_planes)
+        self.fill.setChecked(state.filled)
         self.risk.setEnabled(opened is not None and opened.risk is not None)
         self.truth.setEnabled(opened is not None and opened.truth is not None)
         self.risk.setChecked(state.risk_on and state.layout != FIGURE)

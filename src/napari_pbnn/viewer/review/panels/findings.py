@@ -13,7 +13,7 @@ from napari_pbnn.viewer.review.editing import Editing
 from napari_pbnn.viewer.review.navigation import Navigation
 from napari_pbnn.viewer.review.panels.controls import ROW_HEIGHT, action, set_up_table
 from napari_pbnn.viewer.review.state import ReviewState
-from napari_pbnn.viewer.review.strokes import ADD, REMOVE, RULER
+from napari_pbnn.viewer.review.strokes import ADD, REMOVE
 from napari_pbnn.viewer.widgets.parts import Column, Text, choice, tooltip
 
 _COLUMNS = {"": 14, "Finding": 0, "Side": 54, "mL": 34, "Score": 36, "You": 62}
@@ -58,7 +58,6 @@ class FindingsPanel(Column):
                     ADD,
                 ),
                 ("E Erase", "Remove from the region. A closed loop is filled.", REMOVE),
-                ("R Ruler", "Drag to measure in mm. Backspace deletes the last ruler.", RULER),
             )
         }
         self.undo = make(

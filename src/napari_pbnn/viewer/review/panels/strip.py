@@ -13,9 +13,9 @@ from napari_pbnn.plotting import palette
 from napari_pbnn.plotting.palette import Swatch
 from napari_pbnn.viewer.camera import ENDS
 from napari_pbnn.viewer.canvas_overlay import pen
-from napari_pbnn.viewer.review.captions import write
+from napari_pbnn.viewer.panes.mouse import Wheel
+from napari_pbnn.viewer.panes.writing import write
 from napari_pbnn.viewer.review.navigation import Navigation
-from napari_pbnn.viewer.review.pointer import Wheel
 from napari_pbnn.viewer.review.state import ReviewState
 from napari_pbnn.viewer.widgets.parts import tooltip
 
@@ -28,7 +28,7 @@ _LABELS, _HEAD, _HEIGHT = 72, 15, 66  # pixels
 class SliceStrip(QWidget):
     def __init__(self, state: ReviewState, navigation: Navigation) -> None:
         super().__init__()
-        self._state, self._navigation, self._camera = state, navigation, navigation.camera
+        self._state, self._navigation = state, navigation
         self._wheel = Wheel()
         self._profiles: tuple[object, dict[Swatch, NDArray]] = None, {}
         self.setFixedHeight(_HEIGHT)
@@ -42,7 +42,7 @@ class SliceStrip(QWidget):
 
     def profiles(self) -> dict[Swatch, NDArray]:
         """The sums over each slice through the plane on screen, of whatever may be shown."""
-        state, opened, axis = self._state, self._state.opened, self._camera.through
+        state, opened, axis = self._state, self._state.opened, self._navigation.camera.through
         if opened is None or state.mask is None:
             return {}
         if self._profiles[0] != (state.edits, axis):
@@ -71,7 +71,7 @@ class SliceStrip(QWidget):
 
     def badges(self) -> dict[int, QRectF]:
         """Each finding's number: over its slice, or beside it if another is there."""
-        opened, axis, boxes, free = self._state.opened, self._camera.through, {}, 0.0
+        opened, axis, boxes, free = self._state.opened, self._navigation.camera.through, {}, 0.0
         slices = [finding.voxel[axis] for finding in opened.findings] if opened else []
         for number in np.argsort(slices).tolist():
             boxes[number] = QRectF(max(self.place_of(slices[number]) - 5.5, free), 1, 11, _HEAD - 3)
@@ -95,15 +95,17 @@ class SliceStrip(QWidget):
 
     def mouseMoveEvent(self, event: Any) -> None:
         if self._state.mask is not None:
-            self._camera.go_to_slice(int((event.position().x() - _LABELS) // self._pitch()))
+            self._navigation.camera.go_to_slice(
+                int((event.position().x() - _LABELS) // self._pitch())
+            )
 
     def wheelEvent(self, event: Any) -> None:
-        self._camera.step(self._wheel.notches(event))
+        self._navigation.camera.step(self._wheel.notches(event))
 
     def _pitch(self) -> float:
         mask = self._state.mask
         return (self.width() - _LABELS - 4) / (
-            1 if mask is None else mask.shape[self._camera.through]
+            1 if mask is None else mask.shape[self._navigation.camera.through]
         )
 
     def _draw_profiles(self, painter: QPainter, profiles: dict[Swatch, NDArray]) -> None:
@@ -119,7 +121,7 @@ class SliceStrip(QWidget):
                 painter.fillRect(QRectF(_LABELS + index * pitch, floor - bar, pitch, bar), colour)
 
     def _draw_places(self, painter: QPainter) -> None:
-        state, axis = self._state, self._camera.through
+        state, axis = self._state, self._navigation.camera.through
         assert state.opened is not None
         head = QRectF(_LABELS, 0, self.width() - _LABELS - 4, _HEAD)
         sides = (Qt.AlignmentFlag.AlignLeft, Qt.AlignmentFlag.AlignRight)
@@ -129,6 +131,6 @@ class SliceStrip(QWidget):
             current = number == state.finding
             painter.fillRect(box, QColor("#009ec8" if current else "#3a3f4a"))
             write(painter, box, str(number + 1), "white", Qt.AlignmentFlag.AlignCenter, size=7)
-        here = self.place_of(self._camera.point[axis])
+        here = self.place_of(self._navigation.camera.point[axis])
         painter.setPen(pen("white", 1))
         painter.drawLine(QPointF(here, _HEAD - 2), QPointF(here, _HEIGHT))

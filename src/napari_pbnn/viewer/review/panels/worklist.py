@@ -12,7 +12,9 @@ from qtpy.QtWidgets import QComboBox, QLineEdit, QSizePolicy, QTableView
 from napari_pbnn.review import wording
 from napari_pbnn.review.queue import Update
 from napari_pbnn.review.record import CaseRecord
+from napari_pbnn.review.session import Review
 from napari_pbnn.review.worklist import FILTERS
+from napari_pbnn.viewer.jobs import once
 from napari_pbnn.viewer.review.controller import ReviewController
 from napari_pbnn.viewer.review.panels.controls import action, leave_keys_alone, set_up_table
 from napari_pbnn.viewer.review.panels.reader import ReaderDialog
@@ -110,8 +112,10 @@ class WorklistPanel(Column):
         self.change = action(
             state, "Change…", "Another reader, or what is hidden.", self._change_reader
         )
+        tip = "Review studies from the archive, in the place of this folder."
+        self.pacs = action(state, "Open from PACS…", tip, self._open_from_pacs)
         self.search = QLineEdit()
-        self.search.setPlaceholderText("Find a case (Ctrl+F)")
+        self.search.setPlaceholderText("Find (Ctrl+F)")
         self.search.setToolTip(tooltip("Part of a case's name or ID."))
         self.search.textEdited.connect(lambda text: worklist.filter(search=text))
         self.shown, self.order = QComboBox(), QComboBox()
@@ -138,7 +142,7 @@ class WorklistPanel(Column):
         self.progress, self.queue_error = Text("small"), Text("small error")
         self.change.setSizePolicy(QSizePolicy.Policy.Fixed, QSizePolicy.Policy.Fixed)
         self.add_row(self.who, self.change)
-        self.add(self.search)
+        self.add_row(self.search, self.pacs, wide=self.search)
         self.add_row(self.shown, self.order)
         self.add(self.table, self.sort_again, self.progress, self.queue_error, tall=self.table)
         self.column.setContentsMargins(4, 4, 0, 2)
@@ -158,6 +162,16 @@ class WorklistPanel(Column):
     def _change_reader(self) -> None:
         if changed := ReaderDialog(self._state.review, self).ask():
             self._controller.change_reader(changed)
+
+    def _open_from_pacs(self) -> None:
+        from napari_pbnn.viewer.pacs.opening import open_from_pacs
+
+        state, now = self._state, self._state.review
+        if fetched := open_from_pacs(self, worklist=True):
+            run, hidden = None if now.run.predictions else now.run, now.blinding or None
+            job = partial(Review.open, fetched.folder, reader=now.reader, run=run, blinding=hidden)
+            done = state.guarded(self._controller.change_reader)
+            self._controller.worklist.scanning.start(once(job), done=done, failed=state.fail)
 
     def _sort_by_column(self, column: int) -> None:
         by = list(COLUMNS)[column]

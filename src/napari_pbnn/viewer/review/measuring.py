@@ -1,0 +1,236 @@
+"""The measures of the mask as it stands, and the reader's own: rulers, diameters and key images."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from napari_pbnn.data.corrections import EXCLUDED
+from napari_pbnn.data.regions import WHOLE
+from napari_pbnn.measures.diameters import Diameters
+from napari_pbnn.plotting.planes import PLANES
+from napari_pbnn.review.annotations import DraggedDiameters, KeyImage
+from napari_pbnn.review.approved import standing_result
+from napari_pbnn.review.corrections import Ruler
+from napari_pbnn.runs.result import Result
+from napari_pbnn.viewer.controller import Controller
+from napari_pbnn.viewer.jobs import JobRunner, Report, soon
+from napari_pbnn.viewer.review import layouts
+from napari_pbnn.viewer.review.calipers import SHORTEST_MM, Calipers
+from napari_pbnn.viewer.review.editing import Action, Editing
+from napari_pbnn.viewer.review.navigation import Navigation
+from napari_pbnn.viewer.review.state import ReviewState
+
+MOST_KEY_IMAGES = 6
+_PAUSE_MS = 250  # Between the strokes of one correction, nothing is measured.
+
+
+class Measuring:
+    """Keeps `state.result`, the diameters and the map of uncertainty in step with the mask."""
+
+    def __init__(
+        self, state: ReviewState, viewer: Controller, navigation: Navigation, editing: Editing
+    ) -> None:
+        self._state, self._viewer = state, viewer
+        self._navigation, self._editing = navigation, editing
+        self._runner, self._later = JobRunner(), soon(self._measure, ms=_PAUSE_MS)
+        self._made_of: tuple[Any, ...] = (None, None, None)
+        self._map_is_corrected = False
+        state.watch(self._withdraw, "opened", "edits", "record")
+
+    @property
+    def busy(self) -> bool:
+        return self._runner.busy or self._later.isActive()
+
+    def end(self) -> None:
+        self._later.stop()
+        self._runner.cancel()
+        self._made_of = None, None, None
+
+    def _withdraw(self) -> None:
+        state, before = self._state, self._made_of
+        dragged = state.record and state.record.annotations.diameters
+        if (now := (state.opened, state.edits, dragged)) != before:
+            self._made_of = now
+            self._runner.cancel()
+            same_mask = now[:2] == before[:2]
+            state.update(result=None, diameters=state.diameters * same_mask, calipers=None)
+            self._later.start()
+
+    def _measure(self) -> None:
+        state, opened, corrections = self._state, self._state.opened, self._state.corrections
+        if opened is None or state.record is None:
+            return
+        said, remap = state.record.annotations, bool(corrections.regions) or self._map_is_corrected
+
+        def work(report: Report) -> Result:
+            result = standing_result(opened, corrections, said)
+            if remap:
+                report(layouts.risk_map(opened, result))
+            result.measures  # noqa: B018 (it is kept, for the panels)
+            return result
+
+        def show_map(risk: NDArray) -> None:
+            self._map_is_corrected = bool(corrections.regions)
+            self._viewer.put_overlay(layouts.RISK, layouts.OVERLAYS[layouts.RISK], risk)
+
+        def done(result: Result) -> None:
+            measures = result.measures
+            own = [focus for focus in measures.foci if focus.rano.by_reader]
+            foci = dict.fromkeys([*(measures.targets or measures.foci[:1]), *own])
+            state.update(result=result, diameters=tuple(focus.rano for focus in foci))
+
+        self._runner.start(work, step=show_map, done=done, failed=state.fail)
+
+    # Rulers and diameters
+
+    def handles(self, through: int, index: int) -> Iterator[Calipers]:
+        """The rulers and diameters that lie in a slice."""
+        state = self._state
+        if state.opened is None or state.record is None:
+            return
+        grid = state.opened.snapshot.grid
+        for ruler in state.record.rulers:
+            if (ruler.axis, ruler.index(grid)) == (through, index):
+                yield Calipers(through, ruler.ends(grid)[None], of=ruler)
+        for pair in state.diameters:
+            if (0, pair.slice) == (through, index):
+                yield Calipers(0, np.array([pair.long, pair.perpendicular]), of=pair)
+
+    def drag_to(self, place: NDArray, *, lock: bool = True) -> None:
+        if held := self._state.calipers:
+            there = self.handles(held.through, round(held.lines[0, 0, held.through]))
+            others = [each.lines[0] for each in there if lock and each.of != held.of]
+            self._state.update(calipers=held.to(place, others))
+
+    def let_go(self) -> None:
+        """Keep the ruler or the diameters that are in hand."""
+        state, held = self._state, self._state.calipers
+        state.update(calipers=None)
+        if held is None or state.opened is None:
+            return
+        if np.linalg.norm(held.lines[:, 1] - held.lines[:, 0], axis=1).min() < SHORTEST_MM:
+            return
+        grid = state.opened.snapshot.grid
+        rulers = [Ruler.between(line, held.through, grid) for line in held.lines]
+        if isinstance(held.of, Diameters):
+            pair = Diameters.drawn(*held.lines.tolist())
+            state.update(diameters=tuple(pair if d == held.of else d for d in state.diameters))
+            dragged = (*self._dragged_but(held.of), DraggedDiameters(*rulers))
+            self._annotate("the dragged diameters", held.lines[0, 0], 0, diameters=dragged)
+        elif rulers[0] != held.of:
+            self._swap_ruler("the ruler", held.of, rulers[0])
+
+    def drop_last_ruler(self) -> None:
+        if (record := self._state.record) and record.rulers and self._state.opened:
+            self.delete(record.rulers[-1])
+
+    def delete(self, item: Ruler | Diameters | KeyImage) -> None:
+        """Delete a ruler or a key image, or have dragged diameters measured again."""
+        assert self._state.record is not None
+        if isinstance(item, Ruler):
+            self._swap_ruler("the deletion of the ruler", item, None)
+        elif isinstance(item, KeyImage):
+            kept = tuple(k for k in self._state.record.annotations.key_images if k != item)
+            self._annotate("the deletion of the key image", key_images=kept)
+        else:
+            others = self._dragged_but(item)
+            self._annotate("the resetting of the diameters", item.long[0], 0, diameters=others)
+
+    def _dragged_but(self, pair: Diameters) -> tuple[DraggedDiameters, ...]:
+        state, middle = self._state, np.mean([pair.long, pair.perpendicular], axis=(0, 1))
+        assert state.opened is not None and state.record is not None
+        grid = state.opened.snapshot.grid
+        return tuple(
+            each
+            for each in state.record.annotations.diameters
+            if not np.allclose(np.mean(each.ends(grid), axis=(0, 1)), middle, atol=0.05)
+        )
+
+    def _swap_ruler(self, name: str, old: Ruler | None, new: Ruler | None) -> None:
+        state, opened, ruler = self._state, self._state.opened, new or old
+        assert opened is not None and ruler is not None
+        key, middle = opened.key, ruler.ends(opened.snapshot.grid).mean(axis=0)
+
+        def apply(forward: bool) -> None:
+            for each, present in ((old, not forward), (new, forward)):
+                if each is not None:
+                    state.review.set_ruler(key, each, present=present)
+            state.update_case()
+
+        self._do(Action(key, name, apply, middle.tolist(), ruler.axis))
+
+    # What the reader says of the case
+
+    def mark_key_image(self) -> None:
+        """Choose the slice on screen for the report, or drop it if it is chosen."""
+        state, camera = self._state, self._navigation.camera
+        if state.opened is None or state.record is None:
+            return
+        grid, axis = state.opened.snapshot.grid, camera.through
+        chosen = state.record.annotations.key_images
+        new = KeyImage(PLANES[axis], state.sequence, grid.to_patient(camera.point).tolist())
+        for each in chosen:
+            same = (each.plane, each.sequence) == (new.plane, new.sequence)
+            if same and each.voxel(grid)[axis] == camera.point[axis]:
+                self.delete(each)
+                state.update(notice="This slice is no longer a key image.")
+                return
+        if new.sequence not in (self._viewer.state.maps.images if self._viewer.state.maps else ()):
+            state.update(notice="This case lacks the sequence on screen. Choose another.")
+        elif len(chosen) >= MOST_KEY_IMAGES:
+            state.update(notice=f"The report holds {len(chosen)} key images. Delete one first.")
+        else:
+            self._annotate("the key image", camera.point, axis, key_images=(*chosen, new))
+            state.update(notice=f"This slice is key image {len(chosen) + 1}.")
+
+    def set_treated(self, treated: bool, reload: Callable[[], object]) -> None:
+        """Mark the study as treated or not. `reload` shows its read-outs as they then are."""
+        self._annotate('the mark "treated"', then=reload, treated=treated)
+
+    def set_no_tumour(self, no_tumour: bool) -> None:
+        """Say that there is no tumour, which erases the mask; or take that back with the marks."""
+        state, opened = self._state, self._state.opened
+        if opened is None:
+            return
+        self._editing.end_drag()
+        key, before = opened.key, state.corrections
+        after = replace(before, regions={})
+        if no_tumour:
+            after = after.marked(opened.snapshot.predicted[WHOLE], EXCLUDED)
+
+        def apply(forward: bool) -> None:
+            assert state.opened is not None
+            state.review.annotate(key, no_tumour=no_tumour == forward)
+            change = (before, after) if forward else (after, before)
+            self._editing.show(state.review.correct(state.opened, *change))
+
+        self._do(Action(key, 'the mark "no tumour"', apply))
+        said = "The outline is erased." if no_tumour else "The model's outline is back."
+        state.update(notice=f"{said} Ctrl+Z undoes that.")
+
+    def _annotate(
+        self,
+        name: str,
+        voxel: Sequence[float] | NDArray | None = None,
+        axis: int | None = None,
+        then: Callable[[], object] = lambda: None,
+        **changes: Any,
+    ) -> None:
+        state, key = self._state, self._state.key
+        assert key is not None
+        before = {field: getattr(state.review.annotations(key), field) for field in changes}
+
+        def apply(forward: bool) -> None:
+            state.review.annotate(key, **(changes if forward else before))
+            state.update_case()
+            then()
+
+        if before != changes:
+            self._do(Action(key, name, apply, None if voxel is None else list(voxel), axis))
+
+    def _do(self, action: Action) -> None:
+        action.apply(True)
+        self._editing.actions.push(action)
