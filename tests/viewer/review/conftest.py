@@ -1,20 +1,21 @@
-"""One review window for each module of tests."""
+"""One review window for each module of tests. napari is imported late, once it has a screen."""
 
 from types import SimpleNamespace
 
 import pytest
-from reading_room import Reader
-from review_files import RUN, Sampler, write_balls
-
-from napari_pbnn.review.session import Review
-from napari_pbnn.viewer.review import controller, measuring, worklist
-from napari_pbnn.viewer.review.window import ReviewWindow
-from napari_pbnn.viewer.window import LAPTOP
 
 
 @pytest.fixture(scope="module")
 def room(qapp, quick_napari, tmp_path_factory):
     """The window, with a sampler that needs no network, on the cases a, b and c."""
+    from reading_room import Reader
+    from review_files import RUN, Sampler, write_balls
+
+    from napari_pbnn.review.session import Review
+    from napari_pbnn.viewer.review import controller, measuring, worklist
+    from napari_pbnn.viewer.review.window import ReviewWindow
+    from napari_pbnn.viewer.window import LAPTOP
+
     root = tmp_path_factory.mktemp("room")
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("NAPARI_PBNN_CACHE", str(root / "cache"))
@@ -36,6 +37,10 @@ def room(qapp, quick_napari, tmp_path_factory):
 @pytest.fixture
 def begin(room, tmp_path):
     """Start a review of its own in that window."""
+    from reading_room import Reader
+    from review_files import RUN
+
+    from napari_pbnn.review.session import Review
 
     def begin(folder=room.scans, *, queue=True, store="review.sqlite", **asked):
         asked = {"reader": "Ann", "run": RUN, "store": store and tmp_path / store} | asked
