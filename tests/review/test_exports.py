@@ -94,7 +94,7 @@ def test_a_saved_result_is_written_up(command, scans, tmp_path):
         assert f"90% volume interval: {low:.1f} to {high:.1f} mL" in text
     for arguments, message in (
         ((folder, "--out", tmp_path / "r.csv"), "has no review"),
-        ((folder, "--out", tmp_path / "r.pdf"), "ends in .html"),
+        ((folder, "--out", tmp_path / "r.doc"), "ends in .html"),
         ((scans / "a",), "neither a saved result nor a review"),
         ((scans, "--reader", "Anne"), "never opened"),
         ((scans, "--only", "z*"), "matches no case"),
@@ -118,8 +118,9 @@ def test_train_reads_the_corrected_masks(command, scans, tmp_path):
     out = tmp_path / "masks"
     assert "Ann, Bo" in command("report", scans, "--masks", out).err
     assert "more cases" in command("report", scans, "--masks", scans / "m", "--reader", "Ann").err
-    said = command("report", scans, "--masks", out, "--reader", "Ann").out
-    assert "c is left out" in said and "a is written with corrections made since" in said
+    ran = command("report", scans, "--masks", out, "--reader", "Ann")
+    assert (ran.status, "c is left out: it needs edits" in ran.err) == (2, True)
+    assert "a is written with corrections made since" in ran.out
     for seed, source in enumerate(find_cases(out)):
         case = read_labelled(source)
         assert np.array_equal(case.truth, wanted[case.name])

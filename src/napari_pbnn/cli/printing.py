@@ -15,6 +15,7 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 
 _LOG_EVERY_S = 20.0
+_PRINTED_LESIONS = 3
 
 ShowProgress = Callable[[str, float, str], None]
 
@@ -74,6 +75,7 @@ def list_skipped(skipped: Sequence["Skipped"]) -> str:
 def summary_lines(summary: dict[str, Any]) -> Iterator[str]:
     """A `Result.summary` for the terminal."""
     from napari_pbnn.data.regions import region_title
+    from napari_pbnn.measures.location import Location
 
     undecided = summary["undecided_ml"]
     yield (
@@ -103,6 +105,14 @@ def summary_lines(summary: dict[str, Any]) -> Iterator[str]:
         if metrics := own.get("metrics"):
             parts.append(f"Dice {metrics['dice']:.3f}")
         yield "; ".join(parts)
+    for number, lesion in enumerate(summary["lesions"][:_PRINTED_LESIONS], 1):
+        parts, rano = [f"{lesion['volume_ml']:.1f} mL"], lesion["rano"]
+        if lesion["location"]:
+            parts.append(Location(**lesion["location"]).describe())
+        if rano["long_mm"]:
+            fault = f", not measurable ({rano['note']})" * (not rano["measurable"])
+            parts.append(f"RANO {rano['long_mm']} x {rano['perpendicular_mm']} mm{fault}")
+        yield f"Lesion {number} of {summary['lesion_count']}: {'; '.join(parts)}"
     if summary["sampling"]["more_samples_would_help"]:
         yield summary["sampling"]["advice"]
     for warning in summary["warnings"]:

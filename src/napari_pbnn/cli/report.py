@@ -5,7 +5,6 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from napari_pbnn.atomic import atomic_file
 from napari_pbnn.cli import options
 from napari_pbnn.cli.destinations import check_file
 from napari_pbnn.cli.printing import say
@@ -14,8 +13,10 @@ from napari_pbnn.io.options import ReadOptions, is_wanted
 
 if TYPE_CHECKING:
     from napari_pbnn.review.event_log import EventLog
+    from napari_pbnn.runs.result import Result
 
-_PAGE, _TABLE, _TEXT = (".html", ".htm"), (".csv",), (".txt",)
+_PAGE, _TABLE, _TEXT = (".html", ".htm", ".pdf"), (".csv",), (".txt",)
+_ONE_CASE = "--prior is of one patient. Choose their case with --only."
 
 
 def report(
@@ -41,19 +42,25 @@ def report(
         Path | None,
         typer.Option(metavar="DIR", help="Where a saved result's scans lie, if they have moved."),
     ] = None,
+    prior: Annotated[
+        Path | None,
+        typer.Option(metavar="RESULT", help="A saved result of an earlier study, to set beside."),
+    ] = None,
     overwrite: options.Overwrite = False,
 ) -> None:
     """Write up a result or a review. Without a file to write, print it as text.
 
-    --out takes a page (.html), text (.txt) or a review's table (.csv). While a blinded reading goes
-    on, the hidden figures and the verdicts are left out. --reader adds that reader's own work.
+    --out takes a report (.pdf, .html or .txt) or a review's table (.csv). While a blinded reading
+    goes on, the hidden figures and the verdicts are left out. --reader adds that reader's own work.
+    --masks fails, after writing the rest, if a case that was judged usable has no mask to write.
 
     \b
     Examples:
-      napari-pbnn report results/case_1 --out case_1.html
+      napari-pbnn report results/case_1 --out case_1.pdf
       napari-pbnn report scans --out review.csv --masks corrected
     """
     from napari_pbnn.review.event_log import EventLog
+    from napari_pbnn.runs.folder import open_result
 
     for file, suffixes in ((out, _PAGE + _TABLE + _TEXT), (tags, _TABLE)):
         if file:
@@ -61,8 +68,9 @@ def report(
     if out and tags and out.resolve() == tags.resolve():
         raise PbnnError("Give --out and --tags a file each.")
     kind = out.suffix.lower() if out else ""
-    if only and (masks or tags or kind in _TABLE):
-        raise PbnnError("--only applies to a page or to text. Write the rest without it.")
+    if (only or prior) and (masks or tags or kind in _TABLE):
+        flag = "--only" if only else "--prior"
+        raise PbnnError(f"{flag} applies to a page or to text. Write the rest without it.")
     if not source.exists():
         raise PbnnError(f"There is no file or folder {source}.")
     review = EventLog.at(source, reader)
@@ -73,30 +81,28 @@ def report(
         raise PbnnError(
             "Give --scans to `napari-pbnn review`. Its reports then have the scans too."
         )
-    if review:
-        _export(review, masks, tags, overwrite)
-    text = ""
+    earlier = open_result(prior) if prior else None
+    lacking = _export(review, masks, tags, overwrite) if review else []
     if out or not (masks or tags):
-        text = (
-            _of_review(review, out, only)
-            if review and reviewed
-            else _of_results(source, out, only, scans)
-        )
-    if kind in _TEXT and out:
-        with atomic_file(out) as partial:
-            partial.write_text(text + "\n", encoding="utf-8", errors="replace")
+        if review and reviewed:
+            _of_review(review, out, only, earlier)
+        else:
+            _of_results(source, out, only, scans, earlier)
     if out and review and (note := review.blinding_note()):
         say(note)
-    if out or text:
-        print(f"{source} -> {out}" if out else text)
+    if out:
+        print(f"{source} -> {out}")
+    if lacking:
+        raise PbnnError(
+            "\n  ".join(["The other masks are written, but the data set is incomplete:", *lacking])
+        )
 
 
-def _of_results(source: Path, out: Path | None, only: str | None, scans: Path | None) -> str:
-    """Write the page, or give the text."""
-    from napari_pbnn.review.corrections import Corrections
-    from napari_pbnn.review.opened import Opened
-    from napari_pbnn.review.record import CaseRecord
-    from napari_pbnn.review.wording import summary_text
+def _of_results(
+    source: Path, out: Path | None, only: str | None, scans: Path | None, prior: "Result | None"
+) -> None:
+    from napari_pbnn.review.report.contents import results_blocks, write_results_report
+    from napari_pbnn.review.report.page import report_text
     from napari_pbnn.runs.folder import is_result, open_result
 
     folders = [source] if is_result(source) else sorted(source.glob("[!.]*"))
@@ -107,50 +113,48 @@ def _of_results(source: Path, out: Path | None, only: str | None, scans: Path | 
         )
     if not (found := [place for place in found if is_wanted(place.resolve().name, only)]):
         raise PbnnError(f"--only {only} matches no result in {source}.")
-    opened = (Opened.of(open_result(place, ReadOptions(scans=scans))) for place in found)
-    results = (
-        (CaseRecord(name=each.result.case.name, figures=each.figures), each) for each in opened
-    )
-    if out and out.suffix.lower() in _PAGE:
-        from napari_pbnn.review.report.page import write_results_report
-
-        write_results_report(
-            results, out, (source if source.is_dir() else source.parent).resolve().name
-        )
-        return ""
-    return "\n\n".join(summary_text(*result, Corrections()) for result in results)
+    if prior and len(found) > 1:
+        raise PbnnError(_ONE_CASE)
+    results = (open_result(place, ReadOptions(scans=scans)) for place in found)
+    if out:
+        title = (source if source.is_dir() else source.parent).resolve().name
+        _warn(write_results_report(results, out, title, prior))
+    else:
+        print(report_text(results_blocks(results, prior, pictured=False)))
 
 
-def _of_review(review: "EventLog", out: Path | None, only: str | None) -> str:
-    """Write the page or the table, or give the text."""
-    from napari_pbnn.review.agreement import agreements
+def _of_review(
+    review: "EventLog", out: Path | None, only: str | None, prior: "Result | None"
+) -> None:
+    from napari_pbnn.review.report.contents import review_blocks, write_report
+    from napari_pbnn.review.report.page import report_text
     from napari_pbnn.review.table import write_csv
 
-    cases = review.cases()
-    keys = [case.key for case in cases if is_wanted(case.name, only)] if only else None
-    if keys == []:
+    named = [case.key for case in review.cases() if is_wanted(case.name, only)]
+    if not named:
         raise PbnnError(f"--only {only} matches no case of this review.")
+    if prior and len(named) > 1:
+        raise PbnnError(_ONE_CASE)
+    keys = named if only or prior else None
     if out and out.suffix.lower() in _TABLE:
         write_csv(review, out)
-    elif out and out.suffix.lower() in _PAGE:
-        from napari_pbnn.review.report.page import write_report
-
-        write_report(review, out, keys)
-    elif keys:
-        return "\n\n".join(
-            review.summary_text(each) for key in keys for each in review.records(key)
-        )
+    elif out:
+        _warn(write_report(review, out, keys, prior=prior))
     else:
-        read = [record for record in review.records() if record.reader]
-        head = [f"{len({record.key for record in read})} of {len(cases)} cases have been read."]
-        head += filter(None, [review.blinding_note()])
-        head += [each.describe() for each in agreements(review)]
-        return "\n\n".join(["\n".join(head), *map(review.summary_text, read)])
-    return ""
+        print(report_text(review_blocks(review, keys, prior=prior, pictured=False)))
 
 
-def _export(review: "EventLog", masks: Path | None, tags: Path | None, overwrite: bool) -> None:
+def _warn(warnings: list[str]) -> None:
+    for warning in warnings:
+        say(f"Warning: {warning}")
+
+
+def _export(
+    review: "EventLog", masks: Path | None, tags: Path | None, overwrite: bool
+) -> list[str]:
+    """Write the tags and the masks, and say which usable cases are left out."""
     from napari_pbnn.review.masks import write_masks
+    from napari_pbnn.review.record import USABLE
     from napari_pbnn.review.tags import TagBook
 
     if tags:
@@ -163,5 +167,10 @@ def _export(review: "EventLog", masks: Path | None, tags: Path | None, overwrite
         book.write_csv(tags)
         counts = (f"{category}: {count}" for category, count in book.counts().items())
         print("\n  ".join([f"Tags -> {tags}", *counts]))
-    if masks:
-        print("\n  ".join(write_masks(review, masks, overwrite=overwrite)))
+    if not masks:
+        return []
+    lines = write_masks(review, masks, overwrite=overwrite)
+    print("\n  ".join(lines))
+    own = (record for record in review.records() if review.reader in ("", record.reader))
+    wanted = tuple(f"{record.name} is left out" for record in own if record.choice in USABLE)
+    return [line for line in lines if line.startswith(wanted)]

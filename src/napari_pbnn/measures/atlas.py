@@ -89,7 +89,9 @@ def places() -> tuple[NDArray[np.uint8], NDArray[np.uint8]]:
     buried = np.isin(named, [PLACES.index(name) for name in ("insular", *STRUCTURES[:-1])])
     gaps = buried | (named < 0)
     nearest = ndimage.distance_transform_edt(gaps, return_distances=False, return_indices=True)
-    beside = np.where(named < 0, ndimage.maximum_filter(named * buried, 5), named * buried)
+    beside = ndimage.maximum_filter(named * buried, 5)
+    beside[ndimage.maximum_filter(named == PLACES.index("insular"), 3)] = PLACES.index("insular")
+    beside = np.where(named < 0, beside, named * buried)
     every = np.where(beside > 0, beside, named[tuple(nearest)])
     return every.astype(np.uint8), outlined.astype(np.uint8)
 

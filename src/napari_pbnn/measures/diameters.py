@@ -23,6 +23,7 @@ Line = tuple[Point, Point]
 Range = tuple[float, float]
 
 MEASURABLE_MM = 10.0
+NODULE = "of its nodular part"
 RIM = "only a rim, with no nodule of 10 mm"
 
 _ANGLES = np.radians(np.arange(0, 180, 2))
@@ -44,8 +45,8 @@ class Diameters:
     long, perpendicular
         The ends of each, as working voxels.
     measurable, note
-        Whether RANO would measure the lesion, and if not, why. It is None where RANO's rules were
-        not applied.
+        Whether RANO would measure the lesion, which is None where its rules were not applied; and
+        why not, or that only a `NODULE` is measured.
     long_range_mm, perpendicular_range_mm
         What each becomes when the outline is drawn in or out to the ends of its volume's interval.
     """
@@ -139,13 +140,14 @@ def rano_diameters(
     mask |= (np.bincount(gaps.ravel()) <= _PINHOLE_MM2)[gaps]
     slices = np.count_nonzero(mask.any(axis=(1, 2)))
     fault = "on one slice only" if slices < 1.5 * thickness_mm else ""
-    if _is_hollow(mask):
+    if hollow := _is_hollow(mask):
         if (nodules := _nodules(mask, slices)).any():
             mask = nodules
         else:
             fault = RIM
     least_mm = max(MEASURABLE_MM, round(2 * thickness_mm, 1))
-    return _longest(mask, corner, 0 if fault else least_mm).judged(least_mm, fault)
+    pair = _longest(mask, corner, 0 if fault else least_mm).judged(least_mm, fault)
+    return replace(pair, note=NODULE) if hollow and pair.measurable else pair
 
 
 def overall_diameters(mask: Mask, corner: Sequence[int] = (0, 0, 0)) -> Diameters | None:

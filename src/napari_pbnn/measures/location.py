@@ -47,6 +47,7 @@ class Location:
     def describe(self) -> str:
         """Such as "left frontal and insular"."""
         first, *others = self.lobes
+        others = [lobe for lobe in others if lobe != atlas.DEEP]  # `deep` names those structures.
         named = [first, *(lobe for lobe in others[:2] if self.lobes[lobe] >= _NAMED)]
         return f"{self.side} {spell_out(named)}"
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from napari_pbnn.data.regions import CORE, ENHANCING, WHOLE, region_title
-from napari_pbnn.measures.diameters import Diameters
+from napari_pbnn.measures.diameters import NODULE, RIM, Diameters
 from napari_pbnn.measures.lesions import LEAST_ML, NON_ENHANCING, OEDEMA, Lesion, Volume
 from napari_pbnn.measures.location import Location, spell_out
 from napari_pbnn.measures.tumour import MOST_TARGETS, Measurements
@@ -23,12 +23,13 @@ LESIONS, PRODUCTS = "lesions", "products"
 
 
 class Row(NamedTuple):
-    """A line of the table. `key` is the same for the same measure in another study."""
+    """A line of the table. `key` is the same in another study, and `voxel` is where to look."""
 
     key: str
     title: str
     value: str
     interval: str = ""
+    voxel: tuple[int, ...] | None = None
 
 
 def millilitres(volume: float) -> str:
@@ -45,23 +46,22 @@ def finding(measures: Measurements) -> tuple[str, str]:
 
 def _where(measures: Measurements) -> str:
     first, count = measures.lesions[0], len(measures.lesions)
-    place = f"{first.location.describe()} " if first.location else ""
-    total = millilitres(measures.volumes[WHOLE].ml)
+    place, total = first.location, millilitres(measures.volumes[WHOLE].ml)
+    named = f"{place.describe()} " if place else ""
     if count == 1:
-        said = f"One {place}lesion measures {first.size.describe()} and {total} with its oedema"
-    else:
-        said = (
-            f"{count} lesions measure {total} with their oedema; the largest"
-            f"{f', {place.strip()},' if place else ''} is {first.size.describe()}"
+        subject, does = (
+            f"One {named}lesion",
+            [f"measures {first.size.describe()} ({total} with oedema)"],
         )
-    whole, core = measures.location, measures.core_location
-    extent = []
-    if first.location and first.location.deep:
-        extent.append(f"reaches the {spell_out(list(first.location.deep))}")
-    if first.location and first.location.crosses_midline:
-        only = whole and core and not core.crosses_midline
-        extent.append("crosses the midline" + " with its oedema only" * bool(only))
-    return said + (f", and {' and '.join(extent)}." if extent else ".")
+    else:
+        subject = f"There are {count} lesions ({total} with oedema); the largest"
+        does = [f"is {named.strip()}"] * bool(place) + [f"measures {first.size.describe()}"]
+    if place and place.crosses_midline:
+        only = measures.core_location and not measures.core_location.crosses_midline
+        does.append("crosses the midline" + " with its oedema only" * bool(only))
+    if place and place.deep:
+        does.append(f"reaches the {spell_out(list(place.deep))}")
+    return f"{subject} {spell_out(does)}."
 
 
 def _enhancement(measures: Measurements) -> str:
@@ -69,14 +69,17 @@ def _enhancement(measures: Measurements) -> str:
         return "Its enhancing part is not outlined, so there are no RANO diameters."
     if not (foci := measures.foci):
         return "No enhancing tumour is outlined."
+    rano, several = foci[0].rano, len(foci) > 1
     said = f"Enhancing tumour is {millilitres(measures.volumes[ENHANCING].ml)}"
-    rano = foci[0].rano
-    if len(foci) > 1:
-        said += f" in {len(foci)} foci"
+    said += f" in {len(foci)} foci" * several
+    core = next(lesion.core_size for lesion in measures.lesions if foci[0] in lesion.foci)
+    if core and rano.note in (NODULE, RIM):  # The diameters alone would understate the lesion.
+        said += f", {'and the core measures' if several else 'in a core of'} {core.describe()}"
     if not rano.measurable:
-        return f"{said}, and is not measurable by RANO ({rano.note})."
-    whose = "the largest measures" if len(foci) > 1 else "it measures"
-    return f"{said}; {whose} {rano.describe()} by RANO."
+        return f"{said}; it is not measurable by RANO ({rano.note})."
+    part = "nodule" if rano.note == NODULE else "focus"
+    whose = f"its largest {part}" if several or part == "nodule" else "it"
+    return f"{said}; {whose} measures {rano.describe()} by RANO."
 
 
 def rows(measures: Measurements) -> list[Row]:
@@ -86,15 +89,26 @@ def rows(measures: Measurements) -> list[Row]:
         for name, title in TITLES.items()
         if (volume := measures.volumes.get(name))
     ]
-    table.append(Row(LESIONS, "Lesions", str(len(measures.lesions))))
+    largest = measures.lesions[0].centre if measures.lesions else None
+    table.append(Row(LESIONS, "Lesions", str(len(measures.lesions)), "", largest))
     shown = measures.targets or measures.foci[:1]
     for number, focus in enumerate(shown, 1):
         title = "RANO diameters" + f", focus {number}" * (len(measures.foci) > 1)
-        table.append(Row(f"rano {number}", title, diameters(focus.rano), _range(focus.rano)))
+        middle = tuple(round((a + b) / 2) for a, b in zip(*focus.rano.long, strict=True))
+        table.append(
+            Row(f"rano {number}", title, diameters(focus.rano), _range(focus.rano), middle)
+        )
     if products := measures.sum_of_products_mm2:
         title = "Sum of products" if len(shown) > 1 else "Product of diameters"
         table.append(Row(PRODUCTS, title, f"{products:.0f} mm²", _products_range(measures)))
     return table
+
+
+def lesion_row(number: int, lesion: Lesion) -> Row:
+    place = f", {lesion.location.describe()}" if lesion.location else ""
+    volume = lesion.volumes[WHOLE]
+    cells = (f"Lesion {number}{place}", millilitres(volume.ml), interval_of(volume))
+    return Row(f"lesion {number}", *cells, lesion.centre)
 
 
 def interval_of(volume: Volume) -> str:
@@ -145,7 +159,6 @@ def lesion_line(number: int, lesion: Lesion) -> str:
     def amount(volume: Volume) -> str:
         return millilitres(volume.ml) + f" ({interval_of(volume)})" * bool(volume.interval_ml)
 
-    place = f", {lesion.location.describe()}" if lesion.location else ""
     parts = [f"{amount(lesion.volumes[WHOLE])}, {lesion.size.describe()}"]
     for name in (ENHANCING, NON_ENHANCING, OEDEMA):
         if (volume := lesion.volumes.get(name)) and volume.ml:
@@ -153,13 +166,18 @@ def lesion_line(number: int, lesion: Lesion) -> str:
     if lesion.core_size:
         parts.append(f"core with any necrosis {lesion.core_size.describe()}")
     parts += [f"RANO {diameters(focus.rano)}" for focus in lesion.foci[:MOST_TARGETS]]
-    return f"Lesion {number}{place}: {'; '.join(parts)}."
+    return f"{lesion_row(number, lesion).title}: {'; '.join(parts)}."
 
 
-def notes(measures: Measurements) -> Iterator[str]:
-    """What the intervals are or why there are none, and what else has no uncertainty."""
+def notes(measures: Measurements, reason: str = "") -> Iterator[str]:
+    """What the intervals are or why there are none, and what else has no uncertainty.
+
+    A `reason` is given in the place of the measurements' own.
+    """
     if measures.no_interval:
-        yield f"There are no intervals. {measures.no_interval}"
+        some = any(volume.interval_ml for volume in measures.volumes.values())
+        lead = "Some measures have no interval." if some else "There are no intervals."
+        yield f"{lead} {reason or measures.no_interval}"
     elif len(measures.volumes) > 1:
         yield (
             "The intervals of the whole tumour, the core and the enhancing tumour aim at 90%. The "

@@ -19,7 +19,7 @@ COLUMNS = (
     *("uncertainty_threshold", "provisional", "prepared", "case_fingerprint"),
     *("hidden", "warnings", "cause", "format_version"),
     *("final_ml", "added_ml", "removed_ml", "missed_ml", "overcalled_ml"),
-    *("rulers_mm", "warning_messages", "left_out_ml"),
+    *("rulers_mm", "warning_messages", "left_out_ml", "no_tumour", "treated", "impression"),
 )
 """`docs/review-files.md` explains them. The figures of further regions follow these columns."""
 
@@ -39,6 +39,9 @@ def row_of(record: CaseRecord) -> dict[str, Any]:
         "reader": record.reader,
         "corrected": record.corrected,
         "rulers_mm": " ".join(f"{ruler.length_mm:.1f}" for ruler in record.rulers),
+        "no_tumour": record.annotations.no_tumour,
+        "treated": record.annotations.treated,
+        "impression": record.annotations.impression,
         "hidden": record.hidden.describe(),
         "warnings": " ".join(record.warnings),
         "warning_messages": " ".join(record.warnings.values()),

@@ -4,8 +4,12 @@ from collections.abc import Iterator
 from dataclasses import asdict
 from typing import Any, NamedTuple
 
+from napari_pbnn.data.case import Case
 from napari_pbnn.data.grid import Grid
 from napari_pbnn.data.regions import WHOLE, region_title
+from napari_pbnn.measures.wording import millilitres
+from napari_pbnn.plotting.slice_names import describe_slice
+from napari_pbnn.review.annotations import perpendicular_pairs
 from napari_pbnn.review.corrections import Corrections, among
 from napari_pbnn.review.opened import Opened
 from napari_pbnn.review.record import CaseRecord
@@ -13,7 +17,12 @@ from napari_pbnn.runs import notices
 from napari_pbnn.runs.settings import IMPORTED
 from napari_pbnn.uncertainty.findings import Finding
 
-_PROVISIONAL = "Provisional, from {samples} samples: the outline and every figure may still change."
+NO_TUMOUR = "The reader sees no tumour."
+_PROVISIONAL = (
+    "Provisional, from {samples} samples: the outline and every figure may still change. Wait for "
+    "the final result before quoting them."
+)
+_REVIEW = "The prediction needs review. Check its outline on every slice."
 _PREPARED = "The raw scans were co-registered and stripped: check that no brain is cut away."
 
 
@@ -26,11 +35,6 @@ class Decision(NamedTuple):
 
     def describe(self) -> str:
         return ", ".join(filter(None, (self.word, self.change)))
-
-
-def millilitres(volume: float) -> str:
-    """One decimal, or two under 1 mL. A volume that is not zero never reads as zero."""
-    return "under 0.01 mL" if 0 < volume < 0.005 else f"{volume:.{2 if 0 < volume < 1 else 1}f} mL"
 
 
 def volume_lines(record: CaseRecord) -> list[str]:
@@ -49,7 +53,7 @@ def volume_lines(record: CaseRecord) -> list[str]:
         words = "provisional " * figures.provisional + "corrected " * record.corrected + "volume"
         words += " before the edits that it needs" * unedited
         headline = f"{words.capitalize()}: {millilitres(volume)} ({notices.VOLUME_OF})"
-    lines = [headline, *_details(record, WHOLE)]
+    lines = [headline, *[NO_TUMOUR] * record.annotations.no_tumour, *_details(record, WHOLE)]
     for name in list(figures.regions)[1:]:
         volume = record.volume_ml(name)
         said = "no volume is given" if volume is None else millilitres(volume)
@@ -81,13 +85,21 @@ def _details(record: CaseRecord, region: str) -> Iterator[str]:
             yield notices.AGAINST_TRUTH.format_map(asdict(measures) | {"dice": dice})
 
 
-def ruler_lines(record: CaseRecord) -> list[str]:
+def ruler_lines(record: CaseRecord, case: Case | None = None) -> list[str]:
+    """Each ruler with its slice, which has the scanner's own number if the `case` is given."""
     grid = Grid.from_json(record.figures.grid) if record.figures else None
-    return [
-        f"Ruler {number}: {ruler.length_mm:.1f} mm, {ruler.plane}"
-        + (f" slice {ruler.index(grid)}" if grid else "")
-        for number, ruler in enumerate(record.rulers, 1)
-    ]
+    lines = []
+    for number, ruler in enumerate(record.rulers, 1):
+        where = ruler.plane + (f" slice {ruler.index(grid)}" if grid else "")
+        if case:
+            middle = ruler.ends(case.geometry.working).mean(axis=0)
+            where = describe_slice(case, ruler.axis, middle)
+        lines.append(f"Ruler {number}: {ruler.length_mm:.1f} mm, {where}")
+    for pair in perpendicular_pairs(record.rulers, grid) if grid else ():
+        long, short = sorted((record.rulers[at].length_mm for at in pair), reverse=True)
+        names = f"Rulers {pair[0] + 1} and {pair[1] + 1} are perpendicular"
+        lines.append(f"{names}: {long:.1f} x {short:.1f} mm, {long * short:.0f} mm²")
+    return lines
 
 
 def caution_lines(record: CaseRecord) -> list[str]:
@@ -97,7 +109,8 @@ def caution_lines(record: CaseRecord) -> list[str]:
         lines += [_PROVISIONAL.format_map(figures.shown)] * figures.provisional
         lines += [_PREPARED] * figures.shown["prepared"]
         if figures.needs_review:
-            lines.append(" ".join(["The prediction needs review.", *figures.review_reasons]))
+            told = " ".join(record.warnings.values())
+            lines.append(" ".join([_REVIEW, *(r for r in figures.review_reasons if r not in told)]))
     if record.hidden:
         lines.append(f"Hidden until the verdict is in: {record.hidden.describe()}.")
     return lines + [f"Warning: {message}" for message in record.warnings.values()]

@@ -1,6 +1,5 @@
 """What leaves the review: the summary, reports, the table, the masks and a case's history."""
 
-import re
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
@@ -8,9 +7,13 @@ from pathlib import Path
 from qtpy.QtCore import Qt
 from qtpy.QtWidgets import QApplication, QDialog, QFileDialog, QPlainTextEdit, QVBoxLayout
 
+from napari_pbnn.data.case import Case
 from napari_pbnn.review.agreement import agreements
+from napari_pbnn.review.report.contents import case_text, write_report
 from napari_pbnn.review.session import Review
+from napari_pbnn.runs.result import Result
 from napari_pbnn.viewer.jobs import JobRunner, once
+from napari_pbnn.viewer.measures import ask_report_file
 from napari_pbnn.viewer.review.controller import ReviewController
 from napari_pbnn.viewer.review.panels.controls import action
 from napari_pbnn.viewer.review.state import ReviewState
@@ -32,6 +35,9 @@ class OutputPanel(Column):
         super().__init__()
         self._state, self._controller = state, controller
         self._runner, self._folder = JobRunner(), Path.home()
+        self._copier = JobRunner()
+        self.prior_of: Callable[[Case], Result | None] = lambda _: None
+        """Gives the study that a case has been compared with, to set beside it in its report."""
         make = partial(action, state)
         self.copy = make("Copy summary", "This case as text. Ctrl+C.", self.copy_summary)
         self.export = make("Export…", "Reports, a table or the masks. Ctrl+E.", self.offer_exports)
@@ -40,8 +46,8 @@ class OutputPanel(Column):
         )
         self.add_row(self.copy, self.export, self.history, make("F1 Keys", "All keys.", show_help))
         exports: dict[str, Callable[[], None]] = {
-            "Report of this &case (HTML)…": partial(self._report, whole=False),
-            "&Report of the review (HTML)…": partial(self._report, whole=True),
+            "Report of this &case (PDF or HTML)…": partial(self._report, whole=False),
+            "&Report of the review (PDF or HTML)…": partial(self._report, whole=True),
             "&Table of the review (CSV)…": self._table,
             "Corrected &masks, for training…": self._masks,
         }
@@ -51,16 +57,24 @@ class OutputPanel(Column):
 
     @property
     def busy(self) -> bool:
-        return self._runner.busy
+        return self._runner.busy or self._copier.busy
 
     def copy_summary(self) -> None:
         state = self._state
-        if state.record and not state.loading and (clipboard := QApplication.clipboard()):
-            clipboard.setText(state.review.summary_text(state.record, state.opened))
-            state.update(notice="The summary is copied.")
+
+        def done(text: str) -> None:
+            if clipboard := QApplication.clipboard():
+                clipboard.setText(text)
+                state.update(notice="The summary is copied.")
+
+        if state.record and not state.loading:
+            self._controller.autosave.save()
+            state.update(notice="Copying the summary…")
+            write = partial(case_text, state.review, state.record, state.opened)
+            self._copier.start(once(write), done=done, failed=state.fail)
 
     def offer_exports(self) -> None:
-        if self.busy:
+        if self._runner.busy:
             self._state.update(notice="The last export is still being written.")
         else:
             self.menu.drop()
@@ -75,17 +89,19 @@ class OutputPanel(Column):
         dialog.open()
 
     def _report(self, *, whole: bool) -> None:
-        from napari_pbnn.review.report.page import write_report
-
         review, row = self._state.review, None if whole else self._state.record
-        only = ([row.key], self._state.opened) if row else (None, None)
-        if file := self._ask(row.name if row else "review", ".html"):
-            self._write(file, partial(write_report, review, file, *only))
+        opened = self._state.opened if row else None
+        prior = self.prior_of(opened.source.case) if opened else None
+        if file := ask_report_file(self, self._folder, row.name if row else "review"):
+            keys = [row.key] if row else None
+            self._write(file, partial(write_report, review, file, keys, opened, prior))
 
     def _table(self) -> None:
         from napari_pbnn.review.table import write_csv
 
-        if file := self._ask("review", ".csv"):
+        offered = str(self._folder / "review.csv")
+        if chosen := QFileDialog.getSaveFileName(self, "Export", offered, "*.csv")[0]:
+            file = Path(chosen)
             self._write(file, partial(write_csv, self._state.review, file))
 
     def _masks(self) -> None:
@@ -95,11 +111,6 @@ class OutputPanel(Column):
         if folder := QFileDialog.getExistingDirectory(self, title, str(self._folder)):
             review, target = self._state.review, Path(folder)
             self._write(target, partial(write_masks, review, target, overwrite=False))
-
-    def _ask(self, name: str, suffix: str) -> Path | None:
-        offered = self._folder / (re.sub(r"[^\w.-]+", "_", name) + suffix)
-        file, _ = QFileDialog.getSaveFileName(self, "Export", str(offered), f"*{suffix}")
-        return Path(file) if file else None
 
     def _write(self, target: Path, write: Callable[[], object]) -> None:
         def done(said: object) -> None:
