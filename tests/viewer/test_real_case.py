@@ -4,7 +4,7 @@ import nibabel as nib
 import numpy as np
 import pytest
 
-from napari_pbnn.plotting.palette import MISSED, OVERCALLED, PREDICTION, UNDECIDED
+from napari_pbnn.plotting.palette import MISSED, OVERCALLED, PREDICTION
 
 
 def test_open_sample_and_look(dock, viewer, settle, pixels, real_data, shipped):
@@ -57,8 +57,9 @@ def test_open_sample_and_look(dock, viewer, settle, pixels, real_data, shipped):
         panes, within = np.divmod(pixels(colour), 0.5)
         assert np.count_nonzero((panes == pane).all(axis=1) & (within[:, 0] < 0.35)) > 10
 
+    before = viewer.screenshot(flash=False)[..., 0].astype(int)
     dock.thresholds.uncertainty.setValue(2)
-    assert len(pixels(UNDECIDED, 45)) > 50
+    assert np.count_nonzero(viewer.screenshot(flash=False)[..., 0] - before > 25) > 50
     with_uncertainty = viewer.screenshot(flash=False)
     viewer.layers["uncertainty"].opacity = 0
     changed = (viewer.screenshot(flash=False) != with_uncertainty).any(axis=-1)

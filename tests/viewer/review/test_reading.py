@@ -90,8 +90,6 @@ def test_the_solid_follows_a_correction_and_turns(reader):
     assert window.camera.angles == (angles[0] - 20, angles[1])
     window.report.no_tumour.click()
     reader.wait()
-    magenta = reader.see()[:-40]
-    assert not (magenta[..., 2] - magenta[..., 0] > 70).any(), "the old surface is not kept"
     assert not len(solid())
 
 

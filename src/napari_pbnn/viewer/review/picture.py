@@ -4,9 +4,11 @@ from contextlib import suppress
 from typing import Any
 
 from napari import Viewer
+from numpy.typing import NDArray
 from qtpy.QtCore import QRectF
 from qtpy.QtGui import QPainter
 
+from napari_pbnn.plotting.palette import CORRECTED, Swatch
 from napari_pbnn.plotting.planes import PLANES
 from napari_pbnn.viewer.camera import Camera
 from napari_pbnn.viewer.canvas_overlay import CanvasOverlay, View
@@ -45,7 +47,7 @@ class Picture:
         self.overlay = CanvasOverlay(viewer, docks.window, layers_camera, self._layers, self._draw)
         self.overlay.paint_with(self._camera)
         self.pointer = Pointer(viewer, self.overlay, state, navigation, editing, measuring)
-        self.solid = Solid(self._camera, lambda: state.outlines)
+        self.solid = Solid(self._camera, self._standing_masks)
         self._marks = Marks(state, self._display, measuring)
         self._choosing = soon(self.choose_renderer, self.overlay)
         self._events = (viewer.layers.events.inserted, viewer.layers.events.removed)
@@ -86,6 +88,10 @@ class Picture:
         self.solid.case_changed()
         for event in self._events:
             event.disconnect(self._on_layers)
+
+    def _standing_masks(self) -> dict[Swatch, NDArray]:
+        outlines = self._state.outlines
+        return {CORRECTED: outlines[CORRECTED]} if CORRECTED in outlines else outlines
 
     def _on_layers(self, _: Any) -> None:
         self._choosing.start()
