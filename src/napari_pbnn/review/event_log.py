@@ -13,7 +13,6 @@ from napari_pbnn.data.grid import Grid
 from napari_pbnn.data.regions import WHOLE
 from napari_pbnn.errors import PbnnError
 from napari_pbnn.io.options import ReadOptions
-from napari_pbnn.review import wording
 from napari_pbnn.review.annotations import TREATED, Annotations
 from napari_pbnn.review.blinding import NOTHING_HIDDEN, WORK, Blinding, Readers, any_of
 from napari_pbnn.review.corrections import Corrections, Ruler, Voxels, unpack
@@ -173,12 +172,6 @@ class EventLog:
         if not latest and (event := self._snapshot_event(key, reader)):
             return opened.restored_to(self.snapshot(event, case.geometry.working))
         return opened
-
-    def summary_text(self, record: CaseRecord, on_screen: Opened | None = None) -> str:
-        """A record as text, with its findings. Without `on_screen` the result is loaded."""
-        opened = self.opened_for(record, on_screen)
-        corrections = self.corrections_on(opened, record.reader) if opened else Corrections()
-        return wording.summary_text(record, opened, corrections)
 
     def opened_for(self, record: CaseRecord, on_screen: Opened | None = None) -> Opened | None:
         return (

@@ -22,7 +22,10 @@ DEFER = "defer"
 USABLE = ("accept", "minor-edits", "major-edits")
 WITHOUT_RESULT = ("unreadable", DEFER)
 STATUSES = ("final", "provisional", "waiting", "failed", "missing")
-SCANS_CHANGED = {"scans-changed": "The scans have changed since they were reviewed."}
+SCANS_CHANGED = {
+    "scans-changed": "The scans have changed since they were reviewed. Read the case again, since "
+    "the earlier work does not apply to them."
+}
 
 
 @dataclass(frozen=True, kw_only=True)

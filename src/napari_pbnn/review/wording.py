@@ -178,21 +178,3 @@ def findings_note(opened: Opened) -> str:
     if opened.calibrated:
         return f"{whose}A score is the volume, in mL, that is expected to be wrong in the finding."
     return f"{whose}These scores are not calibrated: they only rank the findings of this case."
-
-
-def summary_text(record: CaseRecord, opened: Opened | None, corrections: Corrections) -> str:
-    """One case, to paste into a letter or a note. The reader's verdict comes first."""
-    lines = [
-        record.name,
-        *verdict_lines(record),
-        *(volume_lines(record) or ["There is no result."]),
-    ]
-    lines += [*ruler_lines(record), *caution_lines(record)]
-    if opened:
-        for number, decision in enumerate(decisions(opened, corrections), 1):
-            parts = (f"{number}. {decision.finding.describe()}", decision.describe())
-            lines.append(": ".join(filter(None, parts)))
-        lines.append(findings_note(opened))
-    if record.figures:
-        lines.append(run_line(record.figures.shown))
-    return "\n".join([*lines, notices.INTENDED_USE])

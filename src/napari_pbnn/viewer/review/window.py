@@ -97,7 +97,7 @@ class ReviewWindow(QObject):
     def busy(self) -> bool:
         """Whether anything but the queue has yet to reach the screen or the disk."""
         parts = (self.controller, self.measuring, self.layers, self.picture, self.output)
-        return any(part.busy for part in parts)
+        return self.measures.table.busy or any(part.busy for part in parts)
 
     @property
     def camera(self) -> Camera | PaneCamera:
@@ -200,6 +200,7 @@ class ReviewWindow(QObject):
         for step in (self._layers_camera.detach, self.layers.detach, self.picture.detach):
             cleanup.callback(step)
         cleanup.callback(self.measuring.end)
+        cleanup.callback(self.measures.table.stop)
         cleanup.callback(self.controller.end)
         cleanup.callback(display.forget_watchers)
         cleanup.callback(state.forget_watchers)

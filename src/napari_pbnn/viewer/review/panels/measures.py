@@ -13,6 +13,7 @@ from napari_pbnn.plotting.slice_names import describe_slice
 from napari_pbnn.plotting.windowing import IMAGE_LABELS
 from napari_pbnn.review.annotations import Annotations, KeyImage, perpendicular_pairs
 from napari_pbnn.review.corrections import Ruler
+from napari_pbnn.viewer.measures import MeasuresTable
 from napari_pbnn.viewer.review.controller import ReviewController
 from napari_pbnn.viewer.review.editing import Editing
 from napari_pbnn.viewer.review.measuring import Measuring
@@ -127,13 +128,18 @@ class MeasuresPanel(Column):
             lit=True,
         )
         self.lines = SliceList(state, navigation, measuring, measurements)
+        self.table = MeasuresTable(buttons=False)
+        self.table.finding.setFixedHeight(0)  # It heads the dock.
+        self.table.went_to.connect(lambda voxel: navigation.show_place(voxel, 0))
         self.add_row(self.ruler)
-        self.add(self.lines)
-        state.watch(self._show, "opened", "tool", "result")
+        self.add(self.table, self.lines)
+        state.watch(self._show, "opened", "record", "tool", "result")
 
     def _show(self) -> None:
-        self.ruler.setChecked(self._state.tool == RULER)
-        self.setEnabled(self._state.opened is not None)
+        state = self._state
+        self.ruler.setChecked(state.tool == RULER)
+        self.table.show_result(None if state.record and state.record.rejected else state.result)
+        self.setEnabled(state.opened is not None)
 
 
 class ReportPanel(Column):
