@@ -19,6 +19,7 @@ from napari_pbnn.cli import (
     bayesianize,
     calibrate,
     check,
+    compare,
     evaluate,
     explain,
     figure,
@@ -42,7 +43,14 @@ from napari_pbnn.runs.notices import INTENDED_USE
 from napari_pbnn.torch_loading import why_torch_failed
 
 PANELS: dict[str, tuple[Callable[..., Any], ...]] = {
-    "Scans": (view.view, predict.predict, evaluate.evaluate, check.check, prepare.prepare),
+    "Scans": (
+        view.view,
+        predict.predict,
+        compare.compare,
+        evaluate.evaluate,
+        check.check,
+        prepare.prepare,
+    ),
     "Review and error analysis": (
         review.review,
         report.report,
