@@ -1,0 +1,1 @@
+"""The window that sets a study beside an earlier one, and the button that opens it."""
