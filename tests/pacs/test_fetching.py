@@ -9,7 +9,7 @@ import psutil
 import pydicom
 import pytest
 from archives import PASSWORD, USER, passed_on, reply, serving
-from dicom_files import DESCRIPTIONS, TIMING, slices, uid
+from dicom_files import DESCRIPTIONS, TIMING, enhanced, slices, uid
 from scan_files import LPS
 
 from napari_pbnn.errors import PbnnError
@@ -22,10 +22,10 @@ from napari_pbnn.progress import to_the_end
 FOUR = [timing | {"SeriesDescription": DESCRIPTIONS[role]} for role, timing in TIMING.items()]
 
 
-def store(archive, study, series=FOUR[:1], count=6, **tags):
+def store(archive, study, series=FOUR[:1], count=6, change=list, **tags):
     """Store a study of tiny series, and give it as the archive lists it."""
     for number, own in enumerate(series, 1):
-        datasets = slices(np.ones((4, 4, count)), LPS, number, study, **own | tags)
+        datasets = change(slices(np.ones((4, 4, count)), LPS, number, study, **own | tags))
         for dataset in datasets:
             dataset.preamble, dataset.file_meta.FileMetaInformationGroupLength = bytes(128), 0
         assert archive.store(datasets) == ""
@@ -95,7 +95,7 @@ def test_unnamed_series_are_chosen_by_their_timing_and_a_useless_study_is_skippe
     archive, tmp_path
 ):
     series = [*TIMING.values(), {"RepetitionTime": 3000, "EchoTime": 20}]
-    studies = [store(archive, "scout", count=3), store(archive, "unnamed", series)]
+    studies = [store(archive, "scout", count=3), store(archive, "unnamed", series, change=enhanced)]
     folders, skipped = to_the_end(fetch_all(archive, studies, tmp_path))
     assert numbers_in(folders[studies[1]]) == [1, 2, 3, 4]
     assert "no series that could be" in skipped[studies[0]]

@@ -16,6 +16,7 @@ from review_files import opened_review
 from scan_files import LPS, Scans, rigid
 
 import napari_pbnn
+from napari_pbnn.data.geometry import Geometry
 from napari_pbnn.data.regions import REGIONS
 from napari_pbnn.errors import PbnnError
 from napari_pbnn.io.dicom.seg import read_seg
@@ -120,7 +121,7 @@ def with_risk(monkeypatch):
     monkeypatch.setattr(Result, "assessment", assessment)
 
 
-@pytest.mark.parametrize("change", [None, enhanced])
+@pytest.mark.parametrize("change", [None, enhanced], ids=["as read", "enhanced and prepared"])
 def test_other_programs_accept_the_objects_and_read_them_back(
     small_case, with_risk, tmp_path, change
 ):
@@ -128,6 +129,10 @@ def test_other_programs_accept_the_objects_and_read_them_back(
     scans = Scans({name: image.T for name, image in small_case.sequences.items()})
     write_study(tmp_path / "dicom", scans, affine, change=change)
     case = read_case(tmp_path / "dicom").with_truth({r: small_case.truth_of(r) for r in REGIONS})
+    if change:  # As `prepare` leaves a series that co-registration has moved.
+        moved = case.geometry.stored.moved(rigid((0, 7, 20), (5, -3, 9)))
+        origins = {name: replace(origin, placed=moved) for name, origin in case.origins.items()}
+        case = replace(case, geometry=Geometry(moved), origins=origins, prepared=True)
     result, grid = three_region_result(case), case.geometry.working
     ruler = Ruler.between([[5, 10, 10], [5, 13, 14]], 0, grid)
     notes = ReaderNotes("Ada\\Byron", "<b>Größer</b> als zuvor", [ruler])
@@ -253,7 +258,7 @@ def test_nothing_goes_under_another_patient_or_study(prior, archive, small_case,
 def test_a_query_is_a_worklist_of_which_only_the_approved_cases_leave(pacs, tmp_path):
     pacs("get", "--accession", "TRIAL0415", "--priors", "--out", tmp_path / "list")
     review = opened_review(tmp_path / "list", reader="Ada")
-    assert "no approved case" in pacs("send", tmp_path / "list", status=2)
+    assert "No case has a verdict" in pacs("send", tmp_path / "list", status=2)
     first, second = review.present()
     review.annotate(first, impression="Unchanged.")
     review.give_verdict(first, "accept", review.load(first))

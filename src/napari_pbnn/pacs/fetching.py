@@ -84,7 +84,10 @@ def fetch(
     if not all_series:
         wanted = yield from _needed(archive, study, wanted)
     if not wanted:
-        raise PbnnError("The study has no series that could be a T1, T1ce, T2 or FLAIR volume.")
+        raise PbnnError(
+            "The study has no series that could be a T1, T1ce, T2 or FLAIR volume. If it should "
+            "have, fetch all its MR series (--all-series)."
+        )
     wanted += [series for series in listed if segmentations and series.modality == "SEG"]
     if sum(series.count for series in wanted) > MAX_STUDY_FILES:
         raise PbnnError(f"The series have more files than the limit of {MAX_STUDY_FILES:,}.")
@@ -105,7 +108,7 @@ def fetch(
             for series in lacking:
                 for _ in _download(archive, study, series, partial / _name(series)):
                     done += 1
-                    yield f"Fetching {series.title}", min(done / total, 1.0)
+                    yield f"Fetching {series.title}", done / max(total, done)
     return folder
 
 

@@ -65,7 +65,7 @@ class Server:
 
     def remember(self) -> bool:
         """Keep the address for next time, and a secret in the keyring. False if there is none."""
-        with atomic_file(config_folder() / "pacs.json") as partial:
+        with suppress(PbnnError), atomic_file(config_folder() / "pacs.json") as partial:
             partial.write_text(json.dumps({"url": self.url, "user": self.user}), encoding="ascii")
         if not self.secret:
             return True

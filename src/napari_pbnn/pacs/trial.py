@@ -26,7 +26,13 @@ _PLUGIN = Path("/usr/share/orthanc/plugins/libOrthancDicomWeb.so")
 _TIMING = {"t1": (500, 12), "t1ce": (500, 12), "t2": (4000, 100), "flair": (9000, 120)}
 # Debian's Orthanc has no setting for its address, and would listen on every network. Preloaded,
 # this hands it our loopback socket instead. If it fails to load, Orthanc finds the port taken.
-_BIND = "int dup2(int, int); int bind(int s, void *a, unsigned n) { return -(dup2(%d, s) < 0); }"
+_BIND = """
+int dup2(int, int), prctl(int, ...);
+int bind(int socket, void *address, unsigned length) {
+    prctl(1, 9L);  /* PR_SET_PDEATHSIG, SIGKILL: Orthanc would outlive a closed terminal. */
+    return dup2(%d, socket) < 0 ? -1 : 0;
+}
+"""
 
 
 def missing_packages() -> list[str]:

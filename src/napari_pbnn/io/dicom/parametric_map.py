@@ -46,4 +46,19 @@ def make_risk_map(
         image.ContentCreatorName = None
         image.ImageComments = status.sentence
         source.finish(image)
+    _sort_frames(image)
     return image
+
+
+def _sort_frames(image: Dataset) -> None:
+    """Store the frames along their normal. dcmqi assumes that, and would mirror any others."""
+    (shared,), groups = image.SharedFunctionalGroupsSequence, image.PerFrameFunctionalGroupsSequence
+    normal = np.cross(
+        *np.reshape(shared.PlaneOrientationSequence[0].ImageOrientationPatient, (2, 3))
+    )
+    order = np.argsort([normal @ e.PlanePositionSequence[0].ImagePositionPatient for e in groups])
+    frames = np.frombuffer(image.FloatPixelData, "<f4").reshape(len(groups), -1)
+    image.FloatPixelData = frames[order].tobytes()
+    image.PerFrameFunctionalGroupsSequence = [groups[index] for index in order.tolist()]
+    for number, each in enumerate(image.PerFrameFunctionalGroupsSequence, 1):
+        each.FrameContentSequence[0].DimensionIndexValues = number

@@ -56,9 +56,10 @@ class ArchiveDialog(Question[Answer]):
         self.work.cancel.setText("Stop")
         for field in (self.address, self.user):
             field.textChanged.connect(self.forget)
-        self.close_button = self.buttons.button(QDialogButtonBox.StandardButton.Cancel)
-        self.close_button.setText("Close")
-        self.close_button.setToolTip("Stop any work, and close this window.")
+        self.address.textChanged.connect(self.secret.clear)  # It was meant for another server.
+        if close := self.buttons.button(QDialogButtonBox.StandardButton.Cancel):
+            close.setText("Close")
+            close.setToolTip("Stop any work, and close this window.")
 
     def add_action(self, label: str, tip: str, action: Callable[[], object]) -> QPushButton:
         added = button(label, tip, action)

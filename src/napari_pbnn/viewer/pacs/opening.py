@@ -3,6 +3,7 @@
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
+from qtpy.QtCore import Qt
 from qtpy.QtWidgets import QCheckBox, QLabel, QWidget
 
 from napari_pbnn.data.case import Case
@@ -60,6 +61,7 @@ class _StudiesDialog(ArchiveDialog[Choice]):
         self.table.setToolTip("MR studies, the latest first. A double click fetches one.")
         self.table.itemDoubleClicked.connect(self.accept)
         self.found = Text()
+        self.found.setAlignment(Qt.AlignmentFlag.AlignRight | Qt.AlignmentFlag.AlignVCenter)
         self.all_series = QCheckBox("All MR series")
         self.all_series.setToolTip(
             tooltip("Use this if a sequence was missed. Otherwise only those needed are fetched.")
@@ -70,9 +72,9 @@ class _StudiesDialog(ArchiveDialog[Choice]):
         )
 
     def lay_out(self, *query: QWidget, places: str) -> None:
-        self.form.add_row(*query, self.search_button)
+        self.form.add_row(*query, self.search_button).insertStretch(len(query), int(not query))
         self.form.add(self.table, tall=self.table)
-        self.form.add_row(self.found, self.all_series, wide=self.found)
+        self.form.add_row(self.all_series, self.found, wide=self.found)
         self.form.add(Text("small", f"Fetched scans name the patient, and are kept in {places}."))
         self.default_to(self.search_button)
         self.resize(780, 480)
@@ -134,7 +136,7 @@ class OpenDialog(_StudiesDialog):
             "ID or name", "A whole ID, or how a name begins, family name first."
         )
         self.date = line_edit(
-            "2024-01-31", "A day, today, yesterday, or a range such as 2024-01-01..2024-01-31."
+            "YYYY-MM-DD", "A day, today, yesterday, or a range such as 2024-01-01..2024-01-31."
         )
         self.accession = line_edit("number", "A whole accession number.")
         self.all_button.setToolTip("Fetch every study in the list, as the worklist of a review.")
