@@ -12,7 +12,6 @@ from archives import PASSWORD, USER, passed_on, reply, serving
 from dicom_files import dciodvfy, dcmqi, enhanced, write_study
 from model_fixtures import three_region_result
 from pydicom.sr.codedict import codes
-from review_files import opened_review
 from scan_files import LPS, Scans, rigid
 
 import napari_pbnn
@@ -31,8 +30,13 @@ from napari_pbnn.pacs.server import Server
 from napari_pbnn.pacs.studies import Query
 from napari_pbnn.progress import to_the_end
 from napari_pbnn.review.corrections import Ruler
+from napari_pbnn.review.queue import Queue
+from napari_pbnn.review.session import Review
 from napari_pbnn.runs.assessment import Assessment
 from napari_pbnn.runs.result import Result
+from napari_pbnn.runs.run import Run
+from napari_pbnn.runs.settings import Settings
+from napari_pbnn.sampling.starting import sampler_for
 
 
 @pytest.fixture
@@ -257,7 +261,9 @@ def test_nothing_goes_under_another_patient_or_study(prior, archive, small_case,
 
 def test_a_query_is_a_worklist_of_which_only_the_approved_cases_leave(pacs, tmp_path):
     pacs("get", "--accession", "TRIAL0415", "--priors", "--out", tmp_path / "list")
-    review = opened_review(tmp_path / "list", reader="Ada")
+    run = Run(settings=Settings(samples=2))
+    review = Review.open(tmp_path / "list", reader="Ada", run=run)
+    list(Queue(review, sampler_for(run, "cpu")).run())
     assert "No case has a verdict" in pacs("send", tmp_path / "list", status=2)
     first, second = review.present()
     review.annotate(first, impression="Unchanged.")
