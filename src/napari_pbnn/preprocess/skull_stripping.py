@@ -1,7 +1,10 @@
 """Finding the brain in a T1-weighted head, with deepbet's network."""
 
+import io
 import warnings
 from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
 
 import nibabel as nib
 import numpy as np
@@ -28,12 +31,10 @@ def find_brain(head: NDArray[np.float32], grid: Grid) -> NDArray[np.bool_]:
             "Stripping the skull needs an optional part: pip install deepbet. "
             "Or give your own mask with --brain-mask."
         )
-    from deepbet import BrainExtraction
-
     with warnings.catch_warnings():
         # deepbet's weights are TorchScript, which torch has deprecated but still loads.
         warnings.filterwarnings("ignore", message=".*torch.jit")
-        extraction = BrainExtraction(no_gpu=True)
+        extraction = _load_deepbet()
         try:
             mask = extraction.run(nib.Nifti1Image(head, grid.affine))[1]
         except (AssertionError, ValueError) as error:  # its ways of finding nothing
@@ -42,6 +43,18 @@ def find_brain(head: NDArray[np.float32], grid: Grid) -> NDArray[np.bool_]:
                 "your own mask with --brain-mask."
             ) from error
     return np.asarray(mask.dataobj) > 0
+
+
+def _load_deepbet() -> Any:
+    """Hand deepbet its weights as bytes: on Windows, torch cannot open a path beyond ASCII."""
+    from deepbet import BrainExtraction
+    from deepbet.utils import DATA_PATH
+
+    model, box_model = (
+        io.BytesIO(Path(DATA_PATH, "models", name).read_bytes())
+        for name in ("model.pt", "bbox_model.pt")
+    )
+    return BrainExtraction(no_gpu=True, model_path=model, bbox_model_path=box_model)
 
 
 def _shows_skull(outline: NDArray[np.bool_], head: NDArray[np.float32]) -> bool:
