@@ -46,7 +46,7 @@ def swaps(traits: contrast.Traits) -> Iterator[tuple[str, bool]]:
 
 
 def moves(coarse: CoarseCase) -> Iterator[tuple[str, bool]]:
-    """Whether `misaligned` is drawn by a case as it is, and after each fault of its FLAIR."""
+    """Whether `misaligned` is drawn by a case as it is, and after each fault of one sequence."""
     yield "untouched: misaligned", bool(alignment.misaligned(coarse))
     flair = coarse.images["flair"]
     to_middle = round(2 * np.nonzero(coarse.brain)[2].mean()) - flair.shape[2] + 1
@@ -58,6 +58,10 @@ def moves(coarse: CoarseCase) -> Iterator[tuple[str, bool]]:
     for fault, image in faults.items():
         spoilt = replace(coarse, images={**coarse.images, "flair": image})
         yield f"FLAIR {fault}", bool(alignment.misaligned(spoilt))
+    for axis, way in enumerate(("up", "back", "left")):
+        moved = sum(np.roll(coarse.images["t1ce"], step, axis) for step in (1, 2)) / 2
+        spoilt = replace(coarse, images={**coarse.images, "t1ce": moved})
+        yield f"T1ce moved {way} by 3 mm", bool(alignment.misaligned(spoilt))
 
 
 def report(cases: dict[str, CoarseCase], fit: bool) -> None:

@@ -37,6 +37,7 @@ contributions:
       # napari reads this list without running our code, so it repeats io/file_names.py.
       filename_patterns:
         ["*.nii", "*.nii.gz", "*.nii.bz2", "*.mha", "*.mhd", "*.nrrd", "*.nhdr", "*.dcm",
+         "*.hdr", "*.hdr.gz", "*.img",
          "*summary.json", "*state.npz"]
   writers:
     - command: napari-pbnn.writer

@@ -45,6 +45,7 @@ def test_swapped(case, one, other):
     [
         ("t2", lambda image: np.roll(image, 10, 1)),
         ("t2", lambda image: np.roll(image, 5, 1)),
+        ("t1ce", lambda image: np.roll(image, 3, 1)),
         ("flair", lambda image: np.roll(image, 6, 0)),
         ("flair", lambda image: image[:, :, ::-1]),
         ("t1ce", lambda image: ndimage.rotate(image, 12, (1, 2), reshape=False, order=0)),

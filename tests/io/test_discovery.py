@@ -83,6 +83,55 @@ def test_cohorts(tmp_path, scans, pattern, expected):
         scans.assert_read_as(read_case(source))
 
 
+@pytest.mark.parametrize(
+    ("scan", "truth", "decoy"),
+    [
+        ("images_structural/{0}/{0}", "images_segm/{0}_segm", "automated_segm/{0}_segm"),
+        ("images/{0}", "masks/{0}_mask", "brain_masks/{0}"),
+        ("images/train/{0}/mr", "labels/train/{0}/seg", "labels/test/{0}/seg"),
+        ("test_scans/{0}/{0}", "test_annotations/{0}", "train_annotations/{0}"),
+        ("{0}/images/mr", "{0}/segmentation/tumor", "{0}/predictions/tumor"),
+    ],
+)
+def test_truths_in_a_sibling_folder(tmp_path, scans, scan, truth, decoy):
+    for case in ("GBM-1_11", "GBM-1_1"):
+        scans.write(tmp_path, scan.format(case) + "_{}.nii", roles=SEQUENCES)
+        save(tmp_path / f"{decoy.format(case)}.nii", np.flip(scans.arrays["seg"]))
+    save(tmp_path / f"{truth.format('GBM-1_11')}.nii", scans.arrays["seg"])
+    unlabelled, labelled = sorted(find_cases(tmp_path), key=lambda source: len(source.name))
+    scans.assert_read_as(read_case(unlabelled), truth=False)
+    scans.assert_read_as(read_case(labelled))
+    scans.assert_read_as(read_case(labelled.files[0]))
+
+
+@pytest.mark.parametrize(
+    ("right", "wrong"),
+    [
+        ("{}_bet", ["T1", "T1ce", "T2", "FLAIR", "T1_bet_mask"]),
+        ("brain_{}", ["T1_to_SRI", "T1CE_to_SRI", "T2_to_SRI", "FL_to_SRI", "brainMask_SRI"]),
+        ("{}", ["T1_brain", "T1_brain_pve_0", "T1_brain_restore", "T2_Crop_1", "T2_ph"]),
+        ("T1_reg|T1ce|T2_reg|FLAIR_reg", ["T1", "T2", "FLAIR"]),
+        ("3_T1|9_T1_post|4_T2_e2|5_FLAIR", ["3_T1_n4", "4_T2_e1", "5_FLAIR_ROI1", "9_T1_post_SUB"]),
+    ],
+)
+def test_what_tools_leave_beside_the_scans_is_passed_over(tmp_path, scans, right, wrong):
+    names = [f"{name}.nii" for name in right.split("|")]
+    scans.write(tmp_path, names if names[1:] else names[0], roles=SEQUENCES)
+    for name in wrong:
+        save(tmp_path / f"{name}.nii", np.ones((4, 4, 4), np.uint8))
+    (source,) = find_cases(tmp_path)
+    scans.assert_read_as(read_case(source), truth=False)
+
+
+def test_two_planes_are_one_case_and_the_axial_ones_are_proposed(tmp_path, scans):
+    scans.write(tmp_path, "AX {}.nii", roles=SEQUENCES)
+    scans.write(tmp_path, "COR {}.nii", roles=("t1", "t2"))
+    scans.write(tmp_path, "SAG {}.nii", roles=("t1ce", "flair"))
+    with pytest.raises(UnsettledRoles) as asked:
+        read_case(tmp_path)
+    assert {scan.label[:2] for scan in asked.value.proposed.values()} == {"AX"}
+
+
 def test_bids(tmp_path, scans):
     for visit in ("sub-01/ses-pre", "sub-01/ses-post"):
         start = visit.replace("/", "_")

@@ -2,6 +2,7 @@
 
 import gzip
 import tracemalloc
+from dataclasses import replace
 from fnmatch import fnmatch
 from importlib.resources import files
 
@@ -10,8 +11,9 @@ import numpy as np
 import pytest
 import SimpleITK as sitk
 import yaml
-from scan_files import LPS, SEQUENCES, miniature, rigid, save
+from scan_files import LPS, SEQUENCES, dice, miniature, rigid, save
 
+from napari_pbnn.checks.input_warnings import withholds
 from napari_pbnn.errors import PbnnError
 from napari_pbnn.io.file_names import SUFFIXES
 from napari_pbnn.io.reader import ReadOptions, case_from_arrays, read_case
@@ -89,6 +91,60 @@ def test_itk_formats_lie_where_nifti_does(tmp_path, scans, suffix):
         (file := tmp_path / str(number) / f"all.{suffix}").parent.mkdir()
         sitk.WriteImage(join([images[role] for role in SEQUENCES]), file)
         scans.assert_read_as(read_case(file, ReadOptions(order=SEQUENCES)), truth=False)
+
+
+@pytest.mark.parametrize("kind", [nib.Nifti1Pair, nib.Spm2AnalyzeImage, nib.AnalyzeImage])
+def test_header_and_image_pairs(tmp_path, scans, kind):
+    for role, array in scans.arrays.items():
+        # Plain Analyze has no position, and by convention runs towards the front.
+        kind(array[:, ::-1], LPS @ np.diag([1, -1, 1, 1])).to_filename(tmp_path / f"{role}.img")
+    for case in (read_case(tmp_path), read_case(tmp_path / "t2.img")):
+        codes = [warning.code for warning in case.warnings]
+        assert codes == ["no-orientation"] * (kind is nib.AnalyzeImage)
+        scans.assert_read_as(replace(case, warnings=()))
+    (tmp_path / "t2.img").unlink()
+    with pytest.raises(PbnnError, match=r"t2\.hdr is only a header"):
+        read_case(tmp_path)
+
+
+def test_channels_first_are_read_or_named(tmp_path, scans):
+    stack, options = np.stack([scans.arrays[r] for r in SEQUENCES]), ReadOptions(order=SEQUENCES)
+    case = read_case(save(tmp_path / "a" / "image.nii", stack), options)
+    assert ["channels first" in warning.message for warning in case.warnings] == [True]
+    scans.assert_read_as(replace(case, warnings=()), truth=False)
+    sitk.WriteImage(sitk.GetImageFromArray(stack.T, isVector=False), tmp_path / "image.mha")
+    with pytest.raises(PbnnError, match="its channels come first"):
+        read_case(tmp_path / "image.mha", options)
+
+
+@pytest.mark.parametrize(("top", "kind"), [(40_000, "i2"), (65_000, "i2"), (150_000, "u2")])
+def test_wrapped_intensities_are_named_and_if_possible_mended(scans, top, kind):
+    images = {role: scans.arrays[role] for role in SEQUENCES}
+    bright = np.minimum(images["t2"] / np.percentile(images["t2"], 99.9), 1)
+    true = (bright * top).astype(np.int32)
+    assert case_from_arrays("sound", images | {"t2": true}, LPS).warnings == ()
+    case = case_from_arrays("wrapped", images | {"t2": true.astype(kind)}, LPS)
+    (warning,) = case.warnings
+    assert warning.message.startswith("The intensities of T2 wrapped round")
+    assert withholds(warning) == (top > 2**16) != np.array_equal(case.sequences["t2"], true.T)
+
+
+def test_negative_values_that_wrapped_in_uint16_are_mended(scans):
+    images = {role: scans.arrays[role] for role in SEQUENCES}
+    true = np.where(images["t1"], images["t1"] - 400, 0)
+    case = case_from_arrays("wrapped", images | {"t1": true.astype("u2")}, LPS)
+    assert [warning.code for warning in case.warnings] == ["unwrapped"]
+    np.testing.assert_array_equal(case.sequences["t1"], true.T)
+
+
+@pytest.mark.parametrize(("padding", "noise"), [(-2048, 0), (-2048, 8), (0, 8), (None, 25)])
+def test_air_that_is_not_zero_within_padded_corners(scans, padding, noise):
+    rng, clean = np.random.default_rng(0), {r: np.pad(scans.arrays[r], 4) for r in SEQUENCES}
+    images = {r: a + 1000 + (a == 0) * rng.normal(0, noise, a.shape) for r, a in clean.items()}
+    for image in images.values() if padding is not None else ():
+        image[:2] = image[-2:] = image[:, :2] = image[:, -2:] = padding
+    brain = case_from_arrays("clean", clean, LPS).brain
+    assert dice(case_from_arrays("Philips", images, LPS).brain, brain) > 0.97
 
 
 def test_a_file_unpacked_under_its_packed_name(tmp_path, scans):

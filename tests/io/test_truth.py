@@ -179,9 +179,83 @@ def test_segments_that_overlap_give_regions(tmp_path, labels):
     layers = [miniature().arrays["t1"] > 0, labels > 0, np.where(labels == 2, 0, labels)]
     segments = [("Brain", 0, 1), ("Edema", 1, 1), ("Necrosis", 2, 1), ("Enhancing", 2, 4)]
     write_segments(tmp_path / "Segmentation.seg.nrrd", layers, segments)
-    case = read_case(tmp_path)
+    assert_regions(read_case(tmp_path), labels)
+
+
+def assert_regions(case, labels):
     for region, numbers in {"whole": (1, 2, 4), "core": (1, 4), "enhancing": (4,)}.items():
-        np.testing.assert_array_equal(case.truth_of(region), np.isin(labels.T, numbers))
+        np.testing.assert_array_equal(case.truth_of(region), np.isin(labels.T, numbers), region)
+
+
+def test_slicer_s_own_header_with_layers_a_crop_and_coded_types(tmp_path, labels):
+    part = labels[3:, 2:, 5:]
+    layers = np.stack([part > 0, np.isin(part, (1, 4)), part == 4]).astype(np.uint8)
+    header = [
+        "NRRD0004\ntype: unsigned char\ndimension: 4\nspace: left-posterior-superior",
+        "sizes: {} {} {} {}".format(*layers.shape),
+        "space directions: none (1,0,0) (0,1,0) (0,0,1)\nkinds: list domain domain domain",
+        "encoding: raw\nspace origin: (-27,-38,-15)",
+    ]
+    for at, (name, coded) in enumerate([("Segment_1", "Edema"), ("TC", "Tissue"), ("ET", "Mass")]):
+        header += [f"Segment{at}_{field}" for field in (f"Name:={name}", f"Layer:={at}")]
+        header += [
+            f"Segment{at}_LabelValue:=1",
+            f"Segment{at}_Tags:=TerminologyEntry:General~SCT^1^Tissue~SCT^2^{coded}~^^~List~^^~^^|",
+        ]
+    content = "\n".join([*header, "", ""]).encode() + layers.tobytes("F")
+    (tmp_path / "Segmentation_1.seg.nrrd").write_bytes(content)
+    assert_regions(read_case(tmp_path), labels)
+
+
+@pytest.mark.parametrize("form", ["regions", "MONAI's order, first", "one-hot"])
+def test_a_truth_in_channels_gives_its_regions(tmp_path, labels, form):
+    whole, core, enhancing = labels > 0, np.isin(labels, (1, 4)), labels == 4
+    channels = {
+        "regions": np.stack([whole, core, enhancing], -1),
+        "MONAI's order, first": np.stack([core, whole, enhancing]),
+        "one-hot": labels[..., None] == np.arange(5),
+    }
+    save(tmp_path / "seg.nii", channels[form].astype(np.uint8))
+    case = read_case(tmp_path)
+    assert codes(case) == []
+    assert_regions(case, labels)
+
+
+def test_channels_of_several_raters_are_refused(tmp_path, labels):
+    raters = np.stack([np.roll(labels > 0, step, 0) for step in range(3)], -1)
+    save(tmp_path / "seg.nii", raters.astype(np.uint8))
+    with pytest.raises(PbnnError, match="not as the tumour's regions do"):
+        read_case(tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("tumour", "oedema"),
+    [
+        ("tumor_mask", "edema/mask"),
+        ("tumor_mask", "rois/drawn/edema"),
+        ("seg/tumor", "more/Ödem"),
+        ("masks/tumor", "masks/edema"),
+        ("tumor/seg", "edema/seg"),
+    ],
+)
+def test_parts_in_subfolders_are_joined(tmp_path, labels, tumour, oedema):
+    save(tmp_path / f"{tumour}.nii", np.isin(labels, (1, 4)).astype(np.uint8))
+    save(tmp_path / f"{oedema}.nii", (labels == 2).astype(np.uint8))
+    save(tmp_path / "predictions" / "necrosis.nii", np.ones_like(labels))
+    case = read_case(tmp_path)
+    assert codes(case) == ["truth-joined"]
+    np.testing.assert_array_equal(case.truth, labels.T > 0)
+
+
+def test_several_unnamed_segments_are_asked_about_and_one_is_the_tumour(tmp_path, labels):
+    file, segments = tmp_path / "Segmentation.seg.nrrd", [("Segment_1", 0, 1), ("Segment_2", 0, 2)]
+    write_segments(file, [np.minimum(labels, 2)], segments)
+    case = read_case(tmp_path)
+    assert (case.truth, codes(case)) == (None, ["truth-ambiguous"])
+    assert "--labels (segment 1 has 1; segment 2 has 2)" in case.warnings[0].message
+    np.testing.assert_array_equal(read_case(tmp_path, ReadOptions(labels="1")).truth, labels.T == 1)
+    write_segments(file, [labels > 0], segments)
+    miniature().assert_read_as(read_case(tmp_path))
 
 
 def test_a_segment_of_unknown_meaning_beside_the_tumour_is_asked_about(tmp_path, labels):

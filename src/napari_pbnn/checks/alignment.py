@@ -1,5 +1,6 @@
 """Whether the sequences show the same anatomy in the same place."""
 
+from functools import cache
 from itertools import product
 
 import numpy as np
@@ -12,6 +13,7 @@ Edges = NDArray[np.float32]
 
 _REACH = 6  # coarse voxels
 _MAX_SHIFT_MM = 3.5
+_MAX_LONE_SHIFT_MM = 2.0  # No sequence of 68 sound cases is over 1.7 mm from all the others.
 # Correlations of edges. Sound pairs mostly have 0.3 to 0.8, and unrelated brains up to 0.2.
 _SOME_LIKENESS, _CLEAR_PEAK, _CLEAR_LIKENESS = 0.04, 0.15, 0.25
 _FAR_BETTER = 1.7
@@ -38,7 +40,27 @@ def misaligned(coarse: CoarseCase) -> list[str]:
         merged = [other for group in joined for other in group]
         groups = [*(group for group in groups if group not in joined), [*merged, name]]
     largest = max(groups, key=len)
-    return [name for name in coarse.images if name not in largest]
+    return [name for name in coarse.images if name not in largest] or _lone(edges)
+
+
+def _lone(edges: dict[str, Edges]) -> list[str]:
+    """The sequences that a small shift of the whole brain would fit better to every other one.
+
+    Thick slices leave two sequences 3 mm from the other two in sound cases, so one match will do,
+    and all four sequences are needed.
+    """
+
+    @cache
+    def apart(one: str, other: str) -> bool:
+        overlap = _overlap(edges[one], edges[other])
+        shift_mm = np.linalg.norm(_peak(overlap)) * STEP_MM
+        return bool(overlap.max() > _CLEAR_PEAK and shift_mm > _MAX_LONE_SHIFT_MM)
+
+    return [
+        name
+        for name in edges
+        if len(edges) > 3 and all(apart(*sorted((name, other))) for other in edges if other != name)
+    ]
 
 
 def _edges(image: NDArray[np.float32]) -> NDArray[np.float32]:

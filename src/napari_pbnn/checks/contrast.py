@@ -6,9 +6,10 @@ each trait's mean and standard deviation, and ``benchmarks/input_checks.py --fit
 """
 
 import json
-from collections.abc import Mapping
+from collections.abc import Collection, Iterator, Mapping
 from functools import cache
-from itertools import permutations
+from itertools import permutations, product
+from math import log, log1p
 from pathlib import Path
 
 import numpy as np
@@ -55,21 +56,51 @@ def measure(coarse: CoarseCase) -> Traits:
 def likelier_naming(traits: Traits) -> dict[str, str]:
     """What each misnamed image looks like. It is empty unless that is clearly likelier."""
     given = list(dict.fromkeys(names[0] for _, *names in traits))
-
-    def surprise(naming: Mapping[str, str]) -> float:
-        total = 0.0
-        for (trait, *names), value in traits.items():
-            mean, spread = _typical()[" ".join([trait, *(naming[name] for name in names)])]
-            # Student's t with 4 degrees of freedom, so that one odd trait cannot decide.
-            total += 2.5 * np.log1p(((value - mean) / spread) ** 2 / 4) + np.log(spread)
-        return total
-
-    namings = [dict(zip(given, p, strict=True)) for p in permutations(SEQUENCES, len(given))]
-    best = min(namings, key=surprise)
+    least, best = namings(traits, dict.fromkeys(given, SEQUENCES))[0]
     margin = _MARGIN if len(given) == len(SEQUENCES) else _MARGIN_WITH_THREE
-    if surprise({name: name for name in given}) - surprise(best) <= margin:
+    if _surprise(traits, {name: name for name in given}) - least <= margin:
         return {}
-    return {name: looks for name, looks in best.items() if name != looks}
+    return {name: best[name] for name in given if name != best[name]}
+
+
+def namings(
+    traits: Traits, allowed: Mapping[str, Collection[str]]
+) -> list[tuple[float, dict[str, str]]]:
+    """The fullest ways to give images the sequences that they are `allowed`, likeliest first.
+
+    Each comes with its surprise in nats.
+    """
+    choices = [[None, *(name for name in allowed if role in allowed[name])] for role in SEQUENCES]
+    found = [
+        naming
+        for names in product(*choices)
+        for naming in [{n: role for n, role in zip(names, SEQUENCES, strict=True) if n}]
+        if len(naming) == len(SEQUENCES) - names.count(None)
+    ]
+    most = max(map(len, found))
+    scored = [(_surprise(traits, naming), naming) for naming in found if len(naming) == most]
+    return sorted(scored, key=lambda pair: pair[0])
+
+
+def misfit(traits: Traits, naming: Mapping[str, str], name: str) -> float:
+    """How far an image's traits lie from its sequence's: their mean, in standard deviations."""
+    own = [abs(z) for key, z, _ in _scores(traits, naming) if name in key[1:]]
+    return float(np.mean(own))
+
+
+def _surprise(traits: Traits, naming: Mapping[str, str]) -> float:
+    # Student's t with 4 degrees of freedom, so that one odd trait cannot decide.
+    return sum(2.5 * log1p(z * z / 4) + log(spread) for _, z, spread in _scores(traits, naming))
+
+
+def _scores(
+    traits: Traits, naming: Mapping[str, str]
+) -> Iterator[tuple[tuple[str, ...], float, float]]:
+    """Each trait of the named images, with its z-score and the spread behind that."""
+    for key, value in traits.items():
+        if key[1] in naming and key[-1] in naming:
+            mean, spread = _typical()[" ".join([key[0], *(naming[name] for name in key[1:])])]
+            yield key, (value - mean) / spread, spread
 
 
 @cache

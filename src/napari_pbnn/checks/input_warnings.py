@@ -20,7 +20,7 @@ _MAX_SECTION_CM2 = 225
 _MAX_BONE_SHARE = 0.06  # at most 0.026 in the training brains
 _LEAST_COVERAGE = 0.85
 # With less than this there is too little anatomy to judge contrast or alignment by.
-_LEAST_CORE_ML = 300
+LEAST_CORE_ML = 300
 LEAST_LESION_ML = 1.0  # Smaller foci are mostly no tumour, so they are not called lesions.
 # This comes from the measured harm. A ball that has lost 4% has a cut of 0.5.
 _WIDE_CUT = 0.5
@@ -29,7 +29,7 @@ _WIDE_CUT = 0.5
 # exception is a scan after treatment, of which no labelled one was at hand.
 _HARMFUL = {
     *("skull", "misaligned", "swapped", "duplicate", "constant", "partial-coverage"),
-    *("missing-sequence", "small-brain", "tumour-at-edge", "post-treatment"),
+    *("missing-sequence", "small-brain", "tumour-at-edge", "post-treatment", "wrapped"),
 }
 
 
@@ -48,7 +48,7 @@ def input_warnings(case: Case) -> list[CaseWarning]:
     inside = {name: image[case.brain] for name, image in case.sequences.items()}
     constant = [name for name, values in inside.items() if _is_constant(values)]
     for name in constant:
-        warn("constant", f"{spell([name])} is blank or constant: it is no scan. Check that file.")
+        warn("constant", f"{spell([name])} is blank or constant: export that series again.")
     varied = {name: values for name, values in inside.items() if name not in constant}
     copies = [pair for pair in combinations(varied, 2) if _is_copy(*map(varied.__getitem__, pair))]
     for pair in copies:
@@ -57,35 +57,36 @@ def input_warnings(case: Case) -> list[CaseWarning]:
         if (share := np.count_nonzero(values) / values.size) < _LEAST_COVERAGE:
             warn(
                 "partial-coverage",
-                f"{spell([name])} covers only {share:.0%} of the brain. Tumour may be missed in "
-                "the rest.",
+                f"{spell([name])} covers only {share:.0%} of the brain, so tumour may be missed. "
+                "Look at the rest on the other sequences, or export the whole series.",
             )
 
     if (brain_ml := case.brain.sum() * case.geometry.voxel_ml) < LEAST_BRAIN_ML:
         cause = (
-            "Stripping may have taken part of it: look, and give your own --brain-mask if so."
+            "Skull stripping may have cut into it. If so, prepare it again with your own mask."
             if case.prepared
-            else "Part of it is missing, or the voxel size is wrong, and then so is every volume."
+            else "Check that the scans cover all of it, and their slice spacing: if that is wrong, "
+            "so is every volume."
         )
         warn("small-brain", f"The brain measures only {brain_ml:.0f} mL. {cause}")
-    if len(varied) < 2 or brain_ml < _LEAST_CORE_ML:
+    if len(varied) < 2 or brain_ml < LEAST_CORE_ML:
         return warnings
     coarse = CoarseCase.of(case)
     coarse = replace(coarse, images={name: coarse.images[name] for name in varied})
-    if coarse.core.sum() * STEP_MM**3 / 1000 < _LEAST_CORE_ML:
+    if coarse.core.sum() * STEP_MM**3 / 1000 < LEAST_CORE_ML:
         return warnings
     if skull := shows_skull(coarse):
         warn(
             "skull",
             "The skull seems to be present, and the models know only stripped brains. "
-            "Prepare the case first (`napari-pbnn prepare`), or give --brain-mask.",
+            "Prepare the scans first (`napari-pbnn prepare`), which removes it.",
         )
     if apart := alignment.misaligned(coarse):
         warn(
             "misaligned",
             f"{spell(apart)} {'does' if len(apart) == 1 else 'do'} not line up with the other "
-            "sequences: moved, mirrored, or of another examination. Look at them, and co-register "
-            "them (`napari-pbnn prepare`).",
+            "sequences: moved, mirrored, or of another examination. Check that they are of one "
+            "study, and prepare the scans (`napari-pbnn prepare`), which co-registers them.",
         )
     # Each of the other faults distorts the traits by which contrast is judged.
     if not (skull or apart or copies or constant) and (
@@ -102,7 +103,8 @@ def missing_warnings(case: Case) -> tuple[CaseWarning, ...]:
         CaseWarning(
             "missing-sequence",
             f"{spell([name])} is missing: the result is less reliable"
-            + (", and can miss the tumour." if name == "flair" else "."),
+            + (", and can miss the tumour" if name == "flair" else "")
+            + ". Add that series if there is one; otherwise check the outline on every slice.",
         )
         for name in case.missing
     )
@@ -161,8 +163,8 @@ def edge_warnings(case: Case, prediction: NDArray[np.bool_]) -> tuple[CaseWarnin
         return ()
     if cut_mm2 >= _WIDE_CUT * inside_mm3 ** (2 / 3) or inside_mm3 < _LEAST_COVERAGE * mask.sum():
         message = (
-            "The edge of what all sequences cover cuts through the tumour. It probably goes on "
-            "beyond that edge, so its volume may be too small."
+            "The edge of what all sequences cover cuts through the tumour. Report its volume as "
+            "a lower limit, or use scans that cover all of it."
         )
         return (CaseWarning("tumour-at-edge", message),)
     message = (

@@ -124,6 +124,8 @@ SCHEMES = {
     "brats2023": LabelScheme({WHOLE: (1, 2, 3), CORE: (1, 3), ENHANCING: (3,)}),
     # After treatment, 4 is the resection cavity.
     "brats2024": LabelScheme({WHOLE: (1, 2, 3), CORE: (1, 3), ENHANCING: (3,)}, other=(4,)),
+    # In children's tumours since 2024: 1 enhances, 2 does not, 3 is cyst and 4 oedema.
+    "brats-ped": LabelScheme({WHOLE: (1, 2, 3, 4), CORE: (1, 2, 3), ENHANCING: (1,)}),
     "decathlon": LabelScheme({WHOLE: (1, 2, 3), CORE: (2, 3), ENHANCING: (3,)}),
 }
 """The published schemes, by the name that ``--labels`` takes."""

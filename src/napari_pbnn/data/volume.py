@@ -15,6 +15,7 @@ from napari_pbnn.data.origin import Origin, SeriesReference
 from napari_pbnn.errors import PbnnError
 
 _BEST_DEFLATE_RATIO = 1032
+_MOST_LEADING = 8  # A longer first axis may be the slices of a time series.
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,6 +32,8 @@ class Volume:
         The labels of each named segment, if the file is a drawing that names them.
     file
         Where it was read from, unless it is a DICOM series.
+    channels_first
+        Whether its file had the volumes on the first axis, which the header does not describe.
     """
 
     array: NDArray[np.float32]
@@ -42,6 +45,7 @@ class Volume:
     segments: Mapping[str, Collection[int]] = field(default_factory=dict)
     file: Path | None = None
     slice_numbers: tuple[int, ...] = ()
+    channels_first: bool = False
 
     @property
     def grid(self) -> Grid:
@@ -53,6 +57,12 @@ class Volume:
         return Origin(self.label, self.geometry, placed, self.series, self.slice_numbers)
 
 
+def channels_last(shape: tuple[int, ...]) -> tuple[int, ...]:
+    """A stored shape with its channels last, although networks put them first."""
+    first = len(shape) == 4 and shape[0] <= _MOST_LEADING and min(shape[1:]) > MAX_CHANNELS
+    return (*shape[1:], shape[0]) if first else shape
+
+
 def check_shape(label: str, shape: tuple[int, ...]) -> None:
     """Refuse a header's shape, three axes and then any channels, before memory is spent on it."""
     size = " x ".join(map(str, shape))
@@ -60,6 +70,11 @@ def check_shape(label: str, shape: tuple[int, ...]) -> None:
         raise PbnnError(
             f"{label} claims {size} voxels, more than the limit of {MAX_FILE_VOXELS:,}. "
             "Its header is probably damaged: export it again."
+        )
+    if channels_last(shape) != shape:
+        raise PbnnError(
+            f"{label} has {size} voxels: its channels come first, and its header does not say "
+            "where the other axes lie. Save it with the channels last, or as one file each."
         )
     if len(shape) < 3 or min(shape[:3]) < 2 or min(shape) < 1:
         raise PbnnError(

@@ -17,6 +17,8 @@ Image = NDArray[np.float32]
 
 _NOISE_WIDTHS = 5
 _LEAST_FOREGROUND = 0.02  # of the image's voxels
+_LEAST_HEAD = 0.12
+_LEAST_AIR = 0.25
 # The following are shares of a scan's typical signal.
 _BRIGHTEST_AIR = 0.2
 _FAINT_NOISE = 0.025
@@ -43,13 +45,18 @@ def zero_background(image: Image) -> Image:
         image = np.where(finite, image, np.float32(0))
     edges = _box_edges(image)
     level = np.float32(np.median(edges))
+    if np.mean(edges == level) > 0.5 and (air := _air_within(image, level)) is not None:
+        edges, padding, level = air, image == level, np.float32(np.median(air))
+        image = np.where(padding & finite, level, image)
     if np.mean(edges == level) > 0.5:
         return np.where(finite, image - level, np.float32(0)) if level else image
     noise = np.percentile(np.abs(edges - level), 68)
     head = ndimage.minimum_filter(np.abs(image - level) > _NOISE_WIDTHS * noise, 2)
     if head.mean() < _LEAST_FOREGROUND:
         return image
-    if abs(level) > 2 * _NOISE_WIDTHS * noise and noise < _FAINT_NOISE * _signal(image - level):
+    # A lesion in tissue can look like a head in air, but it is smaller.
+    faint = _FAINT if head.mean() > _LEAST_HEAD else _FAINT_NOISE
+    if abs(level) > 2 * _NOISE_WIDTHS * noise and noise < faint * _signal(image - level):
         image = np.where(finite, image - level, np.float32(0))  # The noise lies on an offset.
     elif level > _BRIGHTEST_AIR * np.median(image[head]):
         return image  # The image is cropped to within the head, so its edges are tissue.
@@ -60,6 +67,26 @@ def zero_background(image: Image) -> Image:
         enclosed &= np.logical_or.accumulate(head, axis)
         enclosed &= np.flip(np.logical_or.accumulate(np.flip(head, axis), axis), axis)
     return np.where(enclosed, image, np.float32(0))
+
+
+def _air_within(image: Image, padding: np.float32) -> Image | None:
+    """Samples of the air, if a constant frame or corners surround it and not the head itself.
+
+    Scanners pad the field of view when they correct distortion. On a Philips scanner the padding
+    can lie far below the air, since the rescale intercept applies to both.
+    """
+    lines = image[:, ::3, ::3]
+    inside = lines != padding
+    if inside.mean() < 0.5:
+        return None
+    # The outermost voxels may be blended with the padding.
+    air = lines[inside & (np.cumsum(inside, axis=0) == 3)]
+    if not air.size:
+        return None
+    level = np.median(air)
+    noise, away = np.percentile(np.abs(air - level), 68), np.abs(lines[inside] - level)
+    has_head = np.percentile(away, 90) > 2 * _NOISE_WIDTHS * noise
+    return air if has_head and np.mean(away <= 3 * noise) > _LEAST_AIR else None
 
 
 def clear_halo(images: Mapping[str, Image]) -> dict[str, Image]:

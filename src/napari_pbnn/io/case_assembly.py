@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
+from napari_pbnn.checks import wrapping
 from napari_pbnn.checks.input_warnings import input_warnings
 from napari_pbnn.data.case import Case, CaseWarning
 from napari_pbnn.data.geometry import Geometry
@@ -35,7 +36,7 @@ def assemble(
 
     `raw_origins` are those of a prepared case, and `described` is its ``dataset.json``.
     """
-    volumes, header_warnings = settle_headers(volumes, described)
+    volumes, header_warnings = mend_scans(volumes, described)
     scans = {role: volumes[role] for role in SEQUENCES if role in volumes}
     geometry = (scans.get("flair") or next(iter(scans.values()))).geometry
     sequences = {
@@ -66,13 +67,23 @@ def assemble(
 def _warnings_of_origin(scans: Mapping[str, Volume], described: Path | None) -> list[CaseWarning]:
     warnings = []
     if any(AFTER_TREATMENT.search(scan.label) for scan in scans.values()):
-        message = "By its name this scan is after treatment; the models know only untreated glioma."
+        message = (
+            "By its name this scan is after treatment, and the models know only untreated glioma. "
+            "Take the outline as a draft, and check the cavity and its margin on every slice."
+        )
         warnings.append(CaseWarning("post-treatment", message))
     # Described data sets, the Decathlon's among them, are published with this header.
     if not described and all(np.array_equal(s.grid.affine, np.eye(4)) for s in scans.values()):
         message = (
-            "The headers hold the identity matrix, a common placeholder. It is taken as written "
-            "(RAS). If the forehead does not point up, left and right are probably exchanged too."
+            "The headers hold only a placeholder for the orientation, so left and right may be "
+            "exchanged. Check that the forehead points up, and the side against the original "
+            "images."
+        )
+        warnings.append(CaseWarning("no-orientation", message))
+    elif any(scan.channels_first for scan in scans.values()):
+        message = (
+            "The file has its channels first, so its header may not describe the other axes. Check "
+            "that the slices are axial, and the side against the original images."
         )
         warnings.append(CaseWarning("no-orientation", message))
     return warnings
@@ -89,7 +100,27 @@ def brain_mask_on(mask: Volume, grid: Grid) -> NDArray[np.bool_]:
     return inside
 
 
-def settle_headers(
+def mend_scans(
+    volumes: Mapping[str, Volume], described: Path | None
+) -> tuple[dict[str, Volume], list[CaseWarning]]:
+    """Mend what can be mended of the scans' headers and values, and warn of the rest."""
+    mended, warnings = _settle_headers(volumes, described)
+    for role in filter(mended.__contains__, SEQUENCES):
+        cause = f"The intensities of {spell([role])} wrapped round in a 16-bit integer (int16)"
+        if (array := wrapping.unwrapped(mended[role].array)) is not None:
+            mended[role] = replace(mended[role], array=array)
+            message = f"{cause}, and were put right. Check that no bright tissue has black holes."
+            warnings.append(CaseWarning("unwrapped", message))
+        elif wrapping.is_wrapped(mended[role].array):
+            message = (
+                f"{cause}, so its brightest tissue is black. Convert it again from DICOM, "
+                "saving floating-point values."
+            )
+            warnings.append(CaseWarning("wrapped", message))
+    return mended, warnings
+
+
+def _settle_headers(
     volumes: Mapping[str, Volume], described: Path | None
 ) -> tuple[dict[str, Volume], list[CaseWarning]]:
     """Lend a position to scans whose headers have none, and warn of what stays unknown."""
@@ -111,15 +142,14 @@ def settle_headers(
     warnings = []
     if lost:
         message = (
-            f"The header of {spell(lost)} gives no orientation, so BraTS's order (LPS) is assumed. "
-            "Left and right may be exchanged: convert the scans again from DICOM to be sure."
+            f"The header of {spell(lost)} gives no orientation, so the usual one is assumed. Left "
+            "and right may be exchanged: check the side against the original images."
         )
         warnings.append(CaseWarning("no-orientation", message))
     if torn := [role for role, scan in scans.items() if scan.forms_disagree]:
         message = (
-            f"The header of {spell(torn)} gives two different positions (qform and sform). The "
-            "sform is used; other programs may show the scan mirrored or moved. "
-            "Check left and right."
+            f"The header of {spell(torn)} gives two different positions (qform and sform), "
+            "so other programs may show it mirrored. Check the side against the original images."
         )
         warnings.append(CaseWarning("header-conflict", message))
     return settled, warnings + _warnings_of_origin(

@@ -10,10 +10,6 @@ from napari_pbnn.data.sequences import SEQUENCES
 from napari_pbnn.io import file_names, layouts
 from napari_pbnn.io.source import CaseSource
 
-_GENERIC = re.compile(
-    r"(nifti|nii|nrrd|mha|image|img|scan|volume|file|input)s?|gz|mri?|anat|structural"
-    r"|(pre)?processed|(co)?registered|converted|stripped|dicoms?|dcm|data"
-)
 _RESERVED_ON_WINDOWS = re.compile(
     r"(con|prn|aux|nul|conin\$|conout\$|(com|lpt)[\d¹²³]) *(\..*)?", re.IGNORECASE
 )
@@ -30,7 +26,7 @@ def name_uniquely(sources: Sequence[CaseSource]) -> list[CaseSource]:
         counts = Counter(map(folded, titles))
         for index, source in enumerate(sources):
             above = source.folder.parts[::-1][source.name == source.folder.name :]
-            shared = counts[folded(titles[index])] > 1 or _is_generic(titles[index])
+            shared = counts[folded(titles[index])] > 1 or layouts.is_generic(titles[index])
             if shared and level < len(above) - 1:
                 titles[index] = safe_name(f"{above[level]}_{titles[index]}")
     return [
@@ -41,7 +37,7 @@ def name_uniquely(sources: Sequence[CaseSource]) -> list[CaseSource]:
 
 def _own_name(source: CaseSource) -> str:
     """Where the folder's name says nothing, the files' may hold the case's number."""
-    if _is_generic(source.name) and not source.dicom:
+    if layouts.is_generic(source.name) and not source.dicom:
         scans = [
             f
             for f in source.files
@@ -50,10 +46,6 @@ def _own_name(source: CaseSource) -> str:
         if re.search(r"\d\d", shared := layouts.shared_name(scans)):
             return shared
     return source.name
-
-
-def _is_generic(name: str) -> bool:
-    return bool(words := file_names.words_of(name)) and all(map(_GENERIC.fullmatch, words))
 
 
 def unique_names(names: Iterable[str]) -> list[str]:

@@ -18,6 +18,7 @@ from napari_pbnn.io.formats import count_channels
 from napari_pbnn.io.options import DEFAULT_OPTIONS, ReadOptions, choices_of, is_wanted
 from napari_pbnn.io.scan import Scan
 from napari_pbnn.io.source import CaseSource, SeveralCases
+from napari_pbnn.io.truth_places import with_masks_elsewhere
 
 Paths = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
 
@@ -41,7 +42,7 @@ def find_cases(paths: Paths, options: ReadOptions = DEFAULT_OPTIONS) -> list[Cas
     if not sources:
         raise PbnnError(
             f"No scans were found in {given[0].name if given else 'the input'}. Give a folder with "
-            "NIfTI, MetaImage, NRRD or DICOM files; unpack an archive first."
+            "NIfTI, Analyze, MetaImage, NRRD or DICOM files; unpack an archive first."
         )
     sources = name_uniquely(sources)
     if options.only:
@@ -99,7 +100,8 @@ def looks_readable(paths: Paths) -> bool:
 def _as_paths(paths: Paths) -> list[Path]:
     listed = [paths] if isinstance(paths, str | os.PathLike) else paths
     # Links are not resolved: a link's own name is the one that tells its role.
-    return list(dict.fromkeys(Path(os.path.abspath(path)) for path in listed))  # noqa: PTH100
+    absolute = (Path(os.path.abspath(path)) for path in listed)  # noqa: PTH100
+    return list(dict.fromkeys(map(file_names.header_of, absolute)))
 
 
 def _fixed_files(options: ReadOptions) -> dict[str, Path]:
@@ -144,7 +146,8 @@ def _search(given: Sequence[Path]) -> list[CaseSource]:
     if not sources and images:  # This is too little for a case, and reading says what is lacking.
         folder, files = next(iter(images.items()))
         sources = [CaseSource(folder.name, folder, tuple(files))]
-    sources += _unreadable_cases(given, listings, sources)
+    unreadable = _unreadable_cases(given, listings, sources)
+    sources = with_masks_elsewhere(layouts.without_twins(sources), images) + unreadable
     return sorted(dict.fromkeys(sources), key=lambda source: source.folder / source.name)
 
 

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from napari_pbnn.data.limits import MAX_FILES
 from napari_pbnn.errors import PbnnError
-from napari_pbnn.io.file_names import stem
+from napari_pbnn.io.file_names import header_of, stem
 
 DICOM_SUFFIXES = (".dcm", ".ima", ".dicom")
 
@@ -80,6 +80,8 @@ def walk(root: Path) -> Iterator[Listing]:
                     links.append((path, target))
             elif stem(entry.name) is not None:
                 listing.images.append(path)
+            elif header_of(path) != path:
+                continue
             elif (problem or entry.is_file()) and not _NOT_DICOM.fullmatch(entry.name):
                 listing.others.append(path)
                 if problem:

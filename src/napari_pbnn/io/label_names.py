@@ -2,12 +2,14 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
+from itertools import pairwise
 
 import numpy as np
 from numpy.typing import NDArray
 
-from napari_pbnn.data.regions import CORE, ENHANCING, WHOLE, LabelScheme
+from napari_pbnn.data.regions import CORE, ENHANCING, REGIONS, WHOLE, LabelScheme
+from napari_pbnn.errors import PbnnError
 from napari_pbnn.io.file_names import words_of
 
 LabelNames = Mapping[str, Collection[int]]
@@ -63,6 +65,11 @@ def kind_of(name: str) -> str | None:
     return next((kind for kind, pattern in _KINDS if re.search(pattern, text)), None)
 
 
+def name_or_type(name: str, coded_type: str) -> str:
+    """A segment's own name, or its coded type where only that is understood."""
+    return coded_type if kind_of(name) is None and kind_of(coded_type) else name
+
+
 def scheme_by_names(names: LabelNames) -> tuple[LabelScheme, set[int]]:
     """The scheme of the labels whose names are understood, and the labels whose names are not."""
     kinds = [(kind_of(name), set(labels) - {0}) for name, labels in names.items()]
@@ -101,3 +108,31 @@ def join_masks(
     for name, mask in masks:
         names[name].update(np.unique(labels[mask]).astype(int).tolist())
     return labels, dict(names)
+
+
+def join_channels(
+    channels: Sequence[NDArray[np.float32]], file_name: str
+) -> tuple[NDArray[np.float32], LabelNames]:
+    """Make one label map of a file's masks: nested regions, or a channel for each label.
+
+    Programs order the three regions differently, but their sizes tell them.
+    """
+    masks = [each > 0.5 for each in channels]
+    if has_background := masks[0].mean() > 0.5:
+        del masks[0]
+    count = np.sum(masks, axis=0, dtype=np.uint8)
+    if count.max() <= 1:
+        if sum(mask.any() for mask in masks) <= 1 and not has_background:
+            return count.astype(np.float32), {}  # It may be any of the regions.
+        return (count * (np.argmax(masks, axis=0) + 1)).astype(np.float32), {}
+    by_size = sorted(masks, key=np.count_nonzero, reverse=True)
+    if len(masks) > len(REGIONS) or any(
+        outer[inner].sum() < 0.98 * inner.sum() for outer, inner in pairwise(by_size)
+    ):
+        raise PbnnError(
+            f"The {len(masks)} masks in {file_name} overlap, but not as the tumour's regions do. "
+            "Save the one that is the truth alone, or give --truth none."
+        )
+    if len(masks) < len(REGIONS):  # Nothing says which the smaller region is.
+        return (count > 0).astype(np.float32), {}
+    return join_masks(list(zip(REGIONS, by_size, strict=True)))

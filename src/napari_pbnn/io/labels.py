@@ -23,6 +23,7 @@ _PUBLISHED_NAMES = {
     "brats2023": r"brats(20\d\d)?.(gli|ssa|men|met|goat).\d{5}",
     "decathlon": r"brats_\d{3}(?!\d)",
 }
+_OF_CHILDREN = re.compile(r"brats(20\d\d)?.peds?.\d{5}", re.IGNORECASE)
 _MOST_OF_SURFACE = 0.65
 
 
@@ -149,7 +150,14 @@ def assumed(labels: LabelMap, scheme: LabelScheme, choice: str, whose: str) -> s
         return ""
     if labels.names:
         counted &= scheme_by_names(labels.names)[1]
-    elif any(counted <= set(each.tumour) for each in SCHEMES.values()):
+    elif scheme in SCHEMES.values():
+        return ""
+    elif _OF_CHILDREN.search(labels.title) and CORE not in scheme.regions:
+        return (
+            f"BraTS-PED changed the meaning of {whose} labels in 2024, so only the whole tumour is "
+            "scored. Give --labels brats-ped for the later edition, or --labels brats2023."
+        )
+    elif any(counted <= set(SCHEMES[name].tumour) for name in _PUBLISHED_NAMES):
         return ""
     if not counted:
         return ""
@@ -163,10 +171,13 @@ def assumed(labels: LabelMap, scheme: LabelScheme, choice: str, whose: str) -> s
 def _check_segments(labels: LabelMap) -> None:
     """Refuse a drawing whose segments' names leave open what the tumour is."""
     named, unknown = scheme_by_names(labels.names)
-    if named.tumour and (unknown := unknown & labels.present):
+    drawn = [own for each in labels.names.values() if (own := labels.present.intersection(each))]
+    # A drawing of one thing beside a tumour's scans is of the tumour.
+    if unknown & labels.present and (named.tumour or sum(bool(own & unknown) for own in drawn) > 1):
+        listed = "; ".join(f"segment {n} has {_listed(own)}" for n, own in enumerate(drawn, 1))
         raise PbnnError(
-            f"The names of some segments (labels {_listed(unknown)}) do not say whether they are "
-            "tumour. Rename them, or list the tumour's labels with --labels."
+            "The names of some segments do not say whether they are tumour. Rename them, such as "
+            f"to tumour or oedema, or list the tumour's labels with --labels ({listed})."
         )
     if named.other and not (named.tumour or unknown):
         raise PbnnError("No segment is named as tumour. List the tumour's labels with --labels.")
@@ -192,6 +203,10 @@ def _own_scheme(labels: LabelMap, *, predicted: bool) -> LabelScheme:
 def _scheme_by_numbers(labels: LabelMap, predicted: bool) -> LabelScheme:
     if AFTER_TREATMENT.search(labels.title):
         return SCHEMES["brats2024"]
+    if _is_of_a_child(labels):
+        return SCHEMES["brats-ped"]
+    if _OF_CHILDREN.search(labels.title) and not predicted:
+        return LabelScheme.plain(labels.present)  # 2023 and 2024 differ in what 1 to 3 mean.
     fitting = [name for name in _PUBLISHED_NAMES if labels.present <= set(SCHEMES[name].tumour)]
     titled = [name for name in fitting if re.search(_PUBLISHED_NAMES[name], labels.title, re.I)]
     if fitting == ["brats2021"] and len(labels.present) > 1:
@@ -201,6 +216,18 @@ def _scheme_by_numbers(labels: LabelMap, predicted: bool) -> LabelScheme:
     if by_shape and (scheme := _scheme_by_shape(labels, fitting, titled)):
         return scheme
     return SCHEMES[titled[0]] if titled else LabelScheme.plain(labels.present)
+
+
+def _is_of_a_child(labels: LabelMap) -> bool:
+    """Whether 4 is oedema, by BraTS-PED's name or because it hides label 2 within it."""
+    if 4 not in labels.present or not labels.present <= {1, 2, 3, 4}:
+        return False
+    if _OF_CHILDREN.search(labels.title):
+        return True
+    if 2 not in labels.present or re.search(r"brats", labels.title, re.IGNORECASE):
+        return False
+    cropped = labels.array[nonzero_box(labels.array)]
+    return labels.outer_label == 4 and _surface(cropped > 0)[_surface(cropped == 2)].mean() < 0.25
 
 
 def _scheme_by_shape(labels: LabelMap, fitting: list[str], titled: list[str]) -> LabelScheme | None:

@@ -11,11 +11,19 @@ from pathlib import Path
 from napari_pbnn.data.sequences import SEQUENCES
 from napari_pbnn.errors import PbnnError
 from napari_pbnn.io import dataset_json, file_names
+from napari_pbnn.io.dcm2niix import with_sidecars, without_postfixes
 from napari_pbnn.io.formats import count_channels
+from napari_pbnn.io.sequence_words import ACQUISITION
 from napari_pbnn.io.source import CaseSource
 
 _CHANNEL = re.compile(r"(.+)_00[01]\d")
 _BIDS = re.compile(r"sub-[^_]+(_ses-[^_]+)?(?=_)")
+_GENERIC = re.compile(
+    r"(nifti|nii|nrrd|mha|image|img|scan|volume|file|input)s?|gz|mri?|anat|structural"
+    r"|(pre)?processed|(co)?registered|converted|stripped|dicoms?|dcm|data"
+)
+_OF_EXPORTS = file_names.word_set("raw orig original source export exported dcm2niix dicomobj")
+_NOT_OF_A_CASE = {w for w in ACQUISITION | file_names.PROCESSED if len(w) > 1}
 
 Key = tuple[str, ...]
 
@@ -46,8 +54,9 @@ def group_folders(images: Mapping[Path, Sequence[Path]]) -> list[CaseSource]:
 def group_files(folder: Path, files: Sequence[Path]) -> list[CaseSource]:
     """Split one folder's image files into cases, and find their truths elsewhere."""
     parsed = {
-        file: file_names.parse(file_names.words_of(file_names.title(file, folder)))
+        file: file_names.parse(file_names.words_of(without_postfixes(name)))
         for file in files
+        for name in [file_names.title(file, folder)]
     }
     groups = _by_name(parsed) or _by_number(folder, parsed) or {folder.name: list(files)}
     described = next(
@@ -61,6 +70,61 @@ def group_files(folder: Path, files: Sequence[Path]) -> list[CaseSource]:
             source = replace(source, name=bids[0], label_file=_bids_truth(folder, bids[0]))
         sources.append(replace(source, label_file=source.label_file or labels.get(name)))
     return sources
+
+
+def without_twins(sources: Sequence[CaseSource]) -> list[CaseSource]:
+    """Of a DICOM study and the files that were converted from it, keep the better stocked.
+
+    They are taken for one examination if they are alone in one folder, but for subfolders with
+    names such as ``DICOM`` and ``nifti``, or the one that dcm2niix named the files after.
+    """
+    studies: dict[Key, list[CaseSource]] = defaultdict(list)
+    converted: dict[Key, list[CaseSource]] = defaultdict(list)
+    for source in sources:
+        (studies if source.dicom else converted)[_place(source.folder)].append(source)
+    twins = defaultdict(list)
+    for place, study in ((place, each) for place, own in studies.items() for each in own):
+        # Inside a disc's DICOM folder there are further folders, with any names.
+        homes = [place, *(_place(at) for at in study.folder.parents if _is_dicom(at.name))]
+        files = [source for home in homes for source in converted.get(home, ())] or [
+            source
+            for source in converted.get(place[:-1], ())
+            if all(file.name.startswith(f"{study.folder.name}_") for file in source.files[:3])
+        ]
+        if len(set(files)) == 1:
+            twins[files[0]].append(study)
+    dropped = set()
+    for source, (study, *others) in twins.items():
+        if not others:
+            names = file_names.parse_together(
+                [file_names.title(f, source.folder) for f in source.files]
+            )
+            parsed = with_sidecars(dict(zip(source.files, names, strict=True)))
+            named = {name.role for name in parsed.values()}
+            has_truth = "truth" in named and len(named.intersection(SEQUENCES)) >= 3
+            dropped.add(study if named >= set(SEQUENCES) or has_truth else source)
+    return [source for source in sources if source not in dropped]
+
+
+def is_generic(name: str) -> bool:
+    """Whether a folder's name, such as "nifti", says nothing of whose scans it holds."""
+    return bool(words := file_names.words_of(name)) and all(map(_GENERIC.fullmatch, words))
+
+
+def _place(folder: Path) -> Key:
+    return tuple(
+        word
+        for part in folder.parts
+        if (word := " ".join(w for w in file_names.words_of(part) if not _says_nothing(w)))
+    )
+
+
+def _says_nothing(word: str) -> bool:
+    return word in _OF_EXPORTS or is_generic(word)
+
+
+def _is_dicom(name: str) -> bool:
+    return name.lower() in ("dicom", "dicoms", "dcm", "dicomobj")
 
 
 def shared_name(files: Iterable[Path]) -> str:
@@ -77,7 +141,7 @@ def _by_name(parsed: Mapping[Path, file_names.Name]) -> dict[str, list[Path]]:
         return {}
     keys: list[Callable[[Path, file_names.Name], Key]] = [
         lambda file, name: file_names.words_of(m[0]) if (m := _BIDS.match(file.name)) else (),
-        lambda file, name: name.before,
+        lambda file, name: tuple(word for word in name.before if word not in _NOT_OF_A_CASE),
         lambda file, name: _up_to_last_number(name.rest),  # t1_007, but not t1_bias
     ]
     for key_of in keys if max(counts.values()) > 1 else ():

@@ -13,7 +13,7 @@ from napari_pbnn.io.scan import Scan
 
 AUTO, NONZERO = "auto", "nonzero"
 # These are the names in `regions.SCHEMES`, which --help cannot import since that loads NumPy.
-LABEL_SCHEMES = (NONZERO, "brats2021", "brats2023", "brats2024", "decathlon")
+LABEL_SCHEMES = (NONZERO, "brats2021", "brats2023", "brats2024", "brats-ped", "decathlon")
 SKIP = "skip"
 ABSENT = "none"
 

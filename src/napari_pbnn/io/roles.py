@@ -1,10 +1,10 @@
-"""Which of a case's files is which. Nothing here guesses an order."""
+"""Which of a case's files is which. What names leave open is proposed, never assumed."""
 
 import os
 import re
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
 from pathlib import Path, PureWindowsPath
 from typing import Any
@@ -13,12 +13,16 @@ from napari_pbnn.data.case import CaseWarning
 from napari_pbnn.data.sequences import ROLE_LABELS, SEQUENCES, spell
 from napari_pbnn.errors import PbnnError
 from napari_pbnn.io import dataset_json, file_names
+from napari_pbnn.io.dcm2niix import uneven_warnings, with_sidecars
 from napari_pbnn.io.folders import looks_like_dicom
 from napari_pbnn.io.formats import count_channels
 from napari_pbnn.io.options import ABSENT, SKIP, choices_of
+from napari_pbnn.io.rival_files import narrow
+from napari_pbnn.io.role_questions import question
 from napari_pbnn.io.scan import Scan
 from napari_pbnn.io.source import CaseSource, MissingSequence, UnsettledRoles
 from napari_pbnn.io.truth_files import find_truth
+from napari_pbnn.io.truth_places import mask_name
 
 _NUMBERED = re.compile(r"(.*?)(\d+)")
 
@@ -58,6 +62,8 @@ def assign(source: CaseSource) -> Assignment:
         roles = study.roles(chosen_scans(source, study.scans))
         warnings = study.warnings(roles)
         assignment = Assignment(study.scans, roles, warnings, study.display_id, study.protocol)
+        if source.options.truth is None:
+            _find_truth(replace(source, other_masks=study.masks), assignment, study.segmentations)
     else:
         assignment = _assign_files(source)
     missing = [name for name in SEQUENCES if name not in assignment.roles]
@@ -68,14 +74,12 @@ def assign(source: CaseSource) -> Assignment:
             if len(missing) == 1
             else "as --allow-missing can spare only one sequence"
         )
-        raise MissingSequence(
+        message = (
             f"{source.name} has no {spell(missing)}. Add or name what is missing with {flags}, "
-            f"{way_out}.",
-            source,
-            assignment.scans,
-            assignment.roles,
-            assignment.protocol,
+            f"{way_out}."
         )
+        scans, roles = assignment.scans, assignment.roles
+        raise question(MissingSequence(message, source, scans, roles, assignment.protocol))
     return assignment
 
 
@@ -96,15 +100,19 @@ def _find_choice(
     text = str(choice).lower().replace("\\", "/")  # Labels have slashes, on Windows too.
     found = [s for s in scans if s.frames and s.label.startswith(f"series {text}:")]
     if not found and os.path.exists(choice):  # noqa: PTH110 (a pattern is no path on Windows)
-        path = Path(os.path.abspath(choice))  # noqa: PTH100
-        if not (path.is_dir() or looks_like_dicom(path)):
+        path = file_names.header_of(Path(os.path.abspath(choice)))  # noqa: PTH100
+        is_mask = flag not in SEQUENCES
+        if not (path.is_dir() or (looks_like_dicom(path) and not is_mask)):
             return Scan.of_file(path)
         from napari_pbnn.io.dicom.studies import series_at
 
+        if is_mask and len(inside := list(path.glob("[!.]*"))) == 1:
+            return Scan.of_file(inside[0])
         return series_at(path)
     if not found:
         beside = [Scan.of_file(f) for f in source.folder.glob("[!.]*") if file_names.stem(f.name)]
-        for pool in (scans, beside if source.dicom else ()):
+        elsewhere = [_scan(file, source) for file in source.other_masks]
+        for pool in (scans, beside if source.dicom else (), elsewhere):
             found = found or [
                 scan
                 for scan in pool
@@ -121,7 +129,7 @@ def _find_choice(
 def _assign_files(source: CaseSource) -> Assignment:
     files = source.files
     titles = [file_names.title(file, source.folder) for file in files]
-    parsed = dict(zip(files, file_names.parse_together(titles), strict=True))
+    parsed = with_sidecars(dict(zip(files, file_names.parse_together(titles), strict=True)))
     named = {name.role for name in parsed.values()}.intersection(SEQUENCES)
     numbered: dict[int, Scan] = {}
     if len(named) < 3:
@@ -143,18 +151,12 @@ def _assign_files(source: CaseSource) -> Assignment:
     for role, scan in by_order.items():
         if role not in source.options.chosen and scan not in chosen.values():
             roles[role] = scan
-    # Of rivals for a role, take the one named like the files that have no rival.
-    usual = {parsed[offered[role][0]].rest for role in SEQUENCES if len(offered[role]) == 1}
-    contested = []
-    for role in open_roles:
-        rivals = offered[role]
-        best = [f for f in rivals if parsed[f].rest in usual and len(usual) == 1] or rivals
-        if len(best) == 1:
-            roles.setdefault(role, plain[best[0]])
-        elif best:
-            contested.append(
-                f"{' or '.join(plain[f].label for f in best[:4])} is {ROLE_LABELS[role]}"
-            )
+    rivals = narrow({role: offered[role] for role in SEQUENCES}, parsed)
+    single = {r: files[0] for r, files in rivals.items() if r in open_roles and len(files) == 1}
+    for role, file in single.items():
+        roles.setdefault(role, plain[file])
+    assignment.warnings += uneven_warnings(single)
+    contested = {r: [plain[f] for f in rivals[r]] for r in open_roles if rivals.get(r, [])[1:]}
     roles.update(chosen)
     if "truth" not in roles and source.options.truth is None:
         _find_truth(source, assignment, parsed)
@@ -165,17 +167,24 @@ def _assign_files(source: CaseSource) -> Assignment:
     ]
     flags = " ".join(f"--{role}" for role in missing)
     if contested:
-        message = f"either {'; either '.join(contested)}. Choose with {flags}"
+        choices = (
+            f"{' or '.join(scan.label for scan in scans[:4])} is {ROLE_LABELS[role]}"
+            for role, scans in contested.items()
+        )
+        message = f"either {'; either '.join(choices)}. Choose with {flags}"
     elif numbered and not by_order and missing:
         message = (
-            f"nothing says which sequences its {len(numbered)} volumes are. Give their order, "
-            "such as --order flair,t1,t1ce,t2"
+            f"nothing says which sequences its {len(numbered)} volumes are. Give their order "
+            "with --order"
         )
     elif len(spare) >= len(missing) > 1:
         message = f"the names do not say which files are {spell(missing)}. Name them with {flags}"
     else:
         return assignment
-    raise UnsettledRoles(f"In {source.name}, {message}.", source, assignment.scans, roles)
+    error = UnsettledRoles(f"In {source.name}, {message}.", source, assignment.scans, roles)
+    raise question(
+        error, contested, [numbered.get(n) for n in range(max(numbered, default=-1) + 1)]
+    )
 
 
 def _scan(file: Path, source: CaseSource) -> Scan:
@@ -224,13 +233,20 @@ def _by_order(source: CaseSource, numbered: dict[int, Scan]) -> dict[str, Scan]:
 def _find_truth(
     source: CaseSource, assignment: Assignment, parsed: dict[Path, file_names.Name]
 ) -> None:
+    """Give the assignment its truth, from among the `parsed` files and the case's other masks."""
     if source.label_file:
         truth: Scan | None = _scan(source.label_file, source)
     else:
         used = {scan.files[0] for scan in assignment.roles.values()}
         case_words = set(file_names.words_of(f"{source.name} {source.folder.name}"))
         case_words.update(word for file in used & parsed.keys() for word in parsed[file].rest)
-        spare = {_scan(file, source): name for file, name in parsed.items() if file not in used}
+        elsewhere = {
+            file: file_names.parse(file_names.words_of(mask_name(file, source.folder)))
+            for file in source.other_masks
+        }
+        spare = {
+            _scan(f, source): name for f, name in (elsewhere | parsed).items() if f not in used
+        }
         truth, warnings = find_truth(spare, case_words)
         assignment.warnings += warnings
     if truth:

@@ -24,6 +24,8 @@ class CaseSource:
         Image files, or the DICOM files of one study.
     label_file
         The truth, where the layout keeps it apart from the scans.
+    other_masks
+        Files outside `files` that may be the truth, or a part of it.
     description
         The ``dataset.json`` that names the channels.
     display_id
@@ -43,6 +45,10 @@ class CaseSource:
     display_id: str = field(default="", repr=False)
     options: ReadOptions = field(default_factory=ReadOptions, repr=False)
     problem: str = ""
+    other_masks: tuple[Path, ...] = field(default=(), repr=False)
+
+
+CLOSE_CALL = "It is a close call, so look at the images: only on T1ce are the vessels bright."
 
 
 class SeveralCases(PbnnError):
@@ -64,6 +70,10 @@ class UnsettledRoles(PbnnError):
         By role, what is known or likely.
     protocol
         For DICOM, the key under which an answer can be remembered.
+    by_contrast
+        The roles in `proposed` that only the images' contrast suggests.
+    close_call
+        Whether it fits another choice nearly as well.
     """
 
     def __init__(
@@ -73,12 +83,16 @@ class UnsettledRoles(PbnnError):
         scans: Sequence[Scan] = (),
         proposed: Mapping[str, Scan] | None = None,
         protocol: Any = None,
+        by_contrast: Sequence[str] = (),
+        close_call: bool = False,
     ) -> None:
         super().__init__(message)
         self.source = source
         self.scans = tuple(scans)
         self.proposed = dict(proposed or {})
         self.protocol = protocol
+        self.by_contrast = tuple(by_contrast)
+        self.close_call = close_call
 
 
 class MissingSequence(UnsettledRoles):

@@ -104,7 +104,8 @@ def _as_integers(truth: Volume) -> tuple[Labels, dict[str, str]]:
     if values.size and np.mean(np.abs(values - rounded) > 0.2) > 0.01:
         return labels, {
             "truth-fractional": "The truth holds fractions, as a probability map or an "
-            "interpolated mask does. They were rounded to whole labels."
+            "interpolated mask does. They were rounded: give the original label file if there "
+            "is one."
         }
     return labels, {}
 

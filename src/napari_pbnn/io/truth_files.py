@@ -1,5 +1,6 @@
 """Which of the files beside a case's scans are its truth."""
 
+import re
 from collections.abc import Mapping
 
 import numpy as np
@@ -11,12 +12,22 @@ from napari_pbnn.data.sequences import SEQUENCES
 from napari_pbnn.data.volume import Volume
 from napari_pbnn.errors import PbnnError
 from napari_pbnn.io import file_names
-from napari_pbnn.io.file_names import CERTAIN_TRUTH, NOT_TRUTH, TRUTH_WORDS, Name, words_of
+from napari_pbnn.io.file_names import (
+    CERTAIN_TRUTH,
+    NOT_TRUTH,
+    STRIPPED,
+    TRUTH_WORDS,
+    Name,
+    words_of,
+)
 from napari_pbnn.io.formats import count_channels, read_file
 from napari_pbnn.io.label_names import OEDEMA, OTHER, TUMOUR, kind_of
 from napari_pbnn.io.mask_checks import LARGEST_TUMOUR_ML
 from napari_pbnn.io.scan import Scan
 
+_SLICER = re.compile(r"Segmentation_\d+\.seg\.nrrd$")
+# A tool's by-product of a FLAIR is no mask of the oedema.
+_OF_A_SCAN = re.compile(rf"flair\b.* ({'|'.join(STRIPPED)}|roi\d+|ph|imaginary|pve)\b")
 _NOTABLE = 0.02  # of the truth's volume
 _UNSETTLED = CaseWarning(
     "truth-ambiguous",
@@ -41,16 +52,22 @@ def find_truth(
         scan: [word for word in name.rest if word not in case_words]
         for scan, name in spare.items()
         if name.role not in SEQUENCES or kind_of(" ".join(name.rest)) == OEDEMA
+        if name.role or not _OF_A_SCAN.search(" ".join(name.rest))
     }
+    kinds = {scan: kind_of(" ".join(words)) for scan, words in own_words.items()}
+
+    def is_part(scan: Scan) -> bool:
+        return kinds[scan] not in (None, TUMOUR, WHOLE)
+
     offered = [scan for scan in own_words if spare[scan].role == "truth"]
     best = [
         scan
         for scan in offered
-        if TRUTH_WORDS.issuperset(own_words[scan])
-        or file_names.role_of(scan.label.rpartition("/")[0]) == "truth"
+        # Slicer numbers its segmentations.
+        if TRUTH_WORDS.issuperset(own_words[scan][: -1 if _SLICER.search(scan.label) else None])
+        or (file_names.role_of(scan.label.rpartition("/")[0]) == "truth" and not is_part(scan))
     ]
     best = [scan for scan in best if CERTAIN_TRUTH.intersection(words_of(scan.label))] or best
-    kinds = {scan: kind_of(" ".join(words)) for scan, words in own_words.items()}
     # A file that is called just "mask" is the brain's.
     masks = {
         scan: words
@@ -69,7 +86,9 @@ def find_truth(
         scan: kind
         for scan, words in masks.items()
         if (kind := kinds[scan]) not in (None, TUMOUR)
-        and all(word in TRUTH_WORDS or word in ("non", "roi") or kind_of(word) for word in words)
+        and all(
+            word in TRUTH_WORDS or word in ("non", "roi", "rois") or kind_of(word) for word in words
+        )
     }
     return _with_parts(truth, list(masks), parts)
 

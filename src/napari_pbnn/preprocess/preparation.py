@@ -18,7 +18,7 @@ from napari_pbnn.data.sequences import ROLES, SEQUENCE_LABELS, SEQUENCES
 from napari_pbnn.data.volume import Volume
 from napari_pbnn.errors import PbnnError
 from napari_pbnn.io.background import clear_halo, zero_background
-from napari_pbnn.io.case_assembly import brain_mask_on, settle_headers
+from napari_pbnn.io.case_assembly import brain_mask_on, mend_scans
 from napari_pbnn.io.dataset_json import write_label_names
 from napari_pbnn.io.formats import read_scans
 from napari_pbnn.io.prepared_record import FILE_NAME, write_record
@@ -104,7 +104,7 @@ def prepare_steps(source: CaseSource) -> Generator[tuple[str, float], None, Prep
     """
     yield "Reading the scans", 0.0
     assignment = assign(source)
-    volumes, raw_warnings = settle_headers(read_scans(assignment.roles), source.description)
+    volumes, raw_warnings = mend_scans(read_scans(assignment.roles), source.description)
     scans = {role: volumes[role] for role in SEQUENCES if role in volumes}
     images = {role: zero_background(scan.array) for role, scan in scans.items()}
     for role, image in images.items():

@@ -13,7 +13,7 @@ import pytest
 import SimpleITK as sitk
 from dicom_files import TIMING, enhanced, export, slices, uid, write_study
 from pydicom.uid import JPEGLosslessSV1, MRImageStorage, RLELossless, SecondaryCaptureImageStorage
-from scan_files import LPS, Scans, miniature, rigid
+from scan_files import LPS, SEQUENCES, Scans, miniature, rigid
 
 from napari_pbnn.errors import PbnnError
 from napari_pbnn.io.case_record import case_from_record, case_to_record
@@ -50,7 +50,15 @@ def rescale(dataset):
     dataset.RescaleSlope, dataset.RescaleIntercept = 0.5, -100
 
 
+def own_intercept(dataset):
+    """Air is stored as 0, and each slice has an intercept of its own."""
+    pixels, dataset.RescaleIntercept = dataset.pixel_array, -40 * dataset.InstanceNumber
+    stored = np.where(pixels, pixels - dataset.RescaleIntercept, 0)
+    dataset.PixelData, dataset.RescaleSlope = stored.astype("<i2").tobytes(), 1
+
+
 CHANGES = {
+    "scaled by slice": each_slice(own_intercept),
     "plain": None,
     "enhanced": enhanced,
     "rescaled": each_slice(rescale),
@@ -141,12 +149,44 @@ def test_voxels_and_positions_agree_with_dcm2niix(tmp_path, scans, degrees, step
         (4000, 100, 0, "SE", "t2"),
         (4000, 90, 0, "SE EP", "other"),
         (3000, 15, 0, "SE", "other"),
+        (2300, 3, 0, "GR IR", "t1"),
+        (2200, 24, 0, "SE IR", "t1"),
         (0, 0, 0, "", None),
     ],
 )
 def test_weighting(repetition, echo, inversion, technique, expected):
     how = Acquisition("", repetition, echo, inversion, tuple(technique.split()))
     assert weighting(how) == expected
+
+
+@pytest.mark.parametrize(
+    "names",
+    [
+        "T1 W_O CONTRAST|T1 W CONTRAST|T2|FLAIR",
+        "T1-C|T1+C|t2_space_sag|t2_space_dark-fluid_sag_p2",
+        "t1_tirm_tra_dark-fluid|MP RAGE +C|T2 PROP|CUBE FLAIR",
+    ],
+)
+def test_descriptions_settle_it_without_timing(tmp_path, scans, names):
+    for number, (role, name) in enumerate(zip(SEQUENCES, names.split("|"), strict=True)):
+        export(tmp_path, slices(scans.arrays[role], LPS, 9 - number, SeriesDescription=name))
+    scans.assert_read_as(read_case(tmp_path), truth=False)
+
+
+def test_enhanced_files_state_their_technique_in_other_attributes(tmp_path, scans):
+    spin = {"EchoPulseSequence": "SPIN", "RepetitionTime": 4000, "EchoTime": 100}
+    series = [
+        ("t1", spin | {"RepetitionTime": 2200, "EchoTime": 20, "InversionRecovery": "YES"}),
+        ("t2", spin | {"EchoPlanarPulseSequence": "YES"}),  # a diffusion scan's first volume
+        ("t2", spin),
+        ("flair", spin | {"InversionRecovery": "YES", "AcquisitionContrast": "FLUID_ATTENUATED"}),
+        ("t1ce", spin | {"RepetitionTime": 500, "EchoTime": 10}),
+        ("t1", {"EchoPulseSequence": "GRADIENT", "RepetitionTime": 28, "EchoTime": 20}),  # SWI
+    ]
+    for number, (role, tags) in enumerate(series, 1):
+        export(tmp_path, enhanced(slices(scans.arrays[role], LPS, number, **tags)))
+    case = read_case(tmp_path, ReadOptions(confirm_roles=True))
+    assert [case.origins[role].label[7] for role in SEQUENCES] == list("1534")
 
 
 def blank_study(folder, scans, **tags):

@@ -4,9 +4,11 @@ import numpy as np
 import pytest
 from dicom_files import write_study
 from qtpy.QtCore import QTimer
-from qtpy.QtWidgets import QApplication, QFileDialog
-from scan_files import LPS, SEQUENCES, Scans, half_size, miniature, rigid, save
+from qtpy.QtWidgets import QApplication, QFileDialog, QWidget
+from scan_files import LPS, SEQUENCES, Scans, full_size, half_size, miniature, rigid, save
 
+from napari_pbnn.io.reader import read_case
+from napari_pbnn.io.source import UnsettledRoles
 from napari_pbnn.viewer.opening.ambiguous_input import CaseDialog
 from napari_pbnn.viewer.opening.preparing import PrepareDialog
 from napari_pbnn.viewer.opening.roles import RolesDialog
@@ -85,6 +87,20 @@ def test_thumbnails_settle_a_4d_file(user, dock, qtbot, tmp_path):
 
     user(lambda: dock.controller.open([file]), (RolesDialog, assign))
     scans.assert_read_as(dock.state.case, truth=False)
+
+
+def test_one_click_confirms_what_the_contrast_proposes(qtbot, tmp_path):
+    whole = full_size("the window proposes roles by contrast")
+    scans = Scans({role: whole.arrays[role][::2, ::2, ::4] for role in SEQUENCES})
+    scans.write(tmp_path, ["d.nii", "b.nii", "a.nii", "c.nii"], LPS @ np.diag([2, 2, 4, 1]))
+    with pytest.raises(UnsettledRoles) as asked:
+        read_case(tmp_path)
+    qtbot.addWidget(parent := QWidget())
+    dialog = RolesDialog(asked.value, asked.value.source, parent)
+    drawn(qtbot, dialog.thumbnails.values())
+    assert "contrast proposes the T1, T1ce, T2 and FLAIR" in dialog.text.text()
+    assert dialog.accept_button.isEnabled()
+    assert [getattr(dialog.answer(), role).label[0] for role in SEQUENCES] == list("dbac")
 
 
 def test_a_study_is_chosen_and_its_protocol_confirmed_once(user, dock, qtbot, tmp_path):

@@ -3,7 +3,7 @@
 import os
 import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -111,6 +111,17 @@ def read_frames(file: Path) -> list[Frame]:
         raise damage from error
 
 
+def read_segmentation(file: Path) -> tuple[Study, bool] | None:
+    """The study of a DICOM SEG, and whether a person drew it. Any other file gives None."""
+    with suppress(Exception), quietly():  # pydicom raises many kinds on a damaged file.
+        header = pydicom.dcmread(file, stop_before_pixels=True)
+        if header.Modality == "SEG":
+            kinds = {each.get("SegmentAlgorithmType") for each in header.SegmentSequence}
+            drawn = kinds != {"AUTOMATIC"} and header.get("Manufacturer") != "napari-pbnn"
+            return Study(header.StudyInstanceUID, str(header.get("PatientID", "")), ""), drawn
+    return None
+
+
 def frames_of(file: Path, dataset: pydicom.Dataset, is_mr: bool) -> list[Frame]:
     """The MR slices that a header describes."""
     if not dataset:
@@ -162,13 +173,22 @@ def _frame(file: Path, number: int, top: pydicom.Dataset, items: list[pydicom.Da
             raise ValueError(keyword)
         return found
 
+    # Enhanced MR states each of the techniques in an attribute of its own.
+    enhanced = {
+        "SE": text("EchoPulseSequence") in ("SPIN", "BOTH"),
+        "GR": text("EchoPulseSequence") == "GRADIENT",
+        "IR": text("InversionRecovery") == "YES",
+        "EP": text("EchoPlanarPulseSequence") == "YES",
+    }
+    part = text("ComplexImageComponent").removeprefix("MAGNITUDE")
+    image_type = f"{part} {text('FrameType', 'ImageType')} {text('AcquisitionContrast')}"
     acquisition = Acquisition(
-        description=text("SeriesDescription"),
+        description=text("SeriesDescription", "ProtocolName"),
         repetition=number_of("RepetitionTime"),
         echo=number_of("EffectiveEchoTime", "EchoTime"),
         inversion=number_of("InversionTimes", "InversionTime"),
-        technique=tuple(text("ScanningSequence").upper().split()),
-        image_type=tuple(text("FrameType", "ImageType").upper().split()),
+        technique=tuple(text("ScanningSequence").upper().split() or filter(enhanced.get, enhanced)),
+        image_type=tuple(image_type.upper().split()),
         contrast=text("ContrastBolusAgent").lower() not in _NO_AGENT
         or number_of("ContrastBolusVolume") > 0
         or text("ContrastBolusAgentAdministered") == "YES",

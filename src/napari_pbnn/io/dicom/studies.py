@@ -11,7 +11,7 @@ from pathlib import Path
 from napari_pbnn.data.case import Case
 from napari_pbnn.data.limits import MAX_STUDY_FILES
 from napari_pbnn.errors import PbnnError
-from napari_pbnn.io.dicom.headers import DamagedFile, Frame, Study, read_frames
+from napari_pbnn.io.dicom.headers import DamagedFile, Frame, Study, read_frames, read_segmentation
 from napari_pbnn.io.dicom.series import stack
 from napari_pbnn.io.folders import walk
 from napari_pbnn.io.scan import Scan
@@ -19,6 +19,7 @@ from napari_pbnn.io.source import CaseSource
 
 # Up to this many files, a search reads every header.
 FEW_FILES = 1500
+_MOST_OTHER_FILES = 50
 
 
 def find_studies(folders: Sequence[Sequence[Path]]) -> list[CaseSource]:
@@ -29,6 +30,7 @@ def find_studies(folders: Sequence[Sequence[Path]]) -> list[CaseSource]:
     """
     glance = sum(map(len, folders)) > FEW_FILES
     files: dict[Study, list[Path]] = defaultdict(list)
+    masks: dict[Study, list[Path]] = defaultdict(list)
     for members in filter(None, folders):
         studies: dict[Study, list[Frame]] = {}
         if glance:
@@ -39,7 +41,13 @@ def find_studies(folders: Sequence[Sequence[Path]]) -> list[CaseSource]:
         studies, damaged = read_studies(members)
         for study, frames in studies.items():
             files[study].extend([*dict.fromkeys(frame.file for frame in frames), *damaged])
-    return sources_of(files)
+        images = {frame.file for frames in studies.values() for frame in frames}
+        # A segmentation is one file, so a folder of many others is CT or the like.
+        for file in [file for file in members if file not in images][:_MOST_OTHER_FILES]:
+            if found := read_segmentation(file):
+                masks[found[0]].append(file)
+    sources = zip(files, sources_of(files), strict=True)
+    return [replace(source, other_masks=tuple(masks[study])) for study, source in sources]
 
 
 def sources_of(files: Mapping[Study, Sequence[Path]]) -> list[CaseSource]:

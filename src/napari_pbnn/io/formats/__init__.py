@@ -15,8 +15,8 @@ from types import ModuleType
 from napari_pbnn.data.volume import Volume
 from napari_pbnn.errors import PbnnError
 from napari_pbnn.io.file_names import SUFFIXES_BY_READER
-from napari_pbnn.io.folders import cause
-from napari_pbnn.io.label_names import join_masks
+from napari_pbnn.io.folders import cause, looks_like_dicom
+from napari_pbnn.io.label_names import join_channels, join_masks
 from napari_pbnn.io.scan import Scan
 
 
@@ -43,6 +43,9 @@ def read_scans(scans: Mapping[str, Scan]) -> dict[str, Volume]:
         if file not in by_file:
             with _opened(file) as reader:
                 by_file[file] = reader.read(file)
+        if role == "truth" and scan.channel is None and len(by_file[file]) > 1:
+            array, names = join_channels([each.array for each in by_file[file]], file.name)
+            by_file[file] = [replace(by_file[file][0], array=array, segments=names)]
         count = len(by_file[file])
         if (scan.channel is None and count > 1) or (scan.channel or 0) >= count:
             raise PbnnError(
@@ -79,7 +82,8 @@ def _opened(file: Path) -> Iterator[ModuleType]:
     try:
         if file.stat().st_size == 0:
             raise PbnnError(f"{file.name} is empty. Copy or export it again.")
-        yield import_module(f"{__name__}.{next(readers, 'nifti')}")
+        reader = next(readers, None) or ("dicom" if looks_like_dicom(file) else "nifti")
+        yield import_module(f"{__name__}.{reader}")
     except MemoryError as error:
         raise PbnnError(f"There is not enough memory to read {file.name}.") from error
     except (OSError, EOFError, ValueError, OverflowError, RuntimeError, zlib.error) as error:

@@ -1,4 +1,4 @@
-"""Reading a series' voxels."""
+"""Reading the voxels of a series, or of a segmentation."""
 
 from collections.abc import Sequence
 from itertools import groupby
@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import pydicom
 from numpy.typing import NDArray
-from pydicom.uid import ImplicitVRLittleEndian, JPEGLossless, JPEGLosslessSV1
+from pydicom.uid import ImplicitVRLittleEndian, JPEGExtended12Bit, JPEGLossless, JPEGLosslessSV1
 
 from napari_pbnn.data.geometry import Geometry
 from napari_pbnn.data.origin import SeriesReference
@@ -17,6 +17,18 @@ from napari_pbnn.io.dicom.headers import DamagedFile, Frame, quietly, read_frame
 from napari_pbnn.io.dicom.series import grid_of
 from napari_pbnn.io.formats.itk import plainly_named
 from napari_pbnn.io.scan import Scan
+
+
+def count_channels(file: Path) -> int:
+    """A segmentation gives one label map."""
+    return 1
+
+
+def read(file: Path) -> list[Volume]:
+    """Read a DICOM SEG."""
+    from napari_pbnn.io.dicom.seg import read_seg
+
+    return [read_seg(file)]
 
 
 def read_series(scan: Scan) -> Volume:
@@ -38,6 +50,8 @@ def read_series(scan: Scan) -> Volume:
                 f"A slice of {scan.label} cannot be decoded: it is truncated, in colour, or "
                 "compressed in an unusual way. Export the series again, uncompressed."
             ) from error
+    if len({frame.scaling for frame in frames}) > 1:
+        _level_air(array)
     first = frames[0]
     reference = SeriesReference(
         first.study.uid,
@@ -52,6 +66,14 @@ def read_series(scan: Scan) -> Volume:
     return Volume(array.T, Geometry(grid), scan.label, series=reference, slice_numbers=numbers)
 
 
+def _level_air(slices: NDArray[np.float32]) -> None:
+    """Zero the masked air of slices that are each scaled on their own, as Philips's can be."""
+    for plane in slices:
+        border = np.concatenate([plane[0], plane[-1], plane[:, 0], plane[:, -1]])
+        if np.mean(border == (level := np.median(border))) > 0.5:
+            plane[plane == level] = 0
+
+
 def _decode(file: Path, frames: Sequence[Frame]) -> NDArray[np.float64]:
     """Some frames of one file, rescaled: (frame, row, column)."""
     dataset = pydicom.dcmread(file, force=True)
@@ -61,7 +83,7 @@ def _decode(file: Path, frames: Sequence[Frame]) -> NDArray[np.float64]:
     shape = (-1, *frames[0].size[::-1])
     wanted = [max(frame.number - 1, 0) for frame in frames]
     scalings = np.array([frame.scaling for frame in frames], np.float64)
-    if dataset.file_meta.TransferSyntaxUID in (JPEGLossless, JPEGLosslessSV1):
+    if dataset.file_meta.TransferSyntaxUID in (JPEGLossless, JPEGLosslessSV1, JPEGExtended12Bit):
         # Archives use these often. pydicom needs a plugin for them, and ITK has one built in.
         import SimpleITK as sitk
 

@@ -15,10 +15,10 @@ import numpy as np
 from napari_pbnn.data.geometry import Geometry
 from napari_pbnn.data.grid import LPS_TO_RAS
 from napari_pbnn.data.limits import MAX_LABELS
-from napari_pbnn.data.volume import Volume, check_length, check_shape, checked_grid
+from napari_pbnn.data.volume import Volume, channels_last, check_length, check_shape, checked_grid
 from napari_pbnn.errors import PbnnError
-from napari_pbnn.io.file_names import SUFFIXES
-from napari_pbnn.io.label_names import join_masks
+from napari_pbnn.io.file_names import SUFFIXES, other_of_pair
+from napari_pbnn.io.label_names import join_masks, name_or_type
 
 _DETACHED = (".mhd", ".nhdr")
 _DATA_FILE = re.compile(rb"^(ElementDataFile *=|data ?file:) *([^\r\n]*\S)", re.MULTILINE)
@@ -28,7 +28,7 @@ def count_channels(file: Path) -> int:
     """How many volumes the header declares."""
     with plainly_named(file) as plain:
         reader, shape = _header(plain)
-    return 1 if _segments(reader) else prod(shape[3:])
+    return 1 if _segments(reader) else prod(channels_last(shape)[3:])
 
 
 def read(file: Path) -> list[Volume]:
@@ -38,13 +38,13 @@ def read(file: Path) -> list[Volume]:
 
 
 def data_file_of(file: Path) -> Path | None:
-    """The file that holds the voxels of a detached header."""
+    """The file that holds the voxels of a detached header, be it ITK's or Analyze's."""
     if file.suffix.lower() in _DETACHED:
         with suppress(OSError, ValueError):
             named = _DATA_FILE.search(file.read_bytes())
             if named and (data := file.parent / os.fsdecode(named[2])).is_file():
                 return data
-    return None
+    return other_of_pair(file)
 
 
 @contextmanager
@@ -53,7 +53,7 @@ def plainly_named(file: Path) -> Iterator[Path]:
 
     On Windows, ITK cannot open a path outside ASCII (SimpleITK's issue 795).
     """
-    data = data_file_of(file)
+    data = data_file_of(file) if file.suffix.lower() in _DETACHED else None
     if f"{file}{data or ''}".isascii():
         yield file
         return
@@ -113,11 +113,21 @@ def _segments(reader: Any) -> list[tuple[str, int, int]]:
     """The name, layer and label of each segment in a 3D Slicer segmentation."""
     fields: dict[str, str] = {key: reader.GetMetaData(key) for key in reader.GetMetaDataKeys()}
     # Before version 4.11, Slicer wrote each segment as 1 in a layer of its own.
+    found = {int(m[1]): m[0] for key in fields if (m := re.match(r"Segment(\d+)_(?=Name$)", key))}
     return [
-        (name, int(fields.get(f"{m[1]}Layer") or m[2]), int(fields.get(f"{m[1]}LabelValue", 1)))
-        for key, name in fields.items()
-        if (m := re.fullmatch(r"(Segment(\d+)_)Name", key))
+        (
+            name_or_type(fields[f"{key}Name"], _coded_type(fields.get(f"{key}Tags", ""))),
+            int(fields.get(f"{key}Layer") or number),
+            int(fields.get(f"{key}LabelValue", 1)),
+        )
+        for number, key in sorted(found.items())
     ]
+
+
+def _coded_type(tags: str) -> str:
+    """What the segment was said to be in Slicer's terminology, unless that is its default."""
+    entry = re.search(r"TerminologyEntry:[^~|]*~[^~|]*~[^~|]*\^([^~|]*)", tags)
+    return entry[1] if entry and entry[1] != "Tissue" else ""
 
 
 def _header(file: Path) -> tuple[Any, tuple[int, ...]]:

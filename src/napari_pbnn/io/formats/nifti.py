@@ -3,6 +3,7 @@
 import bz2
 import gzip
 import io
+from dataclasses import replace
 from math import prod
 from pathlib import Path
 from typing import Any
@@ -15,7 +16,7 @@ from numpy.typing import NDArray
 
 from napari_pbnn.data.geometry import Geometry
 from napari_pbnn.data.grid import LPS_TO_RAS, Grid
-from napari_pbnn.data.volume import Volume, check_length, check_shape, checked_grid
+from napari_pbnn.data.volume import Volume, channels_last, check_length, check_shape, checked_grid
 from napari_pbnn.errors import PbnnError
 
 _MM_PER_UNIT = {1: 1000.0, 3: 0.001}  # metres and microns
@@ -29,16 +30,17 @@ _POSITION_FIELDS = (
 def count_channels(file: Path) -> int:
     """How many volumes the header declares."""
     with _open(file) as stream:
-        return prod(_header(file, stream).get_data_shape()[3:])
+        return prod(channels_last(_header(file, stream).get_data_shape())[3:])
 
 
 def read(file: Path) -> list[Volume]:
     """Read every volume of a file."""
     with _open(file) as stream:
         header = _header(file, stream)
-        shape = tuple(int(size) for size in header.get_data_shape())
+        stored = tuple(int(size) for size in header.get_data_shape())
+        shape = channels_last(stored)
         check_shape(file.name, shape)
-        geometry, oriented, forms_disagree = _position(file, header, shape)
+        geometry, oriented, forms_disagree = position(file, header, shape)
         try:
             dtype = header.get_data_dtype()
             slope, intercept = header.get_slope_inter()
@@ -57,14 +59,14 @@ def read(file: Path) -> list[Volume]:
         content = stream.read(length + 1)
     if len(content) < length:
         raise EOFError
-    layout = (shape, dtype, offset, 1.0 if slope is None else slope, intercept or 0.0)
+    layout = (stored, dtype, offset, 1.0 if slope is None else slope, intercept or 0.0)
     with np.errstate(over="ignore", invalid="ignore"):
         array = np.asarray(ArrayProxy(io.BytesIO(content), layout, mmap=False), np.float32)
+    if moved := shape != stored:
+        array = np.moveaxis(array, 0, -1)
     array = array.reshape((*shape[:3], -1), order="F")
-    return [
-        Volume(array[..., channel], geometry, oriented=oriented, forms_disagree=forms_disagree)
-        for channel in range(array.shape[3])
-    ]
+    first = Volume(array[..., 0], geometry, "", oriented, forms_disagree, channels_first=moved)
+    return [replace(first, array=array[..., channel]) for channel in range(array.shape[3])]
 
 
 def _open(file: Path) -> io.BufferedIOBase:
@@ -89,7 +91,7 @@ def _header(file: Path, stream: io.BufferedIOBase) -> nib.Nifti1Header:
     )
 
 
-def _position(
+def position(
     file: Path, header: nib.Nifti1Header, shape: tuple[int, ...]
 ) -> tuple[Geometry, bool, bool]:
     """The geometry, whether the header gave one, and whether it gave two that conflict."""

@@ -10,7 +10,7 @@ from qtpy.QtWidgets import QCheckBox, QComboBox, QGridLayout, QScrollArea, QWidg
 from napari_pbnn.data.sequences import ROLE_LABELS, ROLES, SEQUENCES, spell
 from napari_pbnn.io.options import ABSENT, ReadOptions
 from napari_pbnn.io.scan import Scan
-from napari_pbnn.io.source import CaseSource, MissingSequence, UnsettledRoles
+from napari_pbnn.io.source import CLOSE_CALL, CaseSource, MissingSequence, UnsettledRoles
 from napari_pbnn.viewer.naming import title_of
 from napari_pbnn.viewer.opening import pictures
 from napari_pbnn.viewer.widgets.question import Question, plain_label
@@ -27,13 +27,17 @@ class RolesDialog(Question[ReadOptions]):
     """A thumbnail and a choice of role for each scan. A role can be held by one scan only."""
 
     def __init__(self, error: UnsettledRoles, source: CaseSource, parent: QWidget) -> None:
-        if isinstance(error, MissingSequence):
+        if error.by_contrast:
+            guessed = spell(role for role in SEQUENCES if role in error.by_contrast)
+            ask = f"The images' contrast proposes the {guessed}. "
+            ask += CLOSE_CALL if error.close_call else "Confirm or correct that."
+        elif isinstance(error, MissingSequence):
             lacking = spell(role for role in SEQUENCES if role not in error.proposed)
             ask = f"No {lacking} was found. If it is among these scans, say which it is."
         elif source.dicom:
             ask = "These roles are proposed from the headers. Confirm or correct them."
         else:
-            ask = "The names do not settle which scan is which. Give each its role."
+            ask = "The names do not settle which scan is which. Check or choose each role."
         text = f"{title_of(source)}\n{ask}\n{_HINT}"
         super().__init__("Which scan is which?", text, "Open", parent)
         self._options = source.options
