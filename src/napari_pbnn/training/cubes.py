@@ -33,7 +33,7 @@ class Cubes(Batches):
     move_lesion
         The chance that a cube is given another case's tumour, shrunk.
     plaques
-        The chance that it is given bright spots that are not tumour.
+        The chance that it is given bright spots that are not tumour, and likewise large ventricles.
     """
 
     on_tumour: float = 0.6
@@ -72,6 +72,8 @@ class Cubes(Batches):
             self._vary_tumour(crop, known, rng)
         if rng.random() < self.plaques:
             lesions.add_plaques(crop, rng)
+        if rng.random() < self.plaques:
+            lesions.enlarge_ventricles(crop, rng)
         vary_acquisition(crop, rng)
         if rng.random() < self.drop_sequence:
             drop_a_sequence(crop, rng)
@@ -84,7 +86,7 @@ class Cubes(Batches):
         parts = known >= {CORE, ENHANCING}
         if rng.random() < self.vary_lesion:
             lesions.fade(crop, rng)
-        if rng.random() < self.vary_lesion / 3:
+        if rng.random() < self.vary_lesion / 2:
             lesions.add_cyst_or_solid_part(crop, rng)
         if rng.random() < self.vary_lesion / 5 and parts:
             lesions.remove_enhancement(crop)
@@ -137,16 +139,17 @@ def drop_a_sequence(crop: Crop, rng: Generator) -> None:
 
 def vary_acquisition(crop: Crop, rng: Generator) -> None:
     """Vary each sequence's slice thickness, response curve, scale, bias field and noise."""
-    thick, bent, shaded, noisy = rng.random(4) < (0.2, 0.3, 0.25, 0.15)
+    thick, bent, shaded, noisy = rng.random(4) < (0.2, 0.3, 0.35, 0.15)
     axis = int(rng.choice(3, p=[0.7, 0.15, 0.15]))
     for image in crop.images:
         if thick and rng.random() < 0.6:
             image.copy_(_in_thick_slices(image, axis, int(rng.integers(2, 4))))
         if bent:
             image.add_(image.abs() - 0.8, alpha=rng.normal(0, 0.12))
-        image.mul_(np.exp(rng.normal(0, 0.12))).add_(rng.normal(0, 0.1))
+        image.mul_(np.exp(rng.normal(0, 0.12))).add_(rng.normal(0, 0.15))
         if shaded:  # Zero signal lies some four deviations down.
-            image.addcmul_(lesions.smooth_noise(image, 2, rng), image + 4, value=0.05)
+            field = lesions.smooth_noise(image, int(rng.integers(2, 4)), rng)
+            image.addcmul_(field, image + 4, value=rng.uniform(0.02, 0.14))
         if noisy:
             noise = torch.from_numpy(rng.standard_normal(image.shape, np.float32))
             image.add_(noise, alpha=rng.uniform(0, 0.15))

@@ -18,6 +18,7 @@ from napari_pbnn.data.sequences import SEQUENCES
 
 _T1, _T1CE = SEQUENCES.index("t1"), SEQUENCES.index("t1ce")
 _LEAST_VOXELS = 100
+_BRAIN_VOXELS = 180_000
 
 # Ranges of z-scores for T1, T1ce, T2 and FLAIR. Those of a plaque are added to the tissue's.
 CYST = np.array([(-2.2, -0.8), (-2.0, -0.7), (1.6, 3.2), (-2.2, 0.8)])
@@ -114,6 +115,28 @@ def add_plaques(crop: Crop, rng: Generator) -> None:
     white_matter = (crop.images[_T1] * 2 + 0.3).clamp(0, 1) * (blurred(brain, 9) > 0.98)
     apart = blurred(crop.region(WHOLE), 7) < 0.001
     crop.images.add_(_per_sequence(rng.uniform(*_PLAQUE.T)) * (spots * white_matter * apart))
+
+
+def enlarge_ventricles(crop: Crop, rng: Generator) -> None:
+    """Imitate hydrocephalus, whose ventricles would otherwise be taken for a tumour's cysts."""
+    t1, t2, flair = (crop.images[SEQUENCES.index(name)] for name in ("t1", "t2", "flair"))
+    free = (blurred(crop.region(WHOLE), 3) < 0.01) * blurred(crop.brain, 7).sub(0.9).mul(10).relu()
+    fluid = ((t2 > 1) & (t1 < -0.8) & (flair < 0)) * (blurred(crop.brain, 19) > 0.93) * free
+    fluid = fluid * (blurred(fluid, 3) > 0.7)
+    if fluid.sum() < _LEAST_VOXELS:
+        return
+    side = int(rng.integers(3, 10))
+    near = blurred(blurred(fluid, side), side).clamp(min=1e-6).log() - np.log(
+        rng.uniform(0.01, 0.06)
+    )
+    grown, level = (near * 3).clamp(0, 1) * free, crop.level(fluid)
+    if rng.random() < 0.4:  # Fluid seeps into the white matter round them, which is no tumour.
+        rim = (near + rng.uniform(0.5, 2) + smooth_noise(near, 4, rng)).clamp(0, 1) * free
+        crop.images.add_(_per_sequence(0.7 * rng.uniform(*_PLAQUE.T)) * rim)
+    crop.images.lerp_(level + 0.1 * crop.images, grown)
+    # So much fluid moves the mean and the deviation by which the scan is standardised.
+    share = min(1.5 * float(grown.sum()) / _BRAIN_VOXELS, 0.4)
+    crop.images.sub_(share * level).div_(((1 - share) * (1 + share * level**2)).sqrt())
 
 
 def blurred(mask: Tensor, side: int) -> Tensor:

@@ -137,10 +137,10 @@ TRAINING = {
         crop=96,
         learning_rate=0.012,
         drop_sequence=0.1,
-        vary_lesion=0.15,
+        vary_lesion=0.2,
         fade_margin=0.05,
         move_lesion=0.12,
-        plaques=0.1,
+        plaques=0.12,
     ),
 }
 VARIATIONAL = {
