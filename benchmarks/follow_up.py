@@ -29,7 +29,7 @@ from napari_pbnn.io.reader import find_cases
 from napari_pbnn.io.source import CaseSource
 from napari_pbnn.runs.run import Run
 from napari_pbnn.runs.settings import Settings
-from napari_pbnn.training.out_of_fold import Predict, folds_of, member_predictors, sampled_by
+from napari_pbnn.training.out_of_fold import Predict, fold_predictors, folds_of, sampled_by
 
 GROWTH = 1.5
 _PAIRS = 12
@@ -53,7 +53,7 @@ def predictors(arguments: argparse.Namespace) -> Iterator[tuple[CaseSource, Pred
     model = load_model(arguments.model)
     sources = sorted(cases_in(arguments.data, "train", "calibration"), key=lambda each: each.name)
     folds = folds_of(model.card, sources)
-    with member_predictors(model, settings, "auto") as members:
+    with fold_predictors(model, settings, "auto") as members:
         yield from ((source, members[folds[source.name]]) for source in sources[1::3])
 
 

@@ -23,7 +23,7 @@ from napari_pbnn.metrics.uncertainty import ranking, reliability
 from napari_pbnn.runs.folder import is_result
 from napari_pbnn.runs.run import Run
 from napari_pbnn.runs.settings import Settings
-from napari_pbnn.training.calibrating import FITTED_SPOILERS, fitting_cases, voxels_of
+from napari_pbnn.training.calibrating import FITTED_SPOILERS, chance_of, fitting_cases, voxels_of
 from napari_pbnn.training.out_of_fold import sampled_by
 from napari_pbnn.training.risk_fitting import fit_error_risk
 from napari_pbnn.training.spoiling import spoil
@@ -70,12 +70,7 @@ def ablation(study: Study) -> None:
     for result in map(open_result, saved) if saved else map(study.sample, study.tests()):
         brain = result.case.brain
         predicted = result.prediction[brain]
-        maps = [
-            error_risk.risk_of(
-                predicted, error_risk.tumour_chance(r, result.push_forward, result.prediction)
-            )
-            for r in risks
-        ]
+        maps = [error_risk.risk_of(predicted, chance_of(result, r)) for r in risks]
         maps.append(-np.abs(result.probability[brain] - 0.5))
         rows.append([ranking(score, predicted != result.case.truth[brain]).auprc for score in maps])
     print(

@@ -11,10 +11,16 @@ from napari_pbnn.cli.main import app
 from napari_pbnn.data.phantom import phantom
 from napari_pbnn.io.reader import find_cases
 from napari_pbnn.models.model import Model, ensemble_of
+from napari_pbnn.runs.folder import read_state
 from napari_pbnn.runs.run import Run
-from napari_pbnn.training import cross_calibration, risk_fitting
-from napari_pbnn.training.cross_calibration import Example, cross_calibrate, fit_region
+from napari_pbnn.runs.settings import Settings
+from napari_pbnn.sampling import sampler
+from napari_pbnn.training import cross_calibration, fold_fitting, risk_fitting
+from napari_pbnn.training.cross_calibration import cross_calibrate
+from napari_pbnn.training.fold_fitting import Example, fit_region
+from napari_pbnn.training.out_of_fold import out_of_fold
 from napari_pbnn.uncertainty import conformal
+from napari_pbnn.uncertainty.calibration import calibrated_on
 from napari_pbnn.uncertainty.error_risk import NEAR_FEATURES
 
 NAMES = [f"c{number:02}" for number in range(16)]
@@ -22,7 +28,7 @@ NAMES = [f"c{number:02}" for number in range(16)]
 
 @pytest.fixture(autouse=True)
 def quick_fit(monkeypatch):
-    monkeypatch.setattr(cross_calibration, "_FIT_STEPS", 120)
+    monkeypatch.setattr(fold_fitting, "_FIT_STEPS", 120)
     monkeypatch.setattr(risk_fitting, "_VOXELS", 1000)
 
 
@@ -40,7 +46,7 @@ def test_the_interval_holds_on_new_cases_follows_the_case_and_survives_absent_re
     rng = np.random.default_rng(0)
     examples = [simulated(rng, number) for number in range(80)]
     examples += [simulated(rng, number, size=40, absent=True) for number in range(80, 100)]
-    fitted = fit_region(examples)
+    fitted = fit_region(examples)[None]
 
     def outcome(each):
         chance = each.chance(fitted.error_risk)
@@ -57,13 +63,13 @@ def test_the_interval_holds_on_new_cases_follows_the_case_and_survives_absent_re
 
 @pytest.fixture(scope="module")
 def folds(tmp_path_factory):
-    """Three members that each lack five cases. All have learnt from the last case."""
+    """Three folds that each lack five cases; the first has two members. All saw the last."""
     folder, models = tmp_path_factory.mktemp("folds"), []
     for number, name in enumerate(NAMES):
         write_case(phantom(number, small=True), folder / "cases" / name)
-    together = three_region_model(3)
+    together = three_region_model(4)
     for fold, network in enumerate(together.members):
-        seen = tuple(name for name in NAMES if name not in NAMES[fold:15:3])
+        seen = tuple(name for name in NAMES if name not in NAMES[fold % 3 : 15 : 3])
         posterior = together.card.posterior.model_copy(update={"cases": seen})
         update = {"members": 1, "unseen_by": (), "posterior": posterior}
         models.append(Model(together.card.model_copy(update=update), (network,)))
@@ -71,14 +77,14 @@ def folds(tmp_path_factory):
     return folder
 
 
-def test_each_case_is_predicted_by_the_member_that_never_saw_it(folds, monkeypatch, capsys):
-    sampler, used = cross_calibration.Sampler, {}
+def test_each_case_is_predicted_by_the_members_that_never_saw_it(folds, monkeypatch, capsys):
+    real, used = sampler.Sampler, {}
 
     def watched(case, model, *settings, **options):
-        used[case.name] = model.network.input_layer.weight
-        return sampler(case, model, *settings, **options)
+        used[case.name] = [each.input_layer.weight.tolist() for each in model.members]
+        return real(case, model, *settings, **options)
 
-    monkeypatch.setattr(cross_calibration, "Sampler", watched)
+    monkeypatch.setattr(sampler, "Sampler", watched)
     monkeypatch.setattr(cross_calibration, "LEAST_ML", 0.1)  # The phantoms' tumours are tiny.
     out = folds / "calibrated"
     words = [
@@ -96,19 +102,30 @@ def test_each_case_is_predicted_by_the_member_that_never_saw_it(folds, monkeypat
     model, printed = load_model(out), capsys.readouterr()
     assert sorted(used) == NAMES[:15]
     for number, name in enumerate(NAMES[:15]):
-        assert used[name].equal(model.members[number % 3].input_layer.weight)
+        assert used[name] == [m.input_layer.weight.tolist() for m in model.members[number % 3 :: 3]]
     assert "c15: Every member learnt from it" in printed.err
     assert printed.out.splitlines()[1].split() == ["cases", "15"]
 
+    used.clear()
+    for fold, result in out_of_fold(model, find_cases(folds / "cases")[:3], Settings(samples=3)):
+        assert not used, "the samples are in the store"
+        assert result.assessment().volume_interval_ml
+        fitted_on = [name for name in NAMES if calibrated_on(result.model.calibration, name)]
+        assert fitted_on == [name for name in NAMES[:15] if name not in NAMES[fold::3]]
+
     held = []
     for seed in range(40, 52):
-        result = predict(replace(phantom(seed, small=True), synthetic=False), model, samples=3)
+        result = predict(replace(phantom(seed, small=True), synthetic=False), model, samples=4)
         found = result.assessment()
         low, high = found.volume_interval_ml
         held.append(low <= result.metrics.truth_ml <= high)
     assert sum(held) >= 9
     assert any("under 5 mL" in reason for reason in found.review_reasons)
     assert "no guarantee for the ensemble" in found.promises["volume_interval_ml"]
+    alone = read_state(result.at(0.7).save(folds / "saved")).at(0.5)
+    assert not alone.case.has_images
+    assert alone.assessment().summary() == found.summary()
+    np.testing.assert_array_equal(alone.assessment().error_risk, found.error_risk)
     result.push_forward.deviation[...] *= 3
     assert result.copy().assessment().summary() == found.summary()
 

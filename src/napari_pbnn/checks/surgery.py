@@ -24,6 +24,7 @@ _SEEN = {
 _LEAST_BLOOD_ML = 0.2
 # The share of a cavity's wall that is lesion. A ventricle beside a tumour has far less.
 _WALL_SHARE = 0.5
+_LEAST_MOUTH_MM2 = 50
 _STEP_MM = 2
 
 
@@ -60,7 +61,10 @@ def _cavity_ml(case: Case, lesion: Mask, coarse: tuple[slice, ...], healthy: Mas
         pocket = pockets[box] == number
         around = ndimage.binary_dilation(pocket, iterations=3)
         wall = around & brain[box] & ~fluid[box]
-        if (around & ~brain[box]).any() and lesion[box][wall].sum() > _WALL_SHARE * wall.sum():
+        # A cyst has a wall of tissue all round it, however thin.
+        mouth = around & fluid[box] & ndimage.binary_dilation(~brain[box])
+        opens = mouth.sum() * _STEP_MM**2 >= _LEAST_MOUTH_MM2
+        if opens and lesion[box][wall].sum() > _WALL_SHARE * wall.sum():
             largest = max(largest, int(pocket.sum()))
     return largest * _STEP_MM**3 * case.geometry.voxel_ml
 

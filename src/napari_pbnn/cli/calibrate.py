@@ -53,8 +53,8 @@ def calibrate(
     """Fit the error risk, volume interval, contours and expected Dice, into the model's card.
 
     Results with fewer --samples get no such read-outs. Each region of the model is calibrated
-    if the truths tell it. With CALIBRATION, samples are kept in the cache, so running it again
-    goes on from there. Without it, each case is predicted by the member that never saw it.
+    if the truths tell it. Samples are kept in the cache, so running it again goes on from there.
+    Without CALIBRATION, each case is predicted by the members that never saw it.
 
     \b
     Examples:
@@ -68,7 +68,7 @@ def calibrate(
 
     from napari_pbnn.io.reader import find_cases
     from napari_pbnn.runs.run import Run
-    from napari_pbnn.training import calibrating, cross_calibration
+    from napari_pbnn.training import calibrating, cross_calibration, fold_fitting
     from napari_pbnn.training.data import without_test_split
 
     run = Run(model=model, settings=settings).checked()
@@ -98,5 +98,5 @@ def calibrate(
     for line in left_out:
         say(f"Left out {line}")
     if not calibration:
-        print(cross_calibration.table_of_figures(calibrated.card))
+        print(fold_fitting.table_of_figures(calibrated.card))
     print(f"Wrote {out}, calibrated for a threshold of {calibrating.THRESHOLD}.")

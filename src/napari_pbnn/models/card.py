@@ -106,8 +106,8 @@ class Card(Record):
     ----------
     unseen_by
         For each member of an ensemble, the cases that it did not learn from although others did.
-    member_calibrations
-        For each member, the calibration that was fitted without those cases. It serves to judge
+    fold_calibrations
+        For each of `folds`, the calibration that was fitted without its cases. It serves to judge
         the read-outs by cross-validation.
     """
 
@@ -123,7 +123,7 @@ class Card(Record):
     posterior: Posterior | None = None
     mask_rule: MaskRule | None = None
     calibration: dict[str, Any] | None = None
-    member_calibrations: tuple[dict[str, Any], ...] = ()
+    fold_calibrations: tuple[dict[str, Any], ...] = ()
     quality: dict[str, Any] | None = None
     terms: str = ""
 
@@ -132,9 +132,10 @@ class Card(Record):
         shape, inputs = self.architecture, self.preprocessing
         if self.regions[:1] != (WHOLE,) or len(set(self.regions)) < len(self.regions):
             raise ValueError(f"the regions must differ, and the first must be {WHOLE}")
-        for name in ("unseen_by", "member_calibrations"):
-            if len(getattr(self, name)) not in (0, self.members):
-                raise ValueError(f"{name} must have one entry for each member")
+        if len(self.unseen_by) not in (0, self.members):
+            raise ValueError("unseen_by must have one entry for each member")
+        if len(self.fold_calibrations) not in (0, len(self.folds)):
+            raise ValueError("fold_calibrations must have one entry for each fold")
         if shape.context == "volume" and inputs.slice_offsets != (0,):
             raise ValueError("a 3-D network takes no neighbouring slices as channels")
         if not isinstance(shape, MonaiArchitecture):
@@ -176,6 +177,15 @@ class Card(Record):
         """Names of the cases that shaped the weights."""
         steps = (self.origin, self.training, self.posterior)
         return frozenset(name for step in steps if step for name in step.cases)
+
+    @property
+    def folds(self) -> tuple[tuple[int, ...], ...]:
+        """The members' numbers, in groups that lack the same cases."""
+        lacked = self.unseen_by or ((),) * self.members
+        return tuple(
+            tuple(number for number, own in enumerate(lacked) if own == cases)
+            for cases in dict.fromkeys(lacked)
+        )
 
     def fitted_on_by(self, member: int) -> frozenset[str]:
         """Names of the cases that shaped one member's weights."""

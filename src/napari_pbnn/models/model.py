@@ -73,17 +73,18 @@ class Model:
         """The network; of an ensemble, the first."""
         return self.members[0]
 
-    def member(self, number: int) -> "Model":
-        """One network of an ensemble, counted from 0, with its own cases and calibration."""
-        card, seen = self.card, self.card.fitted_on_by(number)
-        own = card.member_calibrations[number] if card.member_calibrations else None
-        changes = {"members": 1, "unseen_by": (), "member_calibrations": (), "calibration": own}
+    def fold(self, number: int) -> "Model":
+        """The members of one of `card.folds`, with their own cases and calibration."""
+        card, members = self.card, self.card.folds[number]
+        seen = card.fitted_on_by(members[0])
+        own = card.fold_calibrations[number] if card.fold_calibrations else None
+        changes: dict[str, object] = {"members": len(members), "unseen_by": (), "quality": None}
         for name in ("origin", "training", "posterior"):
             if step := getattr(card, name):
                 cases = tuple(each for each in step.cases if each in seen)
                 changes[name] = step.model_copy(update={"cases": cases})
-        card = card.model_copy(update=changes | {"quality": None})
-        return Model(card, (self.members[number],), self.name)
+        card = card.model_copy(update=changes | {"calibration": own, "fold_calibrations": ()})
+        return Model(card, tuple(self.members[each] for each in members), self.name)
 
     @cached_property
     def fingerprint(self) -> str:

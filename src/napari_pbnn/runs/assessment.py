@@ -42,6 +42,8 @@ class Assessment:
     outline_risk
         The same without the rim that raters disagree on too: it shows where the outline may be
         wrong by more than 2 mm. This is the map for a reader.
+    chance
+        The calibrated chance of the region at each brain voxel, from which the rest is made.
     inner, outer
         Masks inside and around the prediction.
     expected_dice
@@ -59,6 +61,7 @@ class Assessment:
     expected_dice: float | None = None
     promises: dict[str, str] = field(default_factory=dict, repr=False)
     outline_risk: NDArray[np.float32] | None = field(default=None, repr=False)
+    chance: NDArray[np.float32] | None = field(default=None, repr=False)
 
     @classmethod
     def withheld_for(cls, reasons: Sequence[str]) -> "Assessment":
@@ -151,12 +154,15 @@ def read_out(
     region: str,
     stats: PushForward,
     prediction: NDArray[np.bool_],
+    chance: NDArray[np.float32],
     descriptors: Mapping[str, float],
     voxel_ml: float,
 ) -> Assessment:
-    """Apply a calibration to one region of a result that lies within its scope."""
+    """Apply a calibration to one region of a result that lies within its scope.
+
+    `chance` is the region's `error_risk.tumour_chance`.
+    """
     fitted, predicted = calibration.of_region(region), prediction[stats.brain]
-    chance = error_risk.tumour_chance(fitted.error_risk, stats, prediction)
     strangeness, strangest = novelty.novelty(descriptors, calibration.familiarity)
     margins, volume_ml = fitted.margins, np.count_nonzero(predicted) * voxel_ml
     promises = _promises(region, margins, calibration.scope)
@@ -194,6 +200,7 @@ def read_out(
     return Assessment(
         tuple(reasons),
         error_risk=risk,
+        chance=chance,
         outline_risk=error_risk.beyond_margin(risk, prediction),
         inner=placed(inner),
         outer=placed(outer),
@@ -214,8 +221,8 @@ def _promises(region: str, margins: Margins, scope: Scope) -> dict[str, str]:
     }
     if scope.cross_validated:
         basis = (
-            f"It was set on single members of this ensemble, for {len(margins.cases)} scans that "
-            "they had not seen, and is no guarantee for the ensemble."
+            f"It was set on {len(margins.cases)} scans, each outlined by the members of this "
+            "ensemble that had not seen it, and is no guarantee for the ensemble."
         )
         aims = {
             "volume_interval_ml": f"hold the true volume in {share:.0%} of similar scans",

@@ -112,6 +112,7 @@ def result_from_record(case: Case, fields: Fields, arrays: Arrays) -> Result:
         fields["device"],
         sampler_version=fields["sampler_version"],
         stored_descriptors=fields["descriptors"],
+        stored_chances=_part(arrays, "chances."),
         stored_placement=Placement(**fields["placement"]) if "placement" in fields else None,
         diameters=tuple(map(Diameters.from_json, fields.get("diameters", ()))),
     ).with_thresholds(fields["thresholds"])

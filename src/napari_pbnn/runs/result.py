@@ -67,7 +67,7 @@ class Result:
         The region that the maps and figures describe. `for_region` gives another.
     other_thresholds
         The thresholds of the other regions, where they are not the defaults.
-    stored_descriptors, stored_placement
+    stored_descriptors, stored_placement, stored_chances
         What was saved of them, for a case that is opened without its images.
     corrections
         A reader's marks. The masks, maps and figures follow them, and `statistics` do not.
@@ -87,6 +87,7 @@ class Result:
     stored_descriptors: Mapping[str, float] | None = field(default=None, repr=False)
     corrections: Corrections = field(default_factory=Corrections, repr=False)
     stored_placement: Placement | None = field(default=None, repr=False)
+    stored_chances: Mapping[str, NDArray[np.float32]] = field(default_factory=dict, repr=False)
     diameters: tuple[Diameters, ...] = field(default=(), repr=False)
     # What has been worked out so far. All views share it.
     _assessed: trust.Known = field(default_factory=dict, repr=False)

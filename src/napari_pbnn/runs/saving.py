@@ -17,6 +17,7 @@ from napari_pbnn.io.writer import SEG_FILE, export_regions, pseudonymised, write
 from napari_pbnn.metrics.overlap import discrepancy
 from napari_pbnn.runs.cache import Arrays, Fields, write_record
 from napari_pbnn.runs.images import keep_images, without_files
+from napari_pbnn.runs.trust import chances_to_store
 from napari_pbnn.user_folders import without_paths
 
 if TYPE_CHECKING:
@@ -89,6 +90,7 @@ def write_state(result: "Result", file: Path) -> None:
     fields["corrections"] = list(result.corrections.regions)
     for region, marks in result.corrections.regions.items():
         arrays |= {f"corrections.{region}.{name}": array for name, array in vars(marks).items()}
+    arrays |= {f"chances.{name}": chance for name, chance in chances_to_store(result).items()}
     write_record(file, fields, arrays)
 
 

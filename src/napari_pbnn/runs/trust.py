@@ -2,12 +2,19 @@
 
 from typing import TYPE_CHECKING
 
+import numpy as np
+from numpy.typing import NDArray
+
 from napari_pbnn.data.regions import WHOLE
 from napari_pbnn.runs.assessment import Assessment, calibration_for, read_out, unfit_reasons
 from napari_pbnn.runs.treatment import treatment_warnings
+from napari_pbnn.uncertainty.error_risk import tumour_chance
+from napari_pbnn.uncertainty.mask_rule import JUDGED_AT
 
 if TYPE_CHECKING:
     from napari_pbnn.runs.result import Result
+
+_NO_SCANS = "The scans are not at hand to judge the outline by. Say where they are with --scans."
 
 Known = dict[str, tuple[tuple, Assessment]]
 """The latest read-outs of each region, and what they were made of."""
@@ -34,11 +41,27 @@ def assessed(result: "Result", latest: Known) -> Assessment:
     )
     if (reasons := result.unfit_reasons + unmet) or calibration is None:
         return Assessment.withheld_for(reasons)
-    if (descriptors := result.descriptors) is None:
-        return Assessment.withheld_for(["The scans are not at hand to compare with others."])
-    voxel_ml = result.case.geometry.voxel_ml
-    found = read_out(
-        calibration, result.region, result.push_forward, result.prediction, descriptors, voxel_ml
-    )
-    latest[result.region] = key, found
+    case, region, stats = result.case, result.region, result.push_forward
+    risk, prediction = calibration.of_region(region).error_risk, result.prediction
+    chance = result.stored_chances.get(region)
+    if case.has_images or not risk.near_only:
+        chance = tumour_chance(risk, stats, prediction, case, region)
+    if (descriptors := result.descriptors) is None or chance is None:
+        return Assessment.withheld_for([_NO_SCANS])
+    voxel_ml = case.geometry.voxel_ml
+    found = read_out(calibration, region, stats, prediction, chance, descriptors, voxel_ml)
+    latest[region] = key, found
     return found
+
+
+def chances_to_store(result: "Result") -> dict[str, NDArray[np.float32]]:
+    """By region, what the read-outs take from the images, for a result that is opened without."""
+    if not result.case.has_images:
+        return dict(result.stored_chances)
+    if not (result.model.calibration or {}).get("error_risk", {}).get("near_only"):
+        return {}
+    calibrated = result.uncorrected
+    if any(each.threshold != JUDGED_AT for each in result.thresholds.values()):
+        calibrated = calibrated.with_thresholds(dict.fromkeys(result.regions, (JUDGED_AT, 0)))
+    found = {name: calibrated.for_region(name).assessment().chance for name in result.regions}
+    return {name: chance for name, chance in found.items() if chance is not None}

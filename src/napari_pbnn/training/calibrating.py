@@ -1,8 +1,12 @@
 """Fit a frozen model's error risk, expected Dice and conformal margins, for each region."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from typing import Any, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
 
 from napari_pbnn.data.case import Case
 from napari_pbnn.data.regions import WHOLE
@@ -14,7 +18,7 @@ from napari_pbnn.progress import Progress, Report, silent
 from napari_pbnn.runs.assessment import has_expected_dice
 from napari_pbnn.runs.result import Result
 from napari_pbnn.runs.run import Run
-from napari_pbnn.runs.settings import SAMPLER_VERSION
+from napari_pbnn.runs.settings import SAMPLER_VERSION, Settings
 from napari_pbnn.training.data import read_labelled
 from napari_pbnn.training.out_of_fold import sampled_by
 from napari_pbnn.training.risk_fitting import Voxels, fit_error_risk
@@ -29,6 +33,8 @@ from napari_pbnn.uncertainty.calibration import (
     case_key,
 )
 from napari_pbnn.uncertainty.expected_dice import dice_features, fit_expected_dice
+
+T = TypeVar("T")
 
 THRESHOLD = 0.5
 LEAST_HELD_OUT = 3
@@ -106,31 +112,54 @@ def calibrate(
         if result.region in risks:
             scores[result.region].append(_nonconformity(result, risks[result.region]))
 
-    regions = {}
-    for name in run.card.regions:
+    lines = list(left_out)
+    regions = fit_regions(run.card, lambda n: _of_region(risks.get(n), rows[n], scores[n]), lines)
+    names = [source.name for source in held_out]
+    fitted = as_card_field(regions, scope_of(run.fingerprint, run.full), familiar, names, spoiled)
+    card = run.card.model_copy(update={"calibration": fitted, "fold_calibrations": ()})
+    return replace(load_model(run.model), card=card), lines
+
+
+def fit_regions(card: Card, fit: Callable[[str], T], left_out: list[str]) -> dict[str, T]:
+    """Fit each region. One that fails is added to `left_out`, but the whole tumour must not."""
+    fitted = {}
+    for name in card.regions:
         try:
-            regions[name] = _of_region(risks.get(name), rows[name], scores[name])
+            fitted[name] = fit(name)
         except PbnnError as error:
             if name == WHOLE:
                 raise PbnnError(" ".join([str(error), *left_out])) from error
-            left_out[f"the region {name}, which gets no read-outs: {error}"] = None
-    whole = regions.pop(WHOLE)
-    fitted = Calibration(
-        **dict(whole),
-        regions=regions,
-        scope=Scope(
-            model_fingerprint=run.fingerprint,
-            threshold=THRESHOLD,
-            least_samples=run.full.samples,
-            method=run.full.method,
-            sampler_version=SAMPLER_VERSION,
-        ),
-        familiarity=familiar,
-        held_out=tuple(case_key(source.name) for source in held_out),
-        spoiled_by=FITTED_SPOILERS[: spoiled * len(held_out)],
+            left_out.append(f"the region {name}, which gets no read-outs: {error}")
+    return fitted
+
+
+def scope_of(fingerprint: str, settings: Settings, **more: Any) -> Scope:
+    return Scope(
+        model_fingerprint=fingerprint,
+        threshold=THRESHOLD,
+        least_samples=settings.samples,
+        method=settings.method,
+        sampler_version=SAMPLER_VERSION,
+        **more,
     )
-    card = run.card.model_copy(update={"calibration": fitted.model_dump(mode="json")})
-    return replace(load_model(run.model), card=card), list(left_out)
+
+
+def as_card_field(
+    regions: Mapping[str, RegionCalibration],
+    scope: Scope,
+    familiarity: Familiarity,
+    held_out: Sequence[str],
+    spoiled: int,
+) -> dict[str, Any]:
+    """Join the regions' calibrations, with the names of the cases that they were fitted on."""
+    return Calibration(
+        **dict(regions[WHOLE]),
+        regions={name: each for name, each in regions.items() if name != WHOLE},
+        scope=scope,
+        familiarity=familiarity,
+        held_out=tuple(map(case_key, held_out)),
+        spoiled_by=FITTED_SPOILERS[: spoiled * len(held_out)],
+    ).model_dump(mode="json")
 
 
 def _of_region(
@@ -159,6 +188,11 @@ def voxels_of(result: Result) -> Voxels:
     truth, stats = result.truth, result.push_forward
     assert truth is not None
     return Voxels.sample(error_risk.features(stats), truth[stats.brain])
+
+
+def chance_of(result: Result, risk: Perceptron) -> NDArray[np.float32]:
+    stats = result.push_forward
+    return error_risk.tumour_chance(risk, stats, result.prediction, result.case, result.region)
 
 
 def _check(
@@ -204,7 +238,7 @@ def _dice_row(
     assert metrics is not None
     features = dice_features(
         result.prediction[stats.brain],
-        error_risk.tumour_chance(risk, stats, result.prediction),
+        chance_of(result, risk),
         stats.agreement(),
         novelty.novelty(result.descriptors or {}, familiar)[0],
     )
@@ -217,7 +251,7 @@ def _nonconformity(result: Result, risk: Perceptron) -> conformal.Nonconformity:
     return conformal.Nonconformity.of(
         result.case.name,
         result.prediction[stats.brain],
-        error_risk.tumour_chance(risk, stats, result.prediction),
+        chance_of(result, risk),
         truth[stats.brain],
         int(truth.sum()),
     )

@@ -1,8 +1,9 @@
-"""Predict each of an ensemble's training cases by a member that never saw it."""
+"""Predict each of an ensemble's training cases by the members that never saw it."""
 
 import tempfile
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 
 from napari_pbnn.data.case import Case
@@ -17,6 +18,8 @@ from napari_pbnn.runs.settings import Settings
 from napari_pbnn.sampling.starting import sampler_for
 from napari_pbnn.training.data import read_labelled
 
+_OF_ONE_MEMBER = {"ensemble": "deterministic", "ensemble-dropout": "dropout"}
+
 Predict = Callable[[Case], Result]
 
 
@@ -27,37 +30,47 @@ def sampled_by(run: Run, device: str = "auto") -> Predict:
 
 
 def folds_of(card: Card, sources: Sequence[CaseSource]) -> dict[str, int]:
-    """By name, a member that never saw each case. A case that all have seen is left out.
+    """By name, one of `card.folds` that never saw each case. A case that all saw is left out.
 
-    Cases that several members never saw are shared out among them.
+    Cases that several folds never saw are shared out among them.
     """
-    folds = {}
+    seen, folds = [card.fitted_on_by(members[0]) for members in card.folds], {}
     for number, source in enumerate(sources):
-        if unseen := [n for n in range(card.members) if source.name not in card.fitted_on_by(n)]:
+        if unseen := [fold for fold, names in enumerate(seen) if source.name not in names]:
             folds[source.name] = unseen[number % len(unseen)]
     return folds
 
 
+def settings_for_fold(fold: Model, settings: Settings) -> Settings:
+    """An ensemble's settings, for some of its members."""
+    if fold.card.members == 1:
+        settings = replace(settings, method=_OF_ONE_MEMBER.get(settings.method, settings.method))
+    return settings.for_model(fold.card, fold.name)
+
+
 @contextmanager
-def member_predictors(model: Model, settings: Settings, device: str) -> Iterator[list[Predict]]:
-    """For each member of an ensemble, a function that samples a case with that member alone."""
+def fold_predictors(model: Model, settings: Settings, device: str) -> Iterator[list[Predict]]:
+    """For each fold of an ensemble, a function that samples a case with its members alone."""
     with tempfile.TemporaryDirectory(prefix="napari-pbnn-") as folder:
-        files = [Path(folder, f"member-{n + 1}.safetensors") for n in range(model.card.members)]
-        for number, file in enumerate(files):
-            model.member(number).save(file)
-        yield [sampled_by(Run(model=str(f), settings=settings).checked(), device) for f in files]
+        predictors = []
+        for number in range(len(model.card.folds)):
+            fold, file = model.fold(number), Path(folder, f"fold-{number + 1}.safetensors")
+            fold.save(file)
+            run = Run(model=str(file), settings=settings_for_fold(fold, settings))
+            predictors.append(sampled_by(run.checked(), device))
+        yield predictors
 
 
 def out_of_fold(
     model: Model, sources: Sequence[CaseSource], settings: Settings, device: str = "auto"
 ) -> Iterator[tuple[int, Result]]:
-    """Yield the fold and the result of each case that some member never saw.
+    """Yield the fold and the result of each case that some members never saw.
 
     If the ensemble was calibrated by cross-validation, the read-outs of each result were fitted
     without its fold too. The samples are kept in the store.
     """
     folds = folds_of(model.card, sources)
-    with member_predictors(model, settings, device) as members:
+    with fold_predictors(model, settings, device) as predictors:
         for source in sources:
             if (fold := folds.get(source.name)) is not None:
-                yield fold, members[fold](read_labelled(source))
+                yield fold, predictors[fold](read_labelled(source))

@@ -51,6 +51,7 @@ class Perceptron(_Record):
     """One hidden layer of ReLUs beside a linear path, from named features to a logit.
 
     With `near_only`, it is applied only near possible tumour, and the chance elsewhere is 0.
+    It then reads the images too.
     """
 
     features: tuple[str, ...]
@@ -73,9 +74,9 @@ class Margins(_Record):
         Chances of tumour above which a voxel is inside each contour.
     floor
         If it is not None, the interval is a factor either side of the prediction's volume, and
-        `volume` is that factor's logarithm in units of the expected wrong share. So many voxels
-        are added to each volume, and a contour or a truth counts as at least this large, which
-        keeps tiny regions from setting the margins.
+        `volume` is that factor's logarithm in units of the expected wrong share to the power 1.5.
+        So many voxels are added to each volume, and a contour or a truth counts as at least this
+        large, which keeps tiny regions from setting the margins.
     """
 
     coverage: float

@@ -55,12 +55,15 @@ def _expected(prediction: NDArray[np.bool_], chance: NDArray[np.float32]) -> tup
 
 
 def _wrong_share(prediction: NDArray[np.bool_], chance: NDArray[np.float32], floor: int) -> float:
-    """The expected wrong volume over the prediction's, and at most 1.
+    """The expected wrong volume over the prediction's, at most 1, and to the power of 1.5.
 
     Over-call and miss are pooled, because a failed case seldom shows in which direction it errs.
+    In a good case they lie along the outline and mostly cancel, and in a poor one they do not. So
+    the volume's error rises faster than their sum.
     """
     _, overcalled, missed = _expected(prediction, chance)
-    return min((overcalled + missed + floor) / (int(np.count_nonzero(prediction)) + floor), 1.0)
+    share = (overcalled + missed + floor) / (int(np.count_nonzero(prediction)) + floor)
+    return min(share, 1.0) ** 1.5
 
 
 @dataclass(frozen=True)

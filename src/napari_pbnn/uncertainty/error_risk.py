@@ -10,7 +10,9 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import ndimage, special
 
+from napari_pbnn.data.case import Case
 from napari_pbnn.data.grid import nonzero_box
+from napari_pbnn.data.regions import CORE, ENHANCING
 from napari_pbnn.uncertainty.calibration import Perceptron
 from napari_pbnn.uncertainty.push_forward import PushForward
 
@@ -33,11 +35,16 @@ FEATURES = (
     *SAMPLE_FEATURES,
 )
 NEAR_FEATURES = (
-    *("logit", "mean_logit_1mm", "logit_1mm", "logit_2mm", "logit_4mm"),
-    *("doubt_2mm", "mask", "mask_4mm"),
+    *("logit", "mean_logit_1mm", "mean_logit_4mm", "logit_1mm", "logit_2mm", "logit_4mm"),
+    *("logit_8mm", "doubt_2mm", "doubt_8mm", "softness", "mask", "mask_4mm", "mask_8mm", "depth"),
+    *(f"image_{n}{part}" for n in (1, 2) for part in ("", "_outside", "_inside")),
 )
-"""None of these looks at the samples' spread, which is far wider for an ensemble than for one of
-its members. The last two say what the mask has kept."""
+"""`softness` is the whole region's closeness to 0.5, for its size. Each of two images gives its
+value at the voxel, its mean outside the mask nearby, and its mean inside the mask. None looks at
+the samples' spread, which does not improve the fit."""
+
+# The two sequences on which a rater outlines a region, if they are not those for the whole tumour.
+_SEEN_ON = {CORE: ("t1ce", "t2"), ENHANCING: ("t1ce", "t1")}
 
 RATER_MM = 2
 """How far apart two raters' outlines commonly lie."""
@@ -75,24 +82,49 @@ def _maps(mean: Map, deviation: Map, brain: NDArray[np.bool_]) -> Iterator[tuple
     yield "deviation_2mm", 3 * np.sqrt(_blur(deviation, 2).clip(0))
 
 
-def near_features(stats: PushForward, prediction: Mask) -> tuple[Mask, Map]:
+def near_features(
+    stats: PushForward, prediction: Mask, case: Case, region: str
+) -> tuple[Mask, Map]:
     """Which brain voxels are near possible tumour, and their `NEAR_FEATURES` (feature, voxel)."""
     box = nonzero_box(stats.mean > _POSSIBLE, margin=_NEAR_MM)
-    mean, mask, near = stats.mean[box], prediction[box], np.zeros_like(stats.brain)
+    mean, brain, near = stats.mean[box], stats.brain[box], np.zeros_like(stats.brain)
     if not mean.size:
         return near[stats.brain], np.empty((len(NEAR_FEATURES), 0), np.float32)
-    blurred = {mm: _blur(mean, mm) for mm in (1, 2, 4)}
-    at = near[box] = stats.brain[box] & ((mean > _POSSIBLE) | (blurred[4] > _NEAR))
-    logit, closeness = _logit(mean), 4 * mean * (1 - mean)
+    mask, blurred = prediction[box].astype(np.float32), {mm: _blur(mean, mm) for mm in (1, 2, 4)}
+    at = near[box] = brain & ((mean > _POSSIBLE) | (blurred[4] > _NEAR))
+    half, at_half = (slice(None, None, 2),) * 3, tuple(each // 2 for each in np.nonzero(at))
+
+    def wide(values: NDArray, mm: int) -> Map:
+        """A wide blur loses nothing at half the resolution."""
+        return _blur(values[half].astype(np.float32), mm // 2)[at_half]
+
+    logit, closeness, outside = _logit(mean), 4 * mean * (1 - mean), brain * (1 - mask)
     columns = {
         "logit": logit[at],
         "mean_logit_1mm": _blur(logit, 1)[at],
+        "mean_logit_4mm": wide(logit, 4),
         **{f"logit_{mm}mm": _logit(values[at]) for mm, values in blurred.items()},
+        "logit_8mm": _logit(wide(mean, 8)),
         "doubt_2mm": 2 * np.sqrt(_blur(closeness, 2)[at].clip(0)),
+        "doubt_8mm": 2 * np.sqrt(wide(closeness, 8).clip(0)),
+        "softness": np.log((closeness.sum() + 1) / (mean.sum() + 1)),
         "mask": mask[at],
-        "mask_4mm": _blur(mask.astype(np.float32), 4)[at],
+        "mask_4mm": wide(mask, 4),
+        "mask_8mm": wide(mask, 8),
+        "depth": wide(brain, 4),
     }
-    return near[stats.brain], np.array([columns[name] for name in NEAR_FEATURES], np.float32)
+    share_outside = wide(outside, 8) + 1e-3
+    for number, name in enumerate(_SEEN_ON.get(region, ("flair", "t2")), 1):
+        image = case.sequences[name]
+        values = image[half][stats.brain[half]].astype(np.float64)
+        z = ((image[box] - values.mean()) / (values.std() or 1)).clip(-6, 6).astype("f4") * brain
+        columns[f"image_{number}"] = _blur(z, 1)[at]
+        columns[f"image_{number}_outside"] = wide(z * outside, 8) / share_outside
+        columns[f"image_{number}_inside"] = (z * mean).sum() / mean.sum()
+    table = np.empty((len(NEAR_FEATURES), len(at_half[0])), np.float32)
+    for row, name in zip(table, NEAR_FEATURES, strict=True):
+        row[...] = columns[name]
+    return near[stats.brain], table
 
 
 def _logit(probability: Map) -> Map:
@@ -126,11 +158,13 @@ def apply(model: Perceptron, table: Map) -> Map:
     return special.expit(np.concatenate(logits))
 
 
-def tumour_chance(model: Perceptron, stats: PushForward, prediction: Mask) -> Map:
-    """The calibrated chance of tumour for each brain voxel."""
+def tumour_chance(
+    model: Perceptron, stats: PushForward, prediction: Mask, case: Case, region: str
+) -> Map:
+    """The calibrated chance of a region for each brain voxel. `near_only` needs the images."""
     if not model.near_only:
         return apply(model, features(stats, model.features))
-    near, table = near_features(stats, prediction)
+    near, table = near_features(stats, prediction, case, region)
     chance = np.zeros(len(near), np.float32)
     chance[near] = apply(model, table[[NEAR_FEATURES.index(name) for name in model.features]])
     return chance
