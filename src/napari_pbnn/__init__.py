@@ -9,14 +9,17 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from napari_pbnn import bayes
-    from napari_pbnn.api import predict
+    from napari_pbnn.api import evaluate, predict
     from napari_pbnn.data.case import Case
     from napari_pbnn.data.phantom import phantom
     from napari_pbnn.errors import PbnnError
+    from napari_pbnn.io.arrays import case_from_arrays, case_from_monai
     from napari_pbnn.io.reader import ReadOptions, read_case
     from napari_pbnn.models.model import Model, load_model
     from napari_pbnn.runs.folder import open_result
+    from napari_pbnn.runs.imported import result_from_samples
     from napari_pbnn.runs.result import Result
+    from napari_pbnn.viewer.showing import show
 
 __all__ = [
     "Case",
@@ -25,11 +28,16 @@ __all__ = [
     "ReadOptions",
     "Result",
     "bayes",
+    "case_from_arrays",
+    "case_from_monai",
+    "evaluate",
     "load_model",
     "open_result",
     "phantom",
     "predict",
     "read_case",
+    "result_from_samples",
+    "show",
 ]
 
 _MODULES = {
@@ -43,6 +51,11 @@ _MODULES = {
     "phantom": "data.phantom",
     "predict": "api",
     "read_case": "io.reader",
+    "case_from_arrays": "io.arrays",
+    "case_from_monai": "io.arrays",
+    "evaluate": "api",
+    "result_from_samples": "runs.imported",
+    "show": "viewer.showing",
 }
 
 

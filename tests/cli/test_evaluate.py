@@ -12,6 +12,7 @@ from cohort_fixtures import made_result, slab
 from model_fixtures import write_case
 
 from napari_pbnn.evaluation import cluster, outputs
+from napari_pbnn.evaluation.report import plots
 from napari_pbnn.models.card import Architecture, Card, Training
 from napari_pbnn.models.model import Model, build_network
 from napari_pbnn.uncertainty.calibration import case_key
@@ -42,11 +43,13 @@ def labels(folder):
     return [model["label"] for model in read(folder)["models"]]
 
 
-def test_a_cohort_gives_a_page_a_csv_and_json(command, slabs, tmp_path):
+def test_a_cohort_gives_a_page_a_csv_and_json(command, slabs, tmp_path, monkeypatch):
+    monkeypatch.setattr(plots, "all_plots", lambda x, every=plots.all_plots: [next(every(x))])
     (tmp_path / "sites.csv").write_text("id;site\ncase_0;north\ncase_1;south\ncase_2;north\n")
     split = ("--table", tmp_path / "sites.csv", "--by", "site")
-    ran = command("evaluate", slabs, "--out", tmp_path, *QUICK, *split)
+    ran = command("evaluate", slabs, "--out", tmp_path, *QUICK, *split, "--plots", "pdf")
     assert ran.status == 0
+    assert b"/FontFile2" in (tmp_path / "plots" / "segmentation.pdf").read_bytes()  # TrueType text
     with (tmp_path / "cases.csv").open(newline="") as stream:
         rows = list(csv.DictReader(stream))
     assert [row["group: site"] for row in rows] == ["north", "south", "north"]

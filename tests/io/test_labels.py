@@ -129,9 +129,13 @@ def test_another_numbering_counts_the_same_tissues(tmp_path, stored, described, 
     np.testing.assert_equal(imported(tmp_path, case, stored, described), expected)
 
 
-def test_a_cases_name_does_not_say_how_a_network_numbers_its_labels(tmp_path):
+@pytest.mark.parametrize("stored", [NNUNET, classes(NNUNET)], ids=["labels", "softmax"])
+def test_swapped_core_and_oedema_are_not_put_right_unless_they_are_named(tmp_path, stored):
     case = case_of(tmp_path, BRATS_2023, "BraTS-SSA-00002-000")
-    np.testing.assert_equal(imported(tmp_path, case, NNUNET), ALL)
+    swapped = ALL | {"core": ALL["whole"] & (SHELL > 1)}
+    np.testing.assert_equal(imported(tmp_path, case, stored), swapped)
+    assert "imported-exchanged" in Predictions(tmp_path / "theirs").result(case).model.notes
+    np.testing.assert_equal(imported(tmp_path, case, stored, NNUNET_REGIONS), ALL)
 
 
 @pytest.mark.parametrize("described", [None, {"background": 0, "tumor": 1}])

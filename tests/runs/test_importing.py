@@ -186,10 +186,11 @@ def test_tumour_called_outside_our_brain_mask_still_counts(tmp_path):
         image[:, :6, 30:] = 0
     case, mask = replace(CASE, sequences=notched), CASE.truth.copy()
     mask[4, 2:4, 32:37] = True
+    mask[0, 0, 30:35] = True  # Beyond the box round the brain, too.
     nifti(tmp_path / "made_0.nii", mask)
     reopened = open_result(read(tmp_path, case).save(tmp_path / "saved"))
     again = open_result(reopened.save(tmp_path / "saved again"))
-    assert reopened.metrics.overcalled_ml == again.metrics.overcalled_ml == pytest.approx(0.01)
+    assert reopened.metrics.overcalled_ml == again.metrics.overcalled_ml == pytest.approx(0.015)
 
 
 @pytest.mark.parametrize(

@@ -10,10 +10,11 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
-from torch.utils.data import Dataset, TensorDataset, default_collate
+from torch.utils.data import DataLoader, Dataset, TensorDataset, default_collate
 
 from napari_pbnn.bayes.elbo import elbo_step
 from napari_pbnn.bayes.flipout import bayesian_layers, in_mode
+from napari_pbnn.bayes.loaders import LoaderBatches, input_and_target
 from napari_pbnn.bayes.loop import Loop
 from napari_pbnn.errors import PbnnError
 from napari_pbnn.progress import silent
@@ -21,12 +22,13 @@ from napari_pbnn.progress import silent
 
 def fit(
     network: nn.Module,
-    data: Dataset,
+    data: Dataset | DataLoader,
     nll: Callable[[Tensor, Tensor], Tensor],
     *,
     epochs: float,
-    batch: int,
     learning_rate: float,
+    batch: int | None = None,
+    examples: int | None = None,
     sigma_learning_rate: float | None = None,
     optimiser: Callable[..., torch.optim.Optimizer] = torch.optim.NAdam,
     decay: bool = False,
@@ -45,10 +47,18 @@ def fit(
     Parameters
     ----------
     data
-        Pairs of input and target, read only as each batch needs them.
+        A data set or a `DataLoader`, of pairs of input and target or of dictionaries with the
+        keys "image" and "label". It is read only as each batch needs it.
     nll
-        From a batch's outputs and targets, the mean over its examples of minus their log
-        likelihood. Within an example, such as over an image's pixels, it must sum.
+        Minus the log likelihood, from a batch's outputs and targets. Leave it unreduced, as
+        ``reduction="none"`` does, and it is summed within each example and averaged over the
+        batch. A single number must already be that. A mean over an image's P pixels would weigh
+        the KL P times too heavily, and silently give another posterior.
+    batch
+        The examples in a step. A `DataLoader` has its own.
+    examples
+        N in the loss ``nll + kl_weight * KL / N``. By default it is the number of different
+        examples in `data`. Give it where each of those yields several, as random crops do.
     sigma_learning_rate
         The rate of the posterior's spreads, where it is to differ.
     decay
@@ -69,36 +79,49 @@ def fit(
     -------
     For each step: `loss` (minus the ELBO per example), `nll`, `kl` and the mean `sigma`.
     """
-    count = len(data)  # type: ignore[arg-type]
-    if not (count and batch > 0 and epochs >= 0 and kl_weight > 0 and seed >= 0):
+    loader = LoaderBatches(data, seed) if isinstance(data, DataLoader) else None
+    if (batch is None) == (loader is None) and not (loader and batch == loader.size):
+        raise PbnnError("Give `batch` for a data set, and not for a DataLoader, which has one.")
+    size = loader.size if loader else batch or 0
+    length = loader.examples if loader else len(data)  # type: ignore[arg-type]
+    count = length if examples is None else examples
+    if not (min(count, length, size, kl_weight) > 0 and epochs >= 0 and seed >= 0):
         raise PbnnError(
             "Fitting needs examples, a batch and a KL weight above 0, and epochs and a seed from "
-            f"0 up, not {count} examples, {batch}, {kl_weight}, {epochs} and {seed}."
+            f"0 up, not {min(count, length)} examples, {size}, {kl_weight}, {epochs} and {seed}."
         )
+    if loader and not loader.per_epoch:
+        raise PbnnError("The DataLoader gives no batch. Lower its batch_size, or keep its last.")
     if frozen and not bayesian_layers(network):
         raise PbnnError("With the other weights frozen and no Bayesian layer, nothing is fitted.")
 
-    def examples(step: int, share: range) -> tuple[Tensor, ...]:
-        chosen = shuffled(count, seed, step * batch + np.array(share))
+    def chosen(step: int, share: range) -> tuple[Tensor, ...]:
+        assert not isinstance(data, DataLoader)
+        indices = shuffled(length, seed, step * size + np.array(share))
         if type(data) is TensorDataset:
-            return data[torch.from_numpy(chosen)]
-        return tuple(default_collate([data[int(index)] for index in chosen]))
+            return input_and_target(data[torch.from_numpy(indices)])
+        return input_and_target(default_collate([data[int(index)] for index in indices]))
+
+    def loss(output: Tensor, target: Tensor) -> tuple[Tensor, dict[str, float]]:
+        terms = nll(output, target)
+        per_example = terms.sum() / len(target) if terms.ndim else terms
+        return elbo_step(network, per_example, count, kl_weight)
 
     with in_mode(network, flipout=True, training=not frozen, frozen=frozen):
         loop = Loop(
             network=network,
             optimiser=optimiser(weight_groups(network, learning_rate, sigma_learning_rate)),
-            examples=examples,
-            loss=lambda out, target: elbo_step(network, nll(out, target), count, kl_weight),
-            batch=batch,
-            steps=math.ceil(epochs * count / batch),
+            examples=loader or chosen,
+            loss=loss,
+            batch=size,
+            steps=math.ceil(epochs * loader.per_epoch if loader else epochs * length / size),
             seed=seed,
             checkpoint=None if checkpoint is None else Path(checkpoint),
             settings={
                 "examples": count,
                 "layers": tuple(bayesian_layers(network)),
                 "parameters": sum(weights.numel() for weights in network.parameters()),
-                "batch": batch,
+                "batch": size,
                 "kl_weight": kl_weight,
                 "frozen": frozen,
                 "seed": seed,

@@ -1,22 +1,19 @@
 """`napari-pbnn evaluate`."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
-from napari_pbnn.atomic import claim
 from napari_pbnn.cli import options
 from napari_pbnn.cli.flag_groups import RunFlags, refuse, with_run_flags
 from napari_pbnn.cli.inputs import with_read_options
 from napari_pbnn.cli.printing import list_skipped, progress, say
 from napari_pbnn.errors import PbnnError
-from napari_pbnn.io.options import ReadOptions, options_record
+from napari_pbnn.io.options import ReadOptions
 from napari_pbnn.runs.notices import INTENDED_USE
-from napari_pbnn.user_folders import without_paths
 
 if TYPE_CHECKING:
     from napari_pbnn.evaluation.groups import Split
@@ -51,6 +48,10 @@ def evaluate(
         list[str] | None,
         typer.Option(metavar="COLUMN", help="Split by this column of --table, as well as by size."),
     ] = None,
+    plots: Annotated[
+        Literal["svg", "pdf"],
+        typer.Option(help="The format of the plots in DIR/plots, each beside its numbers as CSV."),
+    ] = "svg",
     overwrite: options.Overwrite = False,
     cluster: options.Cluster = None,
 ) -> None:
@@ -66,67 +67,49 @@ def evaluate(
       napari-pbnn evaluate cases --out report --model default --predictions nnunet
       napari-pbnn evaluate results --out by-site --table sites.csv --by site
     """
-    from napari_pbnn.evaluation.evaluation import evaluate_cohort
-    from napari_pbnn.evaluation.outputs import write_outputs
-    from napari_pbnn.evaluation.saved_scores import PAGE_FILE, CaseLocations
-    from napari_pbnn.evaluation.summary import summarise
-    from napari_pbnn.runs.imported import Predictions
-    from napari_pbnn.runs.inputs import find_members, with_absolute_paths
-    from napari_pbnn.sampling.starting import check_device, sampler_for
+    from napari_pbnn.evaluation.cohort import Cohort
+    from napari_pbnn.evaluation.saved_scores import PAGE_FILE
+    from napari_pbnn.sampling.starting import check_device
 
-    members, skipped = find_members(cohort, read_options)
-    splits = _splits(table, by or [], [member.name for member in members])
-    imports = [Predictions(folder) for folder in predictions or ()]
-    unmatched = [
-        f"{each.name}: {sentence}"
-        for each in imports
-        for sentence in each.match(members, cohort, read_options)
-    ]
+    found = Cohort.find(cohort, read_options, predictions or ())
+    splits = _splits(table, by or [], [member.name for member in found.members])
     runs = []
-    if imports and not (model or method):
+    if predictions and not (model or method):
         refuse(flags.typed_sampling, "Without --model, nothing is sampled")
-    elif scans := [member.name for member in members if not member.saved]:
+    elif found.scans:
         if cluster is None:
             check_device(flags.device)
-        runs = _runs(model or ["default"], method or [], flags.run, scans)
+        runs = _runs(model or ["default"], method or [], flags.run, found.scans)
     else:
         named = {name: each for name, each in (("model", model), ("method", method)) if each}
         refuse(named | flags.typed_sampling, "Saved results are scored as they are")
-    if out.exists() and not out.is_dir():
-        raise PbnnError(f"{out} is a file. Give --out a folder.")
-    with claim(out / PAGE_FILE):
-        with progress() as show:
-            evaluation = evaluate_cohort(
-                members,
-                [(run, sampler_for(run, flags.device)) for run in runs],
-                out,
-                imports=imports,
-                searched=CaseLocations(
-                    cohort=[str(path.expanduser().absolute()) for path in cohort],
-                    options=options_record(with_absolute_paths(read_options)),
-                ),
-                **flags.typed("threshold"),
-                overwrite=overwrite,
-                cluster=cluster,
-                progress=partial(show, "Evaluating"),
-            )
-        skipped += evaluation.skipped
-        if not evaluation.cases:
-            lines = (f"No case could be scored:{list_skipped(skipped)}", *unmatched)
-            raise PbnnError("\n".join(lines))
-        stored = [replace(each, reason=without_paths(each.reason)) for each in skipped]
-        notes = [without_paths(note) for note in (*unmatched, *evaluation.notes)]
-        summary = summarise(replace(evaluation, skipped=stored, notes=notes), splits)
-        write_outputs(summary, out)
+    with progress() as show:
+        evaluation, summary = found.evaluate(
+            runs,
+            out,
+            device=flags.device,
+            splits=splits,
+            plots=plots,
+            progress=partial(show, "Evaluating"),
+            **flags.typed("threshold"),
+            overwrite=overwrite,
+            cluster=cluster,
+        )
 
     if evaluation.reused:
         say(f"Sets of scores kept from earlier runs: {evaluation.reused}.")
     for each in summary["models"]:
         print("\n  ".join(_lines(each)))
-    print(f"Report: {out / PAGE_FILE}\n{INTENDED_USE}", flush=True)
+    if difference := summary["answer"].get("Difference"):
+        print(f"With these lettered from A: {difference}")
+    print(f"Report: {out / PAGE_FILE}")
+    print(f'The pictures behind these figures: napari-pbnn gallery "{out}" --out gallery')
+    if difference:
+        print(f'Two models, case by case: napari-pbnn paired "{out}" --out paired')
+    print(INTENDED_USE, flush=True)
     for warning in summary["warnings"]:
         say(f"Warning: {warning}")
-    if skipped:
+    if skipped := evaluation.skipped:
         raise PbnnError(f"The report leaves these cases out:{list_skipped(skipped)}")
     if evaluation.notes:
         raise PbnnError("The report leaves out the predictions that could not be used; see above.")

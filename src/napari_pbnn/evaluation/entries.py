@@ -30,6 +30,10 @@ class Entry:
         Where the model was read from; empty for saved results. Like `model`, it is not in `key`.
     region_thresholds
         Those of a saved result's smaller regions that are not the default, in words.
+    mask_rule
+        The digest of the card's rule for masks, which the fingerprint also leaves out.
+    edited
+        Whether a reader has corrected the results, which then do not count as the model's.
     """
 
     model: str
@@ -43,14 +47,17 @@ class Entry:
     sampler_version: int = SAMPLER_VERSION
     place: str = ""
     region_thresholds: str = ""
+    mask_rule: str = ""
+    edited: bool = False
 
     @classmethod
     def of_run(cls, run: Run) -> "Entry":
-        calibration = run.card.calibration
+        calibration, rule = run.card.calibration, run.card.mask_rule
         return cls(
             model=run.model_name,
             fingerprint=run.fingerprint,
             calibration=json_digest(calibration) if calibration else "",
+            mask_rule=json_digest(rule.model_dump()) if rule else "",
             threshold=run.threshold,
             place=run.model,
             **asdict(run.full),
@@ -75,14 +82,16 @@ class Entry:
         moved = [f"{name} at {each[0]:g}" for name, each in smaller if each[0] != DEFAULT_THRESHOLD]
         if result.imported:
             entry = cls.of_predictions(model.name, result.threshold)
-            return replace(entry, region_thresholds=", ".join(moved))
+            return replace(entry, region_thresholds=", ".join(moved), edited=result.edited)
         return cls(
             model=model.name,
             fingerprint=model.fingerprint,
             calibration=json_digest(model.calibration) if model.calibration else "",
+            mask_rule=json_digest(model.mask_rule) if model.mask_rule else "",
             threshold=result.threshold,
             sampler_version=result.sampler_version,
             region_thresholds=", ".join(moved),
+            edited=result.edited,
             **asdict(result.settings),
         )
 
@@ -94,8 +103,9 @@ class Entry:
     def key(self) -> str:
         """Stored scores are found by it, so a field that is added must leave it as it was."""
         fields = asdict(self) | {"model": "", "place": ""}
-        if not self.region_thresholds:
-            del fields["region_thresholds"]
+        for name in ("region_thresholds", "mask_rule", "edited"):
+            if not fields[name]:
+                del fields[name]
         return json_digest(fields)[:20]
 
     def supersedes(self, other: "Entry") -> bool:
@@ -112,6 +122,7 @@ def labels(entries: Sequence[Entry]) -> list[str]:
     versions = Counter(model for model, _ in {(e.model, e.fingerprint) for e in entries})
     names = [
         f"{e.model}{f' ({e.fingerprint[:8]})' * (versions[e.model] > 1)}, {e.method}"
+        + ", corrected by a reader" * e.edited
         for e in entries
     ]
     details = (

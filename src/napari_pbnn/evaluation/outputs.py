@@ -1,6 +1,7 @@
-"""An evaluation's three files."""
+"""The files of an evaluation's report."""
 
 import json
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -15,24 +16,35 @@ from napari_pbnn.plotting.template import page_template
 _ENTRY_COLUMNS = ("label", "model", "method", "samples", "seed", "exact", "threshold")
 
 
-def write_outputs(summary: dict[str, Any], folder: Path) -> None:
-    """Write the page, the JSON and the CSV of a `summarise`d evaluation."""
+@dataclass(frozen=True)
+class Page:
+    """A summary, the folder of its report, and the format of the plots there: "svg" or "pdf"."""
+
+    summary: tables.Summary
+    folder: Path
+    plot_format: str = "svg"
+
+
+def write_outputs(summary: dict[str, Any], folder: Path, plot_format: str = "svg") -> None:
+    """Write the page, its plots, the JSON and the CSV of a `summarise`d evaluation."""
     texts = {
-        PAGE_FILE: render_page(summary),
+        PAGE_FILE: render_page(Page(summary, folder, plot_format)),
         JSON_FILE: json.dumps(summary, indent=1, allow_nan=False) + "\n",
     }
     for name, text in texts.items():
         with atomic_file(folder / name) as partial:
             partial.write_bytes(text.encode(errors="replace"))
-    write_cases(summary, folder / CSV_FILE)
+    write_table(folder / CSV_FILE, *case_rows(summary))
 
 
-def render_page(summary: tables.Summary) -> str:
-    """Fill the page, which has its plots inside it and no script."""
+def render_page(page: Page) -> str:
+    """Write the plots' files, and give the page, which has them inside it too and no script."""
     return page_template("napari_pbnn.evaluation.report").render(
-        summary=summary,
+        summary=page.summary,
+        folder=page.folder.resolve().name,
         families=FAMILIES,
-        images=plots.images(summary),
+        images=plots.write_plots(page.summary, page.folder, page.plot_format),
+        plot_format=page.plot_format,
         tables=tables,
         colour=plots.colour,
         named=named,
@@ -40,8 +52,8 @@ def render_page(summary: tables.Summary) -> str:
     )
 
 
-def write_cases(summary: dict[str, Any], file: Path) -> None:
-    """Write a row for each case and entry. The other regions follow the whole tumour."""
+def case_rows(summary: dict[str, Any]) -> tuple[list[str], list[list[Any]]]:
+    """The header, and a row for each case and entry. The other regions follow the whole tumour."""
     splits = {
         f"group: {split['by']}": {
             c: group["name"] for group in split["groups"] for c in group["cases"]
@@ -67,4 +79,4 @@ def write_cases(summary: dict[str, Any], file: Path) -> None:
                 *(values[name] for name in others),
             ]
             rows.append(row)
-    write_table(file, ["case", *_ENTRY_COLUMNS, *METRICS, *splits, *notes, *others], rows)
+    return ["case", *_ENTRY_COLUMNS, *METRICS, *splits, *notes, *others], rows

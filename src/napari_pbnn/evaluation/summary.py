@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from napari_pbnn.data.regions import REGIONS, WHOLE
+from napari_pbnn.evaluation.answer import answer
 from napari_pbnn.evaluation.catalogue import (
     CASE_READOUTS,
     METRICS,
@@ -48,7 +49,7 @@ def summarise(evaluation: Evaluation, splits: Sequence[Split] = ()) -> dict[str,
         for scored in entries
         for case, record in scored.records.items()
     }
-    return {
+    summary = {
         "format_version": FORMAT_VERSION,
         "napari_pbnn": version("napari-pbnn"),
         "notice": INTENDED_USE,
@@ -64,6 +65,7 @@ def summarise(evaluation: Evaluation, splits: Sequence[Split] = ()) -> dict[str,
             _of_split(split, evaluation, regions) for split in (split_by_size(truth_ml), *splits)
         ],
     }
+    return {"answer": answer(summary), **summary}
 
 
 def seen_warning(label: str, where: str, cases: Sequence[str]) -> str:

@@ -249,9 +249,8 @@ def _numbered_as_truth(labels: LabelMap, case: Case, scheme: LabelScheme) -> boo
     truth = LabelMap(case.truth_labels, labels_in(case.truth_labels))
     if labels.is_plain or truth.is_plain:
         return labels.present == truth.present
-    # nnU-Net exchanges the numbers of oedema and necrosis when it converts BraTS.
-    exchanged = {labels.outer_label, truth.outer_label} == {1, 2}
-    return labels.present <= scheme.known | truth.present and not exchanged
+    # Whatever its shape suggests: a network that swaps core and oedema must not be put right.
+    return labels.present <= scheme.known | truth.present
 
 
 def _surface(mask: NDArray[np.bool_]) -> NDArray[np.bool_]:

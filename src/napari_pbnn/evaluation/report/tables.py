@@ -2,9 +2,10 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from statistics import fmean
 from typing import Any
 
-from napari_pbnn.data.regions import WHOLE
+from napari_pbnn.data.regions import REGIONS, WHOLE
 from napari_pbnn.evaluation.catalogue import (
     CASE_READOUTS,
     FAMILIES,
@@ -16,7 +17,9 @@ from napari_pbnn.evaluation.catalogue import (
     named,
 )
 
-TABLED_SHARES = (0.5, 0.7, 1.0)
+TABLED_SHARES = {"voxels": (0.5, 0.7, 0.95, 0.98, 0.99, 0.995, 1.0), "cases": (0.5, 0.7, 0.9, 1.0)}
+"""The paper gives 50, 70 and 100%. The others lie where the wrong voxels are referred."""
+_LEADING, _WORST = 3, 5
 ORDERS = UNCERTAINTY_MAPS | CASE_READOUTS | {"random": "random referral", "ideal": "ideal referral"}
 _OF_SPLITS = (
     "hd95_mm",
@@ -106,15 +109,50 @@ def for_region(model: Summary, region: str) -> Summary:
     return {**model, **{key: own(model[key]) for key in keys}, "per_case": per_case}
 
 
-def region_table(summary: Summary) -> Table:
-    """The main figures of every region."""
+def leading(summary: Summary) -> dict[str, Summary]:
+    """By letter, the few entries that the page opens with: the first, and the best of the rest."""
+    models = summary["models"]
+    dice = [model["metrics"]["dice"]["value"] or 0 for model in models]
+    rest = sorted(range(1, len(models)), key=dice.__getitem__, reverse=True)
+    return {letter(n): models[n] for n in sorted([0, *rest[: _LEADING - 1]])}
+
+
+def main_table(summary: Summary) -> Table:
+    """The main figures of every region for each entry, and each entry minus the first."""
+    metrics = by_region(("dice", "hd95_mm", "lesion_dice"), summary["regions"])
     rows = [
-        (metric.label, [cell(m["metrics"][name], metric.form, m["n"]) for m in summary["models"]])
-        for name, metric in by_region(
-            ("dice", "lesion_dice", "hd95_mm"), summary["regions"]
-        ).items()
+        (label, [cell(model["metrics"][name], m.form, model["n"]) for name, m in metrics.items()])
+        for label, model in zip(names(summary).values(), summary["models"], strict=True)
     ]
-    return Table(list(names(summary).values()), rows)
+    for index, pair in enumerate(_against_first(summary), 1):
+        figures, n = pair["metrics"], len(summary["cases"])
+        cells = [cell(figures[name], "+" + m.form, n, m.better) for name, m in metrics.items()]
+        rows.append((f"{letter(index)} minus A, paired", cells))
+    return Table([metric.label for metric in metrics.values()], rows)
+
+
+def worst_cases(summary: Summary) -> list[tuple[str, str]]:
+    """The worst few cases by Dice, averaged over regions, each with its worst entry's label."""
+    worst: dict[str, tuple[float, str]] = {}
+    for model in leading(summary).values():
+        for case, values in model["per_case"].items():
+            dice = [values[named("dice", region)] for region in summary["regions"]]
+            if known := [each for each in dice if each is not None]:
+                worst[case] = min(worst.get(case, (2.0, "")), (fmean(known), model["label"]))
+    return [(case, worst[case][1]) for case in sorted(worst, key=worst.__getitem__)[:_WORST]]
+
+
+def worst_table(summary: Summary) -> Table:
+    """The `worst_cases`, with a row for each of the `leading` entries."""
+    metrics = by_region(["dice"], summary["regions"])
+    metrics |= by_region(("truth_ml", "missed_ml", "overcalled_ml", "expected_dice"), [WHOLE])
+    several, rows = len(summary["models"]) > 1, []
+    for case, _ in worst_cases(summary):
+        for name, model in leading(summary).items():
+            if values := model["per_case"].get(case):
+                cells = [*_case_cells(values, metrics), Cell(_FLAGGED[values["needs_review"]])]
+                rows.append((f"{case}, {name}" if several else case, cells))
+    return Table([*(metric.label for metric in metrics.values()), "Flagged for review"], rows)
 
 
 def family_table(summary: Summary, family: str, region: str = WHOLE) -> Table:
@@ -141,24 +179,24 @@ def family_table(summary: Summary, family: str, region: str = WHOLE) -> Table:
     return Table(list(names(summary).values()), rows)
 
 
-def referral_table(summary: Summary, over: str) -> Table:
-    columns = [(share, measure) for share in TABLED_SHARES for measure in REFERRAL_MEASURES]
-    rows = []
-    for model in summary["models"]:
-        for order, curves in model["referral"][over].items():
-            cells = [
-                cell(curves[measure][summary["retained"].index(share)], ".4f", model["n"])
-                if measure in curves
-                else None
-                for share, measure in columns
-            ]
-            rows.append((f"{names(summary)[model['label']]}; {ORDERS[order]}", cells))
-    return Table([f"{REFERRAL_MEASURES[m]}, {share:.0%} kept" for share, m in columns], rows)
+def referral_table(summary: Summary, model: Summary, over: str) -> Table:
+    places = [summary["retained"].index(share) for share in TABLED_SHARES[over]]
+    rows = [
+        (f"{title}, by {ORDERS[order]}", [cell(each[name][n], ".4f", model["n"]) for n in places])
+        for name, title in REFERRAL_MEASURES.items()
+        for order, each in model["referral"][over].items()
+        if name in each
+    ]
+    return Table([f"{100 * share:g}% kept" for share in TABLED_SHARES[over]], rows)
+
+
+def _against_first(summary: Summary) -> list[Summary]:
+    return [pair for pair in summary["paired"] if pair["minus"] == summary["models"][0]["label"]]
 
 
 def paired_table(summary: Summary, region: str) -> Table:
     """Each entry minus the first."""
-    pairs = [pair for pair in summary["paired"] if pair["minus"] == summary["models"][0]["label"]]
+    pairs = _against_first(summary)
     rows = [
         (m.label, [cell(p["metrics"][name], "+" + m.form, p["n"], m.better) for p in pairs])
         for name, m in by_region(METRICS, [region]).items()
@@ -189,16 +227,21 @@ def case_table(model: Summary) -> Table:
     metrics = by_region(["dice"], model["regions"]) | by_region(_PER_CASE, [WHOLE])
     rows = []
     for case, values in worst_first(model):
-        cells = {name: _figure(values[name], metric) for name, metric in metrics.items()}
-        for region in model["regions"]:
-            if values[named("truth_ml", region)] == 0:
-                dice = named("dice", region)
-                cells[dice] = _figure(values[dice], metrics[dice], "empty truth") or _BOTH_EMPTY
         warnings = [each for k, each in values["warning_messages"].items() if k != "one-sample"]
         seen = f"seen in {values['seen_in']}" if values["seen_in"] else ""
         flagged = Cell(_FLAGGED[values["needs_review"]], seen)
-        rows.append((case, [*cells.values(), flagged, Cell("", warnings=warnings)]))
+        rows.append((case, [*_case_cells(values, metrics), flagged, Cell("", warnings=warnings)]))
     return Table([*(m.label for m in metrics.values()), "Flagged for review", "Warnings"], rows)
+
+
+def _case_cells(values: Summary, metrics: Mapping[str, Metric]) -> list[Cell | None]:
+    empty = {named("dice", r) for r in REGIONS if values.get(named("truth_ml", r)) == 0}
+    return [
+        _figure(values[name], metric, "empty truth") or _BOTH_EMPTY
+        if name in empty
+        else _figure(values[name], metric)
+        for name, metric in metrics.items()
+    ]
 
 
 def _empty_truths(estimate: Summary) -> str:

@@ -111,6 +111,16 @@ class Values:
         for code, remark in (("imported-left-out", left_out), ("imported-labels", assumed)):
             if sentence := remark(labels, scheme, choice, "the prediction's"):
                 self.notes[code] = sentence
+        truth, outer = self.case.truth_scheme, None if labels.names else labels.outer_label
+        if truth and outer and CORE in scheme.regions.keys() & truth.regions:
+            tissue = scheme.tissue(outer)
+            # Either the core lies outermost, or it would if it were numbered as the truth is.
+            if outer in (*scheme.regions[CORE], *truth.regions[CORE]) and tissue != "enhancing":
+                self.notes["imported-exchanged"] = (
+                    f"The prediction's label {outer} surrounds the others, and was read as "
+                    f"{tissue}. If that is wrong, name its labels in a dataset.json beside it, as "
+                    "nnU-Net does."
+                )
         return scheme
 
     def _probability(self, values: NDArray) -> NDArray[np.float32]:
