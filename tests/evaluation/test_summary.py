@@ -129,8 +129,8 @@ def test_the_page_opens_with_its_answer_and_folds_the_rest(summary, tmp_path, no
     assert f"{(plain - full[1:]).mean():+.3f} (" in said["Difference"]
     held = np.nansum(column(summary["models"][0], "interval_coverage"))
     assert f"in {held:.0f} of 4 cases, and is withheld in 1" in said["Trust"]
-    worst = NAMES[1 + plain.argmin()]
-    assert list(rows_of(opening))[:2] == [f"{worst}, A", f"{worst}, B"]
+    listed = dict.fromkeys(row[:-3] for row in rows_of(opening) if row[-3:] in (", A", ", B"))
+    assert list(listed) == [NAMES[n] for n in np.minimum(full, [1, *plain]).argsort()]
     assert rows_of(opening)["B minus A, paired"][0].startswith(f"{(plain - full[1:]).mean():+.3f}")
     assert not re.search('<details class="section"[^>]* open', page)
     for text in ("<b>bold</b>", "<empty>", "<site>"):
@@ -165,7 +165,8 @@ def test_every_plot_has_its_numbers_and_real_text(summary, tmp_path):
     write_outputs(summary, tmp_path)
     page = (tmp_path / "report.html").read_text("utf-8")
     means = [f"{column(model, 'dice').mean():.3f}" for model in summary["models"]]
-    assert [cell.split()[0] for cell in rows_of(page)["Dice"]] == means
+    rows = rows_of(page[page.index('id="segmentation"') :])
+    assert [cell.split()[0] for cell in rows["Dice"]] == means
     links = re.findall(r'(?:src|href)="([^"]*)"', page)
     assert sum(link.startswith("data:image/svg+xml") for link in links) == 11
     files = {f"plots/{file.name}" for file in (tmp_path / "plots").iterdir()}

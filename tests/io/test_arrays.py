@@ -34,7 +34,7 @@ def files(stored, tmp_path_factory):
 
 def assert_same(case, expected):
     np.testing.assert_equal(case.sequences, expected.sequences)
-    np.testing.assert_allclose(case.geometry.working.affine, expected.geometry.working.affine)
+    assert case.geometry.working.matches(expected.geometry.working)
     for region in REGIONS:
         np.testing.assert_array_equal(case.truth_of(region), expected.truth_of(region))
 

@@ -1,5 +1,6 @@
 """Scoring every case of a cohort under every entry, going on from what is already scored."""
 
+import hashlib
 from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -199,6 +200,8 @@ class _Scorer:
             codes = {warning.code for warning in result.warnings}
             seen = next((s for s in ("training", "calibration") if f"{s}-case" in codes), "")
             files = model.fingerprint if result.imported else ""
+            if result.edited:  # A reader may correct it further.
+                files = hashlib.sha256(files.encode() + result.labels.tobytes()).hexdigest()
             self._score(done, Entry.of_result(result), result.at, seen, files, member)
         for index, (run, start) in enumerate(() if saved else self.runs):
             shares = (index / len(self.runs), (index + 1) / len(self.runs))
