@@ -22,6 +22,8 @@ from monai.networks.nets import UNet
 
 from napari_pbnn import phantom
 from napari_pbnn.cli.main import app
+from napari_pbnn.data.regions import REGIONS, to_labels
+from napari_pbnn.io.writer import write_nifti
 
 ROOT = Path(__file__).parents[1]
 SHORTER = {
@@ -46,7 +48,7 @@ COHORTS = {
 }
 CASES = ("CASE", "new-case", "path/to/case")
 # What a page takes for granted.
-BEFORE = {"error-analysis.md": ["evaluate DATA --out report --samples 8"]}
+BEFORE = {"released error-analysis.md": ["evaluate DATA --out report --samples 8"]}
 
 
 def examples_of(text):
@@ -76,7 +78,12 @@ def placeholders(tmp_path_factory):
     folder = tmp_path_factory.mktemp("placeholders")
     for name, seeds in COHORTS.items():
         for seed in seeds:
-            write_case(phantom(seed, small=True), folder / name / f"case_{seed}")
+            case = phantom(seed, small=True)
+            written = write_case(case, folder / name / f"case_{seed}")
+            if name == "DATA":  # Its truths tell the three regions, in the numbers of BraTS 2021.
+                labels = to_labels({region: case.truth_of(region) for region in REGIONS})
+                seg = written / f"case_{seed}_seg.nii.gz"
+                write_nifti(seg, labels + (labels == 3), case.geometry)
     (folder / "DIR").mkdir()
     for name in CASES:
         write_case(phantom(30, small=True), folder / name)
@@ -95,7 +102,7 @@ def test_the_examples_run(page, placeholders, command, tmp_path, monkeypatch, ne
     monkeypatch.chdir(shutil.copytree(placeholders, tmp_path / "here"))
     monkeypatch.setattr("napari_pbnn.runs.assessment.TINY_ML", 0)  # as the phantoms' tumours are
     names = {}
-    before = (["napari-pbnn", *line.split()] for line in BEFORE.get(page.split()[-1], ()))
+    before = (["napari-pbnn", *line.split()] for line in BEFORE.get(page, ()))
     for example in (*before, *PAGES[page]):
         if isinstance(example, str):
             exec(example, names)

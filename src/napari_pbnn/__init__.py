@@ -13,9 +13,12 @@ if TYPE_CHECKING:
     from napari_pbnn.data.case import Case
     from napari_pbnn.data.phantom import phantom
     from napari_pbnn.errors import PbnnError
+    from napari_pbnn.evaluation.gallery.cohort import error_gallery
+    from napari_pbnn.evaluation.gallery.paired import paired_comparison
     from napari_pbnn.io.arrays import case_from_arrays, case_from_monai
     from napari_pbnn.io.reader import ReadOptions, read_case
     from napari_pbnn.models.model import Model, load_model
+    from napari_pbnn.plotting.figure import save_figure
     from napari_pbnn.runs.folder import open_result
     from napari_pbnn.runs.imported import result_from_samples
     from napari_pbnn.runs.result import Result
@@ -30,13 +33,16 @@ __all__ = [
     "bayes",
     "case_from_arrays",
     "case_from_monai",
+    "error_gallery",
     "evaluate",
     "load_model",
     "open_result",
+    "paired_comparison",
     "phantom",
     "predict",
     "read_case",
     "result_from_samples",
+    "save_figure",
     "show",
 ]
 
@@ -54,6 +60,9 @@ _MODULES = {
     "case_from_arrays": "io.arrays",
     "case_from_monai": "io.arrays",
     "evaluate": "api",
+    "error_gallery": "evaluation.gallery.cohort",
+    "paired_comparison": "evaluation.gallery.paired",
+    "save_figure": "plotting.figure",
     "result_from_samples": "runs.imported",
     "show": "viewer.showing",
 }

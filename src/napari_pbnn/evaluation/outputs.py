@@ -41,7 +41,6 @@ def render_page(page: Page) -> str:
     """Write the plots' files, and give the page, which has them inside it too and no script."""
     return page_template("napari_pbnn.evaluation.report").render(
         summary=page.summary,
-        folder=page.folder.resolve().name,
         families=FAMILIES,
         images=plots.write_plots(page.summary, page.folder, page.plot_format),
         plot_format=page.plot_format,
