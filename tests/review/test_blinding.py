@@ -9,6 +9,7 @@ from review_files import Page, judge, key_of, load, names, opened_review, paint,
 from napari_pbnn.errors import PbnnError
 from napari_pbnn.review.agreement import agreements
 from napari_pbnn.review.blinding import Blinding
+from napari_pbnn.review.report.contents import case_text
 from napari_pbnn.review.session import Review
 from napari_pbnn.review.table import row_of
 
@@ -27,7 +28,7 @@ def shown(review, name):
     record = review.record(opened.key)
     parts = [*map(row_of(record).get, SECRET), record.figures.trust, opened.risk, opened.truth]
     parts += [opened.at({"whole": 0.3}).risk, opened.result.case.truth]
-    text = review.summary_text(record)
+    text = case_text(review, record)
     words = ("interval", "Expected", "score", "Against the truth")
     return {*(p is not None for p in parts), bool(opened.findings), *(w in text for w in words)}
 

@@ -22,6 +22,7 @@ from napari_pbnn.io.reader import read_case
 from napari_pbnn.models.model_file import find_model
 from napari_pbnn.review.opened import Opened
 from napari_pbnn.review.queue import Queue
+from napari_pbnn.review.report.contents import case_text
 from napari_pbnn.review.session import Review
 from napari_pbnn.review.wording import caution_lines
 from napari_pbnn.runs.folder import open_result
@@ -39,7 +40,7 @@ def test_all_are_ranked_before_any_is_finished_and_rows_keep_their_places(fresh)
     for update in queue.run():
         if update and update.changed:
             opened = review.load(update.key)
-            text = review.summary_text(review.record(update.key), opened)
+            text = case_text(review, review.record(update.key), opened)
             seen.append(
                 (
                     review.record(update.key).status,

@@ -40,6 +40,7 @@ from napari_pbnn.review.event_log import EventLog
 from napari_pbnn.review.masks import write_masks
 from napari_pbnn.review.queue import Queue
 from napari_pbnn.review.record import CaseRecord
+from napari_pbnn.review.report.contents import case_text
 from napari_pbnn.review.session import Review
 from napari_pbnn.review.sources import likeness
 from napari_pbnn.review.table import row_of
@@ -81,7 +82,7 @@ def test_a_verdict_records_what_was_on_screen(scans):
     masks = again.masks(again.record(key), result.snapshot.grid)
     assert np.array_equal(masks["whole"], np.flatnonzero(result.result.probability > 0.7))
     latest = again.load(key, latest=True)
-    assert "given on another result" in again.summary_text(again.record(key, "", latest), latest)
+    assert "given on another result" in case_text(again, again.record(key, "", latest), latest)
     assert Review.open(scans, reader="Bo").record(key).verdict is None
 
 

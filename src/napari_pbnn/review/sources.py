@@ -81,7 +81,11 @@ def answers(source: Source) -> str:
 def _files(source: Source) -> list[Path]:
     if isinstance(source, Path):
         return [source / STATE_FILE]
-    files = [*source.files, *filter(None, (source.label_file, source.description))]
+    files = [
+        *source.files,
+        *source.other_masks,
+        *filter(None, (source.label_file, source.description)),
+    ]
     for choice in choices_of(source.options).values():
         if isinstance(choice, Scan):
             files += choice.files

@@ -73,7 +73,7 @@ def draw_masks(
         if inside := swatch == palette.NON_ENHANCING:
             edge = view.transform.map(outline(cut))
             painter.setClipPath(edge, Qt.ClipOperation.IntersectClip)
-        draw_outline(painter, view, cut, pen(swatch.colour, 3.5 if inside else 1.5))
+        draw_outline(painter, view, cut, pen(swatch.colour, 5 if inside else 1.5))
         painter.restore()
 
 

@@ -63,7 +63,10 @@ def write_captions(painter: QPainter, view: View, maps: Maps, pane: Pane, *, sca
     if not pane.caption:  # Each sequence has slices and a window of its own.
         black, white = maps.window_of(pane.sequence)
         lines = describe_slice(maps.case, view.through, view.point, pane.sequence).split(", ")
-        lines += [f"W {readable(white - black)}  L {readable((white + black) / 2)}"] * (not narrow)
+        if narrow:
+            lines[0] = lines[0].partition(" of ")[0]
+        else:
+            lines.append(f"W {readable(white - black)}  L {readable((white + black) / 2)}")
         write(painter, box.adjusted(0, _LINE + 3, 0, 0), "\n".join(lines), GREY, size=8)
     if scale:
         _scale_bar(painter, view, box)

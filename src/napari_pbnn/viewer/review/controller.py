@@ -56,6 +56,9 @@ class ReviewController:
         runners = (self._loading, self._fetching, self.worklist.scanning, self.worklist.gathering)
         return any(runner.busy for runner in runners)
 
+    def next_case(self) -> Opened | None:
+        return self._ahead[1].opened if self._ahead and self._ahead[1] else None
+
     def resume(self) -> None:
         """Open the case at which the reader stopped, or else the first that needs them."""
         state = self._state

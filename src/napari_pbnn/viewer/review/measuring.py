@@ -11,12 +11,14 @@ from napari_pbnn.data.corrections import EXCLUDED
 from napari_pbnn.data.regions import WHOLE
 from napari_pbnn.measures.diameters import Diameters
 from napari_pbnn.plotting.planes import PLANES
+from napari_pbnn.plotting.windowing import IMAGE_LABELS
 from napari_pbnn.review.annotations import DraggedDiameters, KeyImage
 from napari_pbnn.review.approved import standing_result
 from napari_pbnn.review.corrections import Ruler
+from napari_pbnn.review.opened import Opened
 from napari_pbnn.runs.result import Result
 from napari_pbnn.viewer.controller import Controller
-from napari_pbnn.viewer.jobs import JobRunner, Report, soon
+from napari_pbnn.viewer.jobs import JobRunner, Report, once, soon
 from napari_pbnn.viewer.review import layouts
 from napari_pbnn.viewer.review.calipers import SHORTEST_MM, Calipers
 from napari_pbnn.viewer.review.editing import Action, Editing
@@ -36,17 +38,21 @@ class Measuring:
         self._state, self._viewer = state, viewer
         self._navigation, self._editing = navigation, editing
         self._runner, self._later = JobRunner(), soon(self._measure, ms=_PAUSE_MS)
+        self.next_case: Callable[[], Opened | None] = lambda: None
+        """Gives the case that is fetched ahead, which is then measured ahead too."""
+        self._ahead = JobRunner()
         self._made_of: tuple[Any, ...] = (None, None, None)
         self._map_is_corrected = False
         state.watch(self._withdraw, "opened", "edits", "record")
 
     @property
     def busy(self) -> bool:
-        return self._runner.busy or self._later.isActive()
+        return self._runner.busy or self._ahead.busy or self._later.isActive()
 
     def end(self) -> None:
         self._later.stop()
         self._runner.cancel()
+        self._ahead.cancel()
         self._made_of = None, None, None
 
     def _withdraw(self) -> None:
@@ -81,6 +87,9 @@ class Measuring:
             own = [focus for focus in measures.foci if focus.rano.by_reader]
             foci = dict.fromkeys([*(measures.targets or measures.foci[:1]), *own])
             state.update(result=result, diameters=tuple(focus.rano for focus in foci))
+            if (coming := self.next_case()) and not (coming.earlier or coming.hidden.uncertainty):
+                # Its views share what is measured. A fault will be met again when it is opened.
+                self._ahead.start(once(lambda: coming.result.measures), done=id, failed=id)
 
         self._runner.start(work, step=show_map, done=done, failed=state.fail)
 
@@ -184,7 +193,8 @@ class Measuring:
             state.update(notice=f"The report holds {len(chosen)} key images. Delete one first.")
         else:
             self._annotate("the key image", camera.point, axis, key_images=(*chosen, new))
-            state.update(notice=f"This slice is key image {len(chosen) + 1}.")
+            what = f"{new.plane} slice of {IMAGE_LABELS[new.sequence]}"
+            state.update(notice=f"This {what} is key image {len(chosen) + 1}.")
 
     def set_treated(self, treated: bool, reload: Callable[[], object]) -> None:
         """Mark the study as treated or not. `reload` shows its read-outs as they then are."""

@@ -9,6 +9,7 @@ from qtpy.QtCore import QEvent, QObject
 from napari_pbnn.review.session import Review
 from napari_pbnn.viewer.camera import Camera
 from napari_pbnn.viewer.controller import Controller
+from napari_pbnn.viewer.follow_up.mounting import for_review
 from napari_pbnn.viewer.jobs import soon
 from napari_pbnn.viewer.layers import Layers
 from napari_pbnn.viewer.panes.camera import PaneCamera
@@ -57,6 +58,8 @@ class ReviewWindow(QObject):
         self.editing = editing = Editing(state, viewer_controller)
         self.measuring = measuring = Measuring(state, viewer_controller, navigation, editing)
         self.controller = ReviewController(state, navigation, editing, device)
+        measuring.next_case = self.controller.next_case
+        self.follow_up = for_review(state, device)
 
         self.worklist = WorklistPanel(state, self.controller)
         self.reading = self._make_dock()
@@ -97,7 +100,7 @@ class ReviewWindow(QObject):
     def busy(self) -> bool:
         """Whether anything but the queue has yet to reach the screen or the disk."""
         parts = (self.controller, self.measuring, self.layers, self.picture, self.output)
-        return self.measures.table.busy or any(part.busy for part in parts)
+        return self.measures.table.busy or self.follow_up.busy or any(part.busy for part in parts)
 
     @property
     def camera(self) -> Camera | PaneCamera:
@@ -152,9 +155,13 @@ class ReviewWindow(QObject):
         self.model = ModelPanel(state, controller)
         self.verdict = VerdictPanel(state, controller, self.judge)
         self.output = OutputPanel(state, controller, self.show_help)
+        self.output.prior_of = self.follow_up.prior_of
         tabs = {
             "Correct": ("The findings, and the tools that correct.", page(self.findings)),
-            "Measure": ("Volumes, diameters and rulers; the prior.", page(self.measures)),
+            "Measure": (
+                "Volumes, diameters and rulers; the prior.",
+                page(self.follow_up, self.measures),
+            ),
             "Report": ("What you add to the report.", page(self.report, tall=self.report)),
             "Model": ("The model's own figures, and its threshold.", page(self.model)),
         }
@@ -200,6 +207,7 @@ class ReviewWindow(QObject):
         for step in (self._layers_camera.detach, self.layers.detach, self.picture.detach):
             cleanup.callback(step)
         cleanup.callback(self.measuring.end)
+        cleanup.callback(self.follow_up.forget)
         cleanup.callback(self.measures.table.stop)
         cleanup.callback(self.controller.end)
         cleanup.callback(display.forget_watchers)

@@ -23,6 +23,7 @@ _EVENTS = {
     "visit": "opened it",
     "correction": "corrected it",
     "rulers": "changed its rulers",
+    "annotations": "changed what the report says",
     "verdict": "gave a verdict",
     "withdrawal": "undid a verdict",
 }
