@@ -51,7 +51,8 @@ def test_resuming_goes_on_and_nothing_is_replaced_unasked(parent, small_cohort, 
 
 
 def test_starting_from_another_run_counts_what_that_run_saw(parent, small_cohort, tmp_path, capsys):
-    start = ("--steps 0 --start-from", parent.with_name(parent.name + ".checkpoint"), "--out")
+    renamed = shutil.copy(parent.with_name(parent.name + ".checkpoint"), tmp_path / "first.pt")
+    start = ("--steps 0 --start-from", renamed, "--out")
     assert run("train", small_cohort, TOY, "--hold-out 2", *start, tmp_path / "leaky") == 2
     assert "cannot be held out" in capsys.readouterr().err
     assert run("train", small_cohort, TOY, "--hold-out 0", *start, tmp_path / "more") == 0

@@ -146,6 +146,17 @@ def test_plaques_are_bright_unlabelled_and_apart_from_the_tumour():
     assert torch.equal(crop.truth, before.truth)
 
 
+def test_ventricles_grow_round_themselves_and_leave_the_tumour_and_the_labels():
+    crop, fluid = ball_crop(), torch.tensor([-2.0, -2, 3, -2]).view(4, 1, 1, 1)
+    crop.images[:, 2:8, 12:28, 12:28] = fluid
+    lesions.enlarge_ventricles(crop, np.random.default_rng(0))
+    dark = crop.images[3] < -1
+    assert dark.sum() > 1.5 * 6 * 16 * 16
+    assert not dark[16:].any()
+    assert not dark[crop.truth[0] > 0].any()
+    assert torch.equal(crop.truth, ball_crop().truth)
+
+
 @pytest.fixture(scope="module")
 def labelled(tmp_path_factory):
     folder = tmp_path_factory.mktemp("labelled")

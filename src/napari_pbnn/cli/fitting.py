@@ -75,7 +75,9 @@ _FLAGS = {
     "vary_lesion": _real("Share of crops whose tumour is given another look.", 0, 1),
     "fade_margin": _real("Share of crops whose tumour's margin is faded.", 0, 1),
     "move_lesion": _real("Share of 3-D crops that get another case's tumour, shrunk.", 0, 1),
-    "plaques": _real("Share of 3-D crops that get bright spots which are not tumour.", 0, 1),
+    "plaques": _real(
+        "Share of 3-D crops that get bright spots, and of those that get large ventricles.", 0, 1
+    ),
     "hold_out_cases": Annotated[
         list[str] | None, typer.Option("--hold-out-case", metavar="NAME", help=_HOLD_OUT_HELP)
     ],

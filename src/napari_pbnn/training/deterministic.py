@@ -1,5 +1,6 @@
 """Step 1 of the paper: train a deterministic U-Net."""
 
+import zipfile
 from collections.abc import Callable, Sequence
 from dataclasses import fields
 from pathlib import Path
@@ -196,7 +197,8 @@ def _take_over(
     source: str | Path, member: int | None, network: nn.Module, card: Card, record: Training
 ) -> Training:
     """Load earlier weights, and count their cases and steps in this run's record."""
-    if str(source).endswith(".checkpoint"):
+    # torch writes a checkpoint as a zip archive, which a model file is not.
+    if zipfile.is_zipfile(source) or str(source).endswith(".checkpoint"):
         state = read_checkpoint(Path(source))
         earlier, weights, steps = state["settings"], state["network"], len(state["history"])
     else:
