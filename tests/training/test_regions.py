@@ -137,6 +137,13 @@ def test_a_tumour_that_loses_its_enhancement_loses_that_label_alone():
     assert torch.equal(crop.truth[:2], ball_crop().truth[:2])
 
 
+def test_weak_enhancement_is_still_brighter_than_t1_and_keeps_its_label():
+    crop = ball_crop()
+    lesions.weaken_enhancement(crop, np.random.default_rng(0))
+    assert 0.5 < crop.images[1, 20, 20, 20] < 2
+    assert torch.equal(crop.truth, ball_crop().truth)
+
+
 def test_plaques_are_bright_unlabelled_and_apart_from_the_tumour():
     crop, before = ball_crop(), ball_crop()
     lesions.add_plaques(crop, np.random.default_rng(0))

@@ -90,6 +90,8 @@ class Cubes(Batches):
             lesions.add_cyst_or_solid_part(crop, rng)
         if rng.random() < self.vary_lesion / 5 and parts:
             lesions.remove_enhancement(crop)
+        elif rng.random() < self.vary_lesion:
+            lesions.weaken_enhancement(crop, rng)
         if rng.random() < self.fade_margin and parts:
             lesions.fade_margin(crop, rng)
 

@@ -107,6 +107,11 @@ def remove_enhancement(crop: Crop) -> None:
     crop.clear(ENHANCING, weight > 0)
 
 
+def weaken_enhancement(crop: Crop, rng: Generator) -> None:
+    """Move T1ce part of the way to T1 and keep the labels, as with little or late contrast."""
+    crop.images[_T1CE].lerp_(crop.images[_T1], float(rng.uniform(0.3, 0.7)))
+
+
 def add_plaques(crop: Crop, rng: Generator) -> None:
     """Scatter small bright spots through white matter, as ageing and multiple sclerosis do."""
     brain = crop.brain
