@@ -73,10 +73,8 @@ def draw_viewer(results: Path, images: Path, scratch: Path) -> None:
 
 
 def draw_review(results: Path, images: Path, scratch: Path) -> None:
-    from napari_pbnn.review.corrections import EXCLUDED
     from napari_pbnn.review.session import Review
-    from napari_pbnn.viewer.review.layouts import FIGURE, FOUR
-    from napari_pbnn.viewer.review.strokes import RULER, Stroke
+    from napari_pbnn.viewer.overlays import THREE_PLANES
     from napari_pbnn.viewer.review.window import ReviewWindow
     from napari_pbnn.viewer.window import LAPTOP, wait_until
 
@@ -107,27 +105,12 @@ def draw_review(results: Path, images: Path, scratch: Path) -> None:
     picture("review")
 
     show(next(row.key for row in state.rows if row.name == NAME))
-    navigation.choose_layout(FOUR)
-    navigation.turn_to("coronal")
-    apart = [abs(each.voxel[1] - window.camera.point[1]) for each in state.opened.findings[:5]]
-    navigation.go_to_finding(int(np.argmin(apart)))
-    window.editing.decide(EXCLUDED)
-    index = window.camera.point[1]
-    inside = np.insert(np.argwhere(state.mask[:, index]), 1, index, axis=1).astype(float)
-    state.update(drag=Stroke(RULER, 1, inside[[0, -1]]), pointed=False)
-    window.editing.end_drag()
-    picture("review-four")
-
-    window.viewer.theme = "light"
-    for _ in range(2):
-        state.perform(controller.undo)
-    state.update(notice="")
-    window.escape()
-    navigation.choose_layout(FIGURE)
-    window.camera.turn_to("axial")
-    navigation.start_again()
-    picture("review-figure")
-    window.viewer.theme = "dark"
+    navigation.choose_layout(THREE_PLANES)
+    window.reading.reveal(window.measures)
+    for pair in state.diameters[:1]:
+        navigation.show_place(np.mean(pair.long, axis=0).tolist(), 0, "t1ce")
+    window.overlay.grab()  # The surfaces are made when they are first drawn.
+    picture("review-planes")
     window.close()
 
 
