@@ -7,7 +7,7 @@ import pytest
 from scipy import ndimage
 from scipy.spatial.transform import Rotation
 
-from napari_pbnn.data.case import Case
+from napari_pbnn.data.case import Case, CaseWarning
 from napari_pbnn.data.geometry import Geometry
 from napari_pbnn.data.grid import Grid
 from napari_pbnn.io.reader import read_case
@@ -54,6 +54,8 @@ def test_a_mirrored_file_of_a_tilted_head():
     placement = register(case)
     assert [placement.place(voxel) for voxel in voxels] == list(KNOWN)
     assert register(case.without_images()) is placement
+    guessed = case._with(warnings=(CaseWarning("no-orientation", "LPS is assumed."),))
+    assert "left and right" in register(guessed).failure
 
 
 def test_a_header_that_faces_backwards_gives_no_location():

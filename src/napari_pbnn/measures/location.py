@@ -17,6 +17,7 @@ _CROSSING_ML = 0.5
 _BILATERAL = 0.3  # The share on the lesser side.
 _NAMED = 0.15  # The share of a tumour from which a lobe is named.
 _INVOLVED_ML, _INVOLVED = 1.0, 0.25  # Of a tumour, in a deep structure: either is enough.
+_SIDES_IN_DOUBT = ("no-orientation", "header-conflict")
 _REMEMBERED = 64
 
 _placements: dict[tuple[str, bytes], "Placement"] = {}
@@ -45,11 +46,11 @@ class Location:
     crosses_midline: bool
 
     def describe(self) -> str:
-        """Such as "left frontal and insular"."""
+        """Such as "left frontal and insular", or "left deep frontal" if most lies centrally."""
         first, *others = self.lobes
-        others = [lobe for lobe in others if lobe != atlas.DEEP]  # `deep` names those structures.
-        named = [first, *(lobe for lobe in others[:2] if self.lobes[lobe] >= _NAMED)]
-        return f"{self.side} {spell_out(named)}"
+        named = [lobe for lobe in others if lobe != atlas.DEEP and self.lobes[lobe] >= _NAMED]
+        words = [first, *named[:1]] if first == atlas.DEEP else [spell_out([first, *named[:2]])]
+        return " ".join([self.side, *words])
 
     def to_json(self) -> dict[str, Any]:
         return asdict(self)
@@ -119,6 +120,10 @@ def register(case: Case) -> Placement:
     """Place a case in the atlas. It takes under a second, and is remembered for the same scans."""
     if case.synthetic:
         return Placement(failure="The case is synthetic, and has no anatomy to name.")
+    if any(warning.code in _SIDES_IN_DOUBT for warning in case.warnings):
+        return Placement(
+            failure="The header does not settle left and right. Convert the scans again from DICOM."
+        )
     if not BRAIN_ML[0] <= np.count_nonzero(case.brain) * case.geometry.voxel_ml <= BRAIN_ML[1]:
         return Placement(
             failure="The scan does not hold one whole adult-sized brain without its skull, so it "

@@ -70,7 +70,8 @@ class Sheet:
         yield Block("text", [self._approval()])
         yield Block("lead", [" ".join(self._finding())])
         yield from paragraphs("text", [record.annotations.impression], "Impression")
-        yield from paragraphs("caution", wording.caution_lines(record))
+        cautions = [*wording.caution_lines(record), *(comparison.cautions if comparison else ())]
+        yield from paragraphs("caution", cautions)
         if pictures:
             new = [lesion.voxel for lesion in comparison.new_enhancing] if comparison else []
             yield from pictures.key_images(new)
@@ -81,7 +82,10 @@ class Sheet:
         first = _LESIONS_ON_FIRST_PAGE * (len(each) > 1)
         if measures:
             yield from measures_table(measures, comparison)
-        lines = [*(comparison.rano_lines if comparison else ())]
+        lines = []
+        if comparison:
+            ago = f", {comparison.days} days earlier" * (comparison.days is not None)
+            lines += [f"The prior is {comparison.before.case.name}{ago}.", *comparison.rano_lines]
         lines += [*(measured.location_lines(measures) if measures else ()), *each[:first]]
         lines += wording.ruler_lines(record, self.result and self.result.case)
         yield from paragraphs("text", lines)
@@ -139,7 +143,6 @@ class Sheet:
                 reason = f"See the warnings. {reason}".strip()
             earlier = self.opened is None or self.opened.earlier
             yield from measured.notes(measures, _EARLIER if earlier else reason)
-        yield from self.comparison.notes if self.comparison else ()
 
     def _measured_slices(self) -> Iterator[str]:
         for number, focus in enumerate(self.measures.foci if self.measures else (), 1):
@@ -163,6 +166,8 @@ class Sheet:
     def _methods(self) -> Iterator[str]:
         if self.measures:
             yield _METHOD
+        if comparison := self.comparison:
+            yield from (note for note in comparison.notes if note not in comparison.cautions)
         if figures := self.record.figures:
             scans = figures.shown["case_fingerprint"][:12]
             yield f"{wording.run_line(figures.shown)}. Scans: {scans}."
