@@ -82,6 +82,8 @@ def test_sides_shares_and_the_midline():
     assert (butterfly.side, "corpus callosum" in butterfly.deep) == ("bilateral", True)
     assert (over.describe(), locate((0, 40, 30), 5).side) == ("left frontal", "midline")
     assert [each.crosses_midline for each in (plain, butterfly, over)] == [False, True, True]
+    apart = placement.locate((abs(x) - 30) ** 2 + (y - 40) ** 2 + (z - 25) ** 2 < 100)
+    assert (apart.side, apart.crosses_midline) == ("bilateral", False)
     assert sum(butterfly.lobes.values()) == pytest.approx(1, abs=0.02)
 
 

@@ -6,11 +6,12 @@ import subprocess
 
 import pytest
 from review_files import Page, judge, key_of, load, opened_review, paint, write_regions_result
+from study_fixtures import HERE, THERE, study
 
 from napari_pbnn.review.annotations import KeyImage
 from napari_pbnn.review.corrections import EXCLUDED
 from napari_pbnn.review.report.blocks import Block
-from napari_pbnn.review.report.contents import case_text
+from napari_pbnn.review.report.contents import case_text, results_blocks
 from napari_pbnn.review.report.page import write_blocks
 
 READER = "Ζωή #panic() *Иванова*"
@@ -74,3 +75,15 @@ def test_any_letter_is_kept_in_a_pdf(tmp_path):
     assert "山田 太郎" in pdf_pages(tmp_path / "r.pdf")[0]
     (warning,) = write_blocks([Block("text", ["\U0010fffd"])], tmp_path / "r.pdf", "")
     assert "Install a font" in warning
+
+
+def test_the_prior_stands_beside_the_study():
+    before, after = study("before", {HERE: 7}), study("after", {HERE: 6, THERE: 8})
+    _, _, lead, *rest = results_blocks([after], before, pictured=False)
+    assert lead.lines[0].startswith("New enhancing lesion")
+    table = next(block for block in rest if block.kind == "table")
+    rows = {row[0]: dict(zip(table.lines, row, strict=True)) for row in table.rows}
+    assert rows["Whole tumour"]["Prior"] == f"{before.volume_ml:.1f} mL"
+    assert f"+{after.volume_ml - before.volume_ml:.1f} mL" in rows["Whole tumour"]["Change"]
+    assert " x " not in rows["RANO, focus 1"]["Prior"], "the largest focus is the new one"
+    assert rows["RANO diameters (prior)"]["Prior"] == "14 x 14 mm"

@@ -1,13 +1,15 @@
 """Where a tumour or a voxel lies, in words."""
 
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
+from scipy import ndimage
 
 from napari_pbnn.data.case import Case
+from napari_pbnn.data.grid import TOUCHING, nonzero_box
 from napari_pbnn.data.regions import Mask
 from napari_pbnn.measures import atlas
 from napari_pbnn.measures.registration import BRAIN_ML, fit_template
@@ -36,8 +38,8 @@ class Location:
     deep
         The mL in each deep structure that is involved.
     crosses_midline
-        Whether it reaches well into both halves of the brain. Registration cannot tell growth
-        across the midline from a midline that is pushed aside.
+        Whether one piece reaches well into both halves of the brain. Registration cannot tell
+        growth across the midline from a midline that is pushed aside.
     """
 
     side: str
@@ -79,10 +81,18 @@ class Placement:
 
     def locate(self, mask: Mask) -> Location | None:
         """The location of a working mask. It is None if that is empty, or without registration."""
-        return self.locate_voxels(np.flatnonzero(mask), mask.shape)
+        voxels = np.flatnonzero(mask)
+        if (found := self.locate_voxels(voxels, mask.shape)) and found.crosses_midline:
+            # A piece on each side is no crossing.
+            cut = mask[nonzero_box(mask)]
+            pieces = ndimage.label(cut, TOUCHING)[0][cut]
+            large = np.flatnonzero(np.bincount(pieces) >= 2000 * _CROSSING_ML)
+            parts = (self.locate_voxels(voxels[pieces == each], mask.shape) for each in large)
+            return replace(found, crosses_midline=any(p and p.crosses_midline for p in parts))
+        return found
 
     def locate_voxels(self, voxels: NDArray[np.intp], shape: tuple[int, ...]) -> Location | None:
-        """The same, of flat indices."""
+        """The same for one connected piece, given as flat indices."""
         if self.to_atlas is None or not voxels.size:
             return None
         rightwards, places, outlined = self._look_up(np.stack(np.unravel_index(voxels, shape), 1))

@@ -19,7 +19,7 @@ TITLES = {
 """Of the volumes, in the order of the table."""
 
 NOTHING = "No tumour is outlined."
-LESIONS, PRODUCTS = "lesions", "products"
+LESIONS, RANO, PRODUCTS = "lesions", "rano", "products"
 
 
 class Row(NamedTuple):
@@ -93,10 +93,10 @@ def rows(measures: Measurements) -> list[Row]:
     table.append(Row(LESIONS, "Lesions", str(len(measures.lesions)), "", largest))
     shown = measures.targets or measures.foci[:1]
     for number, focus in enumerate(shown, 1):
-        title = "RANO diameters" + f", focus {number}" * (len(measures.foci) > 1)
+        title = f"RANO, focus {number}" if len(measures.foci) > 1 else "RANO diameters"
         middle = tuple(round((a + b) / 2) for a, b in zip(*focus.rano.long, strict=True))
         table.append(
-            Row(f"rano {number}", title, diameters(focus.rano), _range(focus.rano), middle)
+            Row(f"{RANO} {number}", title, diameters(focus.rano), _range(focus.rano), middle)
         )
     if products := measures.sum_of_products_mm2:
         title = "Sum of products" if len(shown) > 1 else "Product of diameters"
@@ -124,7 +124,7 @@ def _range(rano: Diameters) -> str:
     if not (rano.long_range_mm and rano.perpendicular_range_mm):
         return "placed by the reader" * rano.by_reader
     ends = (*rano.long_range_mm, *rano.perpendicular_range_mm)
-    return "{:.0f} to {:.0f} x {:.0f} to {:.0f} mm".format(*ends)
+    return "{:.0f}\u2013{:.0f} x {:.0f}\u2013{:.0f} mm".format(*ends)
 
 
 def _products_range(measures: Measurements) -> str:
@@ -138,10 +138,13 @@ def _products_range(measures: Measurements) -> str:
 
 
 def location_lines(measures: Measurements) -> list[str]:
-    """The whole tumour's location and its core's, or why there is none."""
+    """The location of one lesion and its core, or of the first lesions; or why there is none."""
     if measures.no_location and measures.lesions:
         return [f"No location is given. {measures.no_location}"]
     found = {"Location": measures.location, "Core": measures.core_location}
+    if len(measures.lesions) > 1:  # The side of most of the volume would hide one opposite.
+        largest = enumerate(measures.lesions[:3], 1)
+        found = {f"Location of lesion {n}": each.location for n, each in largest}
     return [f"{name}: {location_text(each)}." for name, each in found.items() if each]
 
 

@@ -22,7 +22,7 @@ _PROVISIONAL = (
     "Provisional, from {samples} samples: the outline and every figure may still change. Wait for "
     "the final result before quoting them."
 )
-_REVIEW = "The prediction needs review. Check its outline on every slice."
+NEEDS_REVIEW = "The prediction needs review."
 _PREPARED = "The raw scans were co-registered and stripped: check that no brain is cut away."
 
 
@@ -110,7 +110,8 @@ def caution_lines(record: CaseRecord) -> list[str]:
         lines += [_PREPARED] * figures.shown["prepared"]
         if figures.needs_review:
             told = " ".join(record.warnings.values())
-            lines.append(" ".join([_REVIEW, *(r for r in figures.review_reasons if r not in told)]))
+            reasons = [reason for reason in figures.review_reasons if reason not in told]
+            lines.append(" ".join([NEEDS_REVIEW, *(reasons or ["See the warnings."])]))
     if record.hidden:
         lines.append(f"Hidden until the verdict is in: {record.hidden.describe()}.")
     return lines + [f"Warning: {message}" for message in record.warnings.values()]

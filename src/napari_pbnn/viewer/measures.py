@@ -46,7 +46,7 @@ class MeasuresTable(Column):
         super().__init__()
         self.measures: Measurements | None = None
         self.prior: Result | None = None
-        """A study to set beside this one in the report."""
+        """A study to set beside this one in the report. Its patient ID has been checked."""
         self._result: Result | None = None
         self._places: list[Voxel | None] = []
         self._measuring, self._writing = JobRunner(), JobRunner()
@@ -92,8 +92,9 @@ class MeasuresTable(Column):
     def save_report(self) -> None:
         if (result := self._result) and (file := ask_report_file(self, Path(), result.case.name)):
             self.note.say(f"Writing {file.name}…")
+            write = partial(write_results_report, [result], file, result.case.name, self.prior)
             self._writing.start(
-                once(partial(write_results_report, [result], file, result.case.name, self.prior)),
+                once(partial(write, same_patient=True)),
                 done=lambda notes: self.note.say(" ".join([f"Written: {file}", *notes])),
                 failed=lambda error: self.note.say(str(error)),
             )

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from napari_pbnn.data.corrections import Corrections
 from napari_pbnn.errors import PbnnError
+from napari_pbnn.follow_up.comparison import compare
 from napari_pbnn.review import wording
 from napari_pbnn.review.agreement import agreements
 from napari_pbnn.review.approved import approved_result, standing_result
@@ -27,18 +28,33 @@ def write_report(
     keys: Sequence[str] | None = None,
     on_screen: Opened | None = None,
     prior: Result | None = None,
+    *,
+    same_patient: bool = False,
 ) -> list[str]:
-    """Write `review_blocks` as .pdf, .html or .txt, and give any warnings."""
-    blocks = review_blocks(review, keys, on_screen, prior, pictured=file.suffix.lower() in PAGES)
+    """Write `review_blocks` as .pdf, .html or .txt, and give any warnings.
+
+    `same_patient` accepts a `prior` with another patient ID, as `compare` does.
+    """
+    pictured = file.suffix.lower() in PAGES
+    blocks = review_blocks(
+        review, keys, on_screen, prior, pictured=pictured, same_patient=same_patient
+    )
     title = review.record(keys[0]).name if keys and len(keys) == 1 else _title(review)
     return write_blocks(blocks, file, title)
 
 
 def write_results_report(
-    results: Iterable[Result], file: Path, title: str, prior: Result | None = None
+    results: Iterable[Result],
+    file: Path,
+    title: str,
+    prior: Result | None = None,
+    *,
+    same_patient: bool = False,
 ) -> list[str]:
     """The same for results outside a review."""
-    blocks = results_blocks(results, prior, pictured=file.suffix.lower() in PAGES)
+    blocks = results_blocks(
+        results, prior, pictured=file.suffix.lower() in PAGES, same_patient=same_patient
+    )
     return write_blocks(blocks, file, title)
 
 
@@ -54,6 +70,7 @@ def review_blocks(
     prior: Result | None = None,
     *,
     pictured: bool,
+    same_patient: bool = False,
 ) -> Iterator[Block]:
     """A table of all cases and a sheet for each that was read, or the sheets of `keys`.
 
@@ -69,16 +86,21 @@ def review_blocks(
         records = [record for record in every if record.reader]
         yield from _overview(review, every)
     for record in records:
-        yield from _beside(prior, _sheet(review, record, on_screen)).blocks(pictured=pictured)
+        sheet = _sheet(review, record, on_screen)
+        yield from _beside(prior, sheet, same_patient).blocks(pictured=pictured)
 
 
 def results_blocks(
-    results: Iterable[Result], prior: Result | None = None, *, pictured: bool
+    results: Iterable[Result],
+    prior: Result | None = None,
+    *,
+    pictured: bool,
+    same_patient: bool = False,
 ) -> Iterator[Block]:
     for result in results:
         opened = Opened.of(result)
         sheet = Sheet(CaseRecord(name=result.case.name, figures=opened.figures), result, opened)
-        yield from _beside(prior, sheet).blocks(pictured=pictured)
+        yield from _beside(prior, sheet, same_patient).blocks(pictured=pictured)
 
 
 def _sheet(review: EventLog, record: CaseRecord, on_screen: Opened | None) -> Sheet:
@@ -92,14 +114,12 @@ def _sheet(review: EventLog, record: CaseRecord, on_screen: Opened | None) -> Sh
     return Sheet(record)
 
 
-def _beside(prior: Result | None, sheet: Sheet) -> Sheet:
+def _beside(prior: Result | None, sheet: Sheet, same_patient: bool) -> Sheet:
     if prior is None:
         return sheet
     if sheet.result is None or sheet.record.rejected:
         raise PbnnError(f"{sheet.record.name} has no outline that stands, to compare with a prior.")
-    from napari_pbnn.follow_up.comparison import compare
-
-    return replace(sheet, comparison=compare(prior, sheet.result))
+    return replace(sheet, comparison=compare(prior, sheet.result, same_patient=same_patient))
 
 
 def _title(review: EventLog) -> str:

@@ -21,25 +21,24 @@
 
 #let each(lines) = lines.map(par).join()
 
-#for part in report.blocks {
+#let render(part) = {
   let (kind, lines, rows) = (part.kind, part.lines, part.rows)
   if kind in ("title", "page") {
-    pagebreak(weak: true)
     heading(level: 1, lines.first())
     line(length: 100%, stroke: 0.5pt + grey)
   } else if kind == "heading" {
     heading(level: 2, lines.first())
   } else if kind == "lead" {
-    block(above: 1.1em, below: 1.1em, text(10pt, weight: "bold", each(lines)))
+    block(above: 1.1em, below: 1.1em, text(1.2em, weight: "bold", each(lines)))
   } else if kind == "small" {
-    text(7pt, fill: grey, each(lines))
+    text(0.85em, fill: grey, each(lines))
   } else if kind == "caution" {
     block(stroke: (left: 2pt + rgb("#b35c00")), inset: (left: 6pt, y: 2pt), each(lines))
   } else if kind == "table" {
     table(
       columns: (auto,) * (lines.len() - 1) + (1fr,),
       stroke: (x, y) => (bottom: 0.4pt + luma(if y == 0 { 30% } else { 80% })),
-      inset: (left: 0pt, right: if lines.len() > 3 { 7pt } else { 24pt }, y: 3pt),
+      inset: (left: 0pt, right: if lines.len() > 3 { 7pt } else { 24pt }, y: 0.35em),
       table.header(..lines.map(strong)),
       ..rows.flatten(),
     )
@@ -50,11 +49,11 @@
       ..rows.map(((file, caption)) => block(breakable: false, inset: (bottom: 2pt), stack(
         spacing: 3pt,
         image(file, width: 100%, alt: caption),
-        pad(right: 4pt, text(6.5pt, fill: grey, caption)),
+        pad(right: 4pt, text(0.78em, fill: grey, caption)),
       ))),
     )
   } else if kind == "legend" {
-    set text(7pt, fill: grey)
+    set text(0.85em, fill: grey)
     par(for (name, colour) in rows {
       box(width: 12pt, height: 4pt, fill: rgb(colour), stroke: 0.3pt + grey)
       [ #name]
@@ -63,4 +62,21 @@
   } else {
     each(lines)
   }
+}
+
+#let sections = ()
+#for part in report.blocks {
+  if part.kind in ("title", "page") or sections == () { sections.push(()) }
+  sections.last().push(part)
+}
+
+// A section that overruns its page by a little is set smaller, so that it stays one page.
+#for parts in sections {
+  pagebreak(weak: true)
+  let body = parts.map(render).join()
+  layout(room => {
+    let fits(size) = measure(text(size, body), width: room.width).height <= room.height
+    let size = (8.3pt, 7.8pt, 7.3pt, 6.8pt).find(fits)
+    if size == none { body } else { text(size, body) }
+  })
 }

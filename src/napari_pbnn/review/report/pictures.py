@@ -73,10 +73,11 @@ class Pictures:
         return [Block("pictures", rows=rows)] * bool(rows)
 
     def against_truth(self, opened: Opened) -> list[Block]:
-        """The slice that holds most of the truth, with the model's own outline."""
+        """The slice that holds most of the truth, with the outline that was opened."""
         if opened.truth is None or not opened.truth.any():
             return []
-        outlines = {palette.TRUTH: opened.truth, palette.PREDICTION: opened.prediction}
+        own = palette.CORRECTED if opened.source.edited else palette.PREDICTION
+        outlines = {palette.TRUTH: opened.truth, own: opened.prediction}
         lines = [slices.Outline(mask, swatch) for swatch, mask in outlines.items()]
         middle = [slices.fullest_slice(axis, opened.truth) for axis in range(3)]
         rows = [self._draw(self._first("flair", "t2"), axis, middle, lines) for axis in range(3)]

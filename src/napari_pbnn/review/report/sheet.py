@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
 
 from napari_pbnn.data.corrections import Corrections
+from napari_pbnn.follow_up.comparison import Comparison
 from napari_pbnn.measures import wording as measured
 from napari_pbnn.measures.lesions import LEAST_ML
 from napari_pbnn.measures.tumour import Measurements
@@ -16,9 +16,6 @@ from napari_pbnn.review.record import CaseRecord
 from napari_pbnn.review.report.blocks import Block, paragraphs, table
 from napari_pbnn.runs.folder import NO_IMAGES
 from napari_pbnn.runs.result import Result
-
-if TYPE_CHECKING:
-    from napari_pbnn.follow_up.comparison import Comparison
 
 _LESIONS_ON_FIRST_PAGE = 3
 _NO_RESULT = (
@@ -53,7 +50,7 @@ class Sheet:
     result: Result | None = None
     opened: Opened | None = None
     corrections: Corrections = field(default_factory=Corrections)
-    comparison: "Comparison | None" = None
+    comparison: Comparison | None = None
 
     @property
     def measures(self) -> Measurements | None:
@@ -70,8 +67,14 @@ class Sheet:
         yield Block("text", [self._approval()])
         yield Block("lead", [" ".join(self._finding())])
         yield from paragraphs("text", [record.annotations.impression], "Impression")
-        cautions = [*wording.caution_lines(record), *(comparison.cautions if comparison else ())]
-        yield from paragraphs("caution", cautions)
+        cautions = wording.caution_lines(record)
+        # An approved outline has had the review that the model asked for.
+        heeded = [line for line in cautions if line.startswith(wording.NEEDS_REVIEW)]
+        heeded *= record.is_judged and not why_not_approved(record)
+        for line in comparison.cautions if comparison else ():
+            told = "later study" in line and any(map(line.endswith, record.warnings.values()))
+            cautions += [line] * (not told)
+        yield from paragraphs("caution", (line for line in cautions if line not in heeded))
         if pictures:
             new = [lesion.voxel for lesion in comparison.new_enhancing] if comparison else []
             yield from pictures.key_images(new)
@@ -79,7 +82,7 @@ class Sheet:
             yield Block("small", [NO_IMAGES if self.result else _NO_RESULT])
         lesions = measures.lesions if measures else ()
         each = [measured.lesion_line(*numbered) for numbered in enumerate(lesions, 1)]
-        first = _LESIONS_ON_FIRST_PAGE * (len(each) > 1)
+        first = _LESIONS_ON_FIRST_PAGE * (len(each) > 1 and not comparison)
         if measures:
             yield from measures_table(measures, comparison)
         lines = []
@@ -93,7 +96,7 @@ class Sheet:
 
         yield Block("page", [f"Details of {record.name}"])
         yield from paragraphs("text", wording.verdict_lines(record), "The reader")
-        yield from paragraphs("text", wording.volume_lines(record), "The outline")
+        yield from paragraphs("text", wording.volume_lines(record) + heeded, "The outline")
         if pictures and self.opened:
             yield from pictures.against_truth(self.opened)
         yield from paragraphs("text", [*each[first:], *self._measured_slices()], "Lesions")
@@ -177,18 +180,23 @@ class Sheet:
             )
 
 
-def measures_table(measures: Measurements, comparison: "Comparison | None" = None) -> list[Block]:
+def measures_table(measures: Measurements, comparison: Comparison | None = None) -> list[Block]:
     """The measures with their intervals, and the prior's beside them."""
     now = {row.key: row for row in measured.rows(measures)}
-    before = (
-        {row.key: row for row in measured.rows(comparison.before.measures)} if comparison else {}
-    )
+    before = {}
+    for row in measured.rows(prior := comparison.before.measures) if comparison else ():
+        # A focus's number is its rank in its own study, so it may be another focus in the prior.
+        if row.key.startswith(measured.RANO):
+            assert comparison is not None
+            row = row._replace(interval="")
+            if comparison.new_enhancing or max(len(prior.foci), len(measures.foci)) > 1:
+                row = row._replace(key=f"prior {row.key}", title=f"{row.title} (prior)")
+        before[row.key] = row
     rows = []
-    # A focus's number is its rank in its own study, so only the sums are of the same thing.
     for key in sorted(now | before, key=lambda key: key == measured.PRODUCTS):
-        blank = (now | before)[key]._replace(value="none", interval="")
-        own, prior = now.get(key, blank), before.get(key, blank)
-        was = f"{prior.value} ({prior.interval})" if prior.interval else prior.value
+        blank = (now | before)[key]._replace(value="\u2013", interval="")
+        own, old = now.get(key, blank), before.get(key, blank)
+        was = f"{old.value} ({old.interval.rpartition(' ')[0]})" if old.interval else old.value
         change = comparison.regions.get(key) if comparison else None
         ranged = f", {change.range}" if change and change.range else ""
         said = f"{change.amount}{ranged}: {change.verdict}" if change else ""

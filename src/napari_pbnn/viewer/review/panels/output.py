@@ -95,7 +95,9 @@ class OutputPanel(Column):
         prior = self.prior_of(opened.source.case) if opened else None
         if file := ask_report_file(self, self._folder, row.name if row else "review"):
             keys = [row.key] if row else None
-            self._write(file, partial(write_report, review, file, keys, opened, prior))
+            # The prior's patient ID was checked, or overruled, when it was chosen.
+            write = partial(write_report, review, file, keys, opened, prior, same_patient=True)
+            self._write(file, write)
 
     def _table(self) -> None:
         from napari_pbnn.review.table import write_csv
