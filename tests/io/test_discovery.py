@@ -109,7 +109,7 @@ def test_truths_in_a_sibling_folder(tmp_path, scans, scan, truth, decoy):
     [
         ("{}_bet", ["T1", "T1ce", "T2", "FLAIR", "T1_bet_mask"]),
         ("brain_{}", ["T1_to_SRI", "T1CE_to_SRI", "T2_to_SRI", "FL_to_SRI", "brainMask_SRI"]),
-        ("{}", ["T1_brain", "T1_brain_pve_0", "T1_brain_restore", "T2_Crop_1", "T2_ph"]),
+        ("{}", ["T1_brain", "T1_brain_pve_0", "T1_brain_restore", "T2_Crop_1", "rFLAIR"]),
         ("T1_reg|T1ce|T2_reg|FLAIR_reg", ["T1", "T2", "FLAIR"]),
         ("3_T1|9_T1_post|4_T2_e2|5_FLAIR", ["3_T1_n4", "4_T2_e1", "5_FLAIR_ROI1", "9_T1_post_SUB"]),
     ],

@@ -43,6 +43,7 @@ def test_dcm2niix_s_output_beside_its_dicom_is_one_case(tmp_path, scans, dicom, 
     names = [] if protocol else ["-f", "%s_%d"]
     run("dcm2niix", *names, "-o", tmp_path / nifti, tmp_path / dicom)
     assert all(list(tmp_path.rglob(f"*_{end}.nii")) for end in ("ROI1", "Eq_1"))
+    assert [source.dicom for source in find_cases(files["t1"][0])] == [True]
     (source,) = find_cases(tmp_path)
     case = read_case(source)
     assert [warning.code for warning in case.warnings] == ["uneven-slices"]

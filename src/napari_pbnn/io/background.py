@@ -85,7 +85,10 @@ def _air_within(image: Image, padding: np.float32) -> Image | None:
         return None
     level = np.median(air)
     noise, away = np.percentile(np.abs(air - level), 68), np.abs(lines[inside] - level)
-    has_head = np.percentile(away, 90) > 2 * _NOISE_WIDTHS * noise
+    signal = np.percentile(away, 90)
+    if abs(level - padding) < _FAINT * signal:  # `clear_halo` takes such faint air.
+        return None
+    has_head = signal > 2 * _NOISE_WIDTHS * noise
     return air if has_head and np.mean(away <= 3 * noise) > _LEAST_AIR else None
 
 

@@ -128,7 +128,7 @@ def _search(given: Sequence[Path]) -> list[CaseSource]:
         if not os.path.isfile(path) and (os.path.isdir(path) or not file_names.stem(path.name)):  # noqa: PTH112, PTH113 (Path's can raise)
             listings += walk(path)
         elif len(given) == 1 and looks_like_dicom(path):
-            listings += walk(path.parent)
+            listings += [replace(each, images=[]) for each in walk(path.parent)]
         elif file_names.stem(path.name) is not None:
             loose.append(path)
         else:

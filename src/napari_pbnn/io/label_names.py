@@ -120,7 +120,7 @@ def join_channels(
     masks = [each > 0.5 for each in channels]
     if has_background := masks[0].mean() > 0.5:
         del masks[0]
-    count = np.sum(masks, axis=0, dtype=np.uint8)
+    count = np.asarray(np.sum(masks, axis=0, dtype=np.uint8))
     if count.max() <= 1:
         if sum(mask.any() for mask in masks) <= 1 and not has_background:
             return count.astype(np.float32), {}  # It may be any of the regions.

@@ -48,7 +48,7 @@ def propose_by_contrast(allowed: Mapping[Scan, Collection[str]]) -> Proposal:
     if not 3 <= len(allowed) <= _MOST_SCANS:
         return Proposal({})
     scans = {str(number): scan for number, scan in enumerate(allowed)}
-    shrunk = {}
+    shrunk: dict[str, Placed] = {}
     for _, together in groupby(scans, lambda key: scans[key].files):  # A 4-D file is read once.
         with suppress(PbnnError):  # Choosing that scan will name its fault.
             volumes = read_scans({key: scans[key] for key in together})
@@ -81,7 +81,7 @@ def brain_of(images: Mapping[str, Placed]) -> CoarseCase | None:
     working = Geometry(widest).working
     grid = _coarser(working, np.full(3, STEP_MM))
     laid = {name: resample(image, own, grid) for name, (image, own) in images.items()}
-    head = fill_slices(sum((image != 0).view(np.uint8) for image in laid.values()) >= 2)
+    head = fill_slices(np.count_nonzero(list(laid.values()), axis=0) >= 2)
     if not head.any():
         return None
     head[: max(nonzero_box(head)[0].stop - _HEAD_MM // STEP_MM, 0)] = (
@@ -111,7 +111,8 @@ def _shrink(volume: Volume) -> Placed:
     for axis, factor in enumerate(map(int, factors)):
         lines = np.moveaxis(array, axis, 0)
         whole = len(lines) // factor * factor
-        array = np.moveaxis(sum(lines[at:whole:factor] for at in range(factor)) / factor, 0, axis)
+        total = sum((lines[at:whole:factor] for at in range(1, factor)), lines[:whole:factor])
+        array = np.moveaxis(total / np.float32(factor), 0, axis)
     return zero_background(array), _coarser(volume.grid, factors)
 
 

@@ -27,7 +27,9 @@ from napari_pbnn.io.scan import Scan
 
 _SLICER = re.compile(r"Segmentation_\d+\.seg\.nrrd$")
 # A tool's by-product of a FLAIR is no mask of the oedema.
-_OF_A_SCAN = re.compile(rf"flair\b.* ({'|'.join(STRIPPED)}|roi\d+|ph|imaginary|pve)\b")
+_OF_A_SCAN = re.compile(
+    rf"flair\b.* ({'|'.join(STRIPPED)}|roi\d+|ph|imaginary|pve)\b|^\w{{1,3}}flair$"
+)
 _NOTABLE = 0.02  # of the truth's volume
 _UNSETTLED = CaseWarning(
     "truth-ambiguous",

@@ -16,6 +16,7 @@ from pydicom.uid import (
     MRImageStorage,
 )
 
+from napari_pbnn.io.file_names import role_of
 from napari_pbnn.io.folders import DICOM_SUFFIXES, looks_like_dicom
 
 _MR_IMAGES = (MRImageStorage, EnhancedMRImageStorage, LegacyConvertedEnhancedMRImageStorage)
@@ -180,10 +181,11 @@ def _frame(file: Path, number: int, top: pydicom.Dataset, items: list[pydicom.Da
         "IR": text("InversionRecovery") == "YES",
         "EP": text("EchoPlanarPulseSequence") == "YES",
     }
+    protocol = text("ProtocolName")  # Some scanners give one to the whole study.
     part = text("ComplexImageComponent").removeprefix("MAGNITUDE")
     image_type = f"{part} {text('FrameType', 'ImageType')} {text('AcquisitionContrast')}"
     acquisition = Acquisition(
-        description=text("SeriesDescription", "ProtocolName"),
+        description=text("SeriesDescription") or (protocol if role_of(protocol) else ""),
         repetition=number_of("RepetitionTime"),
         echo=number_of("EffectiveEchoTime", "EchoTime"),
         inversion=number_of("InversionTimes", "InversionTime"),

@@ -11,7 +11,7 @@ from napari_pbnn.io.sequence_words import contrast_in, with_minus_signs
 OTHER = "other"
 _OTHER_TYPES = {
     *("DIFFUSION", "ADC", "PERFUSION", "LOCALIZER", "PROJECTION", "P", "PHASE", "SUB"),
-    *("SUBTRACTION", "IMAGINARY", "TOF", "STIR", "T2_STAR", "PROTON_DENSITY"),
+    *("SUBTRACTION", "IMAGINARY", "TOF", "STIR", "T2_STAR"),
 }
 _OTHER_WORDS = OTHER_SCANS | {"sub"}
 
