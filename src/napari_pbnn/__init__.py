@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from napari_pbnn.errors import PbnnError
     from napari_pbnn.evaluation.gallery.cohort import error_gallery
     from napari_pbnn.evaluation.gallery.paired import paired_comparison
+    from napari_pbnn.follow_up.comparison import Comparison, compare
     from napari_pbnn.io.arrays import case_from_arrays, case_from_monai
     from napari_pbnn.io.reader import ReadOptions, read_case
     from napari_pbnn.models.model import Model, load_model
@@ -26,6 +27,7 @@ if TYPE_CHECKING:
 
 __all__ = [
     "Case",
+    "Comparison",
     "Model",
     "PbnnError",
     "ReadOptions",
@@ -33,6 +35,7 @@ __all__ = [
     "bayes",
     "case_from_arrays",
     "case_from_monai",
+    "compare",
     "error_gallery",
     "evaluate",
     "load_model",
@@ -48,22 +51,24 @@ __all__ = [
 
 _MODULES = {
     "Case": "data.case",
+    "Comparison": "follow_up.comparison",
     "Model": "models.model",
     "PbnnError": "errors",
     "ReadOptions": "io.reader",
     "Result": "runs.result",
+    "case_from_arrays": "io.arrays",
+    "case_from_monai": "io.arrays",
+    "compare": "follow_up.comparison",
+    "error_gallery": "evaluation.gallery.cohort",
+    "evaluate": "api",
     "load_model": "models.model",
     "open_result": "runs.folder",
+    "paired_comparison": "evaluation.gallery.paired",
     "phantom": "data.phantom",
     "predict": "api",
     "read_case": "io.reader",
-    "case_from_arrays": "io.arrays",
-    "case_from_monai": "io.arrays",
-    "evaluate": "api",
-    "error_gallery": "evaluation.gallery.cohort",
-    "paired_comparison": "evaluation.gallery.paired",
-    "save_figure": "plotting.figure",
     "result_from_samples": "runs.imported",
+    "save_figure": "plotting.figure",
     "show": "viewer.showing",
 }
 

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import MaxNLocator, PercentFormatter
+from matplotlib.ticker import MaxNLocator
 
 COLUMNS = ("panel", "series", "case", "x_label", "x", "y_label", "y", "low", "high")
 
@@ -107,7 +107,7 @@ class Plot:
             right=0.98,
             top=1 - top_mm / height_mm,
             bottom=(_GAP_MM - 6) / height_mm,
-            wspace=0.14 * len(self.rows[0]),
+            wspace=0.04 * len(self.rows[0]) ** 2 + 0.05,
             hspace=_GAP_MM / _PANEL_MM,
         )
         if legend:
@@ -116,7 +116,10 @@ class Plot:
 
 
 def _draw(axes: Axes, panel: Panel) -> None:
-    axes.set(title=panel.title, xlabel=panel.x_label, ylabel=panel.y_label)
+    axes.set(xlabel=panel.x_label, ylabel=panel.y_label)
+    # Left to place these itself, matplotlib measures every tick several times over.
+    axes.set_title(panel.title, y=1)
+    axes.xaxis.set_label_coords(0.5, -0.16)
     for series in panel.series:
         if points := [point[2:] for point in series.points()]:
             y, low, high, at = np.array(points, float).T
@@ -134,7 +137,7 @@ def _draw(axes: Axes, panel: Panel) -> None:
     for axis in (axes.xaxis, axes.yaxis):
         axis.set_major_locator(MaxNLocator(4, steps=[1, 2, 2.5, 5, 10]))
     if panel.shares:
-        axes.xaxis.set_major_formatter(PercentFormatter(1))
+        axes.xaxis.set_major_formatter(lambda share, _: f"{100 * share:g}%")
     if panel.guide and panel.guide[1]:
         axes.axline((1, 1), slope=panel.guide[1], label=panel.guide[0], **_GUIDE)
     elif panel.guide:

@@ -139,16 +139,16 @@ def _categories(labels: Sequence[str]) -> dict[str, Any]:
 
 
 def _segmentation(entries: Sequence[_Entry], region: str) -> Iterator[Panel]:
-    series, letters = [], [letter(index) for index in range(len(entries))]
+    series, means, letters = [], [], [letter(index) for index in range(len(entries))]
     for index, entry in enumerate(entries):
         cases, dice = list(entry.model["per_case"]), entry.column("dice")
         at = (index + np.linspace(-0.25, 0.05, len(dice))).tolist()
         mean = [entry.model["metrics"]["dice"]]
         black = {"color": "black", "marker": "_", "markersize": 6, "linestyle": ""}
-        series += [
-            Series(entry.label, [letters[index]] * len(dice), dice, entry.dots, cases=cases, at=at),
-            _estimated("mean and 95% interval", [letters[index]], mean, black, at=[index + 0.22]),
-        ]
+        name = [letters[index]]
+        series.append(Series(entry.label, name * len(dice), dice, entry.dots, cases=cases, at=at))
+        means.append(_estimated("mean and 95% interval", name, mean, black, at=[index + 0.22]))
+    series += means
     yield Panel(f"{region}: each case", "Model", "Dice", series, settings=_categories(letters))
     by_size = [entry.scatter("truth_ml", "dice") for entry in entries]
     yield Panel(f"{region}: by size", "True volume (mL)", "Dice", by_size)
@@ -228,7 +228,8 @@ def _referral(
             for label, each, style in curves
             if measure in each
         ]
-        title, kept = f"{retained[start]:.1%} to 100%", f"{over.capitalize()} kept"
-        return Panel(title.replace(".0%", "%"), kept, measures[measure], series, shares=True)
+        title, kept = f"{100 * retained[start]:g}% to 100%", f"{over.capitalize()} kept"
+        ticks = {} if start else {"xticks": (0.5, 0.7, 1)}
+        return Panel(title, kept, measures[measure], series, settings=ticks, shares=True)
 
     return Plot([[panel(start, measure) for measure in measures] for start in starts])
