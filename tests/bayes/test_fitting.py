@@ -100,8 +100,12 @@ def test_the_kl_is_weighed_against_the_examples_that_a_loader_can_give(data):
     ):
         step = first_step(loader, **options)
         assert step["kl"] / (step["loss"] - step["nll"]) == pytest.approx(count, rel=0.01)
-    for wrong, options in ((DataLoader(data, 8), {"batch": 4}), (data, {})):
-        with pytest.raises(PbnnError, match="batch"):
+    for wrong, options in (
+        (DataLoader(data, 8), {"batch": 4}),
+        (data, {}),
+        (DataLoader([data[:8], data[8:]], None), {}),
+    ):
+        with pytest.raises(PbnnError, match=r"Give `(batch|examples)`"):
             first_step(wrong, **options)
 
 
@@ -129,3 +133,5 @@ def test_an_unreduced_likelihood_is_summed_within_each_example(data):
     wide = TensorDataset(data.tensors[0], data.tensors[1].repeat(1, 5))
     unreduced = first_step(wide, lambda out, y: (out - y) ** 2 / (2 * NOISE**2), batch=16)
     assert unreduced["nll"] == pytest.approx(5 * first_step(data, batch=16)["nll"])
+    with pytest.raises(PbnnError, match="first axis"):
+        first_step(wide, lambda out, y: ((out - y) ** 2).mean(0), batch=16)

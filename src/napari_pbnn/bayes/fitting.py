@@ -85,10 +85,12 @@ def fit(
     size = loader.size if loader else batch or 0
     length = loader.examples if loader else len(data)  # type: ignore[arg-type]
     count = length if examples is None else examples
-    if not (min(count, length, size, kl_weight) > 0 and epochs >= 0 and seed >= 0):
+    if loader and loader.per_epoch and not count:
+        raise PbnnError("This DataLoader does not say how many examples it has. Give `examples`.")
+    if not (min(count, size, kl_weight) > 0 and (loader or length) and epochs >= 0 and seed >= 0):
         raise PbnnError(
             "Fitting needs examples, a batch and a KL weight above 0, and epochs and a seed from "
-            f"0 up, not {min(count, length)} examples, {size}, {kl_weight}, {epochs} and {seed}."
+            f"0 up, not {count} examples, {size}, {kl_weight}, {epochs} and {seed}."
         )
     if loader and not loader.per_epoch:
         raise PbnnError("The DataLoader gives no batch. Lower its batch_size, or keep its last.")
@@ -104,7 +106,12 @@ def fit(
 
     def loss(output: Tensor, target: Tensor) -> tuple[Tensor, dict[str, float]]:
         terms = nll(output, target)
-        per_example = terms.sum() / len(target) if terms.ndim else terms
+        if terms.numel() > 1 and len(terms) != len(target):
+            raise PbnnError(
+                f"nll gave the shape {tuple(terms.shape)} for {len(target)} examples. Give one "
+                "number, or keep the examples on the first axis."
+            )
+        per_example = terms.sum() / (len(target) if terms.numel() > 1 else 1)
         return elbo_step(network, per_example, count, kl_weight)
 
     with in_mode(network, flipout=True, training=not frozen, frozen=frozen):

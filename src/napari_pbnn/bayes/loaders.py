@@ -34,6 +34,7 @@ class LoaderBatches:
     ----------
     examples
         How many different examples the loader can give. The KL term is weighed against these.
+        It is 0 if the data set is one of ready batches, whose examples cannot be counted.
     """
 
     def __init__(self, loader: DataLoader, seed: int) -> None:
@@ -42,13 +43,15 @@ class LoaderBatches:
             raise PbnnError("fit shares each batch among the processes: use no DistributedSampler.")
         if not isinstance(data, Sized):
             raise PbnnError("The loader's data set has no length, so the KL cannot be weighed.")
-        if loader.batch_sampler is not None and loader.batch_size is None:
+        if loader.batch_sampler is None:
+            self.examples = 0
+        elif loader.batch_size is None:
             indices = {int(index) for batch in loader.batch_sampler for index in batch}
             self.examples = len(indices)
         elif isinstance(data, IterableDataset) or hasattr(sampler, "num_samples"):
             self.examples = len(data)  # A sampler that draws an example twice adds no evidence.
         else:
-            self.examples = len(sampler)  # type: ignore[arg-type]
+            self.examples = min(len(sampler), len(data))  # type: ignore[arg-type]
         self.size, self.per_epoch = loader.batch_size or 1, len(loader)
         self._loader, self._seed, self._shared = loader, seed, Ranks.join().count > 1
         self._left: Iterator[Any] = iter(())

@@ -113,7 +113,7 @@ class Values:
                 self.notes[code] = sentence
         truth, outer = self.case.truth_scheme, None if labels.names else labels.outer_label
         if truth and outer and CORE in scheme.regions.keys() & truth.regions:
-            tissue = scheme.tissue(outer)
+            tissue = scheme.tissue(outer) or "part of the core"
             # Either the core lies outermost, or it would if it were numbered as the truth is.
             if outer in (*scheme.regions[CORE], *truth.regions[CORE]) and tissue != "enhancing":
                 self.notes["imported-exchanged"] = (
