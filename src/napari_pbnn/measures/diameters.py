@@ -138,7 +138,7 @@ def rano_diameters(
     mask, corner = np.pad(enhancing[box], 1), np.add(corner, [s.start - 1 for s in box]).tolist()
     gaps = ndimage.label(~mask, _IN_PLANE)[0]
     mask |= (np.bincount(gaps.ravel()) <= _PINHOLE_MM2)[gaps]
-    slices = np.count_nonzero(mask.any(axis=(1, 2)))
+    slices = int(mask.any(axis=(1, 2)).sum())
     fault = "on one slice only" if slices < 1.5 * thickness_mm else ""
     if hollow := _is_hollow(mask):
         if (nodules := _nodules(mask, slices)).any():

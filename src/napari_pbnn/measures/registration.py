@@ -88,7 +88,7 @@ def fit_template(case: Case) -> Fit:
     scales = np.linalg.svd(matrix[:, :3], compute_uv=False)
     brains = tissue.sum() + brain.sum() / abs(np.linalg.det(to_working)) / 6**3
     return Fit(
-        np.linalg.pinv(to_working),
+        np.asarray(np.linalg.pinv(to_working), np.float64),
         float(2 * (covered & tissue).sum() / brains),
         float(scales[0] / scales[-1]),
         backwards < cost,
@@ -97,7 +97,9 @@ def fit_template(case: Case) -> Fit:
 
 def _shrunk(image: NDArray) -> NDArray[np.float32]:
     """The means of blocks of `_STEP` voxels."""
-    means = np.pad(image.astype(np.float32), [(0, -size % _STEP + _STEP) for size in image.shape])
+    means: NDArray = np.pad(
+        image.astype(np.float32), [(0, -size % _STEP + _STEP) for size in image.shape]
+    )
     for axis in range(3):
         means = np.add.reduceat(means, np.arange(0, means.shape[axis], _STEP), axis) / _STEP
     return means

@@ -90,7 +90,7 @@ class Sheet:
             ago = f", {comparison.days} days earlier" * (comparison.days is not None)
             lines += [f"The prior is {comparison.before.case.name}{ago}.", *comparison.rano_lines]
         lines += [*(measured.location_lines(measures) if measures else ()), *each[:first]]
-        lines += wording.ruler_lines(record, self.result and self.result.case)
+        lines += wording.ruler_lines(record, self.result.case if self.result else None)
         yield from paragraphs("text", lines)
         yield from paragraphs("small", [" ".join(self._notes())])
 
