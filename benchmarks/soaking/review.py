@@ -158,6 +158,7 @@ class ReviewSoak(Soak):
                 same("what is measured", measured, state.mask)
             for name in self.state.shown & self.state.maps.arrays.keys():
                 self.compare(name, self.state.maps.arrays[name])
+                self.compared += 1
             if state.review.is_sampled(state.key):
                 assert opened.result.settings.seed == state.review.run.settings.seed
 

@@ -82,9 +82,12 @@ class Soak:
 
     # The run
 
-    def run(self, switches: int) -> None:
+    def run(self, switches: int, *, every_step: bool = False) -> None:
+        """With `every_step`, each kind of step is taken once before the random ones."""
         steps = self.steps()
         with self.watching():
+            for step in reversed(list(steps)) if every_step else ():
+                self._take(step)
             for _ in range(switches):
                 more = self._order.choices(list(steps), list(steps.values()), k=3)
                 for step in (self.switch_case, *more):

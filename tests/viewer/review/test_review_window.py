@@ -218,7 +218,9 @@ def test_every_output_gives_the_same_numbers(begin, command, tmp_path):
         """`mask` is the outline that stands, or None for a rejected one."""
         reader.press("Ctrl+C")
         shutil.rmtree(out := tmp_path / "out", ignore_errors=True)
-        panel = "\n".join([window.case.volume.text(), window.model.figures.text()])
+        lines = window.measures.lines
+        listed = [lines.item(row, 0).text() for row in range(lines.rowCount())]
+        panel = "\n".join([window.case.volume.text(), window.model.figures.text(), *listed])
         texts = [panel.replace("\xa0", " "), QApplication.clipboard().text()]
         texts.append(command("report", scans, "--only", "a").out)
         command("report", scans, "--out", out / "r.csv", *["--masks", out / "masks"] * masks)
@@ -586,7 +588,11 @@ def test_three_real_cases_are_reviewed_by_keys_killed_resumed_and_exported(
 
     out = tmp_path / "out"
     monkeypatch.setattr(QFileDialog, "getExistingDirectory", lambda *_: str(out / "masks"))
-    monkeypatch.setattr(QFileDialog, "getSaveFileName", lambda *a: (str(out / f"r{a[3][1:]}"), ""))
+    monkeypatch.setattr(
+        QFileDialog,
+        "getSaveFileName",
+        lambda *a: (str(out / ("r.csv" if "csv" in a[3] else "r.html")), ""),
+    )
     for letter in "CTM":
         reader.press(f"Ctrl+E {letter}")
     rows = {row["case"]: row for row in read_csv(out / "r.csv")}
@@ -606,9 +612,8 @@ def test_three_real_cases_are_reviewed_by_keys_killed_resumed_and_exported(
 
 def test_random_steps_leave_nothing_stale_and_hold_two_cases(reader):
     soak = ReviewSoak(reader.window, seed=22)
-    soak.run(switches=4)
-    assert {"run_model", "correct", "change_layout", "delete_layer"} <= soak.taken.keys()
-    assert soak.measure().cases <= 2
+    soak.run(switches=1, every_step=True)
+    assert soak.measure().cases <= 2 and soak.compared
 
 
 @pytest.mark.parametrize(("kind", "layout"), [("reader", "4"), ("reader", "5"), ("layered", "5")])
