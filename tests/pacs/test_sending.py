@@ -18,9 +18,7 @@ import napari_pbnn
 from napari_pbnn.data.geometry import Geometry
 from napari_pbnn.data.regions import REGIONS
 from napari_pbnn.errors import PbnnError
-from napari_pbnn.io.dicom.seg import read_seg
 from napari_pbnn.io.reader import ReadOptions, read_case
-from napari_pbnn.io.truth import with_truth
 from napari_pbnn.pacs import sending, server
 from napari_pbnn.pacs.archive import Archive
 from napari_pbnn.pacs.fetching import fetch
@@ -100,7 +98,7 @@ def test_find_fetch_predict_correct_send_and_fetch_again(pacs, archive, default_
 
     pacs("get", "--accession", "TRIAL0415", "--segmentations", "--out", tmp_path / "again")
     (file,) = (f for f in (tmp_path / "again").rglob("*.dcm") if b"napari-pbnn" in f.read_bytes())
-    again = with_truth(read_case(tmp_path / "again").without_truth(), read_seg(file), ReadOptions())
+    again = read_case(tmp_path / "again", ReadOptions(truth=file))
     np.testing.assert_array_equal(again.truth, mask)
 
     # Another mask is another object, and an empty one is a result too.

@@ -206,9 +206,9 @@ def _to_send(source: Path, reader: str | None, approved_by: str, only: str | Non
 
     folders = [source] if is_result(source) else sorted(source.glob("[!.]*"))
     named = {folder.resolve().name: folder for folder in folders if is_result(folder)}
-    if not (items := [(n, partial(load, at)) for n, at in named.items() if is_wanted(n, only)]):
+    if not (names := [name for name in named if is_wanted(name, only)]):
         raise PbnnError(f"{source} holds no such saved result or review. Make one with `predict`.")
-    return items
+    return [(name, partial(load, named[name])) for name in names]
 
 
 def _approved(review: "EventLog", only: str | None) -> "Iterator[Item]":

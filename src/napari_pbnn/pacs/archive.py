@@ -105,7 +105,7 @@ class Archive:
     def instances(self, study_uid: str, series_uid: str, most: int | None = None) -> list[str]:
         """The UIDs of a series' instances, or of the first `most`. An unknown series has none."""
 
-        def search(**page: int) -> list[Record]:
+        def search(**page: Any) -> list[Record]:
             try:
                 return [*self._client.search_for_instances(*path, **page)]
             except requests.HTTPError as error:
@@ -121,7 +121,10 @@ class Archive:
 
     def header(self, study_uid: str, series_uid: str, instance_uid: str) -> Dataset:
         """An instance's standard attributes, without its pixels and any that are malformed."""
-        path, header = map(_checked, (study_uid, series_uid, instance_uid)), Dataset()
+        path, header = (
+            (_checked(study_uid), _checked(series_uid), _checked(instance_uid)),
+            Dataset(),
+        )
         with explained(self.server):
             for tag, element in self._client.retrieve_instance_metadata(*path).items():
                 with suppress(Exception), quietly():

@@ -108,7 +108,7 @@ class _Groups:
         # Co-registration may have moved the series, and points must lie in its own frame.
         self._to_series = LPS_TO_RAS @ source.grid.affine @ np.linalg.inv(origin.placed.affine)
 
-    def of_segments(self) -> Iterator[Group]:
+    def of_segments(self) -> Iterator[sr.VolumetricROIMeasurementsAndQualitativeEvaluations]:
         seg, measures = self._seg, self._result.measures
         series = sr.SourceSeriesForSegmentation(seg.ReferencedSeriesSequence[0].SeriesInstanceUID)
         for region, segment in zip(self._result.regions, seg.SegmentSequence, strict=True):

@@ -9,6 +9,7 @@ import tempfile
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -124,7 +125,7 @@ def _series(image: NDArray[np.float32], name: str, number: int, date: str) -> li
     def uid(*parts: object) -> str:
         return generate_uid(entropy_srcs=[PATIENT_ID, date, repr(parts)])
 
-    shared = {
+    shared: dict[Any, Any] = {
         "PatientName": "Phantom^Synthetic",
         "PatientID": PATIENT_ID,
         "StudyDate": date,
