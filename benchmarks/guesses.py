@@ -1,13 +1,12 @@
-"""What the two guesses in section 7.2 of the pBNN paper come to, on saved results with truth.
+"""What the two guesses in section 7.2 of the pBNN paper come to, on labelled cases.
 
-    python benchmarks/guesses.py RESULTS [--into docs/error-analysis.md]
+    python benchmarks/guesses.py DATA [--model MODEL] [--samples N] [--into docs/error-analysis.md]
 
-RESULTS is what `napari-pbnn predict` wrote. It prints Markdown; `--into` also puts that between
-the page's markers. Eight cases take two to three minutes of one core.
+It prints Markdown; `--into` also puts that between the page's markers. Samples come from the cache
+where it has them. Sequences are explained only if the model's first layer is Bayesian.
 """
 
 import argparse
-import json
 import re
 import textwrap
 from collections.abc import Iterator
@@ -16,24 +15,24 @@ from typing import Any
 
 import numpy as np
 
+from napari_pbnn.api import predict
 from napari_pbnn.cli.printing import with_progress
 from napari_pbnn.data.sequences import SEQUENCE_LABELS
+from napari_pbnn.io.options import ReadOptions
 from napari_pbnn.metrics import bootstrap
-from napari_pbnn.runs import curves
-from napari_pbnn.runs.diagnosis import Outcome, errors_of, outcomes_of, truth_of
+from napari_pbnn.runs.diagnosis import truth_of
 from napari_pbnn.runs.explanation import around_tumour
-from napari_pbnn.runs.folder import is_result, open_result
+from napari_pbnn.runs.inputs import find_members
 from napari_pbnn.runs.result import Result
 from napari_pbnn.sampling.explaining import explain
 from napari_pbnn.sampling.replay import model_of
 
 SLICES, DRAWS = 6, 24
-WALKED_THROUGH = "BraTS2021_00000"
 
 Figures = dict[str, Any]
 
 
-def measure(result: Result, models: list[str]) -> Figures:
+def measure(result: Result, name: str) -> Figures:
     truth, prediction = truth_of(result.case), result.prediction
     figures: Figures = {"model": result.model.name, "weights": result.model.fingerprint[:8]}
     figures |= {"samples": result.settings.samples, "limit": result.uncertainty_threshold}
@@ -42,43 +41,27 @@ def measure(result: Result, models: list[str]) -> Figures:
         "over": prediction & ~truth,
         "found": truth & prediction,
     }
-    for name, group in groups.items():
+    for kind, group in groups.items():
         some = bool(group.any())
-        figures[f"{name} deviation"] = float(result.uncertainty[group].mean()) if some else None
-        figures[f"{name} flagged"] = float(result.undecided[group].mean()) if some else None
+        figures[f"{kind} deviation"] = float(result.uncertainty[group].mean()) if some else None
+        figures[f"{kind} flagged"] = float(result.undecided[group].mean()) if some else None
 
+    model = model_of(result, [name])
+    if model.card.posterior is None or set(model.card.architecture.input_layers).isdisjoint(
+        layer.name for layer in model.card.posterior.layers
+    ):
+        return figures | {"uncertainty_share": None}
     region = around_tumour(result.probability)
     indices = np.flatnonzero(region.any(axis=(1, 2)))
     chosen = indices[((np.arange(SLICES) + 0.5) * indices.size / SLICES).astype(int)]
     region[np.setdiff1d(indices, chosen)] = False
     # A seed of its own, or every case would share the luck of one set of draws.
     seed = int(result.case.fingerprint[:8], 16)
-    steps = explain(result.case, model_of(result, models), region, samples=DRAWS, seed=seed)
+    steps = explain(result.case, model, region, samples=DRAWS, seed=seed)
     summary = with_progress(result.case.name, steps).summary()
     figures |= {key: summary[key] for key in ("uncertainty_share", "prediction_share")}
     figures["explained"] = summary["variance_explained"]
-    if result.case.name == WALKED_THROUGH:
-        figures["walk"] = walk(result)
     return figures
-
-
-def walk(result: Result) -> str:
-    outcomes, first, sweep = outcomes_of(result), errors_of(result)[0], curves.sweep(result)
-    assert result.metrics is not None and sweep.dice is not None
-    volumes = outcomes.volumes_ml
-    return (
-        f"With `{result.model.name}` at {result.settings.samples} samples and the default "
-        f"thresholds, Dice is {result.metrics.dice:.3f}: "
-        f"{result.metrics.missed_ml:.1f} mL is missed and {result.metrics.overcalled_ml:.1f} mL "
-        f"over-called. Of that, {volumes[Outcome.CONFIDENTLY_WRONG]:.1f} mL is confidently wrong "
-        f"and {volumes[Outcome.WRONG_AND_UNSURE]:.1f} mL is wrong and unsure; "
-        f"{volumes[Outcome.RIGHT_BUT_UNSURE]:.1f} mL is right but unsure. The first error is "
-        f"{first.volume_ml:.1f} mL, {first.kind}, {first.side}, on slice {first.voxel[0]}, with a "
-        f"mean probability of {first.probability:.2f} and a mean deviation of "
-        f"{first.uncertainty:.2f}. "
-        f"The best threshold for this case, {curves.THRESHOLDS[sweep.dice.argmax()]:.2f}, would "
-        f"give a Dice of {sweep.dice.max():.3f}."
-    )
 
 
 def shown(estimate: bootstrap.Estimate, form: str) -> str:
@@ -149,33 +132,23 @@ def guesses(cases: list[Figures]) -> Iterator[str]:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__.outcomeslines()[0])
-    parser.add_argument("results", type=Path)
-    parser.add_argument("--model", action="append", default=[], help="If it is not shipped.")
-    parser.add_argument("--into", type=Path, help="The page whose marked blocks are replaced.")
-    parser.add_argument("--keep", type=Path, help="A file that lets a stopped run go on.")
-    arguments = parser.parse_args()
-    keep = arguments.keep
-    kept = json.loads(keep.read_bytes()) if keep and keep.exists() else {}
-    cases = []
-    for folder in filter(is_result, sorted(arguments.results.iterdir())):
-        key = f"{folder} {(folder / 'state.npz').stat().st_mtime_ns} {SLICES} {DRAWS}"
-        if key not in kept:
-            kept[key] = measure(open_result(folder), arguments.model)
-            if keep:
-                keep.write_text(json.dumps(kept))
-        cases.append(kept[key])
-    if len({case["weights"] for case in cases}) != 1:
-        parser.error("RESULTS must hold saved results of one model.")
-    blocks = {"guesses": guesses(cases), "case": [c["walk"] for c in cases if "walk" in c]}
-    for name, parts in blocks.items():
-        text = "\n\n".join(p if p.startswith("|") else textwrap.fill(p, 100) for p in parts)
-        print(text, end="\n\n")
-        if arguments.into and text:
-            page = arguments.into.read_text(encoding="utf-8")
-            start, end = f"<!-- {name} -->\n", f"<!-- /{name} -->"
-            page = re.sub(f"(?s){start}.*{end}", lambda _, new=f"{start}{text}\n{end}": new, page)
-            arguments.into.write_text(page, encoding="utf-8", newline="\n")
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("data", type=Path)
+    parser.add_argument("--model", default="default")
+    parser.add_argument("--samples", type=int, default=100)
+    parser.add_argument("--into", type=Path, help="The page whose marked block is replaced.")
+    asked = parser.parse_args()
+    cases = [
+        measure(predict(member.read()[0], asked.model, samples=asked.samples), asked.model)
+        for member in find_members([asked.data], ReadOptions())[0]
+    ]
+    text = "\n\n".join(p if p.startswith("|") else textwrap.fill(p, 100) for p in guesses(cases))
+    print(text)
+    if asked.into:
+        start, end = "<!-- guesses -->\n", "<!-- /guesses -->"
+        page = asked.into.read_text(encoding="utf-8")
+        page = re.sub(f"(?s){start}.*{end}", lambda _: f"{start}{text}\n{end}", page)
+        asked.into.write_text(page, encoding="utf-8", newline="\n")
 
 
 if __name__ == "__main__":

@@ -132,33 +132,23 @@ def draw_errors(results: Path, images: Path, scratch: Path) -> None:
     dock.open_evaluation(evaluation)
     settle()
     dock.cohort.locate(results)
-    dock.cohort.table.choose(list(dock.cohort.board.cases).index(NAME))
-    settle("cohort")
-
-    dock.tabs.setCurrentWidget(dock.errors)
-    dock.errors.table.choose(0)
-    settle("did-it-know")
-
-    dock.tabs.setCurrentWidget(dock.plots)
-    settle("plots")
-
-    dock.tabs.setCurrentWidget(dock.samples)
-    dock.samples.pick(main.canvas.point)
-    settle("samples")
+    gallery = dock.cohort.gallery
+    gallery.every = gallery.every.filtered(only="BraTS2021_*")  # Only these may be shown.
+    dock.cohort.views.setCurrentWidget(gallery)
+    gallery.list.choose(0)
+    settle()
+    settle("gallery")
 
     viewer.theme = "light"
-    dock.tabs.setCurrentWidget(dock.why)
+    dock.tabs.setCurrentWidget(dock.errors)
     settle()
-    regions = dock.why.area.listed
-    dock.why.area.choose(
-        next(n for n in range(regions.count()) if "Error 1:" in regions.itemText(n))
-    )
-    settle()
-    dock.why.start.click()
-    settle("why")
-    dock.header.save_figure(images / "errors-figure.png")
-    settle()
+    dock.errors.table.choose(0)
+    settle("did-it-know")
     viewer.close()
+    choices = "--panels flair,outlines,errors,paired --plane axial,coronal --zoom --dpi 180"
+    versus = "--versus default:deterministic --colour truth=white --overwrite"
+    out = images / "errors-figure.png"
+    command("figure", results / NAME, *choices.split(), *versus.split(), "--out", out)
 
 
 def draw_making(results: Path, images: Path, scratch: Path) -> None:

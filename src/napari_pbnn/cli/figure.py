@@ -1,6 +1,7 @@
 """`napari-pbnn figure`."""
 
 from collections.abc import Generator
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -116,6 +117,7 @@ def figure(
     from napari_pbnn.plotting.export import check_format
     from napari_pbnn.plotting.figure import check_slices, save_figure
     from napari_pbnn.plotting.figure_options import FigureOptions
+    from napari_pbnn.runs.comparison import second_in
     from napari_pbnn.runs.folder import NO_IMAGES
 
     of_slices = {
@@ -155,7 +157,12 @@ def figure(
         result = matched_predictions(predictions, paths, read_options)[0].result(read)
     elif result is None:
         result = with_progress("Sampling", _sample(read, flags.run, flags.device, only))
-    second = _second(versus, result, flags, only) if versus else None
+    second = None
+    if versus and Path(versus).is_dir():
+        theirs = partial(matched_predictions, paths=paths, options=read_options)
+        second = second_in(Path(versus), result, lambda folder: theirs(folder)[0])
+    elif versus:
+        second = _sample_second(versus, result, flags, only)
     if names == ["all"]:
         names = [name for name in result.regions if second is None or name in second.regions]
     threshold = flags.typed("threshold")
@@ -188,15 +195,14 @@ def _number(text: str) -> int:
         raise PbnnError(f"--slice takes whole numbers, such as 60,70, and not {text!r}.") from None
 
 
-def _second(versus: str, first: "Result", flags: RunFlags, only: int | None) -> "Result":
+def _sample_second(versus: str, first: "Result", flags: RunFlags, only: int | None) -> "Result":
     """A model is sampled as the first was, or by the method that follows its colon."""
     from napari_pbnn.evaluation.entries import plan_runs
-    from napari_pbnn.runs.comparison import second_in
     from napari_pbnn.runs.run import Run
 
-    if Path(versus).is_dir():
-        return second_in(Path(versus), first)
     like = flags.typed("samples", "seed", "exact")
+    if not first.case.has_images:
+        raise PbnnError("A second model needs the scans. Say where they are with --scans.")
     if first.has_spread and not first.imported:
         like = {"samples": first.settings.samples, "seed": first.settings.seed} | like
     run, *others = plan_runs([versus], [], Run().changed(**like))[0]

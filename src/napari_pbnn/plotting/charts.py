@@ -42,6 +42,9 @@ def case_plot(
     result: Result, name: str, risk: NDArray | None, *, has_truth: bool
 ) -> tuple[Draw | str, float | None]:
     """What draws one of `CASE_PLOTS`, or why nothing can; and the share that referral now keeps."""
+    if result.edited:
+        result = result.uncorrected
+        risk = None if risk is None else result.assessment().error_risk
     if not result.has_probability:
         return f"A plain mask has no probability or uncertainty, so it has no {name} plot.", None
     if name == "threshold":

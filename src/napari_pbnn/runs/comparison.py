@@ -1,5 +1,6 @@
 """Two results of one case, set against each other."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -13,6 +14,11 @@ from napari_pbnn.runs import notices
 from napari_pbnn.runs.folder import is_result, read_state
 from napari_pbnn.runs.imported import Predictions
 from napari_pbnn.runs.result import Result
+
+_CORRECTED = (
+    "A reader has corrected this mask, so its errors are those that are left. The plots are of the "
+    "model's own prediction."
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,11 +53,13 @@ def on_same_case(first: Result, second: Result) -> Result:
     return replace(second, case=first.case)
 
 
-def second_in(folder: Path, first: Result) -> Result:
+def second_in(
+    folder: Path, first: Result, predictions: Callable[[Path], Predictions] = Predictions
+) -> Result:
     """The saved result or the predictions that a folder has for the first's case."""
     saved = next(filter(is_result, (folder, folder / first.case.name)), None)
     return on_same_case(
-        first, read_state(saved) if saved else Predictions(folder).result(first.case)
+        first, read_state(saved) if saved else predictions(folder).result(first.case)
     )
 
 
@@ -76,13 +84,15 @@ def compare(first: Result, second: Result) -> Comparison:
 
 def maker_of(result: Result) -> str:
     """The model and method, in a few words."""
-    count = result.settings.samples
-    if not result.imported:
-        return f"{result.model.name}, {result.settings.method}" + f", {count} samples" * (count > 1)
-    kind = "mask" if result.model.masks_only else "probability map"
-    return f"{result.model.name}, imported " + (f"{count} {kind}s" if count > 1 else kind)
+    count, kind = result.settings.samples, "mask" if result.model.masks_only else "probability map"
+    if result.imported:
+        how = "imported " + (f"{count} {kind}s" if count > 1 else kind)
+    else:
+        how = result.settings.method + f", {count} samples" * (count > 1)
+    return f"{result.model.name}, {how}" + ", corrected by a reader" * result.edited
 
 
 def cautions_of(result: Result) -> list[str]:
-    """What was assumed in reading a prediction, and whether its model had seen the case."""
-    return [*result.model.notes.values(), *[notices.TRAINING_CASE] * result.model.fitted_on_case]
+    """What was assumed in reading it, and whether it is corrected or its model saw the case."""
+    seen = [notices.TRAINING_CASE] * result.model.fitted_on_case
+    return [*[_CORRECTED] * result.edited, *result.model.notes.values(), *seen]

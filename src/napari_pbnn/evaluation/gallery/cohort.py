@@ -29,6 +29,7 @@ _COUNT_COLUMNS = (
     *("model", "kind", "cases", "errors", "confident_errors", "hesitant_errors"),
     *("cases_affected", "largest_in_cases", "volume_ml", "share", "scattered_ml", "confident_ml"),
     *("ml_per_case", "ml_per_case_low", "ml_per_case_high", "main_detail", "main_detail_ml"),
+    "filters",
 )
 
 
@@ -186,6 +187,7 @@ class Gallery:
                 # A confusion shows only where both prediction and truth tell several regions.
                 known = [c for c in cases if kind != CONFUSION or cases[c].regions[1:]]
                 row = dict.fromkeys(_COUNT_COLUMNS) | {"model": model, "kind": kind, "cases": 0}
+                row["filters"] = "; ".join(self.filters)
                 if known:
                     errors = [each.error for each in own if each.error.kind == kind]
                     row |= _counted(kind, errors, [volumes[case] for case in known])
@@ -228,7 +230,10 @@ class Gallery:
         write_table(file, _COUNT_COLUMNS, (row.values() for row in self.counts()))
 
     def save(self, folder: str | Path, *, most: int = 18) -> Path:
-        """Write both tables, and a page with the `most` largest errors of each kind and entry."""
+        """Write both tables, and a page with the `most` largest errors of each kind and entry.
+
+        Earlier files of those names are replaced.
+        """
         from napari_pbnn.evaluation.gallery.pages import GALLERY_FILES, write_gallery_page
 
         page, errors, counts = (Path(folder) / name for name in GALLERY_FILES)

@@ -110,7 +110,12 @@ class CohortTab(Tab):
         result = self.state.main.result
         # The user may have sampled another model since, or another case may be on its way.
         still = self.opened == place[:2] and not self.state.main.opening
-        if still and result and (board.fingerprint == result.model.fingerprint or result.imported):
+        scored_run = board.fingerprint, board.settings
+        if (
+            still
+            and result
+            and (result.imported or scored_run == (result.model.fingerprint, result.settings))
+        ):
             self._arrive(place)
         else:
             self.controller.main.open_made(
