@@ -111,7 +111,7 @@ def test_files_have_the_size_asked_for_with_real_text_and_their_numbers(tmp_path
     texts = {
         each.text: each for each in ElementTree.parse(tmp_path / "f.svg").iterfind(".//{*}text")
     }
-    assert {"Outlines", "truth", "false lesion"} <= texts.keys()
+    assert {"Outlines", "truth", "margin, missed"} <= texts.keys() and "confusion" not in texts
     assert "8px" in texts["Outlines"].get("style")
     missed = [int(row["missed_mm2"]) for row in rows_of(tmp_path / "f.csv")]
     assert missed == (RESULT.truth & ~RESULT.prediction)[3:5].sum(axis=(1, 2)).tolist()

@@ -205,7 +205,7 @@ class _Page:
                     label = f"{PLANES[view.axis]}\n{view.index}"
                     corner: dict[str, Any] = {"va": "top", "size": "x-small", "color": "white"}
                     axes[0].text(0.02, 0.98, label, transform=axes[0].transAxes, **corner)
-        self._legend(panels)
+        self._legend(panels, views)
         self._paragraph(notes, 0.85)
         self.height_mm = options.height_mm or self._top + _GAP_MM
         return self._top + _GAP_MM
@@ -270,9 +270,12 @@ class _Page:
                 bar.ax.locator_params(nbins=2)
         return made
 
-    def _legend(self, panels: Sequence[Panel]) -> None:
-        layers = (layer for panel in panels for layer in panel.layers)
-        keys = dict(layer.swatch for layer in layers if isinstance(layer, Fill | Outline))
+    def _legend(self, panels: Sequence[Panel], views: Sequence[View]) -> None:
+        """It names only what is to be seen."""
+        masks = (
+            each for panel in panels for each in panel.layers if isinstance(each, Fill | Outline)
+        )
+        keys = dict(each.swatch for each in masks if any(v.cut(each.mask).any() for v in views))
         keys.pop(BRAIN, None)
         if not keys:
             return

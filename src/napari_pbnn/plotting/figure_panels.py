@@ -6,11 +6,11 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.typing import NDArray
 
-from napari_pbnn.data.regions import REGIONS, WHOLE, Mask, region_title
+from napari_pbnn.data.regions import CORE, ENHANCING, REGIONS, WHOLE, Mask, region_title
 from napari_pbnn.data.sequences import SEQUENCE_LABELS
 from napari_pbnn.plotting.error_colours import KIND_SWATCHES, PAIRED_SWATCHES
 from napari_pbnn.plotting.figure_options import FigureOptions
-from napari_pbnn.plotting.palette import Swatch
+from napari_pbnn.plotting.palette import NON_ENHANCING, Swatch
 from napari_pbnn.plotting.slices import Fill, HeatMap, Layer, Outline, Scan
 from napari_pbnn.runs.comparison import who_is_right
 from napari_pbnn.runs.diagnosis import lack_of_truth
@@ -97,8 +97,11 @@ class PanelMaker:
         if not others:
             panel = Panel(what.capitalize(), [self.brain, Fill(mask, self._swatch(what))])
             return self._named(panel, first)
+        names = {region: region_title(region).lower() for region in masks}
+        if ENHANCING in masks:  # It covers the rest of the core.
+            names[CORE] = NON_ENHANCING.name
         fills = [
-            Fill(mask, self._swatch(r if r in REGIONS else what, region_title(r).lower()))
+            Fill(mask, self._swatch(r if r in REGIONS else what, names[r]))
             for r, mask in masks.items()
         ]
         return Panel(what.capitalize(), [self.brain, *fills])

@@ -15,7 +15,7 @@ import numpy as np
 from matplotlib import colormaps, patheffects
 from matplotlib.axes import Axes
 from matplotlib.backends.backend_agg import FigureCanvasAgg
-from matplotlib.colors import ListedColormap
+from matplotlib.colors import ListedColormap, to_rgba
 from matplotlib.figure import Figure
 from numpy.typing import NDArray
 
@@ -123,8 +123,10 @@ class Fill:
 
     def draw(self, axes: Axes, view: View) -> None:
         shown = np.ma.masked_equal(view.cut(self.mask).astype(np.uint8), 0)
-        colour = ListedColormap([self.swatch.colour])
-        axes.imshow(shown, colour, alpha=self.opacity, interpolation="none")
+        # A PDF reader blends in the colour of transparent pixels, which would darken the edge.
+        inside, outside = (to_rgba(self.swatch.colour, each) for each in (self.opacity, 0))
+        colours = ListedColormap([inside]).with_extremes(bad=outside)
+        axes.imshow(shown, colours, interpolation="none")
 
 
 @dataclass(frozen=True, eq=False)
