@@ -42,7 +42,8 @@ def report(tmp_path_factory):
 
 def test_the_counts_add_up_to_the_scores(report, command, tmp_path):
     ran = command("gallery", report, "--out", tmp_path, "--most", 1)
-    assert "faulty, posterior: the main kind of error is margin, with 0.8 mL, 57%" in ran.out
+    assert "faulty, posterior: the main kind of error is margin, with 57% of the wrong" in ran.out
+    assert "0.6 mL is missed. Next is confusion, with 22%." in ran.out
     kinds = {r["kind"]: r for r in rows_of(tmp_path / "kinds.csv") if "faulty" in r["model"]}
     columns = ("errors", "hesitant_errors", "volume_ml", "scattered_ml", "ml_per_case")
     assert {kind: [float(row[name]) for name in columns] for kind, row in kinds.items()} == {

@@ -82,6 +82,8 @@ def of_commands():
             value = "" if each.is_flag else f" VALUE = {each.default}{many}"
             for flag in (*each.opts, *each.secondary_opts):
                 yield f"{name} takes {flag}{value}"
+                if each.multiple:  # What may be repeated may still be given once.
+                    yield f"{name} takes {flag} VALUE = {next(iter(each.default or ()), None)}"
                 choices = words_in(command.callback.__annotations__.get(each.name))
                 yield from (f"{name} takes {flag} {choice}" for choice in choices)
     yield from (f"--method may be {method}" for method in METHODS)

@@ -57,7 +57,7 @@ def figure(
     ] = None,
     planes: Annotated[
         _Names, _option("--plane", "LIST", "axial, coronal or sagittal.", "axial")
-    ] = None,
+    ] = ["axial"],  # noqa: B006 (typer copies it)
     panels: Annotated[
         _Names,
         _option(
@@ -138,7 +138,8 @@ def figure(
 
         if plot not in CASE_PLOTS:
             raise PbnnError(f"There is no plot {plot!r}. Choose from {', '.join(CASE_PLOTS)}.")
-        if chosen.keys() - sizes.keys() or versus or names[1:] or names == ["all"]:
+        of_a_plot = chosen.keys() <= {"planes", *sizes} and asked.planes == ("axial",)
+        if not of_a_plot or versus or names[1:] or names == ["all"]:
             raise PbnnError("A --plot is of one model and region, and takes only flags of size.")
     elif "paired" in asked.panels and not versus:
         raise PbnnError("The paired panel needs a second model. Give one with --versus.")

@@ -20,3 +20,6 @@ PAIRED_SWATCHES = {
     "both-wrong": Swatch("both wrong", "#b0306a"),
 }
 """In the order of the codes of `who_is_right`, from 1."""
+
+PAIRED_TRUTH = Swatch(palette.TRUTH.name, "#ffffff")
+"""The truth's outline among those, where its usual yellow would pass for B's colour."""

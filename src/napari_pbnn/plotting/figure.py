@@ -158,6 +158,7 @@ def _numbers(result: Result, view: View) -> dict[str, Any]:
         "overcalled_mm2": scores and scores.overcalled_ml,
         "slice_dice": scores and scores.dice,
         "highest_uncertainty": None if values is None else view.cut(values).max(),
+        "uncertainty_measure": result.uncertainty_score_name,
     }
 
 

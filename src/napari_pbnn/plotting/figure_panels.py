@@ -146,7 +146,8 @@ class PanelMaker:
         found = classify_errors(result)
         codes = np.zeros(self.case.brain.shape, np.uint8)
         codes[found.box] = found.codes
-        return self._coded("Errors", codes, KIND_SWATCHES, self.regions[0])
+        title = "Errors" if found.regions[1:] else "Errors, whole tumour"
+        return self._coded(title, codes, KIND_SWATCHES, self.regions[0])
 
     def _paired(self, region: str) -> Panel:
         if (truth := self.case.truth_of(region)) is None:

@@ -204,20 +204,21 @@ class Gallery:
         """For each entry, a sentence on the kind that holds most of the wrong volume."""
         said, counts = [], self.counts()
         for model, cases in self.saved.items():
-            row = max((r for r in counts if r["model"] == model), key=lambda r: r["volume_ml"] or 0)
+            own = (row for row in counts if row["model"] == model)
+            row, second, *rest = sorted(own, key=lambda row: -(row["volume_ml"] or 0))
             if not row["volume_ml"]:
-                said += [f"{model}: no errors{' pass the filters' * bool(self.filters)}."] * bool(
-                    cases
-                )
+                none = f"{model}: no errors{' pass the filters' * bool(self.filters)}."
+                said += [none] * bool(cases)
                 continue
-            detail = f" {row['main_detail_ml']:.1f} mL of it is {row['main_detail']}."
-            said.append(
-                f"{model}: the main kind of error is {row['kind']}, with {row['volume_ml']:.1f} "
-                f"mL, {row['share']:.0%} of the wrong volume, and the largest in "
-                f"{row['largest_in_cases']} of {len(cases)} cases."
-                + detail
-                * ("lesion" not in row["kind"])
+            detail = f", of which {row['main_detail_ml']:.1f} mL is {row['main_detail']}"
+            text = (
+                f"{model}: the main kind of error is {row['kind']}, with {row['share']:.0%} of the "
+                f"wrong volume: {row['volume_ml']:.1f} mL{detail * ('lesion' not in row['kind'])}."
             )
+            if second["volume_ml"]:
+                text += f" Next is {second['kind']}, with {second['share']:.0%}."
+            unknown = not all(each["cases"] for each in (second, *rest))
+            said.append(text + " Confusion is not known without regions." * unknown)
         return said
 
     def write_errors(self, file: Path) -> None:

@@ -13,8 +13,7 @@ from napari_pbnn.atomic import atomic_file
 from napari_pbnn.data.sequences import SEQUENCE_LABELS
 from napari_pbnn.evaluation.scoreboard import Scoreboard
 from napari_pbnn.evaluation.warnings import warnings_of
-from napari_pbnn.plotting import palette
-from napari_pbnn.plotting.error_colours import KIND_SWATCHES, PAIRED_SWATCHES
+from napari_pbnn.plotting.error_colours import KIND_SWATCHES, PAIRED_SWATCHES, PAIRED_TRUTH
 from napari_pbnn.plotting.export import paper_style
 from napari_pbnn.plotting.slices import data_url
 from napari_pbnn.plotting.template import page_template
@@ -45,7 +44,7 @@ def write_paired_page(paired: "Paired", file: Path, most: int) -> None:
     plot = "data:image/svg+xml;base64," + base64.b64encode(svg.getvalue()).decode()
     differing = [case for case in paired.cases if case.voxel]
     pictured = sorted(differing, key=lambda case: -abs(case.difference or 0))[:most]
-    keys = {"tints": PAIRED_SWATCHES.values(), "outlines": [palette.TRUTH]}
+    keys = {"tints": PAIRED_SWATCHES.values(), "outlines": [PAIRED_TRUTH]}
     _write(file, (paired.a, paired.b), paired=paired, plot=plot, pictured=pictured, **keys)
 
 

@@ -18,8 +18,8 @@ from napari_pbnn.evaluation.scoreboard import Scoreboard, evaluation_folder, rea
 from napari_pbnn.evaluation.summary import FEW_CASES
 from napari_pbnn.io.tables import write_table
 from napari_pbnn.metrics import bootstrap
-from napari_pbnn.plotting import charts, palette
-from napari_pbnn.plotting.error_colours import PAIRED_SWATCHES
+from napari_pbnn.plotting import charts
+from napari_pbnn.plotting.error_colours import PAIRED_SWATCHES, PAIRED_TRUTH
 from napari_pbnn.plotting.export import Draw, save_plot
 from napari_pbnn.plotting.thumbnails import Thumbnail
 from napari_pbnn.runs.comparison import who_is_right
@@ -71,7 +71,7 @@ class PairedCase:
                 made.append(None)
                 continue
             crop = loser.crops[number := max(areas, key=areas.__getitem__)][1]
-            outline = [(moved(truth, box, crop)[0], palette.TRUTH)]
+            outline = [(moved(truth, box, crop)[0], PAIRED_TRUTH)]
             tints = moved(codes, box, crop)[0], list(PAIRED_SWATCHES.values())
             made.append((crop[0].start, Thumbnail(loser.thumbnail(number).scan, *tints, outline)))
         return made

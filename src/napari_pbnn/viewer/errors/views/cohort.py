@@ -55,6 +55,7 @@ class CohortTab(Tab):
         self.views = tabs_of(self._views)
         self.add_row(self.entry, self.open_button, self.locate_button, wide=self.entry)
         self.add(self.work, self._drawing, self.views, tall=self.views)
+        self.add(self.note)  # Above them, it would move the lists from under the pointer.
         self.column.addStretch()
         self.entry.currentIndexChanged.connect(self._show)
         self.views.currentChanged.connect(self._show)
@@ -79,6 +80,7 @@ class CohortTab(Tab):
     def open(self, path: Path) -> None:
         def take(boards: list[Scoreboard]) -> None:
             self.boards, self._asked = boards, None
+            self.open_button.setText("Open…")  # The entry's name needs the room.
             self._forget()
             with QSignalBlocker(self.entry):
                 self.entry.clear()

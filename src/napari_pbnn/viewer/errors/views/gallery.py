@@ -53,7 +53,7 @@ class GalleryView(Column):
             "unknown for a plain mask.",
             CONFIDENCES,
         )
-        self.tag = _filter("Any tag or none", "Only the errors with one of your tags.", ())
+        self.tag = _filter("Any tag", "Only the errors with one of your tags.", ())
         self.region = _filter("Any region", "Only the errors that make this region wrong.", ())
         for region in REGIONS:
             self.region.addItem(region_title(region), region)
@@ -75,7 +75,9 @@ class GalleryView(Column):
         self.list = ThumbnailList(self._open)
         self.tagging = Tagging(tab.state, tab.main, self._chosen)
         self.add_row(self.kind, self.volume, self.export, wide=self.kind)
-        self.add_row(self.confidence, self.region, self.tag)
+        row = self.add_row(self.confidence, self.region, self.tag)
+        for place, width in enumerate((5, 4, 4)):
+            row.setStretch(place, width)
         self.add(self.work, self.saving, self.list.work, self.notes, self.answer)
         self.add(
             self.list,

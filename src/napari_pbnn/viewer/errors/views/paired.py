@@ -113,6 +113,7 @@ class PairedView(Column):
             board = next(each for each in self._tab.boards if each.label == paired.a.label)
             scored = case.saved and partial(tasks.paired_as_scored, case.saved, case.region)
             self._tab.open_case(board, case.case, case.region, case.voxel, scored)
+            self._tab.state.update(sequence="flair" if case.region == WHOLE else "t1ce")
             self.plot.plot(paired.plot(case.case))
 
     def _ask_file(self) -> None:
