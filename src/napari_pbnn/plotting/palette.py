@@ -68,7 +68,8 @@ def outlines_of(masks: Mapping[str, Mask]) -> dict[Swatch, Mask]:
     drawn = {prediction_of(name, masks): mask for name, mask in masks.items()}
     if CORE in masks and ENHANCING in masks:
         drawn[NON_ENHANCING] = drawn.pop(prediction_of(CORE, masks)) & ~masks[ENHANCING]
-        drawn[top] = drawn.pop(top := prediction_of(ENHANCING, masks))
+        top = prediction_of(ENHANCING, masks)
+        drawn[top] = drawn.pop(top)
     return drawn
 
 

@@ -57,7 +57,7 @@ class View:
         origin = self.to_screen((0, 0, 0))
         return QTransform(self.steps[1], 0, 0, self.steps[0], origin.x(), origin.y())
 
-    def to_screen(self, voxel: Sequence[float]) -> QPointF:
+    def to_screen(self, voxel: Sequence[float] | NDArray) -> QPointF:
         down, across = (np.asarray(voxel, float)[list(self.axes)] - self.centre) * self.steps
         return self.rect.center() + QPointF(across, down)
 

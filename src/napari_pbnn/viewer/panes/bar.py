@@ -1,5 +1,6 @@
 """The main dock's choice of view: napari's layers, three planes or 3-D, and the subtraction."""
 
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
@@ -44,7 +45,7 @@ class ViewBar(Column):
         self.view, self.camera, self._layout = "", PaneCamera(), state.layout
         self.solid = Solid(self.camera, self._masks)
         self.overlay: CanvasOverlay | None = None
-        acts = {
+        acts: dict[str, tuple[str, str, Callable[[], object]]] = {
             "7": ("Three planes", "With a crosshair to drag.", partial(self.toggle, THREE_PLANES)),
             "8": ("3-D", "The regions inside the brain.", partial(self.toggle, SOLID)),
             "D": ("Subtraction", "T1ce minus T1, in the place of T1.", self.subtract),

@@ -57,8 +57,8 @@ class Picture:
         state.watch(self.solid.masks_changed, "edits")
         self._display.watch(self.choose_renderer, "maps", "layout")
         drawn = ("record", "listed", "loading", "opened", "edits", "finding", "truth_on", "pointed")
-        drawn += ("filled", "tool", "brush_mm", "drag", "calipers", "diameters", "queue_error")
-        state.watch(self.overlay.update, *drawn)
+        tools = ("filled", "tool", "brush_mm", "drag", "calipers", "diameters", "queue_error")
+        state.watch(self.overlay.update, *drawn, *tools)
         self._display.watch(self.overlay.update, "shown", "bare", "revision", "overlay_revision")
 
     @property
