@@ -11,6 +11,7 @@ from model_fixtures import three_region_result
 from scipy import stats
 
 from napari_pbnn.data.case import CaseWarning
+from napari_pbnn.evaluation.answer import answer
 from napari_pbnn.evaluation.entries import Entry, labels
 from napari_pbnn.evaluation.evaluation import Evaluation, Scored
 from napari_pbnn.evaluation.groups import Split
@@ -121,15 +122,18 @@ def table_of(file):
 def test_the_page_opens_with_its_answer_and_folds_the_rest(summary, tmp_path, no_plots):
     page = render_page(Page(summary, tmp_path))
     opening = page[: page.index('<details class="section"')]
-    said = dict(re.findall("<dt>(.*?)</dt><dd>(.*?)</dd>", unescape(opening)))
+    said = dict(re.findall("<dt>(.*?)</dt><dd>(.*?)</dd>", unescape(opening), re.DOTALL))
     assert list(said) == ["Overlap", "Difference", "Errors", "Uncertainty", "Trust"]
     full, plain = (column(model, "dice") for model in summary["models"])
     assert f"A: Over 5 cases, mean Dice is {full.mean():.2f} (" in said["Overlap"]
-    assert "B is worse for the whole tumour" in said["Difference"]
+    assert "too few cases to tell B from A" in said["Difference"]
+    (pair,) = summary["paired"]
+    six = pair | {"metrics": {"dice": pair["metrics"]["dice"] | {"n": 6}}}
+    assert "B is worse for the whole tumour" in answer(summary | {"paired": [six]})["Difference"]
     assert f"{(plain - full[1:]).mean():+.3f} (" in said["Difference"]
     held = np.nansum(column(summary["models"][0], "interval_coverage"))
     assert f"in {held:.0f} of 4 cases, and is withheld in 1" in said["Trust"]
-    listed = dict.fromkeys(row[:-3] for row in rows_of(opening) if row[-3:] in (", A", ", B"))
+    listed = dict.fromkeys(row[:-3] for row in rows_of(opening) if row[-3:-1] == ",\xa0")
     assert list(listed) == [NAMES[n] for n in np.minimum(full, [1, *plain]).argsort()]
     assert rows_of(opening)["B minus A, paired"][0].startswith(f"{(plain - full[1:]).mean():+.3f}")
     assert not re.search('<details class="section"[^>]* open', page)

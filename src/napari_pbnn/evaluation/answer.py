@@ -3,15 +3,22 @@
 from collections.abc import Callable, Iterable, Sequence
 
 from napari_pbnn.data.regions import region_title
-from napari_pbnn.evaluation.catalogue import UNCERTAINTY_MAPS, named
-from napari_pbnn.evaluation.report.tables import Summary, cell, leading, letter, worst_first
+from napari_pbnn.evaluation.catalogue import named
+from napari_pbnn.evaluation.report.tables import (
+    LEAST_TO_TELL,
+    Summary,
+    cell,
+    leading,
+    letter,
+    worst_first,
+)
 
 POOR_DICE = 0.7
 _KEPT = 0.98
 
 
 def answer(summary: Summary) -> dict[str, str]:
-    """A few sentences under each of five headings, about the `leading` entries."""
+    """A few sentences under each of five headings, with a line for each `leading` entry."""
     models = leading(summary)
 
     def each(say: Callable[[Summary], str]) -> str:
@@ -19,7 +26,7 @@ def answer(summary: Summary) -> dict[str, str]:
         if len(summary["models"]) == 1:
             return said[letter(0)]
         alike = {text: [name for name in said if said[name] == text] for text in said.values()}
-        return " ".join(f"{_and(names)}: {text}" for text, names in alike.items())
+        return "\n".join(f"{_and(names)}: {text}" for text, names in alike.items())
 
     second = {"Spread": each(_spread)} if len(models) == 1 else {"Difference": _paired(summary)}
     return {
@@ -95,9 +102,11 @@ def _paired(summary: Summary) -> str:
             if (found := cell(metrics[named("dice", region)], "", 0, "higher")) and found.change:
                 clear.setdefault(found.change, []).append(f"the {region_title(region).lower()}")
         verdict = ", and ".join(f"{change} for {_and(where)}" for change, where in clear.items())
-        said.append(f"{name} is {verdict}." if clear else f"{name} does not clearly differ from A.")
-        said.append(f"Case by case, its Dice minus A's is {_and(parts)}.")
-    return " ".join(said)
+        verdict = f"{name} is {verdict}." if clear else f"{name} does not clearly differ from A."
+        if not clear and metrics["dice"]["n"] < LEAST_TO_TELL:
+            verdict = f"There are too few cases to tell {name} from A."
+        said.append(f"{verdict} Case by case, its Dice minus A's is {_and(parts)}.")
+    return "\n".join(said)
 
 
 def _errors(model: Summary) -> str:
@@ -112,14 +121,12 @@ def _errors(model: Summary) -> str:
 def _uncertainty(model: Summary, retained: Sequence[float]) -> str:
     if not (referral := model["referral"]["voxels"]):
         return "A plain mask has none."
-    # The map is fixed beforehand, since the best of several would flatter.
-    given = referral.get("error_risk", {"accuracy": [{"n": 0}]})["accuracy"][0]["n"]
-    order = "error_risk" if given == model["n"] else "entropy"
-    kept, every = (referral[order]["accuracy"][retained.index(s)]["value"] for s in (_KEPT, 1))
+    # Every entry that has any uncertainty has the entropy, so theirs can be set side by side.
+    kept, every = (referral["entropy"]["accuracy"][retained.index(s)]["value"] for s in (_KEPT, 1))
     if every == 1:
         return "No voxel is wrong."
     return (
-        f"The {1 - _KEPT:.0%} of voxels with the highest {UNCERTAINTY_MAPS[order]} hold "
+        f"The {1 - _KEPT:.0%} of voxels with the highest entropy hold "
         f"{1 - _KEPT * (1 - kept) / (1 - every):.0%} of the errors."
     )
 

@@ -107,7 +107,7 @@ class Plot:
             right=0.98,
             top=1 - top_mm / height_mm,
             bottom=(_GAP_MM - 6) / height_mm,
-            wspace=0.04 * len(self.rows[0]) ** 2 + 0.05,
+            wspace=0.033 * len(self.rows[0]) ** 2 + 0.13,
             hspace=_GAP_MM / _PANEL_MM,
         )
         if legend:
@@ -134,8 +134,8 @@ def _draw(axes: Axes, panel: Panel) -> None:
         axes.text(0.5, 0.5, "Given for no case", ha="center", transform=axes.transAxes)
         axes.set(xticks=[], yticks=[])
         return
-    for axis in (axes.xaxis, axes.yaxis):
-        axis.set_major_locator(MaxNLocator(4, steps=[1, 2, 2.5, 5, 10]))
+    for axis, ticks in ((axes.xaxis, 3 if panel.shares else 5), (axes.yaxis, 5)):
+        axis.set_major_locator(MaxNLocator(ticks, steps=[1, 2, 2.5, 5, 10]))
     if panel.shares:
         axes.xaxis.set_major_formatter(lambda share, _: f"{100 * share:g}%")
     if panel.guide and panel.guide[1]:

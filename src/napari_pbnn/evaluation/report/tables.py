@@ -19,6 +19,8 @@ from napari_pbnn.evaluation.catalogue import (
 
 TABLED_SHARES = {"voxels": (0.5, 0.7, 0.95, 0.98, 0.99, 0.995, 1.0), "cases": (0.5, 0.7, 0.9, 1.0)}
 """The paper gives 50, 70 and 100%. The others lie where the wrong voxels are referred."""
+LEAST_TO_TELL = 6
+"""With fewer cases, one entry can win them all by chance more than one time in twenty."""
 _LEADING, _WORST = 3, 5
 ORDERS = UNCERTAINTY_MAPS | CASE_READOUTS | {"random": "random referral", "ideal": "ideal referral"}
 _OF_SPLITS = (
@@ -92,7 +94,7 @@ def cell(estimate: Summary, form: str, cases: int, better: str = "") -> Cell | N
     if empty := _empty_truths(estimate):
         details.append(empty)
     change = ""
-    if better and low is not None and (low > 0 or high < 0):
+    if better and estimate["n"] >= LEAST_TO_TELL and (low > 0 or high < 0):
         change = "better" if (low > 0) == (better == "higher") else "worse"
     return Cell(f"{estimate['value']:{form}}", ", ".join(details), change)
 
@@ -151,7 +153,7 @@ def worst_table(summary: Summary) -> Table:
         for name, model in leading(summary).items():
             if values := model["per_case"].get(case):
                 cells = [*_case_cells(values, metrics), Cell(_FLAGGED[values["needs_review"]])]
-                rows.append((f"{case}, {name}" if several else case, cells))
+                rows.append((f"{case},\N{NO-BREAK SPACE}{name}" if several else case, cells))
     return Table([*(metric.label for metric in metrics.values()), "Flagged for review"], rows)
 
 
