@@ -275,7 +275,7 @@ def test_every_output_gives_the_same_numbers(begin, command, tmp_path):
     reader.drag(reader.at((index, 4, 8)), reader.at((index, 13, 20)))
     reader.press("Ctrl+4")
     check(None, "15.0", page=True)
-    assert QApplication.clipboard().text().splitlines()[1] == "Verdict: Reject"
+    assert QApplication.clipboard().text().splitlines()[1].endswith("its verdict is reject.")
     reader.press("Ctrl+Z . . . .")
     judged = (state.opened.result.probability > 0.7) & ~finding
     check(judged, "15.0")
