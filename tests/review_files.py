@@ -12,13 +12,13 @@ from model_fixtures import three_region_result, write_case
 from scipy import special
 
 from napari_pbnn.data.case import SEQUENCES, Case
+from napari_pbnn.data.corrections import INCLUDED
 from napari_pbnn.data.geometry import Geometry
 from napari_pbnn.data.regions import to_labels
 from napari_pbnn.io.options import ReadOptions
 from napari_pbnn.io.reader import read_case
 from napari_pbnn.models.card import read_card
 from napari_pbnn.models.model_file import find_model
-from napari_pbnn.review.corrections import INCLUDED
 from napari_pbnn.review.queue import Queue
 from napari_pbnn.review.session import Review
 from napari_pbnn.runs.result import Result

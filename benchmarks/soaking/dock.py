@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from napari_pbnn.io.options import ReadOptions
+from napari_pbnn.measures.wording import millilitres
 from napari_pbnn.plotting.planes import PLANES
 from napari_pbnn.runs.diagnosis import outcomes_of
 from napari_pbnn.viewer.errors.dock import ErrorDock
@@ -142,7 +143,7 @@ class DockSoak(Soak):
         if state.final:
             assert state.result.finished
             volume = int(np.count_nonzero(state.result.probability > state.threshold)) / 1000
-            assert said in (f"{volume:.1f} mL", "under 0.1 mL" * (volume < 0.1)), (said, volume)
+            assert said == millilitres(volume), (said, volume)
         else:
             assert "mL" not in said + self.dock.readouts.metrics.text()
 

@@ -10,8 +10,8 @@ from napari_pbnn.review.blinding import Blinding
 from napari_pbnn.review.session import Review
 from napari_pbnn.viewer.review.calipers import Calipers
 from napari_pbnn.viewer.review.layouts import risk_map
-from napari_pbnn.viewer.review.strokes import ADD, REMOVE, Stroke
 from napari_pbnn.viewer.review.window import ReviewWindow
+from napari_pbnn.viewer.strokes import ADD, REMOVE, Stroke
 from soaking.steps import Soak, same
 
 

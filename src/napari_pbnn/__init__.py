@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from napari_pbnn.plotting.figure import save_figure
     from napari_pbnn.runs.folder import open_result
     from napari_pbnn.runs.imported import result_from_samples
+    from napari_pbnn.runs.refining import refine
     from napari_pbnn.runs.result import Result
     from napari_pbnn.viewer.showing import show
 
@@ -44,6 +45,7 @@ __all__ = [
     "phantom",
     "predict",
     "read_case",
+    "refine",
     "result_from_samples",
     "save_figure",
     "show",
@@ -70,6 +72,7 @@ _MODULES = {
     "result_from_samples": "runs.imported",
     "save_figure": "plotting.figure",
     "show": "viewer.showing",
+    "refine": "runs.refining",
 }
 
 

@@ -1,17 +1,10 @@
 import numpy as np
 import pytest
 
+from napari_pbnn.data.corrections import EXCLUDED, INCLUDED, KEPT, Corrections, Marks
 from napari_pbnn.data.grid import Grid
 from napari_pbnn.data.regions import REGIONS
-from napari_pbnn.review.corrections import (
-    EXCLUDED,
-    INCLUDED,
-    KEPT,
-    Corrections,
-    Marks,
-    pack,
-    unpack,
-)
+from napari_pbnn.review.corrections import pack, unpack
 
 GRID = Grid((3, 4, 5), np.eye(4))
 

@@ -18,11 +18,11 @@ from review_files import (
     write_regions_result,
 )
 
+from napari_pbnn.data.corrections import EXCLUDED
 from napari_pbnn.errors import PbnnError
 from napari_pbnn.io.options import ReadOptions
 from napari_pbnn.io.reader import find_cases
 from napari_pbnn.models.card import read_card
-from napari_pbnn.review.corrections import EXCLUDED
 from napari_pbnn.review.masks import write_masks
 from napari_pbnn.review.tags import TRUTH_IS_WRONG, TagBook
 from napari_pbnn.runs.inputs import find_members

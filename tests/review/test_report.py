@@ -8,8 +8,8 @@ import pytest
 from review_files import Page, judge, key_of, load, opened_review, paint, write_regions_result
 from study_fixtures import HERE, THERE, study
 
+from napari_pbnn.data.corrections import EXCLUDED
 from napari_pbnn.review.annotations import KeyImage
-from napari_pbnn.review.corrections import EXCLUDED
 from napari_pbnn.review.report.blocks import Block
 from napari_pbnn.review.report.contents import case_text, results_blocks
 from napari_pbnn.review.report.page import write_blocks

@@ -29,13 +29,14 @@ from review_files import (
 )
 from sklearn.metrics import cohen_kappa_score
 
+from napari_pbnn.data.corrections import EXCLUDED, INCLUDED, KEPT, Corrections
 from napari_pbnn.data.grid import Grid
 from napari_pbnn.errors import PbnnError
 from napari_pbnn.io.options import ReadOptions
 from napari_pbnn.review import location
 from napari_pbnn.review.agreement import agreements, kappa
 from napari_pbnn.review.blinding import Blinding
-from napari_pbnn.review.corrections import EXCLUDED, INCLUDED, KEPT, Corrections, Ruler
+from napari_pbnn.review.corrections import Ruler
 from napari_pbnn.review.event_log import EventLog
 from napari_pbnn.review.masks import write_masks
 from napari_pbnn.review.queue import Queue
@@ -126,7 +127,7 @@ def test_two_windows_lose_none_of_each_others_strokes(scans):
 
 PAINTER = """
 import itertools, sys
-from napari_pbnn.review.corrections import Corrections
+from napari_pbnn.data.corrections import Corrections
 from napari_pbnn.review.session import Review
 review = Review.open(sys.argv[1], reader="Ann")
 opened = review.load(sys.argv[2])

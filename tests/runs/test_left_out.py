@@ -9,13 +9,13 @@ import pytest
 
 from napari_pbnn.cli.printing import summary_lines
 from napari_pbnn.data.case import Case, CaseWarning
+from napari_pbnn.data.corrections import INCLUDED, Corrections
 from napari_pbnn.data.geometry import Geometry
 from napari_pbnn.data.grid import Grid
 from napari_pbnn.data.regions import REGIONS
 from napari_pbnn.errors import PbnnError
-from napari_pbnn.review.corrections import INCLUDED, Corrections
 from napari_pbnn.review.opened import Opened
-from napari_pbnn.runs import curves
+from napari_pbnn.runs import curves, notices
 from napari_pbnn.runs.folder import open_result
 from napari_pbnn.runs.result import Result
 from napari_pbnn.runs.settings import ModelRecord, Settings
@@ -140,7 +140,7 @@ def test_a_brain_with_only_fragments_is_said_to_have_no_tumour_found():
     result = made(((FAINT, 0.6), (SPECK, 0.99)))
     summary = result.summary()
     assert (summary["tumour_found"], summary["volume_ml"]) == (False, 0)
-    said = "No tumour was found. That does not exclude tumour."
+    said = notices.EMPTY
     assert f"Warning: {said}" in summary_lines(summary)
     opened = Opened.of(result)
     assert opened.figures.warnings["empty"] == said

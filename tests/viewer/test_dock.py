@@ -12,6 +12,7 @@ from scipy import ndimage, stats
 
 from napari_pbnn.data.case import CaseWarning
 from napari_pbnn.io.reader import case_from_arrays
+from napari_pbnn.measures.wording import millilitres
 from napari_pbnn.plotting.palette import OUTER, PREDICTION
 from napari_pbnn.runs import notices
 from napari_pbnn.runs.assessment import Assessment
@@ -53,7 +54,7 @@ def test_thresholds_act_at_once_without_the_network(sampled, viewer, pixels, mon
         np.testing.assert_array_equal(
             viewer.layers["discrepancy"].data, result.case.truth.astype(int) - expected
         )
-        assert panel.volume.text() == f"{expected.sum() / 1000:.1f} mL"
+        assert panel.volume.text() == millilitres(expected.sum() / 1000)
         outlines.append(len(pixels(PREDICTION)))
     assert outlines[0] != outlines[1]
     for hundredths in (50, 1, 5):
@@ -62,7 +63,7 @@ def test_thresholds_act_at_once_without_the_network(sampled, viewer, pixels, mon
         np.testing.assert_array_equal(viewer.layers["undecided"].data, expected)
     panel.uncertainty.setValue(1)
     volume = (result.uncertainty > 0.01).sum() / 1000
-    assert panel.undecided.text() == f"Undecided: {volume:.1f} mL"
+    assert panel.undecided.text() == f"Undecided: {millilitres(volume)}"
 
 
 def test_the_scale_is_fixed_unless_the_paper_s_is_asked_for(sampled, viewer):

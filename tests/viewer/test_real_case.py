@@ -4,6 +4,7 @@ import nibabel as nib
 import numpy as np
 import pytest
 
+from napari_pbnn.measures.wording import millilitres
 from napari_pbnn.plotting.palette import MISSED, OVERCALLED, PREDICTION
 
 
@@ -26,7 +27,7 @@ def test_open_sample_and_look(dock, viewer, settle, pixels, real_data, shipped):
     dock.run.samples.setValue(2)
     dock.run.start.click()
     settle()
-    dock.saving.to_tumour.click()
+    dock.thresholds.to_tumour.click()
     assert dock.state.error == dock.canvas.text("status") == ""
     assert "2 samples on the CPU" in dock.run.status.text()
 
@@ -43,8 +44,8 @@ def test_open_sample_and_look(dock, viewer, settle, pixels, real_data, shipped):
     assert dice > 0.8
     assert dock.thresholds.volume.text() == f"{prediction.sum() / 1000:.1f} mL"
     assert dock.readouts.metrics.text() == (
-        f"Dice {dice:.3f}: {(discrepancy > 0).sum() / 1000:.1f} mL missed, "
-        f"{(discrepancy < 0).sum() / 1000:.1f} mL over-called"
+        f"Dice {dice:.3f}: {millilitres((discrepancy > 0).sum() / 1000)} missed, "
+        f"{millilitres((discrepancy < 0).sum() / 1000)} over-called"
     )
 
     # This tumour is left frontal: in every pane it belongs at the top, on the side marked L.

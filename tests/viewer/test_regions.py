@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from napari_pbnn.data.regions import REGIONS
+from napari_pbnn.measures.wording import millilitres
 from napari_pbnn.plotting.palette import PREDICTION, REGION_COLOURS
 
 
@@ -41,7 +42,7 @@ def test_each_region_has_its_own_maps_threshold_and_figures(regions, viewer, set
     }
     for name, array in expected.items():
         np.testing.assert_array_equal(layers[name].data, array, name)
-    assert panel.volume.text() == f"{core.sum() / 1000:.1f} mL"
+    assert panel.volume.text() == millilitres(core.sum() / 1000)
     assert panel.volume_of.text() == "Volume of tumour core"
     dice = 2 * (core & truth).sum() / (core.sum() + truth.sum())
     assert regions.readouts.metrics.text().startswith(f"Dice {dice:.3f}")

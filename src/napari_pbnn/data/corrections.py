@@ -1,5 +1,6 @@
 """A reader's corrections. They are kept apart from the prediction, and outlive it."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
@@ -15,7 +16,9 @@ Voxels = NDArray[np.intp]
 
 UNTOUCHED, INCLUDED, EXCLUDED, KEPT, ADDED, REMOVED, CLICKED_IN, CLICKED_OUT = range(8)
 """A voxel is included or excluded by hand, and added or removed by an outline that was redrawn."""
-IN, OUT = (INCLUDED, ADDED, CLICKED_IN), (EXCLUDED, REMOVED, CLICKED_OUT)
+IN, OUT = (ADDED, INCLUDED, CLICKED_IN), (REMOVED, EXCLUDED, CLICKED_OUT)
+"""Each from the weakest to the firmest."""
+CLICKED = (CLICKED_IN, CLICKED_OUT)
 DECISIONS = ("", "included", "excluded", "kept", *("included", "excluded") * 2)
 
 
@@ -73,6 +76,18 @@ class Corrections:
 
     regions: Mapping[str, Marks] = field(default_factory=dict)
 
+    @classmethod
+    def from_arrays(cls, arrays: Mapping[str, NDArray]) -> "Corrections":
+        """The inverse of `to_arrays`. Arrays of other names are passed over."""
+        found = filter(
+            None, (re.fullmatch(r"(corrections\.(.+)\.)voxels", name) for name in arrays)
+        )
+        return cls({at[2]: Marks(arrays[at[0]], arrays[f"{at[1]}states"]) for at in found})
+
+    def to_arrays(self) -> dict[str, NDArray]:
+        parts = ((region, vars(marks).items()) for region, marks in self.regions.items())
+        return {f"corrections.{region}.{name}": a for region, own in parts for name, a in own}
+
     def __getitem__(self, region: str) -> Marks:
         return self.regions.get(region, Marks())
 
@@ -84,9 +99,19 @@ class Corrections:
         return isinstance(other, Corrections) and not self.difference(other).regions
 
     def marked(self, voxels: ArrayLike, state: int, region: str = WHOLE) -> "Corrections":
-        """Decide on some voxels. Including them includes them in the enclosing regions too."""
-        names = [region, *(enclosing(region) if state in IN else ())]
-        return self.updated(Corrections(dict.fromkeys(names, Marks.of(voxels, state))))
+        """Decide on some voxels. Including them includes them in the enclosing regions too.
+
+        A firmer mark on the same side stays, and only the hand overturns a click.
+        """
+        at, step = Marks.of(voxels).voxels, {}
+        staying = [s for side in (IN, OUT) if state in side for s in side[side.index(state) :]]
+        if state in (KEPT, ADDED, REMOVED):
+            at = at[~np.isin(self[region].states_at(at), CLICKED)]
+            for name in enclosing(region):
+                at = at[self[name].states_at(at) != CLICKED_OUT]
+        for name in (region, *(enclosing(region) if state in IN else ())):
+            step[name] = Marks.of(at[~np.isin(self[name].states_at(at), staying)], state)
+        return self.updated(Corrections(step))
 
     def decision(self, voxels: Voxels, region: str = WHOLE) -> str:
         """What was decided for most of these voxels, so that a finding may shift a little."""

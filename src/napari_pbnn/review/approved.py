@@ -5,13 +5,13 @@ from contextlib import suppress
 import numpy as np
 
 from napari_pbnn.data.case import Case
+from napari_pbnn.data.corrections import Corrections, to_mask
 from napari_pbnn.data.regions import WHOLE, to_labels
 from napari_pbnn.errors import PbnnError
 from napari_pbnn.io.options import ReadOptions
 from napari_pbnn.measures.diameters import Diameters
 from napari_pbnn.review import sources
 from napari_pbnn.review.annotations import TREATED, Annotations
-from napari_pbnn.review.corrections import Corrections, to_mask
 from napari_pbnn.review.event_log import EventLog
 from napari_pbnn.review.figures import Snapshot
 from napari_pbnn.review.opened import Opened

@@ -10,18 +10,7 @@ import numpy as np
 from nibabel.affines import apply_affine
 from numpy.typing import ArrayLike, NDArray
 
-from napari_pbnn.data.corrections import (  # noqa: F401
-    DECISIONS,
-    EXCLUDED,
-    INCLUDED,
-    KEPT,
-    UNTOUCHED,
-    Corrections,
-    Marks,
-    Voxels,
-    among,
-    to_mask,
-)
+from napari_pbnn.data.corrections import Marks
 from napari_pbnn.data.grid import Grid
 from napari_pbnn.data.regions import WHOLE
 from napari_pbnn.plotting.planes import PLANES

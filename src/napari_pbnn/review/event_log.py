@@ -9,13 +9,14 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from napari_pbnn.data.corrections import Corrections, Voxels
 from napari_pbnn.data.grid import Grid
 from napari_pbnn.data.regions import WHOLE
 from napari_pbnn.errors import PbnnError
 from napari_pbnn.io.options import ReadOptions
 from napari_pbnn.review.annotations import TREATED, Annotations
 from napari_pbnn.review.blinding import NOTHING_HIDDEN, WORK, Blinding, Readers, any_of
-from napari_pbnn.review.corrections import Corrections, Ruler, Voxels, unpack
+from napari_pbnn.review.corrections import Ruler, unpack
 from napari_pbnn.review.figures import Figures, Snapshot
 from napari_pbnn.review.location import STORE_FILE, find_store
 from napari_pbnn.review.opened import Opened

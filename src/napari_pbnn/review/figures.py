@@ -6,10 +6,11 @@ from typing import Any
 
 import numpy as np
 
+from napari_pbnn.data.corrections import Corrections, Marks, Voxels, among
 from napari_pbnn.data.grid import Grid
 from napari_pbnn.data.regions import WHOLE
 from napari_pbnn.review.blinding import Blinding
-from napari_pbnn.review.corrections import Corrections, Marks, Voxels, among, pack, unpack
+from napari_pbnn.review.corrections import pack, unpack
 from napari_pbnn.runs.result import Result
 from napari_pbnn.user_folders import without_paths
 

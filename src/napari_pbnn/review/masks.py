@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from napari_pbnn.atomic import atomic_folder, claim, is_vacant
 from napari_pbnn.data.case import Case
+from napari_pbnn.data.corrections import to_mask
 from napari_pbnn.data.geometry import Geometry
 from napari_pbnn.data.regions import LabelScheme, region_title, to_labels
 from napari_pbnn.data.resampling import resample
@@ -16,7 +17,6 @@ from napari_pbnn.errors import PbnnError
 from napari_pbnn.io.case_names import safe_name, unique_names
 from napari_pbnn.io.writer import write_nifti, write_stored_nifti
 from napari_pbnn.review.approved import Scans, why_not_approved
-from napari_pbnn.review.corrections import to_mask
 from napari_pbnn.review.event_log import EventLog
 from napari_pbnn.review.store import EXPORT_VERSION
 

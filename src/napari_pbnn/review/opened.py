@@ -7,16 +7,18 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
+from napari_pbnn.data.corrections import Corrections, Voxels, to_mask
 from napari_pbnn.data.regions import WHOLE
 from napari_pbnn.plotting import palette
 from napari_pbnn.plotting.palette import Swatch
 from napari_pbnn.review.annotations import TREATED
 from napari_pbnn.review.blinding import NOTHING_HIDDEN, Blinding
-from napari_pbnn.review.corrections import Corrections, Voxels, to_mask
 from napari_pbnn.review.figures import Figures, Snapshot, tells_of_truth
 from napari_pbnn.runs.cache import Arrays, Fields
+from napari_pbnn.runs.refining import findings_of
 from napari_pbnn.runs.result import Result
-from napari_pbnn.uncertainty.findings import Finding, find, uncalibrated_risk
+from napari_pbnn.uncertainty.click_features import Scene
+from napari_pbnn.uncertainty.findings import Finding
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,12 +62,9 @@ class Opened:
         if self.hidden.uncertainty or self.earlier or not self.source.has_probability:
             return shown
         result = self.source.for_region(region)
-        risk = error_risk = result.assessment().error_risk
-        if risk is None:
-            risk = uncalibrated_risk(result.probability, shown.prediction)
-        findings = tuple(find(result.case, shown.prediction, risk, result.left_out))
-        calibrated = error_risk is not None and not self.treated
-        return replace(shown, risk=risk, calibrated=calibrated, findings=findings)
+        risk, findings = findings_of(result)
+        calibrated = result.assessment().error_risk is not None and not self.treated
+        return replace(shown, risk=risk, calibrated=calibrated, findings=tuple(findings))
 
     def at(self, thresholds: Mapping[str, float], region: str | None = None) -> "Opened":
         """The same samples at other prediction thresholds, by region, and for another region."""
@@ -127,6 +126,12 @@ class Opened:
 
     def mask_of(self, voxels: Voxels) -> NDArray[np.bool_]:
         return to_mask(voxels, self.source.case.geometry.shape)
+
+    def scene(self, corrections: Corrections) -> Scene:
+        """What a click can draw on. Without the risk, the model's probability has no say either."""
+        masks = {n: self.mask_of(v) for n, v in corrections.apply(self.snapshot.predicted).items()}
+        probability = None if self.risk is None else self.source.statistics[self.region].mean
+        return Scene(self.source.case, masks, self.region, probability)
 
     def outlines(self, corrections: Corrections) -> dict[Swatch, NDArray[np.bool_]]:
         """The masks that the window and the report outline, the lowest first."""

@@ -5,12 +5,13 @@ from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
+from napari_pbnn.data.corrections import Corrections
 from napari_pbnn.errors import PbnnError
 from napari_pbnn.io.options import ReadOptions, options_record
 from napari_pbnn.review import sources, worklist
 from napari_pbnn.review.annotations import Annotations
 from napari_pbnn.review.blinding import NOTHING_HIDDEN, WORK, Blinding
-from napari_pbnn.review.corrections import Corrections, Ruler, pack
+from napari_pbnn.review.corrections import Ruler, pack
 from napari_pbnn.review.figures import Figures
 from napari_pbnn.review.folder import ReviewFolder, members_in
 from napari_pbnn.review.location import STORE_FILE, open_store, store_at

@@ -5,12 +5,12 @@ from dataclasses import asdict
 from typing import Any, NamedTuple
 
 from napari_pbnn.data.case import Case
+from napari_pbnn.data.corrections import Corrections, among
 from napari_pbnn.data.grid import Grid
 from napari_pbnn.data.regions import WHOLE, region_title
 from napari_pbnn.measures.wording import millilitres
 from napari_pbnn.plotting.slice_names import describe_slice
 from napari_pbnn.review.annotations import perpendicular_pairs
-from napari_pbnn.review.corrections import Corrections, among
 from napari_pbnn.review.opened import Opened
 from napari_pbnn.review.record import CaseRecord
 from napari_pbnn.runs import notices

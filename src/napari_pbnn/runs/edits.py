@@ -35,6 +35,7 @@ Known = dict[tuple[str, str], tuple[Any, Any]]
 REDRAWN_RISK = 0.2
 """The chance that a voxel which a click has moved across the outline is now wrong."""
 _CLICK_MM = 4.0  # The length over which a click tells of its neighbours.
+_REACH_MM = 10  # Beyond this it tells nothing.
 _LEAST_DICE = 0.5  # Of the reader's mask with the model's, for the model's read-outs to apply.
 
 
@@ -62,6 +63,14 @@ def changed_ml(before: "Result", after: "Result") -> tuple[float, float]:
     """The mL that the region's mask has gained, and those that it has lost."""
     old, new, voxel_ml = before.prediction, after.prediction, after.case.geometry.voxel_ml
     return np.count_nonzero(new & ~old) * voxel_ml, np.count_nonzero(old & ~new) * voxel_ml
+
+
+def slices_between(before: Corrections, after: Corrections, shape: tuple[int, ...]) -> range:
+    """The axial slices in which the maps can differ between two sets of corrections."""
+    if not (changed := after.difference(before).regions.values()):
+        return range(0)
+    slices = np.concatenate([marks.voxels[[0, -1]] for marks in changed]) // (shape[1] * shape[2])
+    return range(max(slices.min() - _REACH_MM, 0), min(slices.max() + _REACH_MM + 1, shape[0]))
 
 
 def changes_masks(result: "Result") -> bool:
@@ -184,7 +193,7 @@ def _doubt_left(result: "Result", known: Known) -> NDArray[np.float32]:
     """
 
     def make() -> NDArray[np.float32]:
-        shape, reach = result.case.geometry.shape, round(2.5 * _CLICK_MM)
+        shape, reach = result.case.geometry.shape, _REACH_MM
         left = np.ones(np.add(shape, 2 * reach), np.float32)
         own = result.corrections[result.region]
         outer = [result.corrections[name] for name in enclosing(result.region)]

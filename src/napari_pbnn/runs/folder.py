@@ -5,7 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from napari_pbnn.data.case import Case
-from napari_pbnn.data.corrections import Corrections, Marks
+from napari_pbnn.data.corrections import Corrections
 from napari_pbnn.data.regions import WHOLE
 from napari_pbnn.errors import PbnnError, refuse_newer
 from napari_pbnn.io.case_record import case_from_record
@@ -81,11 +81,8 @@ def read_state(path: str | Path) -> Result:
             if fields["format_version"] == 1:
                 fields, arrays = _from_version_1(fields, arrays)
             case = case_from_record(fields["case"], _part(arrays, "case."))
-            marks = {
-                region: Marks(**_part(arrays, f"corrections.{region}."))
-                for region in fields.get("corrections", ())
-            }
-            return result_from_record(case, fields, arrays).with_corrections(Corrections(marks))
+            result = result_from_record(case, fields, arrays)
+            return result.with_corrections(Corrections.from_arrays(arrays))
     except PermissionError as error:
         raise PbnnError(f"{file} cannot be read: {error.strerror}.") from error
     except DAMAGE as error:

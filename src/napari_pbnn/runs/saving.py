@@ -87,11 +87,8 @@ def write_state(result: "Result", file: Path) -> None:
     if result.placement.to_atlas:  # Finding it again would need the images.
         fields["placement"] = result.placement.to_json()
     fields["diameters"] = [pair.to_json() for pair in result.diameters]
-    fields["corrections"] = list(result.corrections.regions)
-    for region, marks in result.corrections.regions.items():
-        arrays |= {f"corrections.{region}.{name}": array for name, array in vars(marks).items()}
     arrays |= {f"chances.{name}": chance for name, chance in chances_to_store(result).items()}
-    write_record(file, fields, arrays)
+    write_record(file, fields, arrays | result.corrections.to_arrays())
 
 
 def statistics_record(result: "Result") -> tuple[Fields, Arrays]:

@@ -1,29 +1,33 @@
-"""The few places in a prediction that most need a look.
+"""The few places in a prediction that most need a look, each with another outline to take.
 
 The error risk is high along nearly all of a tumour's edge, so its connected components are one
-ring. Findings are instead patches of limited size where the risk is densest, and separate foci.
+ring. A finding is instead what one click would change where the risk is densest, or a separate
+focus. It lies wholly inside the outline or wholly outside it.
 """
 
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy import ndimage
+from scipy import ndimage, special
 
 from napari_pbnn.checks.input_warnings import LEAST_LESION_ML
-from napari_pbnn.data.case import Case
+from napari_pbnn.data.corrections import ADDED, REMOVED, Corrections, Voxels, to_mask
 from napari_pbnn.data.grid import TOUCHING, nonzero_box
-
-Map = NDArray[np.float32]
-Mask = NDArray[np.bool_]
+from napari_pbnn.data.regions import CORE, ENHANCING, WHOLE, Mask
+from napari_pbnn.uncertainty.click_features import Map, Points, Scene, Surroundings, squared_depth
+from napari_pbnn.uncertainty.clicks import learnt, redraw
 
 LABELS = {
-    "margin": "Uncertain margin",
-    "second-lesion": "Possible second lesion",
-    "lesion": "Possible lesion",
-    "spot": "Small separate spot",
-    "over-call": "Possible over-call",
+    "miss": "Possibly missed {}",
+    "over-call": "Possibly over-called {}",
+    "lesion": "Possibly missed lesion",
+    "spot": "Possibly missed spot",
+    "false-piece": "Possibly false piece",
+    "separate-lesion": "Separate lesion, to confirm",
+    "separate-spot": "Separate spot, to confirm",
     "left-out": "Piece left out",
     "left-out-specks": "Small pieces left out",
 }
@@ -31,14 +35,21 @@ TOP = 5
 EXTRA_FOCI = 3
 """Small foci score little, yet matter: so many more are listed, whatever they score."""
 
+_TISSUES = {CORE: "core", ENHANCING: "enhancement"}
+_DIRECTIONS = (("lower", "upper"), ("front", "back"), ("right", "left"))
 # Chances of being wrong: a lesion that is left out altogether deserves a look at a lower one.
 _RISKY, _FAINT = 0.2, 0.1
 _LEAST_ML = 0.03
 _LEAST_SCORE_ML = 0.01
 _SPECK_ML = 0.1
 _APART_MM = 3
-_RADIUS_MM = (6.0, 16.0)
 _POOL_MM = 4.0
+_CLICKS_TRIED = TOP + 3
+_CLICKS_APART_MM = 8
+_RISK_WEIGHT, _RISK_OFFSET = (
+    1.5,
+    2.85,
+)  # In log odds; chosen on the cases that clicks are fitted on.
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,12 +63,16 @@ class Finding:
     side
         The patient's "left" or "right", or "midline".
     score
-        The risk summed over its voxels, in mL. If the risk is calibrated, that is the volume that
-        is expected to be wrong there.
+        The risk summed over its voxels, in mL. If the risk is calibrated, that is the wrong volume
+        that taking the finding is expected to remove.
     voxel
         (slice, row, column) of the place to show.
     voxels
         Its voxels, as sorted flat indices of the working grid.
+    adds
+        Whether the other outline has these voxels and the present one lacks them, or the reverse.
+    place
+        Where it is, such as "left frontal, upper edge".
     """
 
     kind: str
@@ -65,20 +80,25 @@ class Finding:
     volume_ml: float
     score: float
     voxel: tuple[int, int, int]
-    voxels: NDArray[np.intp] = field(repr=False)
+    voxels: Voxels = field(repr=False)
+    adds: bool
+    place: str
+    region: str = WHOLE
 
     @property
     def label(self) -> str:
-        return LABELS[self.kind]
+        return LABELS[self.kind].format(_TISSUES.get(self.region, "tumour"))
 
     def mask(self, shape: tuple[int, ...]) -> Mask:
-        mask = np.zeros(shape, bool)
-        mask.flat[self.voxels] = True
-        return mask
+        return to_mask(self.voxels, shape)
+
+    def taken(self, corrections: Corrections) -> Corrections:
+        """The corrections with this finding's outline in the place of the model's."""
+        return corrections.marked(self.voxels, ADDED if self.adds else REMOVED, self.region)
 
     def describe(self) -> str:
         digits = 1 if self.volume_ml >= 1 else 2
-        return f"{self.label}, {self.side}, {self.volume_ml:.{digits}f} mL (score {self.score:.2f})"
+        return f"{self.label}, {self.place}, {self.volume_ml:.{digits}f} mL"
 
 
 def uncalibrated_risk(probability: Map, prediction: Mask) -> Map:
@@ -94,7 +114,12 @@ def uncalibrated_risk(probability: Map, prediction: Mask) -> Map:
     return risk
 
 
-def find(case: Case, prediction: Mask, risk: Map, left_out: Mask | None = None) -> list[Finding]:
+def find(
+    scene: Scene,
+    risk: Map,
+    left_out: Mask | None = None,
+    place_of: Callable[[tuple[int, int, int]], str] = lambda _: "",
+) -> list[Finding]:
     """Findings that share no voxel, the highest score first.
 
     There are at most `TOP` + `EXTRA_FOCI`, and those that hold `left_out`.
@@ -102,58 +127,85 @@ def find(case: Case, prediction: Mask, risk: Map, left_out: Mask | None = None) 
     Parameters
     ----------
     risk
-        Per voxel of the working grid, the chance that `prediction` is wrong, or a stand-in for it.
+        Per voxel of the working grid, the chance that the mask is wrong, or a stand-in for it.
     left_out
-        The fragments that the model's rule took out of `prediction`. Each of their voxels is in a
+        The fragments that the model's rule took out of the mask. Each of their voxels is in a
         finding, so that the reader can put it back.
+    place_of
+        Names the part of the brain that a voxel lies in, or gives an empty string.
     """
-    faint = risk > _FAINT
-    left_out = np.zeros_like(prediction) if left_out is None else left_out
-    box = nonzero_box(faint | prediction | left_out, margin=1)
-    prediction, risk, faint, left_out = prediction[box], risk[box], faint[box], left_out[box]
-    if not risk.size:
+    case, mask, faint = scene.case, scene.masks[scene.region], risk > _FAINT
+    left_out = np.zeros_like(mask) if left_out is None else left_out
+    box = nonzero_box(faint | mask | left_out, margin=1)
+    prediction, faint, left_out = mask[box], faint[box], left_out[box]
+    if not prediction.size:
         return []
-    corner = np.array([axis.start for axis in box])
-    voxel_ml = case.geometry.voxel_ml
+    corner, voxel_ml = np.array([axis.start for axis in box]), case.geometry.voxel_ml
 
-    def finding(kind: str, points: NDArray[np.intp]) -> Finding:
+    def finding(kind: str, points: Points) -> Finding:
         weights = risk[*points.T].astype(np.float64)
-        voxel = corner + _central_voxel(points, weights)
+        first, second, third = map(int, _central_voxel(points, weights))
+        side = case.side(voxel := (first, second, third))
         return Finding(
             kind,
-            case.side(voxel),
+            side,
             round(len(points) * voxel_ml, 3),
             round(float(weights.sum()) * voxel_ml, 3),
-            (int(voxel[0]), int(voxel[1]), int(voxel[2])),
-            np.sort(np.ravel_multi_index(tuple((corner + points).T), case.geometry.shape)),
+            voxel,
+            np.sort(np.ravel_multi_index(tuple(points.T), mask.shape)),
+            not mask[voxel],
+            place_of(voxel) or side,
+            scene.region,
         )
 
-    def named(focus: Finding) -> Finding:
-        if focus.kind == "second-lesion" and focus.volume_ml < LEAST_LESION_ML:
-            return replace(focus, kind="spot")
-        return focus if main.any() else replace(focus, kind="lesion")
-
-    main = _largest_piece(prediction)
-    foci, free = [], risk > _RISKY
-    offered = [finding(kind, points) for kind, points in _left_out_groups(left_out, voxel_ml)]
+    offered = [finding(kind, at + corner) for kind, at in _left_out_groups(left_out, voxel_ml)]
+    free, near = risk[box] > _RISKY, _near(prediction)
     if offered:  # The risk round a fragment is no second finding.
-        halo = left_out | (_near(left_out) & ~_near(prediction))
+        halo = left_out | (_near(left_out) & ~near)
         free, faint = free & ~halo, faint & ~halo
-    for kind, points in _foci(prediction, main, risk, faint, round(_LEAST_ML / voxel_ml)):
-        foci.append(named(finding(kind, points)))
-        free[*points.T] = False
+    main = _largest_piece(prediction)
+    foci = [
+        finding(kind, points + corner)
+        for kind, points in _foci(
+            prediction & ~main, faint & ~prediction, near, risk[box], voxel_ml
+        )
+    ]
+    taken = [each.voxels for each in (*offered, *foci)]
     patches = [
-        finding("over-call" if prediction[*points.T].mean() > 0.75 else "margin", points)
-        for points in _patches(risk, free, _patch_radius(main))
+        finding("over-call" if mask[*points[0]] else "miss", points)
+        for points in _clicks(scene, risk, free, corner, taken)
     ]
     patches = [p for p in patches if p.volume_ml >= _LEAST_ML and p.score >= _LEAST_SCORE_ML]
-    if not main.any():  # With no tumour there is no margin.
-        patches = [named(replace(each, kind="second-lesion")) for each in patches]
     ranked = sorted([*foci, *patches], key=lambda each: -each.score)
     # A sure second lesion scores next to nothing, so of the rest the largest are taken.
     rest = sorted((f for f in ranked[TOP:] if f in foci), key=lambda each: -each.volume_ml)
     listed = ranked[:TOP] + [each for each in ranked[TOP:] if each in rest[:EXTRA_FOCI]]
-    return sorted([*listed, *offered], key=lambda each: -each.score)
+    listed = sorted([*listed, *offered], key=lambda each: -each.score)
+    return _told_apart(listed, np.argwhere(main) + corner)
+
+
+def _told_apart(findings: list[Finding], main: Points) -> list[Finding]:
+    """Say where on the tumour each patch lies, and more closely where two would read the same."""
+    if not len(main):
+        return findings
+    centre, spread = main.mean(axis=0), main.std(axis=0) + 1
+
+    def placed(finding: Finding, words: int) -> str:
+        offset = (finding.voxel - centre) / spread
+        axes = sorted(np.argsort(-np.abs(offset))[:words])
+        way = " ".join(_DIRECTIONS[axis][int(offset[axis] > 0)] for axis in axes)
+        if finding.kind not in ("miss", "over-call"):
+            return finding.place if words == 1 else f"{finding.place}, {way}"
+        return f"{finding.place}, {way} {'edge' if np.linalg.norm(offset) > 1.3 else 'centre'}"
+
+    places = [placed(each, 1) for each in findings]
+    for words in (2, 3):
+        names = [(each.kind, place) for each, place in zip(findings, places, strict=True)]
+        alike = Counter(names)
+        for number, name in enumerate(names):
+            if alike[name] > 1:
+                places[number] = placed(findings[number], words)
+    return [replace(each, place=place) for each, place in zip(findings, places, strict=True)]
 
 
 def _near(mask: Mask) -> Mask:
@@ -181,51 +233,57 @@ def _largest_piece(mask: Mask) -> Mask:
 
 
 def _foci(
-    prediction: Mask, main: Mask, risk: Map, faint: Mask, least: int
-) -> Iterator[tuple[str, NDArray[np.intp]]]:
-    """Pieces of the prediction apart from its largest, and islands of risk apart from all."""
-    near = _near(prediction)
-    for mask in (prediction & ~main, faint & ~prediction):
+    called: Mask, faint: Mask, near: Mask, risk: Map, voxel_ml: float
+) -> Iterator[tuple[str, Points]]:
+    """The pieces of `called`, and those of `faint` that keep clear of `near`."""
+    for mask in (called, faint):
         pieces, _ = ndimage.label(mask, TOUCHING)
         for number, box in enumerate(ndimage.find_objects(pieces), 1):
             piece = pieces[box] == number
-            if np.count_nonzero(piece) < least:
+            if (volume_ml := np.count_nonzero(piece) * voxel_ml) < _LEAST_ML:
                 continue
-            points = np.argwhere(piece) + [axis.start for axis in box]
-            if prediction[*points[0]]:
-                unlikely = risk[box][piece].mean() > 1 / 3
-                yield "over-call" if unlikely else "second-lesion", points
-            elif not near[box][piece].any():
-                yield "second-lesion", points
+            kind = "lesion" if volume_ml >= LEAST_LESION_ML else "spot"
+            if mask is called:
+                kind = "false-piece" if risk[box][piece].mean() > 1 / 3 else f"separate-{kind}"
+            if mask is called or not near[box][piece].any():
+                yield kind, np.argwhere(piece) + [axis.start for axis in box]
 
 
-def _patch_radius(main: Mask) -> float:
-    """A ball as large as a round tumour, centred on its edge, holds a quarter of that edge."""
-    return float(np.clip((np.count_nonzero(main) * 3 / 4 / np.pi) ** (1 / 3), *_RADIUS_MM))
+def _clicks(
+    scene: Scene, risk: Map, free: Mask, corner: Points, taken: list[Voxels]
+) -> Iterator[Points]:
+    """What each of a few clicks would move, at the densest risk that is left on either side.
 
+    They lie in `free`, which begins at `corner`. No voxel of `taken` is moved, and none twice.
+    """
 
-def _patches(risk: Map, free: Mask, radius: float) -> Iterator[NDArray[np.intp]]:
-    """Each patch is the connected `free` voxels within `radius` of their densest remaining risk."""
-    free = free.copy()
-    for _ in range(TOP + 1):
-        points = np.argwhere(free)
-        if not len(points):
+    def in_question(near: Surroundings, at: Voxels) -> Map:
+        """Nobody has clicked yet, so the risk has a say beside the click."""
+        odds = special.logit(risk[near.box].ravel()[at].clip(1e-3, 0.9))
+        return learnt(near, at) + _RISK_WEIGHT * odds + _RISK_OFFSET
+
+    mask, held = scene.masks[scene.region], np.concatenate([np.zeros(0, np.intp), *taken])
+    inside = mask[tuple(map(slice, corner, corner + free.shape))]
+    points = np.argwhere(free)
+    depth = np.sqrt((squared_depth(inside, 4) + squared_depth(~inside, 4))[*points.T], dtype="f4")
+    weights, sides = risk[*(points + corner).T], inside[*points.T]
+    flat = np.ravel_multi_index(tuple((points + corner).T), mask.shape)
+    # Every second voxel is fine enough to pool risk in, and eight times as quick.
+    cells, shape = (sides.astype(np.intp), *(points // 2).T), (2, *(np.add(free.shape, 1) // 2))
+    for _ in range(_CLICKS_TRIED):
+        weights[np.isin(flat, held)] = 0
+        if not weights.any():
             return
-        # Every second voxel is fine enough to pool risk in, and eight times as quick.
-        cells = tuple((points // 2).T)
-        pooled = np.zeros(np.add(free.shape, 1) // 2, np.float32)
-        np.add.at(pooled, cells, risk[free])
-        seed = points[
-            ndimage.gaussian_filter(pooled, _POOL_MM / 2, mode="constant")[cells].argmax()
-        ]
-        points = points[((points - seed) ** 2).sum(axis=1) <= radius**2]
-        low = points.min(axis=0)
-        ball = np.zeros(np.ptp(points, axis=0) + 1, bool)
-        ball[*(points - low).T] = True
-        pieces, _ = ndimage.label(ball, TOUCHING)
-        points = np.argwhere(pieces == pieces[*(seed - low)]) + low
-        free[*points.T] = False
-        yield points
+        pooled = np.zeros(shape, np.float32)
+        np.add.at(pooled, cells, weights)
+        pooled = ndimage.gaussian_filter(pooled, _POOL_MM / 2, mode="constant", axes=(1, 2, 3))
+        best = (pooled[cells] * weights * depth).argmax()
+        click = points[[best]] + corner
+        moved = redraw(scene, click, inside=not sides[best], held=held, method=in_question)
+        held = np.concatenate([held, moved])
+        close = ((points - points[best]) ** 2).sum(axis=1) <= _CLICKS_APART_MM**2
+        weights[close & (sides == sides[best])] = 0
+        yield np.column_stack(np.unravel_index(moved, mask.shape))
 
 
 def _central_voxel(points: NDArray[np.intp], weights: NDArray[np.float64]) -> NDArray[np.intp]:

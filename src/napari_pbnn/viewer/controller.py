@@ -10,10 +10,12 @@ from typing import TYPE_CHECKING, Any
 from numpy.typing import NDArray
 
 from napari_pbnn.data.case import Case
+from napari_pbnn.data.corrections import Corrections
 from napari_pbnn.data.regions import WHOLE
 from napari_pbnn.errors import PbnnError
 from napari_pbnn.io.options import DEFAULT_OPTIONS, ReadOptions
 from napari_pbnn.models.model_file import shipped_models
+from napari_pbnn.runs.edits import slices_between
 from napari_pbnn.runs.result import Result, Thresholds
 from napari_pbnn.runs.run import Run
 from napari_pbnn.runs.saving import ResultExists
@@ -153,7 +155,8 @@ class Controller:
         self._reading_out.cancel()
         self._stop = None
         gone = dict.fromkeys(("opening", "sampling", "readouts", "saved_to"))
-        self.state.update(**gone, displaced=(), **next_case)
+        corrections = result.corrections if (result := next_case["result"]) else Corrections()
+        self.state.update(**gone, displaced=(), corrections=corrections, **next_case)
 
     def _showing(self, result: Result | None) -> dict[str, Any]:
         """Return the fields of the state that go with a result's region and thresholds."""
@@ -177,8 +180,9 @@ class Controller:
         if state.case is None or state.sampling or state.saving:
             return
         state.update(sampling=Progress("Loading the model…"), error="")
+        earlier = state.result and state.result.uncorrected
         self._sampling.start(
-            once(partial(tasks.prepare_run, state.case, state.request, state.device, state.result)),
+            once(partial(tasks.prepare_run, state.case, state.request, state.device, earlier)),
             done=partial(self._run, state.request),
             failed=self._end_run,
         )
@@ -236,9 +240,11 @@ class Controller:
         self._end_run(error)
 
     def _end_run(self, error: PbnnError | None = None) -> None:
-        self._stop = None
-        self.state.update(sampling=None, error=str(error or self.state.error))
-        if self.state.readouts is None:
+        state, self._stop = self.state, None
+        if state.result is not None and state.result.finished and state.corrections.regions:
+            self._take_result(state.result.with_corrections(state.corrections), change=None)
+        state.update(sampling=None, error=str(error or state.error))
+        if state.readouts is None:
             self._read_out()
 
     # Choosing what shows
@@ -248,6 +254,17 @@ class Controller:
         if (result := self.state.result) is not None and region != result.region:
             self._take_result(result.for_region(region))
             self._read_out()
+
+    def show_corrections(self, corrections: Corrections) -> None:
+        """Give the finished result these corrections in the place of its own."""
+        state = self.state
+        assert state.result is not None and state.maps is not None
+        result = state.result.with_corrections(corrections)
+        change = self._withdraw_readouts(result)
+        slices = slices_between(state.corrections, corrections, result.case.geometry.shape)
+        state.maps.take_slices(result, slices, replace(state, readouts=None).uncertainty_shown)
+        self._redraw(result=result, corrections=corrections, **change)
+        self._read_out()
 
     def set_threshold(self, threshold: float) -> None:
         """Set the prediction threshold of the chosen region."""

@@ -59,7 +59,30 @@ class Dialogs(Questions):
             open_with(self._controller)
 
     def review_folder(self) -> None:
-        """Ask for a folder and its reader, before any of it shows; then open the review."""
+        if folder := self._ask_folder("Choose the folder of cases to review"):
+            self._review(Path(folder))
+
+    def open_from_pacs(self) -> None:
+        """Open a study from the archive, and prepare it if it is raw; or review a worklist."""
+        from napari_pbnn.viewer.pacs.opening import open_from_pacs
+
+        def prepare_if_raw() -> None:
+            if self._state.looks_raw:
+                self.prepare()
+
+        if (choice := open_from_pacs(self._parent)) and choice.is_worklist:
+            self._review(choice.folder)
+        elif choice:
+            self._controller.open([choice.folder], then=prepare_if_raw)
+
+    def send(self) -> None:
+        from napari_pbnn.viewer.pacs.sending import send_to_pacs
+
+        if self._state.result is not None and self._state.final:
+            send_to_pacs(self._state.result, self._parent)
+
+    def _review(self, folder: Path) -> None:
+        """Ask who reads the folder, before any of it shows; then open the review."""
         from napari_pbnn.review.session import Review
         from napari_pbnn.viewer.review.panels.reader import ReaderDialog
         from napari_pbnn.viewer.review.window import ReviewWindow
@@ -71,10 +94,9 @@ class Dialogs(Questions):
             except PbnnError as error:
                 self._controller.show_error(error)
 
-        if folder := self._ask_folder("Choose the folder of cases to review"):
-            self._state.update(error="")
-            job = once(lambda: Review.open(folder))
-            self.listing.start(job, done=listed, failed=self._controller.show_error)
+        self._state.update(error="")
+        job = once(lambda: Review.open(folder))
+        self.listing.start(job, done=listed, failed=self._controller.show_error)
 
     def open_dock(self, name: str) -> None:
         """Open another of the plugin's docks, or bring it to the front."""
@@ -96,9 +118,8 @@ class Dialogs(Questions):
 
     def prepare(self) -> None:
         """Prepare the open case if it looks raw, and otherwise one that the user picks."""
-        case, source = self._state.case, self._state.source
-        raw = case is not None and any(w.code in ("skull", "misaligned") for w in case.warnings)
-        if source is None or not raw:
+        source = self._state.source
+        if source is None or not self._state.looks_raw:
             if not (folder := self._ask_folder("Choose the folder of raw scans")):
                 return
             source = Source((Path(folder),))

@@ -1,36 +1,44 @@
 """The main dock, which makes the state, the controller and the views, and joins them."""
 
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from typing import Any
 
 from napari import Viewer
 from qtpy.QtCore import QEvent, QSize
-from qtpy.QtWidgets import QMainWindow, QWidget
+from qtpy.QtWidgets import QMainWindow, QSizePolicy, QTabWidget, QToolButton, QWidget
 
 from napari_pbnn.runs import notices
 from napari_pbnn.viewer.canvas import Canvas
+from napari_pbnn.viewer.canvas_overlay import CanvasOverlay
 from napari_pbnn.viewer.controller import Controller
+from napari_pbnn.viewer.correcting import Correcting
 from napari_pbnn.viewer.dialogs import Dialogs
+from napari_pbnn.viewer.drawing import Drawing
 from napari_pbnn.viewer.external_cases import ExternalCases
+from napari_pbnn.viewer.follow_up.mounting import for_dock
+from napari_pbnn.viewer.jobs import soon
 from napari_pbnn.viewer.layers import Layers
+from napari_pbnn.viewer.measures import MeasuresTable
 from napari_pbnn.viewer.panels.case import CasePanel, SavePanel
+from napari_pbnn.viewer.panels.correct import CorrectPanel
 from napari_pbnn.viewer.panels.display import CursorValues, DisplayPanel
 from napari_pbnn.viewer.panels.result import ReadoutPanel, ThresholdPanel
 from napari_pbnn.viewer.panels.run import AdvancedPanel, RunPanel
 from napari_pbnn.viewer.panes.bar import ViewBar
 from napari_pbnn.viewer.state import State
-from napari_pbnn.viewer.widgets.parts import Column, Text, clean_up_with, column, fold, scroller
+from napari_pbnn.viewer.widgets.parts import Column, Text, clean_up_with, column, scroller
 
 NAME = "Tumour and uncertainty"
 _WIDTH = 350
+_TABS_HEIGHTS = (80, 330, 200, 200)  # The least for each tab, in pixels.
 
 
 class Dock(QWidget):
-    """It reads from top to bottom: the case, the run, the result, its read-outs, the overlays."""
+    """It reads from top to bottom: the case, the run, the result, correcting it, and saving it."""
 
     def __init__(self, napari_viewer: Viewer) -> None:
         super().__init__()
-        viewer = napari_viewer
+        viewer = self._viewer = napari_viewer
         self.state = state = State()
         self.controller = controller = Controller(state)
         self.layers = Layers(viewer, controller)
@@ -41,18 +49,18 @@ class Dock(QWidget):
         self.error = Text("error")
         self.case = CasePanel(controller, self.dialogs)
         self.run = RunPanel(controller)
-        self.thresholds = ThresholdPanel(controller)
+        self.thresholds = ThresholdPanel(controller, self.canvas.go_to_tumour)
         self.readouts = ReadoutPanel(state)
+        self.correcting = Correcting(controller)
+        self.correct = CorrectPanel(state, self.correcting, self.canvas)
+        self.measures, self.follow_up = MeasuresTable(), for_dock(controller)
+        self.strokes: CanvasOverlay | None = None
         self.display = DisplayPanel(controller)
         self.views = ViewBar(viewer, state, self.layers, self.canvas)
-        self.saving = SavePanel(controller, self.dialogs, self.canvas.go_to_tumour)
+        self.saving = SavePanel(controller, self.dialogs, self.follow_up)
         self.advanced = AdvancedPanel(controller, self.dialogs)
         self.values = CursorValues(state)
         self.notice = Text("small", notices.INTENDED_USE)
-        self.folds = (
-            fold("What the figures promise", "And what was approximated.", self.readouts.promises),
-            fold("Advanced", "Model, method, seed, device and exact sampling.", self.advanced),
-        )
         self._lay_out()
 
         def follow_cursor(event: Any) -> None:
@@ -60,21 +68,28 @@ class Dock(QWidget):
 
         state.watch(lambda: self.error.say(state.error), "error")
         state.watch(self._show_sections, "maps")
+        state.watch(self._measure, "maps", "result", "sampling")
+        self.tabs.currentChanged.connect(self._measure)
+        self.follow_up.changed.connect(self._measure)
+        self.measures.went_to.connect(self.canvas.go_to)
         moved = viewer.cursor.events.position
         moved.connect(follow_cursor)
         cleanup = self._cleanup = ExitStack()  # Last in, first out.
         cleanup.callback(moved.disconnect, follow_cursor)
         for part in (self.drops, self.views, self.canvas, self.layers):
             cleanup.callback(part.detach)
-        for step in (self.dialogs.listing.cancel, controller.close, state.forget_watchers):
+        jobs = (self.dialogs.listing.cancel, self.correcting.finding.cancel, self.measures.stop)
+        for step in (*jobs, self._uncover, controller.close, state.forget_watchers):
             cleanup.callback(step)
+        cleanup.callback(self.follow_up.forget)
         clean_up_with(self, cleanup)
 
     @property
     def busy(self) -> bool:
         """Whether anything that was set going has yet to reach the screen."""
         parts = (self.controller, self.layers, self.drops, self.views, self.dialogs.listing)
-        return any(part.busy for part in parts)
+        more = (self.correcting.finding, self.measures, self.follow_up)
+        return any(part.busy for part in (*parts, *more))
 
     def sizeHint(self) -> QSize:
         return QSize(_WIDTH, 2000)
@@ -84,8 +99,7 @@ class Dock(QWidget):
         if kind == QEvent.Type.Show:
             self.drops.watch_window()
             if isinstance(window := self.window(), QMainWindow):
-                self.canvas.cover(window, self.layers)
-                self.views.cover(window)
+                self._cover(window)
         elif kind == QEvent.Type.ParentChange and self.parent() is None:
             # napari removes a dock by letting go of it, and does not delete it.
             self.controller.close()
@@ -93,25 +107,68 @@ class Dock(QWidget):
             self.deleteLater()
         return super().event(event)
 
+    def _cover(self, window: QMainWindow) -> None:
+        """Make the widgets that lie over the canvas, once the window is known."""
+        self.canvas.cover(window, self.layers)
+        if self.strokes is None:
+            drawing = Drawing(self.state, self.correcting, self)
+            self.strokes = CanvasOverlay(
+                self._viewer, window, self.canvas, self.layers, drawing.draw
+            )
+            self.views.cover(window)
+            self.views.draw_over = drawing.draw
+            assert self.views.overlay is not None
+            drawing.follow(self.strokes, self.strokes.canvas)
+            drawing.follow(self.views.overlay, self.views.overlay)
+
+    def _uncover(self) -> None:
+        if self.strokes is not None:
+            with suppress(RuntimeError):  # It has gone with the window.
+                self.strokes.canvas.unsetCursor()
+                self.strokes.deleteLater()
+
+    def _measure(self) -> None:
+        """Measure only while the tab shows, since each click and threshold would start it again."""
+        wanted = self.state.final and self.tabs.tabText(self.tabs.currentIndex()) == "Measures"
+        self.measures.show_result(self.state.result if wanted else None)
+        self.measures.prior = self.state.case and self.follow_up.prior_of(self.state.case)
+
     def _lay_out(self) -> None:
-        page = Column(spacing=5)
+        self.tabs = QTabWidget()
+        self.tabs.setStyleSheet("QTabBar::tab { padding: 2px 12px; font-size: 8pt; }")
+        for title, tip, *parts in (
+            ("View", "The planes and the overlays.", self.views, self.display),
+            ("Measures", "Lesions, diameters, location and the report.", self.measures),
+            ("Trust", "What the figures promise.", self.readouts.advice, self.readouts.promises),
+            ("Advanced", "Model, method, seed and device.", self.advanced),
+        ):
+            tab = Column()
+            tab.column.setContentsMargins(0, 3, 0, 0)
+            tab.add(*parts)
+            tab.column.addStretch()
+            self.tabs.setTabToolTip(self.tabs.addTab(scroller(tab), title), tip)
+        for arrow in self.tabs.findChildren(QToolButton):
+            arrow.setToolTip(arrow.toolTip() or "Show the other tabs.")
+        self.tabs.setMinimumHeight(_TABS_HEIGHTS[0])
+        self.tabs.currentChanged.connect(self._make_room)
+        self.tabs.setSizePolicy(QSizePolicy.Policy.Preferred, QSizePolicy.Policy.Ignored)
+        page = Column(spacing=4)
         page.column.setContentsMargins(0, 0, 2, 0)
-        self._of_a_case = (
-            self.thresholds,
-            self.readouts,
-            self.views,
-            self.display,
-            self.saving,
-            self.folds[0],
-        )
-        page.add(self.case, self.run, *self._of_a_case, self.folds[1])
+        self._of_a_case = (self.thresholds, self.readouts, self.correct, self.tabs, self.saving)
+        page.add(self.case, self.run, *self._of_a_case, tall=self.tabs)
         page.column.addStretch()
         self.scroller = scroller(page)
+        self._revealing = soon(lambda: self.scroller.ensureWidgetVisible(self.saving), self, 50)
         layout = column(self)
         layout.setContentsMargins(4, 2, 4, 0)
         for widget in (self.error, self.scroller, self.values, self.notice):
             layout.addWidget(widget, int(widget is self.scroller))
         self.setMinimumWidth(_WIDTH)
+
+    def _make_room(self, tab: int) -> None:
+        """The longer tabs may make the dock scroll, and are then brought into view."""
+        self.tabs.setMinimumHeight(_TABS_HEIGHTS[tab])
+        self._revealing.start()
 
     def _show_sections(self) -> None:
         for section in self._of_a_case:

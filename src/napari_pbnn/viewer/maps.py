@@ -13,6 +13,7 @@ from napari_pbnn.metrics.overlap import discrepancy
 from napari_pbnn.plotting.windowing import SUBTRACTION, first_window, subtraction
 from napari_pbnn.runs.assessment import Assessment
 from napari_pbnn.runs.result import Result
+from napari_pbnn.uncertainty.push_forward import binary_entropy
 from napari_pbnn.viewer.overlays import OVERLAYS, REGION_OUTLINES, Overlay
 
 NO_SUBTRACTION = "The subtraction needs both T1 and T1ce. Open the case with both."
@@ -190,8 +191,11 @@ class Maps:
     def _take_uncertainty(self, result: Result, at: Any, name: str) -> None:
         read: dict[str, Callable[[Any], NDArray]] = {
             "uncertainty": result.uncertainty.__getitem__,
-            "predictive entropy": result.push_forward.entropy,
-            "mutual information": result.push_forward.mutual_information,
+            "predictive entropy": lambda at: binary_entropy(result.probability[at]),
+            # It is a part of the entropy, and so falls with it where a reader has decided.
+            "mutual information": lambda at: np.minimum(
+                result.push_forward.mutual_information(at), binary_entropy(result.probability[at])
+            ),
         }
         self._put("uncertainty", at, read[name](at))
 

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from napari_pbnn.data.case import Case, CaseWarning
+from napari_pbnn.data.corrections import Corrections
 from napari_pbnn.data.regions import WHOLE
 from napari_pbnn.errors import PbnnError
 from napari_pbnn.io.options import ReadOptions
@@ -16,9 +17,11 @@ from napari_pbnn.runs.result import Result, Thresholds
 from napari_pbnn.runs.run import Run
 from napari_pbnn.runs.settings import DEFAULT_THRESHOLD, DEFAULT_UNCERTAINTY_THRESHOLD
 from napari_pbnn.runs.store import same_draws
+from napari_pbnn.uncertainty.findings import Finding
 from napari_pbnn.viewer.jobs import Progress
 from napari_pbnn.viewer.maps import Maps
 from napari_pbnn.viewer.overlays import FOUR_PANES, OVERLAYS, REGION_OUTLINES, Layout
+from napari_pbnn.viewer.strokes import LOOK, Change, Stroke
 
 
 @dataclass(eq=False)
@@ -40,7 +43,10 @@ class Observable:
         self._watchers[:] = [watcher for watcher in self._watchers if watcher[1] != callback]
 
     def update(self, **values: Any) -> None:
-        changed = {name for name, value in values.items() if getattr(self, name) != value}
+        old = vars(self)
+        changed = {
+            name for name, new in values.items() if old[name] is not new and old[name] != new
+        }
         vars(self).update(values)
         for names, callback in tuple(self._watchers):
             if names & changed:
@@ -94,6 +100,13 @@ class State(Observable):
         Names of the overlays that the user wants to see, and whether all are hidden for a moment.
     uncertainty_map
         The one of `UNCERTAINTY_MAPS` that the user wants. `uncertainty_shown` is the one on screen.
+    corrections, earlier, later, draft
+        The reader's, which `result` has unless a run is under way; those that undo and redo lead
+        to; and unsaved ones from an earlier visit to these scans.
+    change
+        What the last correction did.
+    findings, finding
+        Those of the model's mask, or None until they are known; and the place of the chosen one.
     """
 
     maps: Maps | None = None
@@ -126,9 +139,30 @@ class State(Observable):
     saved_to: Path | None = None
     error: str = ""
 
+    corrections: Corrections = field(default_factory=Corrections)
+    earlier: tuple[Corrections, ...] = ()
+    later: tuple[Corrections, ...] = ()
+    draft: Corrections | None = None
+    change: Change | None = None
+    findings: tuple[Finding, ...] | None = None
+    finding: int | None = None
+    tool: str = LOOK
+    brush_mm: int = 6
+    drag: Stroke | None = None
+
+    @property
+    def current_finding(self) -> Finding | None:
+        return None if self.finding is None or not self.findings else self.findings[self.finding]
+
     @property
     def case(self) -> Case | None:
         return self.maps.case if self.maps else None
+
+    @property
+    def looks_raw(self) -> bool:
+        """Whether the open case has yet to be co-registered or stripped of its skull."""
+        warnings = self.case.warnings if self.case else ()
+        return any(warning.code in ("skull", "misaligned") for warning in warnings)
 
     @property
     def thresholds(self) -> Thresholds:

@@ -13,6 +13,7 @@ from qtpy.QtWidgets import QPushButton, QWidget
 from napari_pbnn.api import predict
 from napari_pbnn.evaluation import outputs
 from napari_pbnn.io.reader import case_from_arrays
+from napari_pbnn.measures.wording import millilitres
 from napari_pbnn.runs.diagnosis import Outcome
 from napari_pbnn.viewer.errors.dock import error_dock_of
 from napari_pbnn.viewer.errors.overlays import OUTCOME_COLOURS
@@ -79,7 +80,7 @@ def test_outcomes_follow_the_thresholds_and_lead_to_each_error(
     confident = unlikely & (result.uncertainty <= 0.1)
     (layer,) = errors.main.layers.showing("outcomes")
     assert np.array_equal(layer.data == Outcome.CONFIDENTLY_WRONG, confident)
-    assert page.volumes[0].startswith(f"Confidently wrong: {confident.sum() / 1000:.1f} mL")
+    assert page.volumes[0].startswith(f"Confidently wrong: {millilitres(confident.sum() / 1000)}")
     sure = [float(row[3]) for row in page.table.texts()]
     assert len(sure) > 1 and sure == sorted(sure, reverse=True)
 

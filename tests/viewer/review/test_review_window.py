@@ -41,16 +41,18 @@ from review_files import (
     write_regions_result,
 )
 from scan_files import Scans
-from scipy import special
+from scipy import ndimage, special
 from soaking.review import ReviewSoak
 
+from napari_pbnn.data.corrections import INCLUDED, Corrections
 from napari_pbnn.io.options import ReadOptions
 from napari_pbnn.io.reader import read_case
+from napari_pbnn.measures.wording import millilitres
 from napari_pbnn.plotting import palette
 from napari_pbnn.review.blinding import Blinding
-from napari_pbnn.review.corrections import INCLUDED, Corrections, Ruler
+from napari_pbnn.review.corrections import Ruler
 from napari_pbnn.review.session import Review
-from napari_pbnn.review.wording import millilitres
+from napari_pbnn.runs.refining import refine
 from napari_pbnn.viewer.opening.roles import RolesDialog
 from napari_pbnn.viewer.review import captions, controller, worklist
 from napari_pbnn.viewer.review.panels.output import history
@@ -118,11 +120,12 @@ def test_a_finding_is_ruled_on_by_one_key_and_that_outlives_a_new_threshold(read
     assert not state.corrections, "no finding was chosen"
     reader.press("N")
     assert window.camera.point == first.voxel
-    reader.press("X N I")
-    expected = (predicted & ~first.mask(SHAPE)) | second.mask(SHAPE)
+    reader.press("Y N " + ("I" if second.adds else "X"))
+    expected = predicted ^ first.mask(SHAPE) ^ second.mask(SHAPE)
     assert window.case.volume.text() == f"Corrected volume: {expected.sum() / 1000:.1f} mL"
     assert "(of the prediction)" in window.model.figures.text()
-    assert [window.findings.table.item(row, 5).text() for row in (0, 1)] == ["excluded", "included"]
+    words = ["included" if each.adds else "excluded" for each in (first, second)]
+    assert [window.findings.table.item(row, 4).text() for row in (0, 1)] == words
     assert listed(window)[0] == ["c", "ready*"]
     changes = window.display.maps.arrays["corrections"]
     np.testing.assert_array_equal(changes, expected.astype(int) - predicted)
@@ -138,6 +141,24 @@ def test_a_finding_is_ruled_on_by_one_key_and_that_outlives_a_new_threshold(read
     assert window.camera.point == second.voxel, "the view stays"
     reader.press("Right Left")
     np.testing.assert_array_equal(state.mask, expected)
+
+
+def test_a_click_redraws_in_three_dimensions_is_saved_and_can_be_undone(reader):
+    state, result = reader.state, reader.state.opened.result
+    edge = np.argwhere(ndimage.binary_dilation(result.prediction, iterations=2) > result.prediction)
+    point = tuple(edge[len(edge) // 2])
+    reader.window.camera.go_to(point)
+    reader.press("Q")
+    reader.drag(reader.at(point))
+    expected = refine(result, inside=[point])
+    np.testing.assert_array_equal(state.mask, expected.prediction)
+    assert state.notice.startswith(f"{millilitres(expected.volume_ml - result.volume_ml)} added")
+    assert state.review.corrections_on(state.opened) == expected.corrections
+    reader.press("V")
+    reader.drag(reader.at(point))
+    assert not state.mask[point]
+    reader.press("Ctrl+Z Ctrl+Z")
+    np.testing.assert_array_equal(state.mask, result.prediction)
 
 
 def test_keys_work_in_mid_stroke_and_the_ruler_measures_millimetres(reader):
@@ -242,7 +263,7 @@ def test_every_output_gives_the_same_numbers(begin, command, tmp_path):
             assert float(row["removed_ml"]) == removed
             wanted.append(f"{millilitres(removed)} removed")
             said = re.findall(r"([\d.]+) mL removed", " ".join(texts))
-            assert max(map(float, said)) == round(removed, 2), "never the whole finding's volume"
+            assert max(map(float, said)) == round(removed, 2)
         if row["expected_dice"]:
             wanted.append(
                 f"{float(row['interval_low_ml']):.1f} to {float(row['interval_high_ml']):.1f}"
@@ -264,9 +285,9 @@ def test_every_output_gives_the_same_numbers(begin, command, tmp_path):
             )
             assert np.array_equal(nib.load(out / "masks" / "a" / "seg.nii.gz").get_fdata().T, mask)
 
-    predicted, finding = state.opened.prediction, state.opened.findings[0].mask(SHAPE)
-    assert 0 < (finding & predicted).sum() < finding.sum() - 10
-    reader.press("N X")
+    number, found = next((n, f) for n, f in enumerate(state.opened.findings, 1) if not f.adds)
+    predicted, finding = state.opened.prediction, found.mask(SHAPE)
+    reader.press("N " * number + "X")
     check(predicted & ~finding)
     reader.press("Ctrl+Z")
     check(predicted)

@@ -9,7 +9,7 @@ from scipy import spatial
 from napari_pbnn.review.queue import Update
 from napari_pbnn.viewer.review.autosave import IDLE_S, Stopwatch
 from napari_pbnn.viewer.review.panels.worklist import finish_times
-from napari_pbnn.viewer.review.strokes import Stroke
+from napari_pbnn.viewer.strokes import Stroke
 
 SHAPE = (20, 24, 28)
 
@@ -20,14 +20,16 @@ def test_a_stroke_covers_what_lies_within_the_brush_even_at_the_edge(through):
     voxels = np.indices(SHAPE).reshape(3, -1).T
     distance = spatial.KDTree(np.linspace(*ends, 4000)).query(voxels)[0]
     expected = np.flatnonzero((distance <= 2.5) & (voxels[:, through] == 7))
-    np.testing.assert_array_equal(np.sort(Stroke("add", through, ends, 5).voxels(SHAPE)), expected)
+    np.testing.assert_array_equal(Stroke("add", through, ends, 5).points(SHAPE), voxels[expected])
 
 
 def test_a_closed_loop_is_filled_and_a_click_with_the_finest_brush_marks_a_voxel():
     corners = np.array([[3, 2, 2], [3, 2, 10], [3, 10, 10], [3, 10, 2], [3, 2, 2]], float)
-    assert Stroke("add", 0, corners, 1).voxels(SHAPE).size == 9 * 9
-    assert Stroke("add", 0, corners[:4], 1).voxels(SHAPE).size == 3 * 9 - 2
-    assert Stroke("add", 0, np.array([[3, 2.45, 2.45]]), 1).voxels(SHAPE).size >= 1
+    assert len(Stroke("add", 0, corners, 1).points(SHAPE)) == 9 * 9
+    assert len(Stroke("add", 0, corners[:4], 1).points(SHAPE)) == 3 * 9 - 2
+    assert len(Stroke("add", 0, np.array([[3, 2.45, 2.45]]), 1).points(SHAPE)) >= 1
+    click = Stroke("tumour", 0, np.array([[3, 2.45, 2.55], [3, 2.6, 2.9]]), 20)
+    assert click.points(SHAPE).tolist() == [[3, 2, 3]]
 
 
 def test_time_away_is_not_time_spent():

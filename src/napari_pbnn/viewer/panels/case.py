@@ -1,6 +1,5 @@
 """The panels that open a case, say what is known about it, and save its result."""
 
-from collections.abc import Callable
 from functools import partial
 
 from qtpy.QtWidgets import QCheckBox
@@ -11,13 +10,14 @@ from napari_pbnn.io import sample_case
 from napari_pbnn.runs import notices
 from napari_pbnn.viewer.controller import Controller
 from napari_pbnn.viewer.dialogs import Dialogs
+from napari_pbnn.viewer.follow_up.button import FollowUp
 from napari_pbnn.viewer.naming import title_of
-from napari_pbnn.viewer.widgets.parts import Column, Menu, Text, button, tooltip
+from napari_pbnn.viewer.widgets.parts import Column, Menu, Text, button, small_button, tooltip
 
 _FIRST_HINT = "Open or drop a case with T1, T1ce, T2 and FLAIR. A truth is optional."
 _NO_SCANS = (
     "The scans of this result were not found, so its maps are shown alone, on the shape of the "
-    "brain. The outline cannot be judged without them."
+    "brain. The outline cannot be judged without them, so use Locate the scans…"
 )
 
 
@@ -31,12 +31,18 @@ class CasePanel(Column):
             "does the same.",
             dialogs.open_folder,
         )
+        self.pacs = button(
+            "Open from PACS…",
+            "Search the archive, and fetch a study or a worklist.",
+            dialogs.open_from_pacs,
+        )
         self.more = button("More…", "Other ways to open a case, and the developer's docks.")
         self.menu = Menu(
             self.more,
             {
                 "Open files…": dialogs.open_files,
                 "Use layers already in napari…": dialogs.choose_layers,
+                "Prepare raw scans…": dialogs.prepare,
                 "Sample case": controller.open_sample,
                 "Synthetic phantom": controller.open_phantom,
                 "Close case": controller.close,
@@ -55,8 +61,7 @@ class CasePanel(Column):
         )
         self.download = button(
             f"Get real sample ({sample_case.SIZE_MB} MB)",
-            "Download one real case from GitHub, once, and open it. Nothing else here uses the "
-            f"network. {sample_case.CREDIT}.",
+            f"Download one real case from GitHub, once, and open it. {sample_case.CREDIT}.",
             lambda: controller.open_sample(download=True),
         )
         self.review = button(
@@ -77,17 +82,18 @@ class CasePanel(Column):
             "Choose the folder of the scans that this result was made from. Others are refused.",
             dialogs.locate_scans,
         )
-        self.add_row(self.open, self.prepare, self.more)
+        self.add_row(self.open, self.pacs, self.more)
         self.add_row(self.name, self.review, wide=self.name)
         self.add(self.hint)
         self.add_row(self.try_phantom, self.download)
-        self.add(self.warnings, self.settle_truth, self.locate)
+        self.add(self.warnings, self.prepare, self.settle_truth, self.locate)
         self.state.watch(self._show, "maps", "displaced", "readouts", "result_request", "sampling")
 
     def _show(self) -> None:
         case, readouts = self.state.case, self.state.readouts
         self.try_phantom.setVisible(case is None)
         self.download.setVisible(case is None or case.synthetic)
+        self.prepare.setVisible(case is None or self.state.looks_raw)
         self.locate.setVisible(case is not None and not case.has_images)
         others = ", ".join(self.state.displaced)
         displaced = f"A window shows one case, so this took the place of {others}." * bool(others)
@@ -113,31 +119,37 @@ class CasePanel(Column):
 
 
 class SavePanel(Column):
-    def __init__(
-        self, controller: Controller, dialogs: Dialogs, go_to_tumour: Callable[[], None]
-    ) -> None:
+    """Where a finished result goes: into a folder, beside a prior, or back to the archive."""
+
+    def __init__(self, controller: Controller, dialogs: Dialogs, follow_up: FollowUp) -> None:
         super().__init__()
         self.state = controller.state
-        self.to_tumour = button(
-            "Go to tumour", "Show the axial slice with the most predicted tumour.", go_to_tumour
-        )
         self.pseudonym = QCheckBox("Pseudonym")
+        self.pseudonym.setStyleSheet("QCheckBox { font-size: 8pt; spacing: 2px; }")
         self.pseudonym.setToolTip(
             tooltip("Keep the case's name and its files' names out of what is saved.")
         )
-        self.save = button(
+        self.save = small_button(
             "Save…",
             "Write the maps and summary.json into a folder named after the case, inside the one "
             "you choose. It reopens without sampling.",
             lambda: dialogs.save(pseudonym=self.pseudonym.isChecked()),
         )
+        follow_up.button.setStyleSheet(self.save.styleSheet())
+        self.send = small_button(
+            "Send…",
+            "Send the mask and its measures to the archive, or save them as DICOM. It asks first, "
+            "and needs scans that were read from DICOM.",
+            dialogs.send,
+        )
         self.saved = Text("small")
-        self.add_row(self.to_tumour, self.save, self.pseudonym)
-        self.add(self.saved)
+        self.add_row(self.save, self.pseudonym, follow_up.button, self.send, wide=self.save)
+        self.add(follow_up, self.saved)
         self.state.watch(self._show, "maps", "sampling", "saving", "saved_to")
 
     def _show(self) -> None:
         state = self.state
-        self.to_tumour.setEnabled(state.final)
+        from_dicom = state.case and any(each.series for each in state.case.origins.values())
+        self.send.setEnabled(state.final and bool(from_dicom))
         self.save.setEnabled(state.final and not state.saving)
         self.saved.say(f"Saved in {state.saved_to}" if state.saved_to else "")

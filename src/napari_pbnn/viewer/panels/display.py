@@ -10,6 +10,7 @@ from qtpy.QtWidgets import QCheckBox, QComboBox, QGridLayout
 
 from napari_pbnn.data.case import SEQUENCE_LABELS
 from napari_pbnn.data.regions import region_title
+from napari_pbnn.plotting.windowing import readable
 from napari_pbnn.viewer.controller import Controller
 from napari_pbnn.viewer.overlays import OVERLAYS, REGION_OUTLINES, UNCERTAINTY_MAPS, Overlay
 from napari_pbnn.viewer.state import State
@@ -119,7 +120,8 @@ def _describe(state: State, voxel: tuple[int, ...]) -> list[str]:
     inside = len(voxel) == 3 and all(0 <= at < n for at, n in zip(voxel, shape, strict=True))
     if not (inside and case.brain[voxel]):
         return ["Point at the brain to read its values."]
-    signal = " · ".join(f"{SEQUENCE_LABELS[s]} {v[voxel]:.4g}" for s, v in case.sequences.items())
+    scans = case.sequences.items()
+    signal = " · ".join(f"{SEQUENCE_LABELS[name]} {readable(scan[voxel])}" for name, scan in scans)
     side = {"left": "Patient's left", "right": "Patient's right"}.get(case.side(voxel), "Midline")
     if not maps.draws[voxel[0]] or state.result is None:
         return [f"{side}: not sampled yet", "", signal]

@@ -1,10 +1,13 @@
 """The panels that describe the chosen region: its volume, its thresholds and its read-outs."""
 
+from collections.abc import Callable
+
 from napari_pbnn.data.regions import WHOLE, region_title
+from napari_pbnn.measures.wording import millilitres
 from napari_pbnn.runs import notices
 from napari_pbnn.viewer.controller import Controller
 from napari_pbnn.viewer.state import State
-from napari_pbnn.viewer.widgets.parts import Column, Text, millilitres
+from napari_pbnn.viewer.widgets.parts import Column, Text, small_button
 from napari_pbnn.viewer.widgets.thresholds import RegionChoice, Thresholds
 
 _CALIBRATED = "Volume interval, expected Dice, contours and error risk"
@@ -13,15 +16,19 @@ _CALIBRATED = "Volume interval, expected Dice, contours and error risk"
 class ThresholdPanel(Column):
     """The volume and the two sliders. Its lines keep their height, so no slider moves in a drag."""
 
-    def __init__(self, controller: Controller) -> None:
+    def __init__(self, controller: Controller, go_to_tumour: Callable[[], None]) -> None:
         super().__init__()
         self.state = state = controller.state
-        self.volume, self.volume_of, self.undecided = Text("headline"), Text("small"), Text()
+        self.volume, self.volume_of, self.undecided = Text("headline"), Text("small"), Text("small")
+        self.to_tumour = small_button(
+            "Go to tumour", "Show the axial slice with the most predicted tumour.", go_to_tumour
+        )
         self.region = RegionChoice(controller.set_region)
         sliders = Thresholds(controller.set_threshold, controller.set_uncertainty_threshold)
         self.prediction, self.uncertainty = sliders.prediction, sliders.uncertainty
         self.add_row(self.volume, self.region, wide=self.volume)
-        self.add(self.volume_of, sliders, self.undecided)
+        self.add_row(self.volume_of, self.to_tumour, wide=self.volume_of)
+        self.add(sliders, self.undecided)
         state.watch(lambda: sliders.set(*state.thresholds), "threshold", "uncertainty_threshold")
         state.watch(self._show, "maps", "result", "sampling")
 
@@ -29,7 +36,9 @@ class ThresholdPanel(Column):
         state, result = self.state, self.state.result
         self.region.set(result.regions if result else (), state.region)
         what = notices.VOLUME_OF if state.region == WHOLE else region_title(state.region).lower()
-        self.volume_of.say(f"Volume of {what}")
+        edited = result is not None and state.final and result.edited
+        self.volume_of.say(f"Corrected {what}" if edited else f"Volume of {what}")
+        self.to_tumour.setEnabled(state.final)
         if result is not None and state.final:
             self.volume.say(millilitres(result.volume_ml))
             undecided = millilitres(result.undecided_ml) if result.has_spread else "not known"
@@ -45,8 +54,9 @@ class ReadoutPanel(Column):
 
     Attributes
     ----------
-    promises
-        What was approximated, and what each read-out promises. The dock folds it away elsewhere.
+    advice, promises
+        Whether more samples would help, what was approximated, and what each read-out promises.
+        The dock shows them elsewhere.
     """
 
     def __init__(self, state: State) -> None:
@@ -55,10 +65,10 @@ class ReadoutPanel(Column):
         self.metrics, self.interval, self.expected_dice = Text(), Text(), Text()
         self.flag = Text("warning")
         self.withheld, self.advice, self.promises = Text("small"), Text("small"), Text("small")
-        self.left_out = Text()
+        self.left_out = Text("small")
         self.add(self.left_out, self.metrics, self.interval, self.expected_dice)
-        self.add(self.flag, self.withheld, self.advice)
-        state.watch(self._show_metrics, "maps", "sampling", "threshold", "region")
+        self.add(self.flag, self.withheld)
+        state.watch(self._show_metrics, "maps", "sampling", "threshold", "region", "corrections")
         state.watch(self._show, "maps", "sampling", "readouts")
 
     def _show_metrics(self) -> None:
@@ -108,7 +118,9 @@ class ReadoutPanel(Column):
             "error risk": trust.error_risk,
         }
         absent = ", ".join(name for name, value in given.items() if value is None)
-        why = trust.withheld or "The region is too small for that."
+        edited = state.result is not None and state.result.edited
+        why = "The mask is corrected." if edited else "The region is too small."
+        why = trust.withheld or why
         why = "For the reason above." if why in reasons else why
         self.withheld.say(f"Withheld: {absent}. {why}" if absent else "", trust.withheld)
         self.advice.say(convergence.advice, convergence.approximation)

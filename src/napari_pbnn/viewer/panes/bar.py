@@ -25,7 +25,7 @@ from napari_pbnn.viewer.panes.camera import PaneCamera
 from napari_pbnn.viewer.panes.mouse import Mouse
 from napari_pbnn.viewer.panes.solid import Solid
 from napari_pbnn.viewer.state import State
-from napari_pbnn.viewer.widgets.parts import CHOSEN, Column, button, choice
+from napari_pbnn.viewer.widgets.parts import Column, choice, small_button
 
 _OVERLAYS = ("not sampled", "uncertainty", "truth")
 
@@ -35,6 +35,8 @@ class ViewBar(Column):
 
     Attributes
     ----------
+    draw_over
+        It is called with the painted panes, to draw more on them.
     view
         `THREE_PLANES`, `SOLID`, or an empty string for napari's own layers.
     """
@@ -45,6 +47,7 @@ class ViewBar(Column):
         self.view, self.camera, self._layout = "", PaneCamera(), state.layout
         self.solid = Solid(self.camera, self._masks)
         self.overlay: CanvasOverlay | None = None
+        self.draw_over: Callable[[QPainter, list[View]], object] = lambda *_: None
         acts: dict[str, tuple[str, str, Callable[[], object]]] = {
             "7": ("Three planes", "With a crosshair to drag.", partial(self.toggle, THREE_PLANES)),
             "8": ("3-D", "The regions inside the brain.", partial(self.toggle, SOLID)),
@@ -52,11 +55,7 @@ class ViewBar(Column):
         }
         self.buttons, self._keys = {}, []
         for key, (label, tip, act) in acts.items():
-            made = self.buttons[key] = button(label, f"{tip} Key {key}.", act)
-            made.setCheckable(True)
-            made.setStyleSheet(
-                f"QPushButton {{ font-size: 8pt; }} QPushButton:checked {{ {CHOSEN} }}"
-            )
+            self.buttons[key] = small_button(label, f"{tip} Key {key}.", act, lit=True)
             with suppress(ValueError):  # The user, or another plugin, has taken the key.
                 viewer.bind_key(key, lambda _, act=act: act())
                 self._keys.append(key)
@@ -175,6 +174,7 @@ class ViewBar(Column):
                 writing.colour_bar(
                     painter, view.rect, shown["uncertainty"], state.uncertainty_shown
                 )
+        self.draw_over(painter, views)
         if (rect := self.camera.solid_rect()) and state.sampling:
             painter.setClipRect(rect)
             writing.write(painter, rect, "3-D follows when the run ends.", align=writing.CENTRE)

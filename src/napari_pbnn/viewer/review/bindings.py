@@ -8,7 +8,7 @@ from napari_pbnn.plotting.planes import PLANES
 from napari_pbnn.review.record import CHOICES
 from napari_pbnn.viewer.review.keys import Key
 from napari_pbnn.viewer.review.layouts import LAYOUTS
-from napari_pbnn.viewer.review.strokes import ADD, REMOVE, RULER
+from napari_pbnn.viewer.strokes import ADD, NOT_TUMOUR, REMOVE, RULER, TUMOUR
 
 if TYPE_CHECKING:
     from napari_pbnn.viewer.review.window import ReviewWindow
@@ -52,10 +52,13 @@ def bindings(window: "ReviewWindow") -> dict[str, list[Key]]:
         "Correct": [
             key("N Tab", "Next finding", navigation.step_finding, 1),
             key("Shift+N Shift+Tab", "Previous finding", navigation.step_finding, -1),
+            key("Y", "Take the finding's outline", editing.decide),
             key("K", "Keep the finding as it is", editing.decide, KEPT),
             key("I +", "Include it in the tumour", editing.decide, INCLUDED),
             key("X -", "Exclude it", editing.decide, EXCLUDED),
             key("G", "Next region of the tumour", controller.step_region),
+            key("Q", "Click on tumour", editing.choose_tool, TUMOUR),
+            key("V", "Click on what is not tumour", editing.choose_tool, NOT_TUMOUR),
             key("B", "Brush that adds", editing.choose_tool, ADD),
             key("E", "Brush that erases", editing.choose_tool, REMOVE),
             key("[", "Smaller brush", editing.resize_brush, -1, repeats=True),

@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 from qtpy.QtCore import QTimer
 
+from napari_pbnn.data.corrections import Corrections
 from napari_pbnn.data.regions import WHOLE, region_title
 from napari_pbnn.errors import PbnnError
-from napari_pbnn.review.corrections import Corrections
 from napari_pbnn.review.opened import Opened
 from napari_pbnn.review.record import CHOICES
 from napari_pbnn.review.session import Review
@@ -21,8 +21,8 @@ from napari_pbnn.viewer.review.editing import Action, Editing
 from napari_pbnn.viewer.review.layouts import maps_of
 from napari_pbnn.viewer.review.navigation import Navigation
 from napari_pbnn.viewer.review.state import ReviewState
-from napari_pbnn.viewer.review.strokes import LOOK
 from napari_pbnn.viewer.review.worklist import WorklistController
+from napari_pbnn.viewer.strokes import LOOK
 
 THRESHOLD_STEP = 0.05
 _SYNCHRONISE_MS = 15_000

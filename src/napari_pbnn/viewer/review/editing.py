@@ -6,14 +6,15 @@ from typing import Any
 
 import numpy as np
 
+from napari_pbnn.data.corrections import DECISIONS, Corrections
+from napari_pbnn.data.regions import Mask
 from napari_pbnn.errors import PbnnError
-from napari_pbnn.review.corrections import DECISIONS, EXCLUDED, INCLUDED, Corrections
 from napari_pbnn.viewer.controller import Controller
 from napari_pbnn.viewer.review.layouts import CORRECTIONS, OVERLAYS
 from napari_pbnn.viewer.review.state import ReviewState
-from napari_pbnn.viewer.review.strokes import ADD, LOOK
+from napari_pbnn.viewer.strokes import ADD, BRUSHES_MM, LOOK, REMOVE, Change
 
-_BRUSHES_MM = (1, 2, 3, 4, 6, 8, 11, 15, 20, 30)
+_NAMES = {ADD: "the brush stroke", REMOVE: "the eraser stroke"}
 
 
 @dataclass(frozen=True, eq=False)
@@ -87,36 +88,48 @@ class Editing:
         self._state.update(tool=LOOK if tool == self._state.tool else tool)
 
     def resize_brush(self, step: int) -> None:
-        place = np.clip(_BRUSHES_MM.index(self._state.brush_mm) + step, 0, len(_BRUSHES_MM) - 1)
-        size = _BRUSHES_MM[place]
+        place = np.clip(BRUSHES_MM.index(self._state.brush_mm) + step, 0, len(BRUSHES_MM) - 1)
+        size = BRUSHES_MM[place]
         self._state.update(brush_mm=size, notice=f"The brush is {size} mm wide.")
 
-    def decide(self, decision: int) -> None:
-        """Mark the current finding as `KEPT`, `INCLUDED` or `EXCLUDED`."""
+    def decide(self, decision: int | None = None) -> None:
+        """Mark the current finding `KEPT`, `INCLUDED` or `EXCLUDED`, or else take its outline."""
         state = self._state
         self.end_drag()
         if (finding := state.current_finding) is None or state.finding is None or not state.opened:
             state.update(notice="No finding is chosen. N goes to the next.")
             return
-        number, region = state.finding + 1, state.opened.region
-        after = state.corrections.marked(finding.voxels, decision, region)
+        number, region, before = state.finding + 1, state.opened.region, state.mask
+        if decision is None:
+            after, word = finding.taken(state.corrections), "taken"
+        else:
+            after = state.corrections.marked(finding.voxels, decision, region)
+            word = DECISIONS[decision]
         self.correct(after, f"the decision on finding {number}", finding.voxel, region=region)
-        state.update(notice=f"Finding {number} is {DECISIONS[decision]}.")
+        self._say_change(before, f"Finding {number} is {word}. ")
 
     def end_drag(self) -> None:
-        """Finish the stroke under way, if there is one."""
-        state, drag = self._state, self._state.drag
+        """Finish the click or the stroke under way, if there is one."""
+        state, drag, opened = self._state, self._state.drag, self._state.opened
         state.update(drag=None)
-        if drag is None or state.opened is None:
+        if drag is None or opened is None:
             return
+        if not len(points := drag.points(opened.snapshot.grid.shape)):
+            return
+        before, middle = state.mask, drag.places[len(drag.places) // 2].tolist()
+        after = drag.applied(opened.scene(state.corrections), state.corrections, points)
         try:
-            mark, name = (INCLUDED, "brush") if drag.tool == ADD else (EXCLUDED, "eraser")
-            voxels = drag.voxels(state.opened.snapshot.grid.shape)
-            after = state.corrections.marked(voxels, mark, state.region)
-            middle = drag.places[len(drag.places) // 2].tolist()
-            self.correct(after, f"the {name} stroke", middle, drag.through, state.region)
+            name = _NAMES.get(drag.tool, "the click")
+            self.correct(after, name, middle, drag.through, opened.region)
         except PbnnError as error:
             state.update(error=f"That stroke was not saved. {error}")
+        else:
+            self._say_change(before)
+
+    def _say_change(self, before: Mask | None, prefix: str = "") -> None:
+        state = self._state
+        if before is not None and state.mask is not None:
+            state.update(notice=Change.between(before, state.mask, state.region, prefix).text)
 
     def discard(self) -> None:
         state = self._state

@@ -1,22 +1,20 @@
 """The lines over the scans: outlines, the finding, the crosshair, brush, rulers and diameters."""
 
 import numpy as np
-from qtpy.QtCore import QLineF, QPointF, QRectF, Qt
-from qtpy.QtGui import QColor, QPainter, QPainterPath, QPen
+from qtpy.QtCore import QLineF, QPointF, QRectF
+from qtpy.QtGui import QColor, QPainter
 
 from napari_pbnn.measures.diameters import Diameters
 from napari_pbnn.plotting import palette
+from napari_pbnn.viewer import correction_lines
 from napari_pbnn.viewer.canvas_overlay import View, pen
-from napari_pbnn.viewer.panes.slices import draw_crosshair, draw_masks, draw_outline
+from napari_pbnn.viewer.panes.slices import draw_crosshair, draw_masks
 from napari_pbnn.viewer.panes.writing import CENTRE, write
 from napari_pbnn.viewer.review.calipers import Calipers
 from napari_pbnn.viewer.review.layouts import CORRECTIONS
 from napari_pbnn.viewer.review.measuring import Measuring
 from napari_pbnn.viewer.review.state import ReviewState
-from napari_pbnn.viewer.review.strokes import ADD, REMOVE, Stroke
 from napari_pbnn.viewer.state import State
-
-_BRUSHES = {ADD: palette.ADDED.colour, REMOVE: palette.REMOVED.colour}
 
 
 class Marks:
@@ -37,12 +35,7 @@ class Marks:
                 draw_crosshair(painter, view)
             elif state.pointed:
                 draw_crosshair(painter, view, reach=12)
-        if state.drag is not None:
-            _stroke(painter, view, state.drag)
-        if state.tool in _BRUSHES and mouse is not None and view.rect.contains(mouse):
-            radius = state.brush_mm / 2 * abs(view.steps[0])
-            painter.setPen(pen(_BRUSHES[state.tool]))
-            painter.drawEllipse(mouse, radius, radius)
+        correction_lines.draw_tool(painter, view, state.tool, state.brush_mm, state.drag, mouse)
 
     def _draw_masks(self, painter: QPainter, view: View) -> None:
         state, opened = self._state, self._state.opened
@@ -52,8 +45,10 @@ class Marks:
         draw_masks(painter, view, state.outlines, filled=state.filled)
         if state.finding is not None:
             name, colour = str(state.finding + 1), palette.FINDING.colour
-            mask = view.cut(opened.mask_of(opened.findings[state.finding].voxels))
-            bounds = draw_outline(painter, view, mask, _dashed("black", 3.5), _dashed(colour, 1.5))
+            voxels = opened.findings[state.finding].voxels
+            bounds = correction_lines.draw_finding(
+                painter, view, voxels, opened.snapshot.grid.shape
+            )
             if not bounds.isEmpty():
                 write(
                     painter, bounds.topRight() + QPointF(2, -14), name, colour, size=10, bold=True
@@ -66,13 +61,6 @@ class Marks:
                 _calipers(painter, view, each)
         if held and (held.through, round(held.lines[0, 0, held.through])) == (view.through, index):
             _calipers(painter, view, held)
-
-
-def _dashed(colour: str, width: float) -> QPen:
-    made = pen(colour, width)
-    made.setCapStyle(Qt.PenCapStyle.FlatCap)
-    made.setDashPattern([5 / width, 4 / width])  # Qt counts dashes in widths.
-    return made
 
 
 def _calipers(painter: QPainter, view: View, calipers: Calipers) -> None:
@@ -101,18 +89,3 @@ def _calipers(painter: QPainter, view: View, calipers: Calipers) -> None:
     box.moveTo(x, y)
     painter.fillRect(box, QColor(0, 0, 0, 170))
     write(painter, box, text, colour, CENTRE)
-
-
-def _stroke(painter: QPainter, view: View, stroke: Stroke) -> None:
-    if not stroke.lies_in(view.through, view.point):
-        return
-    tint = QColor(_BRUSHES[stroke.tool])
-    tint.setAlpha(110)
-    brush = QPen(tint, stroke.width_mm * abs(view.steps[0]))
-    brush.setCapStyle(Qt.PenCapStyle.RoundCap)
-    brush.setJoinStyle(Qt.PenJoinStyle.RoundJoin)
-    points = [view.to_screen(place) for place in stroke.places]
-    path = QPainterPath(points[0] + QPointF(0.01, 0))
-    for point in points:
-        path.lineTo(point)
-    painter.strokePath(path, brush)

@@ -15,7 +15,7 @@ from napari_pbnn.viewer.review.editing import Editing
 from napari_pbnn.viewer.review.measuring import Measuring
 from napari_pbnn.viewer.review.navigation import Navigation
 from napari_pbnn.viewer.review.state import ReviewState
-from napari_pbnn.viewer.review.strokes import ADD, LOOK, REMOVE, RULER, Stroke
+from napari_pbnn.viewer.strokes import LOOK, RULER, TOOLS, Stroke
 
 _GRIP_PIXELS = 8
 
@@ -83,7 +83,7 @@ class Pointer(Mouse):
                 self._measuring.drag_to(view.to_voxel(position), lock=not free)
         elif self._doing:
             super()._move(event, shift)
-        elif self._state.tool in (ADD, REMOVE):
+        elif self._state.tool in TOOLS:
             self._overlay.update()
 
     def _release(self) -> None:

@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from napari_pbnn.data.corrections import Corrections
 from napari_pbnn.data.regions import WHOLE
 from napari_pbnn.errors import PbnnError
 from napari_pbnn.measures.diameters import Diameters
 from napari_pbnn.plotting.palette import Swatch
-from napari_pbnn.review.corrections import Corrections
 from napari_pbnn.review.opened import Opened
 from napari_pbnn.review.queue import Update
 from napari_pbnn.review.record import CaseRecord
@@ -19,8 +19,8 @@ from napari_pbnn.review.session import Review
 from napari_pbnn.runs.result import Result
 from napari_pbnn.uncertainty.findings import Finding
 from napari_pbnn.viewer.review.calipers import Calipers
-from napari_pbnn.viewer.review.strokes import LOOK, Stroke
 from napari_pbnn.viewer.state import Observable
+from napari_pbnn.viewer.strokes import LOOK, Stroke
 
 
 @dataclass(eq=False)

@@ -30,9 +30,9 @@ from napari_pbnn.viewer.review.panels.strip import SliceStrip
 from napari_pbnn.viewer.review.panels.worklist import WorklistPanel
 from napari_pbnn.viewer.review.picture import Picture
 from napari_pbnn.viewer.review.state import ReviewState
-from napari_pbnn.viewer.review.strokes import LOOK, RULER
 from napari_pbnn.viewer.review.worklist import needs_roles
 from napari_pbnn.viewer.state import State
+from napari_pbnn.viewer.strokes import LOOK, RULER
 from napari_pbnn.viewer.widgets.parts import clean_up_with
 
 

@@ -111,6 +111,20 @@ def button(label: str, tip: str, action: Callable[[], object] | None = None) -> 
     return widget
 
 
+def small_button(
+    label: str, tip: str, action: Callable[[], object], *, lit: bool = False
+) -> QPushButton:
+    """A button for a crowded row. It takes no focus, and only the state lights a `lit` one."""
+    made = button(label, tip, action)
+    made.setStyleSheet(
+        f"QPushButton {{ font-size: 8pt; padding: 3px 5px; }} QPushButton:checked {{ {CHOSEN} }}"
+    )
+    made.setCheckable(lit)
+    made.nextCheckState = lambda: None  # type: ignore[method-assign]
+    made.setFocusPolicy(Qt.FocusPolicy.NoFocus)
+    return made
+
+
 def choice(tip: str, *items: str) -> QComboBox:
     """A list that long items do not widen."""
     box = QComboBox()
@@ -180,11 +194,6 @@ def swatch(colours: Sequence[str], *, outline: bool = False) -> QIcon:
             painter.fillRect(place * width, 0, width, 24, QColor(colour))
     painter.end()
     return QIcon(picture)
-
-
-def millilitres(volume: float) -> str:
-    """A volume to the precision that it deserves; one that is not zero never reads as zero."""
-    return "under 0.1 mL" if 0 < volume < 0.05 else f"{volume:.1f} mL"
 
 
 def clean_up_with(widget: Any, cleanup: ExitStack) -> None:

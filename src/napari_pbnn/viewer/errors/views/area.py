@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from qtpy.QtCore import QSignalBlocker
 
 from napari_pbnn.errors import PbnnError
+from napari_pbnn.measures.wording import millilitres
 from napari_pbnn.review.opened import Opened
 from napari_pbnn.runs.explanation import MARGIN_MM, around_tumour
 from napari_pbnn.runs.result import Result
@@ -18,7 +19,7 @@ from napari_pbnn.viewer.dock import Dock
 from napari_pbnn.viewer.errors import overlays
 from napari_pbnn.viewer.errors.controller import AnalysisController
 from napari_pbnn.viewer.jobs import once, soon
-from napari_pbnn.viewer.widgets.parts import Column, Text, button, choice, millilitres
+from napari_pbnn.viewer.widgets.parts import Column, Text, button, choice
 from napari_pbnn.viewer.widgets.work import Work
 
 AREA = "area"

@@ -2,11 +2,12 @@
 
 from qtpy.QtWidgets import QGridLayout, QLabel
 
+from napari_pbnn.measures.wording import millilitres
 from napari_pbnn.runs.diagnosis import CONFIDENT, LEAST_VOXELS, ErrorComponent, Outcome
 from napari_pbnn.viewer.errors.overlays import OUTCOME_COLOURS
 from napari_pbnn.viewer.errors.views.tab import Tab
 from napari_pbnn.viewer.errors.views.tagging import Tagging
-from napari_pbnn.viewer.widgets.parts import Text, millilitres, swatch
+from napari_pbnn.viewer.widgets.parts import Text, swatch
 from napari_pbnn.viewer.widgets.table import Cell, Table, figure, words
 
 _MOST_LISTED = 200

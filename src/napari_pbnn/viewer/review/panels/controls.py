@@ -20,7 +20,7 @@ from napari_pbnn.viewer.overlays import THREE_PLANES
 from napari_pbnn.viewer.review.layouts import FIGURE, LAYOUTS
 from napari_pbnn.viewer.review.navigation import Navigation
 from napari_pbnn.viewer.review.state import ReviewState
-from napari_pbnn.viewer.widgets.parts import CHOSEN, Column, button
+from napari_pbnn.viewer.widgets.parts import CHOSEN, Column, small_button
 
 ROW_HEIGHT = 19
 
@@ -29,14 +29,7 @@ def action(
     state: ReviewState, label: str, tip: str, act: Callable[[], object], *, lit: bool = False
 ) -> QPushButton:
     """A button that acts as a key does. The state alone lights one that is `lit`."""
-    made = button(label, tip, lambda: state.perform(act))
-    made.setStyleSheet(
-        f"QPushButton {{ font-size: 8pt; padding: 3px 5px; }} QPushButton:checked {{ {CHOSEN} }}"
-    )
-    made.setCheckable(lit)
-    made.nextCheckState = lambda: None  # type: ignore[method-assign]
-    made.setFocusPolicy(Qt.FocusPolicy.NoFocus)
-    return made
+    return small_button(label, tip, lambda: state.perform(act), lit=lit)
 
 
 def set_up_table(table: QTableView, stretching: int) -> None:

@@ -20,7 +20,7 @@ from napari_pbnn.viewer.review.measuring import Measuring
 from napari_pbnn.viewer.review.navigation import Navigation
 from napari_pbnn.viewer.review.panels.controls import ROW_HEIGHT, action, set_up_table
 from napari_pbnn.viewer.review.state import ReviewState
-from napari_pbnn.viewer.review.strokes import RULER
+from napari_pbnn.viewer.strokes import RULER
 from napari_pbnn.viewer.widgets.parts import Column, tooltip
 
 STILL_MEASURING = "The case is still being measured. Try again in a moment."

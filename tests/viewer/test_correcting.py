@@ -1,0 +1,106 @@
+"""Correcting in the dock, with a real mouse on the canvas."""
+
+import numpy as np
+import pytest
+from qtpy.QtCore import QEvent, Qt
+from qtpy.QtGui import QMouseEvent
+from qtpy.QtWidgets import QApplication
+
+from napari_pbnn.runs.refining import refine
+from napari_pbnn.runs.result import Result
+from napari_pbnn.viewer.strokes import ADD, NOT_TUMOUR, TUMOUR
+
+
+@pytest.fixture
+def cut(regions_result):
+    """A result that has missed the back of the tumour, and a voxel deep in what is missed."""
+    result, middle = regions_result.copy(), np.median(np.argwhere(regions_result.truth), axis=0)
+    for statistics in result.statistics.values():
+        statistics.mean[:, int(middle[1]) :] *= 0.4
+    return result, (int(middle[0]), int(middle[1]) + 2, int(middle[2]))
+
+
+def use(dock, tool, *voxels):
+    """Press at the first voxel, move through the others, and let go."""
+    if dock.state.tool != tool:
+        dock.correct.tools[tool].click()
+    dock.canvas.go_to(voxels[0])
+    overlay = dock.views.overlay if dock.views.view else dock.strokes
+    widget, view = overlay if dock.views.view else overlay.canvas, overlay.views()[0]
+    kinds = [QEvent.Type.MouseButtonPress, *[QEvent.Type.MouseMove] * (len(voxels) - 1)]
+    left, plain = Qt.MouseButton.LeftButton, Qt.KeyboardModifier.NoModifier
+    for kind, voxel in zip(
+        [*kinds, QEvent.Type.MouseButtonRelease], [*voxels, voxels[-1]], strict=True
+    ):
+        at = view.to_screen(voxel)
+        QApplication.sendEvent(widget, QMouseEvent(kind, at, at, left, left, plain))
+
+
+def test_a_click_is_shown_undone_kept_and_saved(dock, viewer, settle, cut, tmp_path, monkeypatch):
+    result, missed = cut
+    dock.controller.open_made(lambda: result)
+    settle()
+    findings, panel = dock.state.findings, dock.correct
+    use(dock, TUMOUR, missed)
+    expected = refine(result, inside=[missed])
+    added = np.count_nonzero(expected.prediction) - np.count_nonzero(result.prediction)
+    assert added > 50
+    for name in ("prediction", "uncertainty", "discrepancy", "probability"):
+        np.testing.assert_array_equal(viewer.layers[name].data, getattr(expected, name), name)
+    assert panel.change.text().startswith(f"{added / 1000:.2f} mL added, in ")
+    assert dock.readouts.metrics.text().startswith(f"Dice {expected.metrics.dice:.3f}")
+    panel.undo.click()
+    np.testing.assert_array_equal(viewer.layers["prediction"].data, result.prediction)
+    np.testing.assert_array_equal(viewer.layers["uncertainty"].data, result.uncertainty)
+    panel.redo.click()
+    settle()
+    assert dock.state.findings is findings
+
+    dock.controller.open_made(lambda: result)
+    settle()
+    assert not dock.state.result.edited
+    panel.restore.click()
+    saved = []
+    monkeypatch.setattr(Result, "save", lambda self, to, **_: saved.append(self) or to)
+    dock.controller.save(tmp_path)
+    settle()
+    np.testing.assert_array_equal(saved[0].labels, expected.labels)
+    dock.controller.open_made(lambda: result)
+    settle()
+    assert not panel.restore.isVisible()
+
+
+def test_findings_the_brush_and_three_planes(dock, viewer, settle, cut):
+    result, _ = cut
+    dock.controller.open_made(lambda: result)
+    settle()
+    panel, first = dock.correct, dock.state.findings[0]
+    assert "Possibly missed tumour" in panel.findings.itemText(1)
+    panel.findings.activated.emit(1)
+    assert dock.canvas.point == first.voxel
+    panel.take.click()
+    taken = result.prediction | first.mask(result.prediction.shape)
+    np.testing.assert_array_equal(viewer.layers["prediction"].data, taken)
+    assert "(included)" in panel.findings.itemText(1)
+
+    dock.thresholds.region.setCurrentText("Enhancing tumour")
+    assert not taken[12, 30:34, 10].any()
+    use(dock, ADD, (12, 30, 10), (12, 33, 10))
+    assert (dock.state.result.labels[12, 30:34, 10] == 3).all()
+    dock.thresholds.region.setCurrentText("Whole tumour")
+    dock.views.buttons["7"].click()
+    use(dock, NOT_TUMOUR, (12, 31, 10))
+    dock.views.buttons["7"].click()
+    assert not viewer.layers["enhancing"].data[12, 31, 10]
+    panel.discard.click()
+    np.testing.assert_array_equal(dock.state.result.labels, result.labels)
+
+
+def test_corrections_outlast_more_samples(sampled, settle):
+    use(sampled, ADD, (12, 30, 10))
+    sampled.controller.configure(samples=13)
+    sampled.controller.sample()
+    settle()
+    assert sampled.state.result.settings.samples == 13
+    assert sampled.state.result.prediction[12, 30, 10]
+    assert sampled.state.maps.arrays["prediction"][12, 30, 10]
