@@ -100,3 +100,40 @@ def test_a_case_that_is_not_dicom_says_why_it_cannot_be_sent(parent, regions_res
     dialog = SendDialog(regions_result, parent)
     assert "was not read from DICOM" in dialog.work.error.text()
     assert not (dialog.accept_button.isEnabled() or dialog.save_button.isEnabled())
+
+
+def test_the_docks_buttons_open_a_study_and_send_its_result(
+    dock, settle, qtbot, orthanc, archive, monkeypatch
+):
+    def choose(dialog):
+        for field, text in (
+            (dialog.address, orthanc),
+            (dialog.user, USER),
+            (dialog.secret, PASSWORD),
+        ):
+            field.setText(text)
+        dialog.accession.setText("TRIAL0115")
+        dialog.search_button.click()
+        settled(qtbot, dialog)
+        dialog.table.choose(0)
+        return press_accept(dialog)
+
+    def press_accept(dialog):
+        assert settled(qtbot, dialog) == ""
+        dialog.accept_button.click()
+        assert settled(qtbot, dialog) == ""
+        return dialog.result()
+
+    monkeypatch.setattr(OpenDialog, "exec", choose)
+    monkeypatch.setattr(SendDialog, "exec", press_accept)
+    dock.case.pacs.click()
+    settle()
+    assert dock.state.case.display_id == "ID PHANTOM, 2024-01-15"
+    assert not dock.saving.send.isEnabled()
+    dock.controller.sample()
+    settle()
+    dock.saving.send.click()
+    held = archive.series(dock.state.case.origins["flair"].series.study_uid)
+    assert [series.description for series in held if series.modality == "SEG"] == [
+        "Tumour, unedited draft: not for diagnosis"
+    ]
