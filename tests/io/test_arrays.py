@@ -57,7 +57,7 @@ def test_tensors_with_labels_or_masks_give_the_case(stored, small_case):
 
 def test_monais_dictionaries_give_the_case_however_they_were_turned(files, small_case):
     as_loaded = transforms.LoadImaged(KEYS)({key: files[key] for key in KEYS})
-    assert_same(case_from_monai(as_loaded, ORDER), small_case)
+    assert_same(case_from_monai(as_loaded | {"pred_label": as_loaded["label"]}, ORDER), small_case)
 
     turned = transforms.Compose(
         [

@@ -99,7 +99,10 @@ def case_from_monai(
     else:
         keys = {}
     for key, value in data.items():
-        if (role := role_of(str(key))) and len(getattr(value, "shape", ())) >= 3:
+        # A key such as "pred_label" must not pass for the truth.
+        role = role_of(str(key))
+        known = role != "truth" or key in ("label", "seg", "truth")
+        if role and known and len(getattr(value, "shape", ())) >= 3:
             keys[key] = tuple(regions) if role == "truth" and regions else (role,)
     volumes: dict[str, Volume] = {}
     for key, roles in keys.items():
