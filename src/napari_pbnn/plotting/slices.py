@@ -28,7 +28,7 @@ from napari_pbnn.plotting.windowing import first_window
 Mask = NDArray[np.bool_]
 
 _SCALE_MM = 20
-_LETTER_POSITIONS = (
+_LETTER_POSITIONS: tuple[tuple[tuple[float, float], dict[str, Any]], ...] = (
     ((0.02, 0.5), {"ha": "left"}),
     ((0.98, 0.5), {"ha": "right"}),
     ((0.5, 0.98), {"ha": "center", "va": "top"}),
@@ -188,10 +188,12 @@ def draw_slice(
     axes.set(xticks=[], yticks=[], facecolor="black")
     text: dict[str, Any] = {"color": "white", "va": "center", "transform": axes.transAxes}
     for letter, (position, alignment) in zip(SIDES[view.axis], _LETTER_POSITIONS, strict=True):
-        axes.text(*position, letter, size=font_size, bbox=_BACKING, **text | alignment)
+        axes.text(
+            position[0], position[1], letter, size=font_size, bbox=_BACKING, **text | alignment
+        )
     if scale_bar and (length := _SCALE_MM / width) < 0.9:
         axes.plot((0.04, 0.04 + length), (0.03, 0.03), "w", lw=1, transform=axes.transAxes)
-        above = text | {"va": "bottom", "size": font_size * 5 / 7}
+        above: dict[str, Any] = text | {"va": "bottom", "size": font_size * 5 / 7}
         axes.text(0.04, 0.055, f"{_SCALE_MM} mm", bbox=_BACKING, **above)
 
 

@@ -62,8 +62,8 @@ class PairedCase:
         """Of B's errors the slice and picture where A is right most, and then the other way."""
         if self.saved is None:
             return [None, None]
-        box, truth, *both = masks_of(self.saved, self.region)
-        codes, made = who_is_right(*both, truth), list[tuple[int, Thumbnail] | None]()
+        box, truth, a, b = masks_of(self.saved, self.region)
+        codes, made = who_is_right(a, b, truth), list[tuple[int, Thumbnail] | None]()
         for code, loser in enumerate(self.saved[::-1], 1):
             suited = [n for n, error in enumerate(loser.errors) if error.wrong_ml[self.region]]
             areas = {n: int((moved(codes, box, loser.crops[n][1]) == code).sum()) for n in suited}
@@ -146,7 +146,7 @@ class Paired:
             | {"metric": self.name, "region": self.region}
             | {"a": case.a, "b": case.b, "difference": case.difference}
             | dict(zip(("a_right_ml", "b_right_ml", "both_wrong_ml"), case.right_ml, strict=True))
-            | dict(zip(("slice", "row", "column"), case.voxel or [None] * 3, strict=True))
+            | dict(zip(("slice", "row", "column"), case.voxel or (None, None, None), strict=True))
             | {"empty_truth": case.empty_truth, "mean_difference": self.mean["value"], **ends}
             for case in self.cases
         ]
@@ -220,10 +220,10 @@ def pair(folder: Path, a: Scoreboard, b: Scoreboard, name: str, region: str) -> 
         both = scores, b.cases.get(case, {})
         # A case stays although its figure is undefined, since one model may be wrong in it.
         if all(each.get(named("truth_ml", region)) is not None for each in both):
-            values = [each.get(column) for each in both]
+            one, other = (each.get(column) for each in both)
             saved = (first[case], second[case]) if case in first and case in second else None
             empty = scores.get(named("truth_ml", region)) == 0
-            cases.append(PairedCase(case, region, *values, empty, saved, *_where(saved, region)))  # type: ignore[arg-type]
+            cases.append(PairedCase(case, region, one, other, empty, saved, *_where(saved, region)))
     if all(case.difference is None for case in cases):
         raise PbnnError(
             f"No case has {column} for both '{a.label}' and '{b.label}'. Both, and the truth, must "

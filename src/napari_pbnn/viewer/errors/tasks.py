@@ -54,14 +54,14 @@ def kinds_as_scored(saved: SavedErrors) -> AsScored:
 
 
 def paired_as_scored(saved: Sequence[SavedErrors], region: str) -> AsScored:
-    box, truth, *both = masks_of(saved, region)
+    box, truth, a, b = masks_of(saved, region)
     style = overlays.coded("Where only one model is right, or neither.", PAIRED_SWATCHES.values())
     maps = {
-        "which is right": (style, who_is_right(*both, truth)),
+        "which is right": (style, who_is_right(a, b, truth)),
         "truth, as scored": (overlays.TRUTH_OUTLINE, truth),
     }
-    for (side, colour), mask in zip(overlays.SIDES.items(), both, strict=True):
-        maps[f"{side}, as scored"] = overlays.outline(side, colour), mask  # type: ignore[assignment]
+    for (side, colour), mask in zip(overlays.SIDES.items(), (a, b), strict=True):
+        maps[f"{side}, as scored"] = overlays.outline(side, colour), mask
     first, *outlines = maps
     placed = {name: (how, _on_grid(saved[0], box, each)) for name, (how, each) in maps.items()}
     panes = ((first,), "Which is right, as scored"), (tuple(outlines), "")

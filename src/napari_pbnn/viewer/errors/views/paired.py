@@ -41,9 +41,9 @@ class PairedView(Column):
         self._tab = tab
         self.paired: Paired | None = None
         self.second = choice("Model B. The model that is chosen above is A.")
-        self.metric = choice("The metric whose difference sorts the cases.")
+        self.measure = choice("The metric whose difference sorts the cases.")
         for name, metric in COMPARABLE.items():
-            self.metric.addItem(metric.label, name)
+            self.measure.addItem(metric.label, name)
         self.region = RegionChoice(lambda _: self.refresh())
         self.export = button("Export…", "This table as CSV.", self._ask_file)
         self.answer, self.notes, self.work, self.saving = (
@@ -57,11 +57,11 @@ class PairedView(Column):
         self.plot.mpl_connect("button_press_event", self._on_click)
         offer_saving(self.plot, "paired", self.saving)
         self.add_row(QLabel("B"), self.second, wide=self.second)
-        self.add_row(self.metric, self.region, self.export, wide=self.metric)
+        self.add_row(self.measure, self.region, self.export, wide=self.measure)
         self.add(
             self.work, self.saving, self.answer, self.notes, self.table, self.plot, tall=self.table
         )
-        for each in (self.second, self.metric):
+        for each in (self.second, self.measure):
             each.currentIndexChanged.connect(self.refresh)
 
     def load(self) -> None:
@@ -82,7 +82,7 @@ class PairedView(Column):
         if self.second.currentText() == tab.board.label:
             with QSignalBlocker(self.second):
                 self.second.setCurrentIndex(int(tab.board is tab.boards[0]))
-        chosen = self.metric.currentData(), self.region.currentData()
+        chosen = self.measure.currentData(), self.region.currentData()
         steps = once(
             partial(pair, folder, tab.board, tab.boards[self.second.currentIndex()], *chosen)
         )

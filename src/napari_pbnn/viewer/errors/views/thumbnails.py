@@ -110,7 +110,7 @@ class ThumbnailList(QListView):
     def choose(self, number: int) -> None:
         self.setCurrentIndex(self._model.index(number))
 
-    def selectionChanged(self, *changes: Any) -> None:  # type: ignore[override]
+    def selectionChanged(self, *changes: Any) -> None:
         super().selectionChanged(*changes)
         if self.current is not None:
             self._chosen(self.current)
