@@ -45,7 +45,7 @@ def cases_in(data: Path, *folders: str) -> list[CaseSource]:
 
 
 def predictors(arguments: argparse.Namespace) -> Iterator[tuple[CaseSource, Predict]]:
-    settings = Settings(samples=arguments.samples)
+    settings = Settings(samples=arguments.samples or (4 if arguments.out_of_fold else 8))
     if not arguments.out_of_fold:
         predict = sampled_by(Run(model=arguments.model, settings=settings))
         yield from ((source, predict) for source in cases_in(arguments.data, "test"))
@@ -144,7 +144,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
     parser.add_argument("--model", default="default")
-    parser.add_argument("--samples", type=int, default=4)
+    parser.add_argument("--samples", type=int, help="8, or 4 out of fold")
     parser.add_argument("--out-of-fold", action="store_true")
     parser.add_argument("--parts", nargs="+", choices=parts, default=list(parts))
     arguments = parser.parse_args()

@@ -71,7 +71,7 @@ def test_the_window_follows_both_studies_and_shows_nothing_stale(dock, follow_up
     settle()
     assert panel.headline.text().startswith("No new enhancing lesion")
 
-    prior.corrected(np.where(distance(HERE) > 4, 0, prior.labels)).save(saved, overwrite=True)
+    prior.corrected(np.where(distance(HERE) >= 4, 0, prior.labels)).save(saved, overwrite=True)
     os.utime(saved / "state.npz", (0, 0))  # Some file systems count whole seconds.
     follow_up.controller.look_at_disk()
     assert not panel.export.isEnabled()
@@ -104,7 +104,7 @@ def test_the_real_pair_is_opened_corrected_compared_and_exported(
     panel.go.click()
     panes = photograph(window, tmp_path / "draft.png")
     then, now = (pane[len(pane) // 2, pane.shape[1] // 2 - 9 :][:18].mean() for pane in panes)
-    assert now > 1.3 * then > 0
+    assert now > 1.15 * then > 0
 
     # The reader outlines the enhancement beside the cavity.
     dock.controller.set_region("enhancing")

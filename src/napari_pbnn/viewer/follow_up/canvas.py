@@ -78,6 +78,11 @@ class SideBySide:
             layer.opacity = palette.TINT * (bool(state.pair) and state.changes_on)
         self.texts["status"].text = "" if state.pair else "NOT COMPARED YET"
 
+    def detach(self) -> None:
+        """Stop following the viewer, whose axes go with its layers."""
+        self._scene = None
+        self._dims.events.order.disconnect(self._turn)
+
     def go_to(self, voxel: Sequence[int], *, closely: bool = True) -> None:
         self._dims.point = tuple(voxel)
         if closely:

@@ -58,8 +58,10 @@ class FollowUpWindow(QObject):
         cleanup.callback(self.panel.work.runner.cancel)
         cleanup.callback(state.unwatch, self.canvas.refresh)
         cleanup.callback(state.unwatch, self.panel.refresh)
-        clean_up_with(self.window, cleanup)
+        cleanup.callback(self.canvas.detach)
+        cleanup.callback(viewer.layers.events.removing.disconnect, self._on_removing)
         viewer.layers.events.removing.connect(self._on_removing)
+        clean_up_with(self.window, cleanup)
 
     def bring_forward(self) -> None:
         self.window.raise_()
@@ -72,6 +74,5 @@ class FollowUpWindow(QObject):
     def _on_removing(self, event: Any) -> None:
         """Without one of its layers, the others would slip into the wrong study's pane."""
         if event.index < 3 * len(self.canvas.scans):
-            self.viewer.layers.events.removing.disconnect(self._on_removing)
             self._cleanup.close()
-            soon(self.viewer.close, self).start()
+            soon(lambda: self.viewer.close() if self.window.isVisible() else None, self).start()
