@@ -107,6 +107,7 @@ def test_the_real_pair_is_opened_corrected_compared_and_exported(
     assert now > 1.15 * then > 0
 
     # The reader outlines the enhancement beside the cavity.
+    dock.tabs.setCurrentIndex(1)  # The measures, which have the report.
     dock.controller.set_region("enhancing")
     settle()
     dock.correcting.draw(Stroke(ADD, 0, np.array([[104.0, 143, 126], [104, 143, 129]]), 6))

@@ -1,7 +1,7 @@
 """Laying an earlier study on a later one, and checking that both show the same brain."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,7 +12,9 @@ from napari_pbnn.data.case import Case
 from napari_pbnn.data.grid import Grid, nonzero_box
 from napari_pbnn.data.resampling import resample
 from napari_pbnn.errors import PbnnError
-from napari_pbnn.preprocess.registration import Head, Matrix, refine, register_roughly
+
+if TYPE_CHECKING:  # SimpleITK is loaded only to register, and not with every window.
+    from napari_pbnn.preprocess.registration import Head, Matrix
 
 LEAST_SIMILARITY = 0.4
 """Of two studies of one brain. docs/follow-up.md gives the figures that it lies between."""
@@ -36,7 +38,7 @@ class Alignment:
         The median correlation of their fine anatomy, up to 1.
     """
 
-    transform: Matrix
+    transform: "Matrix"
     earlier: Grid
     later: Grid
     similarity: float
@@ -91,8 +93,10 @@ def align(before: Case, after: Case) -> Alignment:
 
 def register(before: Case, after: Case) -> Alignment:
     """The best registration that was found, however poor."""
+    from napari_pbnn.preprocess.registration import Head, refine, register_roughly
+
     name = next(name for name in _SEQUENCES if name not in before.missing + after.missing)
-    moving, fixed = _head(before, name), _head(after, name)
+    moving, fixed = (Head.of(*_cropped(case, name)) for case in (before, after))
     best = register_roughly(moving, fixed)
     similarity = _similarity(moving, fixed, best)
     # Heads differ most in how far they nod, and a start that is far off can end in a false fit.
@@ -109,12 +113,12 @@ def register(before: Case, after: Case) -> Alignment:
     return Alignment(best, earlier, after.geometry.working, _similarity(moving, fixed, best))
 
 
-def _head(case: Case, sequence: str) -> Head:
+def _cropped(case: Case, sequence: str) -> tuple[NDArray[np.float32], Grid]:
     box = nonzero_box(case.brain, margin=6)
-    return Head.of(case.sequences[sequence][box], _part(case.geometry.working, box))
+    return case.sequences[sequence][box], _part(case.geometry.working, box)
 
 
-def _similarity(moving: Head, fixed: Head, transform: Matrix) -> float:
+def _similarity(moving: "Head", fixed: "Head", transform: "Matrix") -> float:
     """The median, over blocks within both brains, of the correlation of detail finer than 1 cm.
 
     Any two brains match in outline and ventricles, but not in their folds. The median ignores
