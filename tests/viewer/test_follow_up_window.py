@@ -66,7 +66,7 @@ def test_the_window_follows_both_studies_and_shows_nothing_stale(dock, follow_up
 
     without = current.corrected(np.where(distance(THERE) < 15, 0, current.labels))
     dock.controller.show_corrections(without.corrections)
-    assert (panel.regions.text(), panel.lesions.texts()) == ("", [])
+    assert (panel.regions["whole"][0].text(), panel.lesions.texts()) == ("", [])
     assert (panel.export.isEnabled(), canvas.changes[1].opacity) == (False, 0)
     settle()
     assert panel.headline.text().startswith("No new enhancing lesion")

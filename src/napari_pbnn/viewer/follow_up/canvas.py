@@ -13,7 +13,7 @@ from napari_pbnn.data.grid import nonzero_box
 from napari_pbnn.data.regions import REGIONS
 from napari_pbnn.follow_up.pictures import CHANGES
 from napari_pbnn.plotting import palette
-from napari_pbnn.plotting.planes import SIDES
+from napari_pbnn.plotting.planes import PLANES, SIDES
 from napari_pbnn.plotting.slice_names import describe_slice
 from napari_pbnn.viewer.follow_up.state import FollowUpState, Scene
 from napari_pbnn.viewer.naming import title_of
@@ -46,9 +46,14 @@ class SideBySide:
             scan.name_overlay.update({"visible": True, "box": False, "font_size": 8})
             self.scans.append(scan)
             self.changes.append(viewer.add_labels(blank, name=f"change on {pane.lower()}", **over))
-            self.changes[-1].colormap = _colours(tints)
+            # A tint where the tumour is new would look like a lesion on the earlier scan.
+            own = {
+                n: tint for n, tint in tints.items() if pane == PANES[1] or CHANGES[n].name != "new"
+            }
+            self.changes[-1].colormap = _colours(own)
             self.outlines.append(viewer.add_labels(blank, name=f"{pane.lower()} outline", **over))
             self.outlines[-1].contour = 1
+        self._dims.axis_labels = PLANES
         viewer.canvas.background_color_override = "black"
         viewer.canvas.grid.update({"stride": 3, "shape": (1, 2), "spacing": 8, "enabled": True})
         self.texts = {

@@ -2,12 +2,13 @@
 
 from collections.abc import Callable
 from functools import partial
+from itertools import chain
 from pathlib import Path
 
 from napari import Viewer
 from qtpy.QtWidgets import QApplication, QCheckBox, QFileDialog
 
-from napari_pbnn.data.regions import region_title
+from napari_pbnn.data.regions import REGIONS, region_title
 from napari_pbnn.follow_up import pictures, wording
 from napari_pbnn.follow_up.change import Change
 from napari_pbnn.follow_up.comparison import Comparison
@@ -129,7 +130,8 @@ class FollowUpPanel(Column):
         self._controller, self._state, self._canvas = controller, controller.state, canvas
         self.headline, self.cautions, self.error = Text("strong"), Text("small"), Text("error")
         self.go = button("Go to the new lesion", "Show it in both studies.", partial(self._go, 0))
-        self.regions, self.rano, self.claims = Text(), Text(), Text("small")
+        self.regions = {name: (Text(), Text("small")) for name in reversed(REGIONS)}
+        self.rano, self.claims = Text(), Text("small")
         self.lesions = Table(_COLUMNS, self._go, wide=0, sort_by=None)
         self.lesions.setToolTip("The lesions of both studies, matched. The new come first.")
         self.rows = [StudyRow(which, controller, correct) for which in PANES]
@@ -140,9 +142,10 @@ class FollowUpPanel(Column):
         self.copy = button("Copy", "The comparison as plain text.", self._copy)
         self.export = button("Export…", "Write its page, figures and maps.", self._ask_folder)
 
-        page = Column(spacing=6)
-        page.add(self.headline, self.go, self.regions, self.lesions, self.plot, self.cautions)
-        page.add(self.rano, self.claims)
+        page, regions = Column(spacing=6), Column(spacing=0)
+        regions.add(*chain(*self.regions.values()))
+        page.add(self.headline, self.go, regions, self.lesions, self.cautions, self.rano)
+        page.add(self.plot, self.claims)
         page.column.addStretch()
         scroller = parts.scroller(page)
         self.add(self.error, scroller, *self.rows, self.view, tall=scroller)
@@ -170,10 +173,10 @@ class FollowUpPanel(Column):
         self.headline.say(pair.headline if pair else self._why_none())
         self.lesions.setVisible(bool(pair and pair.lesions))
         self.plot.setVisible(bool(state.comparison and state.comparison.older))
+        for text in (*chain(*self.regions.values()), self.rano, self.cautions, self.claims):
+            text.say("")
         if pair is None or state.comparison is None:
             self.lesions.fill([])
-            for text in (self.regions, self.rano, self.cautions, self.claims):
-                text.say("")
             return
         self._show(pair)
         if state.comparison.older:
@@ -190,8 +193,10 @@ class FollowUpPanel(Column):
             )
 
     def _show(self, pair: Comparison) -> None:
-        changes = (wording.change_line(region_title(n), each) for n, each in pair.regions.items())
-        self.regions.say("\n".join(changes))
+        for name, change in pair.regions.items():
+            verdict, details = self.regions[name]
+            verdict.say(f"{region_title(name)} {change.amount}: {change.verdict}")
+            details.say(change.volumes + f"; interval {change.full_range}" * bool(change.range))
         self.rano.say("\n".join(f"RANO: {line}" for line in pair.rano_lines))
         self.cautions.restyle("small warning")
         self.cautions.say("\n".join(pair.cautions))

@@ -6,7 +6,7 @@ from typing import Any
 
 import napari
 from qtpy.QtCore import QObject
-from qtpy.QtWidgets import QDockWidget, QOpenGLWidget
+from qtpy.QtWidgets import QDockWidget, QOpenGLWidget, QWidget
 
 from napari_pbnn.viewer.compat import patch_canvas
 from napari_pbnn.viewer.follow_up.canvas import SideBySide
@@ -42,6 +42,8 @@ class FollowUpWindow(QObject):
             self.panel, name="Follow-up", add_vertical_stretch=False
         )
         dock.setFeatures(QDockWidget.DockWidgetFeature.NoDockWidgetFeatures)
+        dock.blockSignals(True)  # napari would put its title bar back as the dock is shown.
+        dock.setTitleBarWidget(QWidget())
         self.window: Any = self.panel.window()
         self.setParent(self.window)
         patch_canvas(self.window.centralWidget().findChild(QOpenGLWidget))
