@@ -57,7 +57,7 @@ def change_line(title: str, change: Change) -> str:
 
 def lesion_title(match: Match) -> str:
     """Such as "New enhancing lesion, left frontal"."""
-    kind = "enhancing lesion" if match.region == ENHANCING else "lesion with oedema"
+    kind = "enhancing lesion" if match.region == ENHANCING else "lesion"
     named = f"{kind} {match.status}" if match.status == UNCOVERED else f"{match.status} {kind}"
     counts = len(match.earlier), len(match.later)
     pieces = " ({} before, {} now)".format(*counts) * (match.status == MATCHED and counts != (1, 1))
@@ -72,8 +72,11 @@ def lesion_diameters(match: Match) -> str:
 def rano_lines(comparison: "Comparison") -> tuple[str, ...]:
     if comparison.rano is None:
         return ()
-    draft = "By a draft outline: " * any(comparison.drafts[-2:])
-    return tuple(draft + line for line in comparison.rano.lines)
+    draft = "Draft outline. " * any(comparison.drafts[-2:])
+    said = list(comparison.rano.lines)
+    if comparison.new_enhancing and "new_measurable_lesion" not in comparison.rano.crossed:
+        said.append("The new enhancement is not measurable, which does not make it unimportant.")
+    return tuple(draft + line for line in said)
 
 
 def draft(which: str, result: Result, reasons: Sequence[str]) -> str:

@@ -107,7 +107,7 @@ class ViewRows(Column):
         priors = {each.key: title_of(each.case) for each in self._state.studies[:-1]}
         for box, titles, chosen in (
             (self.prior, priors, pair.before.case.fingerprint),
-            (self.region, {name: region_title(name) for name in pair.regions}, scene.region),
+            (self.region, {name: name.capitalize() for name in pair.regions}, scene.region),
             (self.sequence, {n: IMAGE_LABELS[n] for n in sequences_of(pair)}, scene.sequence),
         ):
             box.clear()
