@@ -125,7 +125,8 @@ def _similarity(moving: "Head", fixed: "Head", transform: "Matrix") -> float:
     the blocks that a tumour or an operation has changed.
     """
     images = resample(moving.image, moving.grid.moved(transform), fixed.grid), fixed.image
-    inside = ndimage.minimum_filter((images[0] != 0) & (images[1] != 0), 5, mode="nearest")
+    # Every stripped brain fades alike over its outer 6 mm.
+    inside = ndimage.minimum_filter((images[0] != 0) & (images[1] != 0), 9, mode="nearest")
 
     def block_sums(array: NDArray[Any]) -> NDArray[np.float64]:
         array = np.where(inside, array, 0).astype(np.float64)
@@ -134,13 +135,14 @@ def _similarity(moving: "Head", fixed: "Head", transform: "Matrix") -> float:
         return array
 
     def detail(image: NDArray[np.float32]) -> NDArray[np.float32]:
-        weight = ndimage.uniform_filter(inside.astype(np.float32), 7)
+        weight = ndimage.uniform_filter(inside.astype(np.float32), 5)
         image = ndimage.gaussian_filter(image, 0.8)
-        return image - ndimage.uniform_filter(image * inside, 7) / np.maximum(weight, 1e-6)
+        return image - ndimage.uniform_filter(image * inside, 5) / np.maximum(weight, 1e-6)
 
     one, other = map(detail, images)
+    filled = block_sums(inside)
     power = np.sqrt(block_sums(one**2) * block_sums(other**2))
-    judged = (block_sums(inside) >= _BLOCK**3 / 4) & (power > 0)
+    judged = (filled >= filled.max() / 4) & (power > 0)
     return float(np.median(block_sums(one * other)[judged] / power[judged])) if judged.any() else 0
 
 
