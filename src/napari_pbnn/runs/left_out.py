@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 from scipy import ndimage
 
+from napari_pbnn.checks import input_warnings
 from napari_pbnn.checks.input_warnings import LEAST_LESION_ML
 from napari_pbnn.data.case import Case, CaseWarning
 from napari_pbnn.data.grid import TOUCHING, nonzero_box
@@ -32,7 +33,7 @@ def left_out_of(result: "Result", known: Known) -> Mask | None:
     """
     if (rule := result.model.rule) is None:
         return None
-    stats, voxel_ml = result.push_forward, result.case.geometry.voxel_ml
+    stats = result.push_forward
     box, run = stats.box, (rule, stats, int(stats.drawn.sum()), result.settings.samples)
 
     def remembered(name: str, key: tuple, make: Callable[[], Mask]) -> Mask:
@@ -47,6 +48,7 @@ def left_out_of(result: "Result", known: Known) -> Mask | None:
         # The pieces are judged at one threshold, so that moving the slider down never loses a
         # lesion, and moving it up neither brings a fragment back nor breaks a lesion into some.
         probability, threshold = stats.mean[box], result.threshold
+        voxel_ml = _voxel_ml_for_rule(result.case)
         judged = remembered("judged", run, lambda: rule.fragments(probability, JUDGED_AT, voxel_ml))
         if threshold >= JUDGED_AT:
             return judged[box] & (probability > threshold)
@@ -56,13 +58,23 @@ def left_out_of(result: "Result", known: Known) -> Mask | None:
     def of_part() -> Mask:
         called = result.over_thresholds(box)
         kept = called & result.for_region(WHOLE).prediction_in(box)
-        stray = result.region == ENHANCING and np.count_nonzero(kept) * voxel_ml < rule.enhancing_ml
+        kept_ml = np.count_nonzero(kept) * _voxel_ml_for_rule(result.case)
+        stray = result.region == ENHANCING and kept_ml < rule.enhancing_ml
         return called if stray else called & ~kept
 
     key = (run, result.deciding_thresholds)
     if known.get(result.region, (None,))[0] != key and not result.finished:
         return None
     return remembered(result.region, key, of_whole if result.region == WHOLE else of_part)
+
+
+def _voxel_ml_for_rule(case: Case) -> float:
+    """A rule's volumes suit a whole brain, so they shrink with one that is too small to be whole.
+
+    Such a brain is a slab, a phantom, or has a wrong voxel size, and its tumour is as much smaller.
+    """
+    least_ml = input_warnings.LEAST_BRAIN_ML
+    return max(case.geometry.voxel_ml, least_ml / np.count_nonzero(case.brain))
 
 
 def unknown_regions(rule: MaskRule | None, case: Case) -> dict[str, str]:
