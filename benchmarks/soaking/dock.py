@@ -12,6 +12,7 @@ from napari_pbnn.plotting.planes import PLANES
 from napari_pbnn.runs.diagnosis import outcomes_of
 from napari_pbnn.viewer.errors.dock import ErrorDock
 from napari_pbnn.viewer.overlays import OVERLAYS, UNCERTAINTY_MAPS
+from napari_pbnn.viewer.strokes import TOOLS, Stroke
 from soaking.steps import Soak, same
 
 _READ = ReadOptions(allow_missing=True)
@@ -43,6 +44,7 @@ class DockSoak(Soak):
             self.use_the_tab: 3,
             self.turn: 1,
             self.change_view: 2,
+            self.correct: 3,
         }
 
     def switch_case(self) -> None:
@@ -118,6 +120,16 @@ class DockSoak(Soak):
             views.buttons[self.random.choice("778D")].click()
             views.camera.step(self.random.choice((-3, 3)))
             views.camera.rotate(5, 20)
+
+    def correct(self) -> None:
+        correcting, maps = self.dock.correcting, self.state.maps
+        if maps is None or not self.state.final:
+            return
+        if self.random.random() < 0.3:
+            self.random.choice((correcting.undo, correcting.redo))()
+        else:
+            place = np.add([maps.tumour_point()], (0, self.random.randrange(12), 0), dtype=float)
+            correcting.draw(Stroke(self.random.choice(list(TOOLS)), 0, place, 4))
 
     def compare(self, name: str, data: NDArray) -> None:
         state = self.state

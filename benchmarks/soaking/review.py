@@ -11,7 +11,7 @@ from napari_pbnn.review.session import Review
 from napari_pbnn.viewer.review.calipers import Calipers
 from napari_pbnn.viewer.review.layouts import risk_map
 from napari_pbnn.viewer.review.window import ReviewWindow
-from napari_pbnn.viewer.strokes import ADD, REMOVE, Stroke
+from napari_pbnn.viewer.strokes import TOOLS, Stroke
 from soaking.steps import Soak, same
 
 
@@ -116,13 +116,13 @@ class ReviewSoak(Soak):
         kind, camera = self.random.random(), self.window.camera
         if kind < 0.4:
             self._press("N")
-            self._press("K I X")
+            self._press("Y K I X")
         elif kind < 0.6:
             self._press("Ctrl+Z Ctrl+Z Ctrl+Y Backspace")
         elif self.review_state.opened is not None:
             places = np.array([camera.point] * 2, float)
             places[1, camera.plane[0]] += self.random.randrange(2, 12)
-            tool = self.random.choice((ADD, REMOVE))
+            tool = self.random.choice(list(TOOLS))
             # The stroke is left in mid-air, for whatever comes next to end.
             self.window.editing.end_drag()
             self.review_state.update(drag=Stroke(tool, camera.through, places, 6))

@@ -19,7 +19,7 @@ def soak(dock, viewer, tmp_path):
     wait_until(lambda: not errors.busy)  # Qt tells of a change of tab only once it is laid out.
     canvas = dock.window().centralWidget().findChild(QOpenGLWidget)
     canvas.setUpdatesEnabled(True)
-    soak = DockSoak(errors, write_phantoms(tmp_path / "cases", 3), samples=(1, 4), seed=1)
+    soak = DockSoak(errors, write_phantoms(tmp_path / "cases", 3), samples=(1, 4), seed=40)
     soak.go_home()  # Away from the fixture's case, which the other tests keep.
     soak.rest()
     yield soak
@@ -29,7 +29,8 @@ def soak(dock, viewer, tmp_path):
 
 def test_random_steps_leave_nothing_stale_and_hold_one_case(soak):
     soak.run(switches=3)
-    assert {"run_model", "cancel", "change_layout", "delete_layer"} <= soak.taken.keys()
+    wanted = {"run_model", "cancel", "change_layout", "delete_layer", "change_view", "correct"}
+    assert wanted <= soak.taken.keys()
     assert soak.measure().cases == 1
 
 
