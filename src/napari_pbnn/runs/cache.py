@@ -24,7 +24,7 @@ T = TypeVar("T")
 Fields = dict[str, Any]
 Arrays = dict[str, NDArray[Any]]
 
-VERSION = 2
+VERSION = 3
 """Raised whenever scans are read, or read-outs or findings made, in another way."""
 KEPT_DAYS = 30
 DEFAULT_LIMIT_GB = 20.0

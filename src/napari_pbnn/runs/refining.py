@@ -41,7 +41,7 @@ def refine(
         raise PbnnError("The run is unfinished, so its outline may still move. Finish it first.")
     result, shape = result.for_region(region), result.case.geometry.shape
     wanted = {True: _voxels(inside, shape, "inside"), False: _voxels(outside, shape, "outside")}
-    if len(both := np.intersect1d(*wanted.values())):
+    if len(both := np.intersect1d(wanted[True], wanted[False])):
         point = tuple(map(int, np.unravel_index(both[0], shape)))
         raise PbnnError(f"The point {point} is given as both inside and outside.")
     for side, voxels in wanted.items():

@@ -132,7 +132,7 @@ class Surroundings:
         place = REGIONS.index(scene.region) if scene.region in REGIONS else 0
         for name, others in (("in_outer", REGIONS[:place]), ("in_inner", REGIONS[place + 1 :])):
             known = [scene.masks[each][self.box] for each in others if each in scene.masks]
-            relate(name, np.mean(known or [np.zeros_like(logit)], axis=0, dtype=np.float32))
+            relate(name, sum(known, np.zeros_like(logit)) / max(len(known), 1))
         table |= self._likeness(looks, at, seeds)
         return table | {name: np.full(len(at), v, np.float32) for name, v in constants.items()}
 
