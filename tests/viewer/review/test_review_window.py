@@ -263,7 +263,7 @@ def test_every_output_gives_the_same_numbers(begin, command, tmp_path):
             assert float(row["removed_ml"]) == removed
             wanted.append(f"{millilitres(removed)} removed")
             said = re.findall(r"([\d.]+) mL removed", " ".join(texts))
-            assert max(map(float, said)) == round(removed, 2)
+            assert max(map(float, said)) == round(removed, 2 if removed < 1 else 1)
         if row["expected_dice"]:
             wanted.append(
                 f"{float(row['interval_low_ml']):.1f} to {float(row['interval_high_ml']):.1f}"
