@@ -105,7 +105,7 @@ class Comparison:
         changes = np.zeros(now.shape, np.uint8)
         changes[was] = 3 * self.after.case.covered[was]
         covered = self.alignment.carry_point(np.argwhere(now), back=True).round().astype(int)
-        within = ((covered >= 0) & (covered < self.before.case.covered.shape)).all(axis=1)
+        within = np.asarray(((covered >= 0) & (covered < self.before.case.covered.shape)).all(1))
         within[within] = self.before.case.covered[tuple(covered[within].T)]
         changes[now] = np.where(was[now], 2, within)
         return changes

@@ -99,7 +99,7 @@ def match_lesions(
     matches, groups = [], sparse.csgraph.connected_components(links, directed=False)[1]
     for group in np.unique(groups):
         numbers = np.flatnonzero(groups[:count] == group), np.flatnonzero(groups[count:] == group)
-        earlier, later = (tuple(pieces[side][n] for n in numbers[side]) for side in (0, 1))
+        earlier, later = (tuple(pieces[side][int(n)] for n in numbers[side]) for side in (0, 1))
         then, now = (
             _around(np.isin(bodies[side], numbers[side] + 1, kind="sort"), _ROOM_MM)
             for side in (0, 1)

@@ -76,7 +76,7 @@ def draw_volumes(figure: Figure, comparison: Comparison) -> None:
             if volume:
                 axes.plot(time, volume.ml, "o", color=colour, mfc="none" if draft else colour)
                 if volume.interval_ml:
-                    axes.vlines(time, *volume.interval_ml, colour, linewidth=0.8)
+                    axes.plot((time, time), volume.interval_ml, color=colour, linewidth=0.8)
     axes.set(xlabel="days from the first study" if dated else "study, in order", ylabel="mL")
     axes.set(xticks=list(times), ylim=(0, None))
     figure.legend(loc="outside upper center", ncols=3, frameon=False)

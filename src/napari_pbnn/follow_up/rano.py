@@ -52,7 +52,8 @@ def size_thresholds(before: Measurements, foci: Sequence[Match], volume: Change)
     `foci` are the matched enhancing foci, and `volume` is the change of all that enhances.
     """
     targets, earlier = {each.centre for each in before.targets}, before.sum_of_products_mm2 or 0.0
-    later, crossed = 0.0, {}
+    later = 0.0
+    crossed: dict[str, str] = {}
     for match in foci:
         was, now = match.diameters
         if count := sum(each.centre in targets for each in match.earlier):

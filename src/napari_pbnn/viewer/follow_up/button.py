@@ -85,7 +85,7 @@ class FollowUp(Column):
 
     def follow(self, case: Case | None, result: Result | None) -> None:
         """Take the owner's case and its finished result, which is None while that is changing."""
-        last, self._current = self._current, case and Study(case, result)
+        last, self._current = self._current, Study(case, result) if case else None
         self.button.setEnabled(case is not None and case.has_images)
         if case is None:
             return

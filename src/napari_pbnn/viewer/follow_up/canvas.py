@@ -133,7 +133,7 @@ class SideBySide:
             self.turn_to(through)  # napari's own buttons can transpose a plane.
             return
         self._camera.orientation2d = ("down" if through == 0 else "up", "right")
-        self.texts["left"].text, self.texts["right"].text = SIDES[through][:2]
+        self.texts["left"].text, self.texts["right"].text = tuple(SIDES[through][:2])
         self.fit()
         self._write()
 
@@ -168,4 +168,6 @@ class SideBySide:
 
 
 def _colours(by_label: dict[int, Any]) -> DirectLabelColormap:
-    return DirectLabelColormap(color_dict={None: "transparent", 0: "transparent", **by_label})
+    colours: dict[int | None, Any] = {None: "transparent", 0: "transparent"}
+    colours.update(by_label.items())
+    return DirectLabelColormap(color_dict=colours)

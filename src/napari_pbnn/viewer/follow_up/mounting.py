@@ -15,9 +15,9 @@ def for_dock(controller: Controller) -> FollowUp:
     """A prior is sampled as the open case was, and that is sampled if it has not been."""
     state = controller.state
     widget = FollowUp(lambda: (state.result_request or state.request, state.device))
-    widget.wanted.connect(lambda: state.sampling or controller.sample())
+    widget.wanted.connect(lambda: None if state.sampling else controller.sample())
     watch_dock(state, widget.follow)
-    state.watch(lambda: state.case or widget.follow(None, None), "maps")
+    state.watch(lambda: None if state.case else widget.follow(None, None), "maps")
     return widget
 
 

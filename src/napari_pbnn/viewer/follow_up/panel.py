@@ -48,7 +48,7 @@ class StudyRow(Column):
         self.confirmed = QCheckBox("Confirm")
         self.confirmed.setToolTip(tooltip("I have checked this outline, and it is right as it is."))
         self.confirmed.clicked.connect(
-            lambda on: self._study and controller.confirm(self._study.key, on)
+            lambda on: controller.confirm(self._study.key, on) if self._study else None
         )
         tip = "Open this study to correct it. The comparison follows."
         self.correct = button("Correct…", tip, lambda: self._study and correct(self._study))

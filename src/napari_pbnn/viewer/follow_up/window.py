@@ -44,7 +44,8 @@ class FollowUpWindow(QObject):
         dock.setFeatures(QDockWidget.DockWidgetFeature.NoDockWidgetFeatures)
         dock.blockSignals(True)  # napari would put its title bar back as the dock is shown.
         dock.setTitleBarWidget(QWidget())
-        self.window: Any = self.panel.window()
+        window: Any = self.panel.window()
+        self.window = window
         self.setParent(self.window)
         patch_canvas(self.window.centralWidget().findChild(QOpenGLWidget))
         viewer.show()
