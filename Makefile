@@ -2,22 +2,23 @@
 # make test [ARGS="-k viewer"]                   run the tests
 # make examples                                  run the docs' examples, on phantoms
 # make lint                                      style, types, import rules, plugin manifest
+# make docs                                      build the manual as a site, in build/site
 #
 # Each makes .venv on first use. VENV=folder uses an environment that exists already, as it is.
 
 PYTHON ?= python3
 VENV ?= .venv
+# Where torch comes from on Linux without an NVIDIA GPU. If this is empty, it comes from PyPI.
+TORCH_INDEX ?= https://download.pytorch.org/whl/cpu
 SCREENSHOT ?= napari-pbnn.png
 # Tests of one file share their window and fixtures, so a file stays on one process.
 SHARED ?= -n 2 --dist loadfile
 BIN := $(VENV)/bin
 
-ifeq ($(VENV),.venv)
-ENVIRONMENT := .venv/.installed
-else ifeq ($(wildcard $(BIN)/python),)
-ENVIRONMENT := $(VENV)/.installed
-else
-ENVIRONMENT := $(wildcard $(VENV)/.installed)
+# Only an environment that this file makes is installed into. A stamp's name ends in its extra.
+ifneq ($(filter .venv,$(VENV))$(wildcard $(VENV)/.installed*)$(if $(wildcard $(BIN)/python),,new),)
+PROGRAM := $(VENV)/.installed-all
+TOOLS := $(VENV)/.installed-dev
 endif
 
 ifeq ($(shell uname)$(DISPLAY)$(WAYLAND_DISPLAY),Linux)
@@ -26,34 +27,39 @@ endif
 
 VIEW = "$(BIN)/napari-pbnn" view $(if $(CASE),"$(CASE)") $(ARGS)
 
-.PHONY: run test examples lint screen
+.PHONY: run test examples lint docs screen
 
-run: screen $(ENVIRONMENT)
+run: screen $(PROGRAM)
 ifdef HEADLESS
 	$(VIEW) --screenshot "$(SCREENSHOT)" --overwrite
 else
 	$(VIEW)
 endif
 
-test: screen $(ENVIRONMENT)
+test: screen $(TOOLS)
 	"$(BIN)/python" -m pytest $(SHARED) $(ARGS)
 
-examples: screen $(ENVIRONMENT)
+examples: screen $(TOOLS)
 	"$(BIN)/python" -m pytest $(SHARED) -m examples $(ARGS)
 
-lint: $(ENVIRONMENT)
+lint: $(TOOLS)
 	"$(BIN)/ruff" check .
 	"$(BIN)/ruff" format --check .
 	"$(BIN)/mypy"
 	"$(BIN)/lint-imports"
 	"$(BIN)/npe2" validate --imports src/napari_pbnn/napari.yaml
 
+docs: $(TOOLS)
+	"$(BIN)/python" -m sphinx --quiet --fresh-env --fail-on-warning --conf-dir docs . build/site
+	@echo "The manual begins at build/site/docs/index.html"
+
 screen:
 	@sh scripts/screen.sh
 
-$(VENV)/.installed: pyproject.toml
+$(VENV)/.installed-%: pyproject.toml
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and \
 		"napari-pbnn needs Python 3.11 or newer. Name one, as in: make PYTHON=python3.12")'
 	$(PYTHON) -m venv "$(VENV)"
-	"$(BIN)/python" -m pip install --disable-pip-version-check -e ".[dev]"
-	touch "$@"
+	@sh scripts/cpu_torch.sh "$(BIN)/python" "$(TORCH_INDEX)"
+	"$(BIN)/python" -m pip install --disable-pip-version-check -e ".[$*]"
+	touch "$@" "$(PROGRAM)"

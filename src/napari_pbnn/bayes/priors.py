@@ -90,7 +90,7 @@ def make_bayesian(
         "trained" starts the posterior's means at the trained weights, as MOPED does. "random"
         takes He-uniform values in their place, for mean-field VI from scratch.
     delta, sigma
-        The posterior's sigma starts at `sigma`, or without it at `delta` times |mean|.
+        The posterior's sigma starts at `sigma`, or without it at `delta` times `|mean|`.
     """
     known, prior = candidate_layers(network), prior or Prior()
     names = list(known if layers is None else [layers] if isinstance(layers, str) else layers)
