@@ -25,7 +25,7 @@ LEAST_LESION_ML = 1.0  # Smaller foci are mostly no tumour, so they are not call
 # This comes from the measured harm. A ball that has lost 4% has a cut of 0.5.
 _WIDE_CUT = 0.5
 
-# The warnings whose cause was measured to harm the result; docs/inputs.md gives the figures. The
+# The warnings whose cause was measured to harm the result, by benchmarks/input_harm.py. The
 # exception is a scan after treatment, of which no labelled one was at hand.
 _HARMFUL = {
     *("skull", "misaligned", "swapped", "duplicate", "constant", "partial-coverage"),
