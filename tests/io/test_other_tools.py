@@ -53,6 +53,15 @@ def test_dcm2niix_s_output_beside_its_dicom_is_one_case(tmp_path, scans, dicom, 
         np.testing.assert_allclose(case.sequences[role][kept], scans.arrays[role].T[kept], atol=1)
 
 
+def test_another_patient_s_dicom_beside_image_files_is_not_lost(tmp_path, scans):
+    other = Scans({role: scans.arrays[role][::-1, ::-1] for role in SEQUENCES})
+    write_study(tmp_path / "dicom", other)
+    scans.write(tmp_path / "nifti", roles=SEQUENCES)
+    assert [source.dicom for source in find_cases(tmp_path)] == [True, False]
+    (tmp_path / "dicom").rename(tmp_path / "nifti" / "dicom")
+    assert [warning.code for warning in read_case(tmp_path).warnings] == ["unread-dicom"]
+
+
 def test_dcmqi_s_segmentation_is_the_truth_if_a_person_drew_it(tmp_path, scans):
     labels, study = scans.arrays["seg"], tmp_path / "study"
     write_study(study / "MR", scans)

@@ -75,8 +75,9 @@ def group_files(folder: Path, files: Sequence[Path]) -> list[CaseSource]:
 def without_twins(sources: Sequence[CaseSource]) -> list[CaseSource]:
     """Of a DICOM study and the files that were converted from it, keep the better stocked.
 
-    They are taken for one examination if they are alone in one folder, but for subfolders with
-    names such as ``DICOM`` and ``nifti``, or the one that dcm2niix named the files after.
+    They may be one examination if they are alone in one folder, but for subfolders with names such
+    as ``DICOM`` and ``nifti``, or the one that dcm2niix named the files after. Their voxels decide.
+    Otherwise both are cases, unless the study lies in the files' own folder: that draws a warning.
     """
     studies: dict[Key, list[CaseSource]] = defaultdict(list)
     converted: dict[Key, list[CaseSource]] = defaultdict(list)
@@ -93,17 +94,24 @@ def without_twins(sources: Sequence[CaseSource]) -> list[CaseSource]:
         ]
         if len(set(files)) == 1:
             twins[files[0]].append(study)
-    dropped = set()
+    kept: dict[CaseSource, CaseSource | None] = {source: source for source in sources}
     for source, (study, *others) in twins.items():
         if not others:
+            from napari_pbnn.io.dicom.conversion import is_converted_from
+
             names = file_names.parse_together(
                 [file_names.title(f, source.folder) for f in source.files]
             )
             parsed = with_sidecars(dict(zip(source.files, names, strict=True)))
             named = {name.role for name in parsed.values()}
             has_truth = "truth" in named and len(named.intersection(SEQUENCES)) >= 3
-            dropped.add(study if named >= set(SEQUENCES) or has_truth else source)
-    return [source for source in sources if source not in dropped]
+            stocked = named >= set(SEQUENCES) or has_truth
+            scans = sorted(parsed, key=lambda file: parsed[file].role not in SEQUENCES)
+            if is_converted_from(scans, study.files):
+                kept[study if stocked else source] = None
+            elif stocked and study.folder.is_relative_to(source.folder):
+                kept[study], kept[source] = None, replace(source, unread_dicom=True)
+    return list(filter(None, kept.values()))
 
 
 def is_generic(name: str) -> bool:

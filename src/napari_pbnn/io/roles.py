@@ -25,6 +25,11 @@ from napari_pbnn.io.truth_files import find_truth
 from napari_pbnn.io.truth_places import mask_name
 
 _NUMBERED = re.compile(r"(.*?)(\d+)")
+_UNREAD_DICOM = CaseWarning(
+    "unread-dicom",
+    "This folder also holds a DICOM study, which was not read, and whose images differ from these. "
+    "Unless these were made from it, open it too: give its own folder, or one of its files.",
+)
 
 
 @dataclass
@@ -66,6 +71,7 @@ def assign(source: CaseSource) -> Assignment:
             _find_truth(replace(source, other_masks=study.masks), assignment, study.segmentations)
     else:
         assignment = _assign_files(source)
+        assignment.warnings += [_UNREAD_DICOM] * source.unread_dicom
     missing = [name for name in SEQUENCES if name not in assignment.roles]
     if len(missing) > source.options.allow_missing:
         flags = " ".join(f"--{name}" for name in missing)

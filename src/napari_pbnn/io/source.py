@@ -34,6 +34,8 @@ class CaseSource:
         Those of the search; they apply when the case is read without options of its own.
     problem
         Why the case cannot be read at all, if the search could tell. Reading it raises this.
+    unread_dicom
+        Whether its folder holds a DICOM study too, of which its files are no plain copies.
     """
 
     name: str
@@ -46,6 +48,7 @@ class CaseSource:
     options: ReadOptions = field(default_factory=ReadOptions, repr=False)
     problem: str = ""
     other_masks: tuple[Path, ...] = field(default=(), repr=False)
+    unread_dicom: bool = False
 
 
 CLOSE_CALL = "It is a close call, so look at the images: only on T1ce are the vessels bright."

@@ -44,7 +44,7 @@ def read_series(scan: Scan) -> Volume:
         indices, in_file = zip(*members, strict=True)
         try:
             with quietly():
-                array[list(indices)] = _decode(file, in_file)
+                array[list(indices)] = decode(file, in_file)
         except Exception as error:  # each decoder has its own kinds
             raise PbnnError(
                 f"A slice of {scan.label} cannot be decoded: it is truncated, in colour, or "
@@ -74,7 +74,7 @@ def _level_air(slices: NDArray[np.float32]) -> None:
             plane[plane == level] = 0
 
 
-def _decode(file: Path, frames: Sequence[Frame]) -> NDArray[np.float64]:
+def decode(file: Path, frames: Sequence[Frame]) -> NDArray[np.float64]:
     """Some frames of one file, rescaled: (frame, row, column)."""
     dataset = pydicom.dcmread(file, force=True)
     dataset.file_meta.setdefault("TransferSyntaxUID", ImplicitVRLittleEndian)
