@@ -84,6 +84,19 @@ def test_only_the_nodule_on_a_rim_is_measured():
     assert (*lengths(pair), pair.slice) == pytest.approx((17, 16, 26), abs=2)
 
 
+def test_a_nodule_need_be_10_mm_only_in_its_slice():
+    nodule = ((X - 24) ** 2 + Y**2 <= 7**2) & (Z >= 0) & (Z < 7)
+    pair = rano_diameters((RADIUS <= 20) & (RADIUS > 18) | nodule)
+    assert (pair.measurable, pair.note) == (True, NODULE)
+    assert lengths(pair) == pytest.approx((14, 14), abs=1.5)
+
+
+@pytest.mark.parametrize(("thickness", "slices"), [(1, 2), (1, 3), (3, 2), (5, 2)])
+def test_a_solid_lesion_on_two_slices_is_measurable(thickness, slices):
+    mask = ((X - 0.5) ** 2 + (Y - 0.5) ** 2 <= 6**2) & (Z >= 0) & (thickness * slices > Z)
+    assert rano_diameters(mask, thickness).measurable
+
+
 def test_no_diameter_crosses_necrosis_but_a_pinhole_is_none():
     ball = RADIUS <= 20
     pair = rano_diameters(ball & (RADIUS > 8))

@@ -7,7 +7,7 @@ import pytest
 
 from napari_pbnn.measures import wording
 from napari_pbnn.measures.diameters import Diameters
-from napari_pbnn.measures.lesions import find_lesions
+from napari_pbnn.measures.lesions import find_lesions, split_satellites
 from napari_pbnn.runs.folder import read_state
 
 Z, Y, X = np.ogrid[:40, :50, :90]
@@ -43,6 +43,15 @@ def test_each_lesion_has_its_tissues_and_foci():
     assert np.array_equal(ring.voxels, np.flatnonzero(ball(60, 9)))
     rano = faint.to_json()["rano"]
     assert (rano["long_mm"], rano["perpendicular_mm"], rano["measurable"]) == (0, 0, False)
+
+
+def test_only_a_speck_of_oedema_beside_a_lesion_is_not_counted():
+    beside, enhancing, far = ball(42, 3, row=30), ball(22, 3, row=46), ball(80, 5)
+    masks = {"whole": ball(22, 14) | beside | enhancing | far}
+    masks |= dict.fromkeys(("core", "enhancing"), enhancing)
+    lesions, satellites = split_satellites(find_lesions(masks), far.shape)
+    assert [each.centre for each in lesions] == [(20, 25, 22), (20, 25, 80), (20, 46, 22)]
+    assert [each.centre for each in satellites] == [(20, 30, 42)]
 
 
 def test_a_whole_tumour_mask_has_a_size_and_no_rano():

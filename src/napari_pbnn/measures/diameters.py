@@ -32,6 +32,7 @@ _ACROSS = np.stack([-np.sin(_ANGLES), np.cos(_ANGLES)], axis=1)
 _IN_PLANE = np.pad(ndimage.generate_binary_structure(2, 1)[None], ((1, 1), (0, 0), (0, 0)))
 _MARGIN = 2
 _PINHOLE_MM2 = 7  # A gap under 3 mm across is noise in the mask, and not necrosis.
+_NODULE_SLICES = 7  # RANO wants it on two slices, which may be up to 4 mm thick.
 _SOLID = 0.75  # of its convex hull
 _TIE_MM = 0.5  # Voxels make lengths this uncertain, so the product decides between such slices.
 
@@ -121,9 +122,9 @@ def rano_diameters(
 ) -> Diameters | None:
     """The diameters of one enhancing lesion, or None if the mask is empty.
 
-    Where enhancement lies round necrosis, a cyst or a cavity, only a nodule that holds a ball of
-    10 mm is measurable. The slice is that of the longest diameter, among the measurable slices if
-    there are any.
+    Where enhancement lies round necrosis, a cyst or a cavity, only a nodule that is 10 mm wide and
+    7 mm tall is measurable. The slice is that of the longest diameter, among the measurable slices
+    if there are any.
 
     Parameters
     ----------
@@ -164,11 +165,11 @@ def _is_hollow(mask: Mask) -> bool:
 
 
 def _nodules(mask: Mask, slices: int) -> Mask:
-    """The parts in which a ball of 10 mm fits, flattened if the mask has fewer slices than that.
+    """The parts that hold a ball of 10 mm, flattened to `_NODULE_SLICES` or to the mask's own.
 
     A disc would not do: a slice that grazes a thin shell shows a wide solid disc.
     """
-    radius, steps = MEASURABLE_MM / 2, (max(MEASURABLE_MM / slices, 1), 1, 1)
+    radius, steps = MEASURABLE_MM / 2, (MEASURABLE_MM / min(slices, _NODULE_SLICES), 1, 1)
     centres = ndimage.distance_transform_edt(mask, steps) >= radius
     if not centres.any():
         return centres

@@ -1,14 +1,15 @@
 """A tumour's separate lesions, with the volume of each tissue and the diameters."""
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy import ndimage
+from scipy import ndimage, spatial
 
+from napari_pbnn.checks.input_warnings import LEAST_LESION_ML
 from napari_pbnn.data.grid import TOUCHING, nonzero_box
 from napari_pbnn.data.regions import CORE, ENHANCING, REGIONS, WHOLE, Mask
 from napari_pbnn.measures.diameters import Diameters, Range, overall_diameters, rano_diameters
@@ -19,6 +20,8 @@ _DIFFERENCES = {NON_ENHANCING: (CORE, ENHANCING), OEDEMA: (WHOLE, CORE)}
 
 LEAST_ML = 0.05
 """A smaller piece, about 4.5 mm across, counts in the totals but is not listed by itself."""
+SATELLITE_MM = 10
+"""So near a larger lesion, a speck of oedema under `LEAST_LESION_ML` is not counted as another."""
 MOST_LISTED = 30
 """Of lesions, and of the enhancing foci of one lesion."""
 
@@ -175,6 +178,25 @@ def find_lesions(
             )
         )
     return lesions
+
+
+def split_satellites(
+    pieces: Sequence[Lesion], shape: tuple[int, ...]
+) -> tuple[tuple[Lesion, ...], tuple[Lesion, ...]]:
+    """The lesions that count, and the specks of oedema beside them. `pieces` fall in size."""
+    lesions, satellites, counted = [], [], np.zeros(shape, bool)
+    for piece in pieces:
+        core = piece.volumes.get(CORE, Volume(0.0))
+        if piece.volume_ml < LEAST_LESION_ML and core.ml < LEAST_ML and not piece.foci:
+            own = np.column_stack(np.unravel_index(piece.voxels, shape))
+            low, high = (own.min(axis=0) - SATELLITE_MM).clip(0), own.max(axis=0) + SATELLITE_MM + 1
+            near = np.argwhere(counted[tuple(map(slice, low, high))]) + low
+            if (spatial.KDTree(own).query(near)[0] <= SATELLITE_MM).any():
+                satellites.append(piece)
+                continue
+        lesions.append(piece)
+        counted.flat[piece.voxels] = True
+    return tuple(lesions), tuple(satellites)
 
 
 def _pieces(joined: Mask, counted: Mask) -> Iterator[tuple[tuple[slice, ...], Mask]]:

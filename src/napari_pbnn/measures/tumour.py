@@ -9,7 +9,15 @@ import numpy as np
 from napari_pbnn.data.case import Case
 from napari_pbnn.data.regions import CORE, ENHANCING, REGIONS, WHOLE, Mask
 from napari_pbnn.measures.diameters import Diameters, Range
-from napari_pbnn.measures.lesions import Focus, Lesion, Volume, by_rano, find_lesions, with_tissues
+from napari_pbnn.measures.lesions import (
+    Focus,
+    Lesion,
+    Volume,
+    by_rano,
+    find_lesions,
+    split_satellites,
+    with_tissues,
+)
 from napari_pbnn.measures.location import Location, Placement
 
 MOST_TARGETS = 3
@@ -28,6 +36,8 @@ class Measurements:
         Of the whole tumour and of its core.
     no_interval, no_location
         Why the volumes have no interval, and why there is no location; or empty strings.
+    satellites
+        The specks of oedema beside the lesions. They are in the totals, and are not listed.
     """
 
     shape: tuple[int, int, int]
@@ -37,6 +47,7 @@ class Measurements:
     core_location: Location | None
     no_interval: str
     no_location: str
+    satellites: tuple[Lesion, ...] = ()
 
     @property
     def foci(self) -> list[Focus]:
@@ -104,7 +115,8 @@ def measure(
     """Measure nested masks on a case's working grid. `intervals` are those of their mL."""
     intervals, shape = intervals or {}, case.geometry.shape
     ml = {n: np.count_nonzero(masks[n]) * case.geometry.voxel_ml for n in REGIONS if n in masks}
-    lesions = find_lesions(masks, slice_thickness_mm(case), intervals)
+    pieces = find_lesions(masks, slice_thickness_mm(case), intervals)
+    lesions, satellites = split_satellites(pieces, shape)
     return Measurements(
         shape,
         with_tissues({n: Volume(round(float(ml[n]), 3), intervals.get(n)) for n in ml}),
@@ -113,6 +125,7 @@ def measure(
         placement.locate(masks[CORE]) if CORE in masks else None,
         no_interval,
         placement.failure,
+        satellites,
     )
 
 

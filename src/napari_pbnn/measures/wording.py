@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from napari_pbnn.data.regions import CORE, ENHANCING, WHOLE, region_title
 from napari_pbnn.measures.diameters import NODULE, RIM, Diameters
-from napari_pbnn.measures.lesions import LEAST_ML, NON_ENHANCING, OEDEMA, Lesion, Volume
+from napari_pbnn.measures.lesions import NON_ENHANCING, OEDEMA, Lesion, Volume
 from napari_pbnn.measures.location import Location, spell_out
 from napari_pbnn.measures.tumour import MOST_TARGETS, Measurements
 
@@ -198,5 +198,5 @@ def notes(measures: Measurements, reason: str = "") -> Iterator[str]:
     if measures.unlisted_ml:
         yield (
             f"The totals include {millilitres(measures.unlisted_ml)} in pieces that are too small "
-            f"to count as lesions, such as those under {LEAST_ML:g} mL."
+            "to count as lesions, such as specks of oedema beside one."
         )

@@ -24,11 +24,11 @@ _NO_RESULT = (
 )
 _EARLIER = "The samples of the result that was judged are no longer at hand."
 _METHOD = (
-    f"A lesion is a connected piece of the whole tumour of at least {LEAST_ML:g} mL. Diameters "
-    "follow RANO 2.0 (Wen et al. 2023): they are axial, and stay within the enhancing tumour, so "
-    "necrosis, cysts and cavities are not measured, and a rim is measurable only where it has a "
-    "nodule of 10 mm. Location is read from the AAL atlas after affine registration, which does "
-    "not allow for mass effect."
+    f"A lesion is a connected piece of the whole tumour of at least {LEAST_ML:g} mL, other than a "
+    "speck of oedema beside a larger one. Diameters follow RANO 2.0 (Wen et al. 2023): they are "
+    "axial, and stay within the enhancing tumour, so necrosis, cysts and cavities are not "
+    "measured, and a rim is measurable only where it has a nodule of 10 mm. Location is read from "
+    "the AAL atlas after affine registration, which does not allow for mass effect."
 )
 
 
