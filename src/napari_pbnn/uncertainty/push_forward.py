@@ -198,7 +198,8 @@ class PushForward:
         # be more than the brain. Format 1 stored the whole box.
         restored, covered = cls(brain), arrays.get("covered", ...)
         if "box" in fields:
-            restored.box = tuple(slice(*ends) for ends in fields["box"])
+            slices, rows, columns = (slice(*ends) for ends in fields["box"])
+            restored.box = slices, rows, columns
         for name, array in restored._maps().items():
             array[covered] = arrays[name]
         for name, array in restored._stored().items():

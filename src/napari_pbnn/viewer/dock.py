@@ -131,7 +131,8 @@ class Dock(QWidget):
         """Measure only while the tab shows, since each click and threshold would start it again."""
         wanted = self.state.final and self.tabs.tabText(self.tabs.currentIndex()) == "Measures"
         self.measures.show_result(self.state.result if wanted else None)
-        self.measures.prior = self.state.case and self.follow_up.prior_of(self.state.case)
+        case = self.state.case
+        self.measures.prior = None if case is None else self.follow_up.prior_of(case)
 
     def _lay_out(self) -> None:
         self.tabs = QTabWidget()
