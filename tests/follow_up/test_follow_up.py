@@ -114,6 +114,23 @@ def test_a_lesion_that_grows_from_a_speck_or_merges_is_not_new():
     assert (len(merged.earlier), len(merged.later)) == (2, 1)
 
 
+def test_a_correction_elsewhere_does_not_make_a_speck_new():
+    before, after = study("one", {HERE: 7}), study("two", {HERE: 7, THERE: 2.5})
+    labels = after.labels
+    labels[HERE] = 0
+    assert statuses(compare(before, after.corrected(labels))) == ["possibly new", "matched"]
+
+
+def test_a_speck_of_oedema_that_outgrows_its_limit_is_not_new():
+    plain, results = study("one", {HERE: 7}), []
+    for radius in (6, 6.5):
+        labels = plain.labels
+        labels[distance((28, 49, 24)) <= radius] = 2
+        results.append(plain.corrected(labels))
+    assert [len(each.measures.lesions) for each in results] == [1, 2]
+    assert {match.status for match in compare(*results).lesions} == {"matched"}
+
+
 def test_enhancement_that_the_mask_leaves_out_is_still_pointed_to():
     rule = MaskRule(
         piece_ml=0, piece_probability=0, main_ml=0, tumour_ml=0, enhancing_ml=0.25

@@ -82,9 +82,10 @@ def match_lesions(
     before: Result, after: Result, alignment: Alignment, uncertainty: Uncertainty
 ) -> list[Match]:
     """Match the pieces of the region that both results are seen for. The new come first."""
-    region, views = after.region, (before, after)
+    region = after.region
     pieces: list[Sequence[Piece]] = [
-        view.measures.lesions if region == WHOLE else view.measures.foci for view in views
+        (*each.lesions, *each.satellites) if region == WHOLE else each.foci
+        for each in (before.measures, after.measures)
     ]
     bodies = _bodies(before, pieces[0]), _bodies(after, pieces[1])
     carried, count = alignment.carry(bodies[0]), len(pieces[0])
@@ -144,7 +145,9 @@ def _novelty(before: Result, after: Result, alignment: Alignment, voxels: NDArra
     if not by_reader(before) and _holds(before.probability > 0.1, then).mean() > _LEAST_SHARE:
         return POSSIBLY_NEW  # The model nearly called it before.
     small = voxels.size * after.case.geometry.voxel_ml < LEAST_NEW_ML[after.region]
-    return POSSIBLY_NEW if small and not by_reader(after) else NEW
+    # A correction elsewhere does not vouch for a speck of the model's.
+    own = after.has_probability and after.uncorrected.prediction.flat[voxels].all()
+    return POSSIBLY_NEW if small and (own or not by_reader(after)) else NEW
 
 
 def _left_out(before: Result, after: Result, alignment: Alignment) -> Iterator[Match]:
