@@ -6,9 +6,10 @@ import subprocess
 
 import pytest
 from review_files import Page, judge, key_of, load, opened_review, paint, write_regions_result
-from study_fixtures import HERE, THERE, study
+from study_fixtures import HERE, THERE, TREATED, study
 
 from napari_pbnn.data.corrections import EXCLUDED
+from napari_pbnn.follow_up.change import checked
 from napari_pbnn.review.annotations import KeyImage
 from napari_pbnn.review.report.blocks import Block
 from napari_pbnn.review.report.contents import case_text, results_blocks
@@ -87,3 +88,13 @@ def test_the_prior_stands_beside_the_study():
     assert f"+{after.volume_ml - before.volume_ml:.1f} mL" in rows["Whole tumour"]["Change"]
     assert " x " not in rows["RANO, focus 1"]["Prior"], "the largest focus is the new one"
     assert rows["RANO diameters (prior)"]["Prior"] == "14 x 14 mm"
+
+
+def test_an_approved_study_after_surgery_is_judged_against_its_prior(command, tmp_path):
+    prior = checked(study("before", {HERE: 7})).save(tmp_path / "before")
+    study("after", {HERE: 10}, warnings=(TREATED,)).save(tmp_path / "results" / "after")
+    review = opened_review(tmp_path / "results", READER)
+    assert "is a draft" in command("report", review.folder, "--prior", prior).out
+    judge(review, "after", "accept")
+    said = command("report", review.folder, "--prior", prior).out
+    assert "larger than the uncertainty" in said and "is a draft" not in said

@@ -8,10 +8,11 @@ from pathlib import Path
 
 from napari_pbnn.data.corrections import Corrections
 from napari_pbnn.errors import PbnnError
+from napari_pbnn.follow_up.change import checked, draft_reasons
 from napari_pbnn.follow_up.comparison import compare
 from napari_pbnn.review import wording
 from napari_pbnn.review.agreement import agreements
-from napari_pbnn.review.approved import approved_result, standing_result
+from napari_pbnn.review.approved import approved_result, standing_result, why_not_approved
 from napari_pbnn.review.event_log import EventLog
 from napari_pbnn.review.opened import Opened
 from napari_pbnn.review.record import CHOICES, CaseRecord
@@ -119,7 +120,10 @@ def _beside(prior: Result | None, sheet: Sheet, same_patient: bool) -> Sheet:
         return sheet
     if sheet.result is None or sheet.record.rejected:
         raise PbnnError(f"{sheet.record.name} has no outline that stands, to compare with a prior.")
-    return replace(sheet, comparison=compare(prior, sheet.result, same_patient=same_patient))
+    later, record = sheet.result, sheet.record
+    if record.is_judged and not why_not_approved(record) and draft_reasons(later):
+        later = checked(later)  # An approved outline is no draft.
+    return replace(sheet, comparison=compare(prior, later, same_patient=same_patient))
 
 
 def _title(review: EventLog) -> str:

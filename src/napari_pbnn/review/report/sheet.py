@@ -72,8 +72,9 @@ class Sheet:
         heeded = [line for line in cautions if line.startswith(wording.NEEDS_REVIEW)]
         heeded *= record.is_judged and not why_not_approved(record)
         for line in comparison.cautions if comparison else ():
-            told = "later study" in line and any(map(line.endswith, record.warnings.values()))
-            cautions += [line] * (not told)
+            for told in reversed(record.warnings.values()) if "later study" in line else ():
+                line = line.removesuffix(told).rstrip()
+            cautions += [line] * (not line.endswith(":"))
         yield from paragraphs("caution", (line for line in cautions if line not in heeded))
         if pictures:
             new = [lesion.voxel for lesion in comparison.new_enhancing] if comparison else []
