@@ -1,29 +1,55 @@
 #!/bin/sh
-# Rebuild the shipped model `default` and its figures: sh scripts/build_default.sh DATA WORK
-# DATA holds the folders train, calibration and test. It takes about two hours on two cores.
+# Rebuild the shipped model `default`: sh scripts/build_default.sh LABELLED FREE TEST WORK
+#
+# LABELLED holds the cases that folds.csv lists, FREE brains without tumour, and TEST the cases
+# for the card's figures. It takes about two hours on two cores, and writes
+# WORK/default.safetensors. Run it again after a stop, and it goes on where it was.
+# STEPS="2400 3200" sets the length of each fold's two rounds of training.
 set -eu
-data=$1
-work=$2
+labelled=$1
+free=$2
+test=$3
+work=$4
 here=$(dirname "$0")
-shipped=$here/../src/napari_pbnn/models/weights/default.safetensors
+mkdir -p "$work"
 
-train() {
-    napari-pbnn train "$data/train" --width 16 --growth 1.5 --dropout 0 --neighbours 2 \
-        --drop-sequence 0.15 "$@"
+# One case's truth has a header that contradicts its scans, though the arrays line up.
+reading="--trust-header images"
+
+# fit FILE COMMAND...: write FILE unless it is there, going on from its checkpoint if that is.
+fit() {
+    file=$1
+    shift
+    [ ! -e "$file" ] || return 0
+    [ ! -e "$file.checkpoint" ] || set -- "$@" --resume
+    # shellcheck disable=SC2086
+    napari-pbnn "$@" $reading --out "$file"
 }
 
-# finish NAME HOLD_OUT: go on from the first stage with varied lesions, then make the pBNN.
-finish() {
-    train --start-from "$work/first.safetensors.checkpoint" --vary-lesion 0.5 --steps 2600 \
-        --learning-rate 0.003 --seed 1 --hold-out "$2" --out "$work/$1-parent.safetensors"
-    napari-pbnn bayesianize "$work/$1-parent.safetensors" "$data/train" --layer encoder_1a \
-        --kl-weight 100 --delta 0.2 --out "$work/$1.safetensors"
-}
+# Each round goes on from the one before at the full learning rate, and so ends at other weights.
+# Every round gives a member.
+round=0
+for steps in ${STEPS:-2400 3200}; do
+    earlier=$round
+    round=$((round + 1))
+    for fold in 1 2 3 4; do
+        parent=$work/parent-$round-$fold.safetensors
+        seed=$((20 * earlier + fold))
+        held_out=$(sed -n "s/^\(.*\),$fold\$/--hold-out-case \1/p" "$here/folds.csv")
+        set -- --preset regions --tumour-free "$free" --steps "$steps" --seed "$seed"
+        [ "$earlier" = 0 ] || set -- "$@" --start-from "$work/parent-$earlier-$fold.safetensors"
+        # shellcheck disable=SC2086
+        fit "$parent" train "$labelled" $held_out "$@"
+        # The members share their Bayesian layers, which are the first parent's two most sensitive.
+        fit "$work/pbnn-$round-$fold.safetensors" bayesianize "$parent" "$labelled" \
+            --layer encoder_1b --layer input_layer --slices 4 --steps 60 --seed "$seed"
+    done
+done
 
-train --vary-lesion 0 --steps 6000 --learning-rate 0.004 --hold-out 7 --out "$work/first.safetensors"
-finish stand-in 7
-finish all 0
-napari-pbnn calibrate "$work/all.safetensors" "$data/train" "$data/calibration" \
-    --stand-in "$work/stand-in.safetensors" --samples 8 --out "$work/default.safetensors"
-napari-pbnn evaluate "$data/test" --model "$work/default.safetensors" --out "$work/report"
-python "$here/complete_card.py" "$work/default.safetensors" "$work/report" "$shipped"
+napari-pbnn ensemble "$work"/pbnn-?-?.safetensors --out "$work/ensemble.safetensors" --overwrite
+fit "$work/calibrated.safetensors" calibrate "$work/ensemble.safetensors" "$labelled" \
+    --samples 4 --spoiled 0
+napari-pbnn evaluate "$test" --model "$work/calibrated.safetensors" --samples 8 \
+    --out "$work/report" --overwrite
+python "$here/complete_card.py" "$work/calibrated.safetensors" "$work/report" \
+    "$work/default.safetensors"

@@ -2,14 +2,10 @@
 
 import copy
 from dataclasses import replace
-from pathlib import Path
 
 import nibabel as nib
 import numpy as np
 import pytest
-
-CANDIDATE = Path(__file__).parents[1] / "checkpoints" / "regions.safetensors"
-"""The trained model of three regions, which a checkout has and the package does not."""
 
 
 def write_case(case, folder):

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 import safetensors.torch
 import torch
-from model_fixtures import CANDIDATE, with_bayesian_input
+from model_fixtures import with_bayesian_input
 
 from napari_pbnn import Model, PbnnError, load_model
 from napari_pbnn.models.card import METADATA_KEY, Architecture, Card, read_card
@@ -96,12 +96,14 @@ def test_cards_and_results_need_no_torch():
     subprocess.run([sys.executable, "-c", code], check=True)
 
 
-@pytest.mark.parametrize("name", ["default", "paper"])
-def test_a_shipped_model_is_a_calibrated_pbnn_that_credits_its_data(name, shipped):
+@pytest.mark.parametrize(
+    ("name", "layers"), [("default", {"encoder_1b", "input_layer"}), ("paper", {"encoder_1a"})]
+)
+def test_a_shipped_model_is_a_calibrated_pbnn_that_credits_its_data(name, layers, shipped):
     model = load_model(name)
     card = model.card
     assert card.posterior.fitted
-    assert [layer.name for layer in card.posterior.layers] == ["encoder_1a"]
+    assert {layer.name for layer in card.posterior.layers} == layers
     assert card.calibration["scope"]["model_fingerprint"] == model.fingerprint
     assert file_fingerprint(shipped_models()[name]) == model.fingerprint
     assert "BraTS" in card.terms
@@ -111,9 +113,8 @@ def test_the_shipped_weights_stay_under_40_mb(shipped):
     assert sum(file.stat().st_size for file in shipped_models().values()) < 40e6
 
 
-@pytest.mark.parametrize("name", ["default", "paper"])
-def test_a_shipped_model_has_seen_only_the_cases_meant_for_it(name, real_data, shipped):
-    card = read_card(shipped_models()[name])
+def test_paper_has_seen_only_the_cases_meant_for_it(real_data, shipped):
+    card = read_card(shipped_models()["paper"])
     train, calibration = (
         {case_key(f.name) for f in (real_data / part).iterdir()}
         for part in ("train", "calibration")
@@ -122,11 +123,13 @@ def test_a_shipped_model_has_seen_only_the_cases_meant_for_it(name, real_data, s
     assert set(card.calibration["margins"]["cases"]) <= calibration
 
 
-def test_each_member_of_the_candidate_lacks_its_fold_and_none_has_seen_a_test_case(real_data):
-    card = read_card(CANDIDATE)
+def test_each_member_of_default_lacks_its_fold_and_none_has_seen_a_test_case(real_data, shipped):
+    card = read_card(shipped_models()["default"])
     with (Path(__file__).parents[2] / "scripts" / "folds.csv").open() as file:
         folds = {row["case"]: int(row["fold"]) for row in csv.DictReader(file)}
-    assert {name: n for n, names in enumerate(card.unseen_by, 1) for name in names} == folds
+    for member, names in enumerate(card.unseen_by):
+        assert set(names) == {name for name in folds if folds[name] == member % 4 + 1}
+    assert card.members == len(card.unseen_by) == 8
     tests = {case.name for case in real_data.glob("**/test/*")}
     assert len(tests) == 14
     assert not tests & card.fitted_on

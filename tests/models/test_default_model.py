@@ -1,20 +1,16 @@
-"""The model of three regions on real scans that it has not seen. The limits catch a broken one."""
+"""The default model on real scans that it has not seen. The limits catch a broken one."""
 
 import json
 
 import nibabel as nib
 import numpy as np
-from model_fixtures import CANDIDATE
 
 from napari_pbnn import predict
 
 
-def test_it_outlines_three_regions_with_read_outs(real_data, command, tmp_path):
+def test_it_outlines_three_regions_with_read_outs(real_data, command, tmp_path, shipped):
     folder = real_data / "test" / "BraTS2021_00000"
-    assert (
-        command("predict", folder, "--model", CANDIDATE, "--samples", 4, "--out", tmp_path).status
-        == 0
-    )
+    assert command("predict", folder, "--samples", 8, "--out", tmp_path).status == 0
     truth = np.asarray(nib.load(folder / f"{folder.name}_seg.nii.gz").dataobj)
     labels = np.asarray(nib.load(tmp_path / folder.name / "labels.nii.gz").dataobj)
     summary = json.loads((tmp_path / folder.name / "summary.json").read_bytes())
@@ -32,8 +28,21 @@ def test_it_outlines_three_regions_with_read_outs(real_data, command, tmp_path):
         assert low <= found.sum() / 1000 <= high
 
 
-def test_it_finds_no_tumour_in_multiple_sclerosis(real_data):
+def test_it_finds_no_tumour_in_multiple_sclerosis(real_data, shipped):
     (folder,) = (real_data / "tumour-free" / "test").iterdir()
-    summary = predict(folder, CANDIDATE, samples=4).summary()
+    summary = predict(folder, samples=8).summary()
     assert summary["volume_ml"] < 1
     assert summary["tumour_found"] is False
+
+
+def test_it_makes_no_promise_for_a_scan_after_surgery(real_data, shipped):
+    result = predict(real_data / "follow-up" / "after", samples=8)
+    for region in map(result.for_region, result.regions):
+        found = region.assessment()
+        assert "after surgery" in found.withheld
+        assert found.volume_interval_ml is found.expected_dice is None
+
+
+def test_it_finds_the_tumour_of_the_miniature_phantom(small_case, shipped, life_size):
+    """That is the first example of the Python API."""
+    assert predict(small_case, samples=8).metrics.dice > 0.5
