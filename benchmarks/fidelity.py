@@ -99,11 +99,9 @@ def exact_maps(
     predictor, tables = predictor_for(case, model, settings, choose_device(device)), []
 
     def steps() -> Iterator[None]:
-        for index in slices:
+        for group in [[index] for index in slices] if predictor.flat else [list(slices)]:
             moments = RunningMoments()
-            for _, logits in predictor.batches(
-                [index], case.brain[[index]], range(settings.samples)
-            ):
+            for _, logits in predictor.batches(group, case.brain[group], range(settings.samples)):
                 if logits is not None:
                     moments.add(logits)
                 yield
