@@ -7,7 +7,6 @@ from shutil import which
 
 import numpy as np
 import pytest
-from model_fixtures import CANDIDATE
 from qtpy.QtCore import QPoint, QPointF, Qt
 from qtpy.QtGui import QWheelEvent
 from qtpy.QtWidgets import QAbstractButton, QApplication, QComboBox, QOpenGLWidget
@@ -87,7 +86,6 @@ def test_the_real_pair_is_opened_corrected_compared_and_exported(
     real_data, shipped, dock, follow_up, settle, tmp_path, monkeypatch
 ):
     before, after = (real_data / "follow-up" / name for name in ("before", "after"))
-    dock.controller.configure(model=str(CANDIDATE) if CANDIDATE.exists() else "default")
     dock.controller.open([after])
     settle()
     monkeypatch.setattr("qtpy.QtWidgets.QFileDialog.getExistingDirectory", lambda *_: str(before))
