@@ -196,6 +196,7 @@ def read_out(
 
     inner, outer = conformal.contours(predicted, chance, margins)
     low, high = conformal.volume_interval(predicted, chance, margins)
+    high = min(high, len(predicted))  # No tumour is larger than the brain.
     risk = placed(error_risk.risk_of(predicted, chance))
     return Assessment(
         tuple(reasons),
