@@ -127,7 +127,16 @@ def test_figures_are_written_without_a_display(command, slabs, theirs, tmp_path,
 def test_a_figure_takes_lists_a_second_model_and_several_files(command, theirs, tmp_path):
     result = made_result(0)[0]
     saved = replace(result, case=result.case.renamed("case_0")).save(tmp_path / "saved")
-    flags = ("--slice", "3,4", "--panels", "paired", "--colour", "a-right=#123456", "--width", 85)
+    flags = (
+        "--slice",
+        "3,4",
+        "--panels",
+        "paired",
+        "--colour",
+        "a-right=#123456",
+        "--width-mm",
+        85,
+    )
     outs = ("--out", tmp_path / "a.svg", "--out", tmp_path / "a.csv")
     assert command("figure", saved, "--versus", theirs, *flags, *outs).status == 0
     assert "#123456" in (tmp_path / "a.svg").read_text(encoding="utf-8")
@@ -173,5 +182,5 @@ def test_a_smaller_region_is_explained(command, regions_model, small_cohort, tmp
     assert found["core"]["tumour_region"] == "core"
     assert found["core"]["region_ml"] == found["whole"]["region_ml"]
     assert found["core"]["without"] != found["whole"]["without"]
-    ran = command("figure", *asked, "--tumour-region", "rim", "--out", tmp_path / "a.png")
+    ran = command("figure", *asked, "--tumour-regions", "rim", "--out", tmp_path / "a.png")
     assert (ran.status, "only whole, core, enhancing" in ran.err) == (2, True)

@@ -151,7 +151,7 @@ def test_evaluating_again_mends_lost_errors_and_adds_the_scans(tmp_path, new_use
     [
         ("no kind 'rim'", ("gallery", "--kind", "rim")),
         ("from 2 to 1 mL", ("gallery", "--min-ml", 2, "--max-ml", 1)),
-        ("1: faulty, posterior; 2: better", ("gallery", "--model", "posterior")),
+        ("1: faulty, posterior; 2: better", ("gallery", "--of-model", "posterior")),
         ("named three", ("gallery", "--only", "three")),
         ("are both", ("paired", "--a", 1, "--b", "faulty")),
         ("no metric", ("paired", "--metric", "truth_ml")),

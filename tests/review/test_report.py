@@ -94,7 +94,7 @@ def test_an_approved_study_after_surgery_is_judged_against_its_prior(command, tm
     prior = checked(study("before", {HERE: 7})).save(tmp_path / "before")
     study("after", {HERE: 10}, warnings=(TREATED,)).save(tmp_path / "results" / "after")
     review = opened_review(tmp_path / "results", READER)
-    assert "is a draft" in command("report", review.folder, "--prior", prior).out
+    assert "is a draft" in command("report", review.folder, "--prior-study", prior).out
     judge(review, "after", "accept")
-    said = command("report", review.folder, "--prior", prior).out
+    said = command("report", review.folder, "--prior-study", prior).out
     assert "larger than the uncertainty" in said and "is a draft" not in said

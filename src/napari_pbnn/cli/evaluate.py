@@ -50,7 +50,7 @@ def evaluate(
     ] = None,
     plots: Annotated[
         Literal["svg", "pdf"],
-        typer.Option(help="The format of the plots in DIR/plots, each beside its numbers as CSV."),
+        typer.Option(metavar="svg|pdf", help="The format of the plots, each beside its CSV."),
     ] = "svg",
     overwrite: options.Overwrite = False,
     cluster: options.Cluster = None,

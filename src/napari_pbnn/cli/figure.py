@@ -12,7 +12,6 @@ from napari_pbnn.cli.destinations import check_file
 from napari_pbnn.cli.flag_groups import RunFlags, refuse, with_run_flags
 from napari_pbnn.cli.inputs import case_paths, matched_predictions, read_one, with_read_options
 from napari_pbnn.cli.printing import say, with_progress
-from napari_pbnn.data.regions import WHOLE
 from napari_pbnn.errors import PbnnError
 from napari_pbnn.io.options import ReadOptions
 
@@ -39,7 +38,7 @@ _Names = list[str] | None
 def figure(
     out: Annotated[
         list[Path],
-        typer.Option(metavar="FILE", help=".pdf, .svg or .png; .csv for the numbers. Repeatable."),
+        typer.Option(metavar="FILE", help="The file to write."),
     ],
     flags: RunFlags,
     read_options: ReadOptions,
@@ -69,7 +68,7 @@ def figure(
         ),
     ] = None,
     regions: Annotated[
-        _Names, _option("--tumour-region", "LIST", "whole, core, enhancing, or all.", "whole")
+        _Names, _option("--tumour-regions", "LIST", "whole, core, enhancing, or all.", "whole")
     ] = None,
     colours: Annotated[
         _Names,
@@ -83,9 +82,9 @@ def figure(
         bool, _option("--per-image", None, "Scale the uncertainty to each slice.")
     ] = False,
     columns: Annotated[int | None, _option("--columns", "N", "The most panels in a row.")] = None,
-    width: Annotated[float | None, _option("--width", "MM", "The page's width.", "180")] = None,
-    height: Annotated[float | None, _option("--height", "MM", "Its height.", "to fit")] = None,
-    font_size: Annotated[float | None, _option("--font-size", "PT", "Of the text.", "7")] = None,
+    width: Annotated[float | None, _option("--width-mm", "X", "The page's width.", "180")] = None,
+    height: Annotated[float | None, _option("--height-mm", "X", "Its height.", "to fit")] = None,
+    font_size: Annotated[float | None, _option("--font-size", "X", "In points.", "7")] = None,
     dpi: Annotated[int | None, _option("--dpi", "N", "Of the scans, and of a PNG.", "300")] = None,
     no_caption: Annotated[
         bool, _option("--no-caption", None, "Leave out the case's name and the notice.")
@@ -103,14 +102,15 @@ def figure(
 ) -> None:
     """Draw slices or a plot of one case, for a paper.
 
-    By default this is Figure 10 of the pBNN paper. PDF and SVG keep their text as text. A LIST has
-    commas. Several slices of one plane, or one of each plane, make a row each. Saved results and
-    --predictions are drawn as they are, and --threshold is that of the first region.
+    By default this is Figure 10 of the pBNN paper. Give --out once for each file: .pdf and .svg
+    keep their text as text, .png is a picture, and .csv has the numbers. A LIST has commas. Several
+    slices of one plane, or one of each plane, make a row each. Saved results and --predictions are
+    drawn as they are, and --threshold is that of the first region.
 
     \b
     Examples:
       napari-pbnn figure scans/case_1 --slice 80 --out slice.png
-      napari-pbnn figure results/case_1 --plane axial,coronal --tumour-region all --out a.pdf
+      napari-pbnn figure results/case_1 --plane axial,coronal --tumour-regions all --out a.pdf
       napari-pbnn figure results/case_1 --versus nnunet --panels outlines,paired --out b.svg
       napari-pbnn figure results/case_1 --plot reliability --out c.pdf --out c.csv
     """
@@ -132,7 +132,7 @@ def figure(
     sizes = {"width_mm": width, "height_mm": height, "font_size": font_size, "dpi": dpi}
     chosen: dict[str, Any] = {name: value for name, value in of_slices.items() if value}
     chosen |= {name: n for name, n in (sizes | {"columns": columns}).items() if n is not None}
-    asked, names = FigureOptions(**chosen), _items(regions) or [WHOLE]
+    asked, names = FigureOptions(**chosen), _items(regions) or ["whole"]
     if plot is not None:
         from napari_pbnn.plotting.charts import CASE_PLOTS
 

@@ -13,6 +13,7 @@ _ENTRY = "its label in the report, a part of that, or its number from 1."
 _Evaluation = Annotated[
     Path, typer.Argument(metavar="REPORT", help="The folder that `evaluate` wrote.")
 ]
+_Most = Annotated[int, typer.Option(metavar="N", min=0, help="The most pictures in one list.")]
 
 
 def _text(metavar: str, text: str) -> object:
@@ -22,7 +23,7 @@ def _text(metavar: str, text: str) -> object:
 def gallery(
     evaluation: _Evaluation,
     out: options.OutDir,
-    model: Annotated[str | None, _text("MODEL", f"Only this model: {_ENTRY}")] = None,
+    of_model: Annotated[str | None, _text("MODEL", f"Only this model: {_ENTRY}")] = None,
     kind: Annotated[
         str | None, _text("NAME", "missed-lesion, false-lesion, margin or confusion.")
     ] = None,
@@ -31,14 +32,12 @@ def gallery(
     confidence: Annotated[
         str | None, _text("NAME", "confident, hesitant, or unknown (of plain masks).")
     ] = None,
-    tag: Annotated[str | None, _text("TEXT", "Only errors with this tag.")] = None,
-    tumour_region: Annotated[
+    tag: Annotated[str | None, _text("NAME", "Only errors with this tag.")] = None,
+    wrong_in: Annotated[
         str | None, _text("NAME", "Only errors that make this region wrong, such as core.")
     ] = None,
     only: Annotated[str | None, _text("NAME", options.ONLY_HELP)] = None,
-    most: Annotated[
-        int, typer.Option(metavar="N", min=0, help="Thumbnails of each kind and model.")
-    ] = 18,
+    most: _Most = 18,
     overwrite: options.Overwrite = False,
 ) -> None:
     """Show a cohort's worst errors as thumbnails, and count them by kind.
@@ -58,13 +57,13 @@ def gallery(
         check_file(out / name, overwrite)
     every = error_gallery(evaluation)
     found = every.filtered(
-        model=model,
+        model=of_model,
         kind=kind,
         min_ml=min_ml,
         max_ml=max_ml,
         confidence=confidence,
         tag=tag,
-        region=tumour_region,
+        region=wrong_in,
         only=only,
     )
     page = found.save(out, most=most)
@@ -91,7 +90,7 @@ def paired(
     ] = None,
     metric: Annotated[str, _text("NAME", "A column of cases.csv, such as hd95_mm.")] = "dice",
     tumour_region: options.TumourRegion = "whole",
-    most: Annotated[int, typer.Option(metavar="N", min=0, help="Cases that get pictures.")] = 12,
+    most: _Most = 12,
     overwrite: options.Overwrite = False,
 ) -> None:
     """Show where one model is right and another wrong, case by case.

@@ -32,6 +32,11 @@ HELP = f"""Find and fetch studies in an archive, and send results back, over DIC
 
 The address comes from --url, from {URL} or from the last login. A password comes from {PASSWORD}
 and a token from {TOKEN}, or either from the keyring, where `pacs login` puts it.
+
+\b
+Examples:
+  napari-pbnn pacs trial
+  napari-pbnn pacs find --patient 4711
 """
 
 Url = Annotated[str | None, typer.Option("--url", metavar="URL", help="The DICOMweb address.")]

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from napari_pbnn.runs.result import Result
 
 _PAGE, _TABLE, _TEXT = (".html", ".htm", ".pdf"), (".csv",), (".txt",)
-_ONE_CASE = "--prior is of one patient. Choose their case with --only."
+_ONE_CASE = "--prior-study is of one patient. Choose their case with --only."
 
 
 def report(
@@ -44,7 +44,7 @@ def report(
     ] = None,
     prior: Annotated[
         Path | None,
-        typer.Option(metavar="RESULT", help="A saved result of an earlier study, to set beside."),
+        typer.Option("--prior-study", metavar="DIR", help="An earlier study's saved result."),
     ] = None,
     overwrite: options.Overwrite = False,
 ) -> None:
@@ -69,7 +69,7 @@ def report(
         raise PbnnError("Give --out and --tags a file each.")
     kind = out.suffix.lower() if out else ""
     if (only or prior) and (masks or tags or kind in _TABLE):
-        flag = "--only" if only else "--prior"
+        flag = "--only" if only else "--prior-study"
         raise PbnnError(f"{flag} applies to a page or to text. Write the rest without it.")
     if not source.exists():
         raise PbnnError(f"There is no file or folder {source}.")
