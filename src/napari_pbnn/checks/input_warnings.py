@@ -63,7 +63,7 @@ def input_warnings(case: Case) -> list[CaseWarning]:
 
     if (brain_ml := case.brain.sum() * case.geometry.voxel_ml) < LEAST_BRAIN_ML:
         cause = (
-            "Skull stripping may have cut into it. If so, prepare it again with your own mask."
+            "Skull stripping may have cut into it. If so, prepare it with your own --brain-mask."
             if case.prepared
             else "Check that the scans cover all of it, and their slice spacing: if that is wrong, "
             "so is every volume."
