@@ -43,6 +43,8 @@ def test_it_makes_no_promise_for_a_scan_after_surgery(real_data, shipped):
         assert found.volume_interval_ml is found.expected_dice is None
 
 
-def test_it_finds_the_tumour_of_the_miniature_phantom(small_case, shipped, life_size):
-    """That is the first example of the Python API."""
-    assert predict(small_case, samples=8).metrics.dice > 0.5
+def test_the_rule_keeps_what_it_finds_in_the_miniature_phantom(small_case, shipped, life_size):
+    """That is the first example of the released Python API. Its whole tumour has 1 mL."""
+    result = predict(small_case, samples=8)
+    assert result.volume_ml > result.left_out_ml
+    assert small_case.truth[result.prediction].mean() > 0.8

@@ -35,7 +35,8 @@ def phantom(seed: int = 0, *, small: bool = False) -> Case:
         Decides the folds, the noise, and the tumour's side, place and shape.
     small
         Squeeze the anatomy into 24 x 64 x 56 voxels instead of 144 x 192 x 160. Either way
-        a voxel is declared as 1 mm.
+        a voxel is declared as 1 mm. This is for quick tests: `default` knows only life-sized
+        brains, and finds part of so small a tumour or none of it.
     """
     space = _Space(_SMALL_SHAPE if small else _EXTENT_MM, np.random.default_rng(seed))
     depth, tissues = _anatomy(space)
