@@ -81,7 +81,9 @@ def orthanc(port: int = 0, **settings: object) -> Iterator[str]:
                 "Plugins": [str(_PLUGIN)],
                 "DicomWeb": {"Enable": True},
             }
-            (folder / "orthanc.json").write_text(json.dumps(configuration | settings))
+            (folder / "orthanc.json").write_text(
+                json.dumps(configuration | settings), encoding="utf-8"
+            )
             build = ["gcc", "-shared", "-fPIC", "-nostdlib", "-xc", "-", "-o", "bind.so"]
             subprocess.run(
                 build, input=_BIND % listener.fileno(), text=True, cwd=folder, check=True
