@@ -95,7 +95,7 @@ def calibrate(
 
     voxels = defaultdict(list)
     for result in fitting("Sampling the held-out cases"):
-        voxels[result.region].append(voxels_of(result))
+        voxels[result.region].append(_voxels_of(result))
     if len(voxels[WHOLE]) < LEAST_HELD_OUT:
         raise PbnnError(
             f"Only {len(voxels[WHOLE])} held-out results are usable, and calibrate needs "
@@ -184,13 +184,13 @@ def fitting_cases(case: Case, number: int, spoiled: int) -> Iterator[Case]:
         yield spoil(case, FITTED_SPOILERS[turn % len(FITTED_SPOILERS)], turn)
 
 
-def voxels_of(result: Result) -> Voxels:
+def _voxels_of(result: Result) -> Voxels:
     truth, stats = result.truth, result.push_forward
     assert truth is not None
     return Voxels.sample(error_risk.features(stats), truth[stats.brain])
 
 
-def chance_of(result: Result, risk: Perceptron) -> NDArray[np.float32]:
+def _chance_of(result: Result, risk: Perceptron) -> NDArray[np.float32]:
     stats = result.push_forward
     return error_risk.tumour_chance(risk, stats, result.prediction, result.case, result.region)
 
@@ -238,7 +238,7 @@ def _dice_row(
     assert metrics is not None
     features = dice_features(
         result.prediction[stats.brain],
-        chance_of(result, risk),
+        _chance_of(result, risk),
         stats.agreement(),
         novelty.novelty(result.descriptors or {}, familiar)[0],
     )
@@ -251,7 +251,7 @@ def _nonconformity(result: Result, risk: Perceptron) -> conformal.Nonconformity:
     return conformal.Nonconformity.of(
         result.case.name,
         result.prediction[stats.brain],
-        chance_of(result, risk),
+        _chance_of(result, risk),
         truth[stats.brain],
         int(truth.sum()),
     )

@@ -19,7 +19,6 @@ from napari_pbnn.uncertainty.push_forward import PushForward
 Map = NDArray[np.float32]
 Mask = NDArray[np.bool_]
 
-SAMPLE_FEATURES = ("deviation", "logit_spread", "deviation_2mm")
 # Calibrations store these names. The two that begin with "doubt" are the closeness to 0.5, blurred.
 FEATURES = (
     "logit",
@@ -32,7 +31,7 @@ FEATURES = (
     "doubt_2mm",
     "doubt_8mm",
     "depth",
-    *SAMPLE_FEATURES,
+    *("deviation", "logit_spread", "deviation_2mm"),
 )
 NEAR_FEATURES = (
     *("logit", "mean_logit_1mm", "mean_logit_4mm", "logit_1mm", "logit_2mm", "logit_4mm"),
