@@ -44,7 +44,7 @@ def shoot(viewer: Any, file: Path) -> None:
 
 
 def draw_viewer(results: Path, images: Path, scratch: Path) -> None:
-    from napari_pbnn.viewer.window import LAPTOP, finish, open_window, wait_until
+    from napari_pbnn.viewer.window import LAPTOP, finish, open_window
 
     viewer, dock = open_window(LAPTOP, unattended=True)
     controller, state = dock.controller, dock.state
@@ -61,14 +61,6 @@ def draw_viewer(results: Path, images: Path, scratch: Path) -> None:
     viewer.dims.order = (1, 0, 2)
     viewer.dims.set_point(1, int(state.result.prediction.sum(axis=(0, 2)).argmax()))
     shoot(viewer, images / "coronal.png")
-
-    viewer.theme = "dark"
-    controller.set_uncertainty_map("uncertainty")
-    controller.open_phantom()
-    finish(dock)
-    controller.sample()
-    wait_until(lambda: not dock.busy or state.maps.complete[controller.focus])
-    shoot(viewer, images / "phantom.png")
     viewer.close()
 
 

@@ -4,6 +4,7 @@ import nibabel as nib
 import numpy as np
 import pytest
 
+from napari_pbnn.data.regions import REGION_COLOURS
 from napari_pbnn.measures.wording import millilitres
 from napari_pbnn.plotting.palette import MISSED, OVERCALLED, PREDICTION
 
@@ -50,9 +51,12 @@ def test_open_sample_and_look(dock, viewer, settle, pixels, real_data, shipped):
 
     # This tumour is left frontal: in every pane it belongs at the top, on the side marked L.
     assert (dock.canvas.text("left"), dock.canvas.text("right")) == ("R", "L")
-    panes, within = np.divmod(pixels(PREDICTION), 0.5)
     for pane in np.ndindex(2, 2):
-        down, across = within[(panes == pane).all(axis=1)].mean(axis=0)
+        # On T1ce each region has its own colour.
+        colour = REGION_COLOURS["enhancing"] if pane == (0, 1) else PREDICTION
+        panes, within = np.divmod(pixels(colour), 0.5)
+        above_legend = within[:, 0] < 0.45
+        down, across = within[(panes == pane).all(axis=1) & above_legend].mean(axis=0)
         assert down < 0.25 < across
     for colour, pane in ((MISSED, (1, 0)), (OVERCALLED, (1, 0))):
         panes, within = np.divmod(pixels(colour), 0.5)

@@ -63,7 +63,7 @@ def check_against_cpu(
     chosen = choose_device(device)
     reference = Sampler(case, model, replace(settings, exact=True), device="cpu", batch=1)
     yield from part_of(relay(reference.run(), lambda step: step.done), 0, 0.5)
-    if not reference.result.prediction.any():
+    if not reference.result.over_thresholds().any():
         raise PbnnError(
             f"{model.name} finds no tumour in {case.name}, so agreement would show nothing. Give a "
             "case that has one."

@@ -109,7 +109,7 @@ def regions_of(case):
 
 def assert_read_as(file, case, masks):
     found = with_truth(case.without_truth(), read_seg(file), ReadOptions())
-    assert found.truth_regions == tuple(masks)
+    assert found.truth_regions == tuple(masks), (read_seg(file).segments, found.warnings)
     for name, mask in masks.items():
         assert mask.any()
         np.testing.assert_array_equal(found.truth_of(name), mask, name)
