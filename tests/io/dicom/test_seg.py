@@ -128,11 +128,14 @@ def test_our_own_seg_is_a_truth_with_its_regions_and_says_that_it_was_edited(tmp
         read_seg(tmp_path / name)
 
 
-@pytest.mark.parametrize("kept", [range(12), [6], [3, 7], [3, 4, 8]], ids=str)
+@pytest.mark.parametrize("kept", [range(12), "one", [3, 7], [3, 4, 8]], ids=str)
 def test_a_seg_from_dcmqi_is_a_truth_whichever_slices_it_leaves_out(tmp_path, kept):
     affine = rigid((10, 0, 5)) @ LPS @ np.diag([1, 1, -1, 1])
     case, files = study(tmp_path, affine)
-    stored = case.geometry.to_stored(case.truth_labels) * np.isin(range(12), kept)
+    stored = case.geometry.to_stored(case.truth_labels)
+    if kept == "one":  # Which slice has every tissue depends on whether the brain is a real one.
+        kept = [np.min([(stored == label).sum(axis=(0, 1)) for label in (1, 2, 4)], 0).argmax()]
+    stored = stored * np.isin(range(12), kept)
     save(tmp_path / "drawn.nii", stored[..., ::-1].astype(np.int16), affine)  # as it was written
 
     def code(value, meaning, scheme="SCT"):
