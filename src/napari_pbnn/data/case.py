@@ -225,6 +225,10 @@ class Case:
         return fill_slices(votes >= 2)
 
     @cached_property
+    def brain_ml(self) -> float:
+        return int(np.count_nonzero(self.brain)) * self.geometry.voxel_ml
+
+    @cached_property
     def covered(self) -> NDArray[np.bool_]:
         """Voxels within every sequence's field of view."""
         if self.footprint:

@@ -1,5 +1,7 @@
 """A network with its card, and the safetensors file that holds both."""
 
+import copy
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -107,9 +109,15 @@ class Model:
         tensors = {}
         for name in dict.fromkeys(weight_names(members).values()):
             tensor = state[name]
-            halve = own and not name.startswith(precise) and tensor.half().isfinite().all()
-            tensors[name] = (tensor.half() if halve else tensor).cpu().contiguous()
+            if own and not name.startswith(precise) and _is_finite(halved := tensor.half()):
+                tensor = halved
+            tensors[name] = tensor.cpu().contiguous()
         return tensors
+
+
+def _is_finite(tensor: torch.Tensor) -> bool:
+    """The extremes show any infinity or NaN, far sooner than `isfinite` does."""
+    return not tensor.numel() or all(map(math.isfinite, tensor.aminmax()))
 
 
 def ensemble_of(models: Sequence[Model]) -> Model:
@@ -175,13 +183,15 @@ def load_model(model: str | Path = "default") -> Model:
     card = read_card(file)
     try:
         with torch.random.fork_rng(devices=[]):
-            members = tuple(build_network(card) for _ in range(card.members))
+            first = build_network(card)
+        # A copy is five times as quick as drawing random weights that are about to be replaced.
+        members = (first, *(copy.deepcopy(first) for _ in range(card.members - 1)))
         weights = safetensors.torch.load(file.read_bytes())
         together = nn.ModuleList(members)
-        again = {name: weights[first] for name, first in weight_names(together).items()}
+        again = {name: weights[same] for name, same in weight_names(together).items()}
         together.load_state_dict(weights | again)
     except (*UNBUILDABLE, AttributeError, StopIteration, SafetensorError) as error:
         raise PbnnError(f"The weights in {file} do not fit the network on its card.") from error
-    if not all(tensor.isfinite().all() for tensor in weights.values()):
+    if not all(map(_is_finite, weights.values())):
         raise PbnnError(f"{file} is damaged: some of its weights are not finite numbers.")
     return Model(card, members, file.stem)
