@@ -18,7 +18,7 @@ from napari_pbnn.models.unet3d import UNet3D, fold, unfold
 from napari_pbnn.training import lesions
 from napari_pbnn.training.cubes import Cubes, cut_cube
 from napari_pbnn.training.data import StoredCase
-from napari_pbnn.training.deterministic import region_loss
+from napari_pbnn.training.losses import region_loss
 from napari_pbnn.training.muon import Muon, orthogonalise
 
 TOY = "--preset regions --width 4 --crop 32 --batch 4 --learning-rate 0.03 --device cpu"

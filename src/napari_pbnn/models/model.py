@@ -75,6 +75,11 @@ class Model:
         """The network; of an ensemble, the first."""
         return self.members[0]
 
+    @cached_property
+    def folds(self) -> tuple["Model", ...]:
+        """Each `fold`, made once."""
+        return tuple(map(self.fold, range(len(self.card.folds))))
+
     def fold(self, number: int) -> "Model":
         """The members of one of `card.folds`, with their own cases and calibration."""
         card, members = self.card, self.card.folds[number]

@@ -12,7 +12,9 @@ from torch import Tensor
 from torch.nn import functional
 
 from napari_pbnn.models.preprocessing import slices_around
-from napari_pbnn.training.lesions import CYST, SOLID
+from napari_pbnn.training import lesions
+
+_LEAST_LESION_PIXELS = 30  # a slice
 
 
 def acquire(
@@ -78,9 +80,7 @@ def vary_contrast(images: Tensor, truth: Tensor, brain: Tensor, rng: np.random.G
 
     if rng.random() < 0.3 and truth.sum() > 0:
         # Faint tumours are the ones that get missed, and few training cases have one.
-        level = (images * truth).sum((1, 2, 3), keepdim=True) / truth.sum()
-        soft = torch.from_numpy(ndimage.gaussian_filter(truth.numpy(), (0, 1.5, 1.5)))
-        images = images - rng.uniform(0, 0.4) * level * soft
+        images = images - rng.uniform(0, 0.4) * _level(images, truth) * _blurred(truth, 1.5)
     if rng.random() < 0.4:
         images = images + normal(0.15) * (images.abs() - 0.8)
     images = images * normal(0.15).exp() + normal(0.15)
@@ -97,24 +97,19 @@ def vary_contrast(images: Tensor, truth: Tensor, brain: Tensor, rng: np.random.G
 def vary_lesion(images: Tensor, truth: Tensor, rng: np.random.Generator) -> Tensor:
     """Give the tumour a fluid-filled cyst, a solid part that is dark on T2, or other contrasts.
 
-    A few dozen cases hold hardly any such tumour, and a network that has seen none leaves it out
-    with confidence. The planes hold the sequences in the order of `SEQUENCES`.
+    The planes hold the sequences in the order of `SEQUENCES`.
     """
-    if truth.sum() < 30 * len(truth):
+    if truth.sum() < _LEAST_LESION_PIXELS * len(truth):
         return images
-    level = (images * truth).sum((1, 2, 3), keepdim=True) / truth.sum()
-    kind = rng.choice(["cyst", "solid", "contrast"])
-    blur = rng.uniform(2, 5) if kind == "cyst" else rng.uniform(1.5, 3)
-    soft = torch.from_numpy(ndimage.gaussian_filter(truth.numpy(), (0, blur, blur)))
+    level, kind = _level(images, truth), rng.choice(["cyst", "solid", "contrast"])
+    depth = _blurred(truth, rng.uniform(2, 5) if kind == "cyst" else rng.uniform(1.5, 3))
     if kind == "contrast":
-        fading = torch.from_numpy(rng.uniform(-0.2, (1.2, 1.2, 1.2, 0.6)).astype(np.float32))
-        return images - fading.view(-1, 1, 1, 1) * level * soft
-    lumps = _lumps(truth, rng)
-    inside = (soft - (0.75 if kind == "cyst" else rng.uniform(0.35, 0.7))) * 5
-    part = torch.minimum(inside, (lumps + rng.uniform(0, 2)) * 6).clamp(0, 1)
-    values = torch.from_numpy(rng.uniform(*(CYST if kind == "cyst" else SOLID).T)).float()
-    texture = (images - level) * rng.uniform(0.1, 0.5)
-    return torch.lerp(images, values.view(-1, 1, 1, 1) + texture, part)
+        fading = lesions.per_sequence(rng.uniform(-0.2, (1.2, 1.2, 1.2, 0.6)))
+        return images - fading * level * depth
+    lumps, least = _lumps(truth, rng), 0.75 if kind == "cyst" else rng.uniform(0.35, 0.7)
+    part = lesions.inner_part(depth, least, lumps + rng.uniform(0, 2))
+    values = rng.uniform(*(lesions.CYST if kind == "cyst" else lesions.SOLID).T)
+    return images.lerp(lesions.tissue(images, level, values, rng.uniform(0.1, 0.5)), part)
 
 
 def fade_margin(images: Tensor, truth: Tensor, rng: np.random.Generator) -> Tensor:
@@ -122,15 +117,21 @@ def fade_margin(images: Tensor, truth: Tensor, rng: np.random.Generator) -> Tens
 
     Otherwise the network draws its line at the brightest edge, and leaves out faint oedema.
     """
-    if truth.sum() < 30 * len(truth):
+    if truth.sum() < _LEAST_LESION_PIXELS * len(truth):
         return images
-    level = (images * truth).sum((1, 2, 3), keepdim=True) / truth.sum()
-    edge, depth = (
-        torch.from_numpy(ndimage.gaussian_filter(truth.numpy(), (0, blur, blur)))
-        for blur in (1.0, rng.uniform(4, 9))
-    )
-    part = ((rng.uniform(0.6, 0.9) - depth) * 4 + _lumps(truth, rng) * 0.7).clamp(0, 1)
-    return images - rng.uniform(0.3, 0.7) * level * edge * part
+    depth = _blurred(truth, rng.uniform(4, 9))
+    part = lesions.outer_part(depth, rng.uniform(0.6, 0.9), _lumps(truth, rng))
+    return images - rng.uniform(0.3, 0.7) * _level(images, truth) * _blurred(truth, 1.0) * part
+
+
+def _level(images: Tensor, truth: Tensor) -> Tensor:
+    """Each sequence's mean within the tumour, as (sequence, 1, 1, 1)."""
+    return (images * truth).sum((1, 2, 3), keepdim=True) / truth.sum()
+
+
+def _blurred(truth: Tensor, sigma: float) -> Tensor:
+    """Blur each slice by itself."""
+    return torch.from_numpy(ndimage.gaussian_filter(truth.numpy(), (0, sigma, sigma)))
 
 
 def _lumps(like: Tensor, rng: np.random.Generator) -> Tensor:

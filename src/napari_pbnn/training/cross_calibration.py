@@ -90,12 +90,11 @@ def cross_calibrate(
             spoiled,
         )
 
-    parts = map(model.fold, range(len(card.folds)))
     changes = {
         "calibration": calibration(model, settings, None),
         "fold_calibrations": tuple(
             calibration(part, settings_for_fold(part, settings), fold)
-            for fold, part in enumerate(parts)
+            for fold, part in enumerate(model.folds)
         ),
     }
     return replace(model, card=card.model_copy(update=changes)), left_out

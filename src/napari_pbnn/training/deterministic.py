@@ -1,14 +1,12 @@
 """Step 1 of the paper: train a deterministic U-Net."""
 
 import zipfile
-from collections.abc import Callable, Sequence
-from dataclasses import fields
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 import torch
 from torch import Tensor, nn
-from torch.nn import functional
 
 from napari_pbnn.bayes.flipout import mean_weights
 from napari_pbnn.bayes.loop import Loop, read_checkpoint
@@ -20,19 +18,11 @@ from napari_pbnn.models.provenance import Training
 from napari_pbnn.models.unet import UNet
 from napari_pbnn.models.unet3d import UNet3D
 from napari_pbnn.progress import Report, silent
-from napari_pbnn.training.batches import Batches, Crops, PaperSlices
-from napari_pbnn.training.cubes import Cubes
 from napari_pbnn.training.data import StoredCase, choose_held_out, stored_cases, without_test_split
-from napari_pbnn.training.head import HEAD_LAYERS, fit_head
-from napari_pbnn.training.muon import Muon
+from napari_pbnn.training.head import fit_head
+from napari_pbnn.training.presets import PRESETS, batches_for
 from napari_pbnn.training.recipes import Recipe
 from napari_pbnn.uncertainty.mask_rule import DEFAULT_RULE
-
-CLIP = 2.0
-_DICE_SMOOTHING = 200  # voxels
-_BATCHES: dict[str, type[Batches]] = {"default": Crops, "paper": PaperSlices, "regions": Cubes}
-
-Loss = Callable[[Tensor, Tensor, Tensor], tuple[Tensor, dict[str, float]]]
 
 
 def train(
@@ -67,7 +57,7 @@ def train(
     if start_from is not None:
         record = _take_over(start_from, member, network, card, record)
     with stored_cases(sources, report, tumour_free=tumour_free) as cases:
-        loop = training_loop(network, card, cases, recipe)
+        loop = _loop(network, card, cases, recipe)
         loop.checkpoint = checkpoint
         # A checkpoint of a 2-D network has never held the settings that only cubes have.
         free = {"learning_rate", *(() if recipe.in_3d else ("move_lesion", "plaques"))}
@@ -95,69 +85,24 @@ class _Coarse(nn.Module):
         return self._coarse(halved)[0]
 
 
-def training_loop(
-    network: nn.Module, card: Card, cases: Sequence[StoredCase], recipe: Recipe
-) -> Loop:
-    paper = recipe.preset == "paper"
-    size = recipe.crop
+def _loop(network: nn.Module, card: Card, cases: Sequence[StoredCase], recipe: Recipe) -> Loop:
+    preset, size = PRESETS[recipe.preset], recipe.crop
     if isinstance(network, UNet3D):
         network, cases, size = _Coarse(network), [case.halved() for case in cases], size // 2
     batches = batches_for(card, cases, recipe, size=size, batch=recipe.batch, seed=recipe.seed)
     return Loop(
         network=network,
-        optimiser=_optimiser(network, recipe),
+        optimiser=preset.optimiser(network, recipe.learning_rate),
         examples=batches.at,
-        loss=region_loss if recipe.in_3d else _slice_loss(paper),
+        loss=preset.loss(),
         batch=recipe.batch,
         steps=recipe.steps_for(batches.epoch, recipe.batch),
         seed=recipe.seed,
         minutes=recipe.minutes,
-        decay=not paper,
-        clip=None if paper else CLIP,
+        decay=preset.decay,
+        clip=preset.clip,
         half=next(network.parameters()).is_cuda and not recipe.float32,
     )
-
-
-def batches_for(
-    card: Card, cases: Sequence[StoredCase], recipe: Recipe | Training, **options: Any
-) -> Batches:
-    """The batches of a recipe's preset, with its augmentation, and with `options` as fields."""
-    kind = _BATCHES[recipe.preset]
-    given: dict[str, Any] = vars(recipe) | options | {"cases": cases, "inputs": card.preprocessing}
-    given["regions"] = card.regions
-    return kind(**{each.name: given[each.name] for each in fields(kind) if each.name in given})
-
-
-def region_loss(logits: Tensor, truth: Tensor, counted: Tensor) -> tuple[Tensor, dict[str, float]]:
-    """Cross-entropy over the voxels that count, plus each region's Dice loss over the batch."""
-    axes = (0, *range(2, logits.ndim))
-    entropy = functional.binary_cross_entropy_with_logits(logits, truth, counted, reduction="sum")
-    found = logits.sigmoid() * counted
-    both = 2 * (found * truth).sum(axes) + _DICE_SMOOTHING
-    dice = (both / (found.sum(axes) + (truth * counted).sum(axes) + _DICE_SMOOTHING)).mean()
-    return 2 * entropy / counted.sum().clamp(min=1) + 1 - dice, {"dice": dice.item()}
-
-
-def _slice_loss(paper: bool) -> Loss:
-    from monai.losses import DiceCELoss
-
-    dice, entropy = (0.9, 0.1) if paper else (0.5, 1.0)
-    # Without `batch`, crops that hold no tumour would dominate the Dice term.
-    criterion = DiceCELoss(
-        sigmoid=True, batch=True, lambda_dice=dice, lambda_ce=entropy, smooth_nr=1, smooth_dr=1
-    )
-    return lambda logits, truth, _: (criterion(logits, truth), {})
-
-
-def _optimiser(network: nn.Module, recipe: Recipe) -> torch.optim.Optimizer:
-    rate, weights = recipe.learning_rate, dict(network.named_parameters())
-    if recipe.preset == "paper":
-        return torch.optim.Adam(weights.values(), rate)
-    if not recipe.in_3d:
-        return torch.optim.AdamW(weights.values(), rate, (0.9, 0.99), 1e-8, 0.05)
-    weights = {name: each for name, each in weights.items() if not name.startswith(HEAD_LAYERS)}
-    hidden = [name for name in weights if name.endswith(".weight") and "output" not in name]
-    return Muon([weights.pop(name) for name in hidden], list(weights.values()), rate, 0.03)
 
 
 def _card_for(recipe: Recipe) -> Card:
@@ -175,11 +120,10 @@ def _card_for(recipe: Recipe) -> Card:
 
 
 def _untrained(card: Card, recipe: Recipe) -> nn.Module:
-    network = build_network(card, normalised=recipe.preset == "default").train()
-    start = {"paper": 0.0, "default": -2.0, "regions": -3.0}[recipe.preset]  # Tumour is rare.
-    layer = "coarse_output" if recipe.in_3d else "output_layer"
-    nn.init.constant_(network.get_parameter(f"{layer}.bias"), start)
-    return network
+    preset = PRESETS[recipe.preset]
+    network, (layer, bias) = build_network(card, normalised=preset.normalised), preset.output_bias
+    nn.init.constant_(network.get_parameter(f"{layer}.bias"), bias)
+    return network.train()
 
 
 def _held_out(names: Sequence[str], recipe: Recipe) -> tuple[str, ...]:

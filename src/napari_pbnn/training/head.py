@@ -5,7 +5,6 @@ from collections.abc import Sequence
 import numpy as np
 import torch
 from torch import Tensor
-from torch.nn import functional
 
 from napari_pbnn.data.regions import REGIONS
 from napari_pbnn.models.card import Card
@@ -13,6 +12,7 @@ from napari_pbnn.models.unet3d import CELL, UNet3D, fold
 from napari_pbnn.progress import Progress, Report
 from napari_pbnn.training.cubes import as_crop, drop_a_sequence, vary_acquisition
 from napari_pbnn.training.data import StoredCase
+from napari_pbnn.training.losses import head_loss
 from napari_pbnn.training.muon import Muon
 from napari_pbnn.training.recipes import Recipe
 
@@ -21,7 +21,6 @@ HEAD_LAYERS = ("hidden_layer", "output_layer")
 _CELLS, _MOST_CELLS_A_CASE = 1_500_000, 20_000
 _CASES_A_STEP, _CELLS_A_CASE_AND_STEP = 4, 1024
 _MOST_STEPS, _RATE = 1000, 0.01
-_SMOOTHING = 10  # voxels
 # Cells whose logits are all below this are plainly healthy, and few of them are taken.
 _HEALTHY_LOGIT, _HEALTHY_WEIGHT = -7.0, 0.01
 
@@ -36,9 +35,7 @@ def fit_head(
 ) -> None:
     """Fit the head in place, to cells that the finished U-Net has described.
 
-    The loss is the cross-entropy plus each case's own Dice loss. With the cross-entropy alone, the
-    head shrinks the small and faint tumours that the U-Net has found. The fit takes about a minute,
-    and depends only on the seed, so it keeps no checkpoint.
+    The fit takes about a minute, and depends only on the seed, so it keeps no checkpoint.
     """
     rng, described = np.random.default_rng(recipe.seed), []
     count = min(_CELLS // len(cases), _MOST_CELLS_A_CASE)
@@ -57,13 +54,8 @@ def fit_head(
             torch.from_numpy(rng.integers(len(cases), size=(_CASES_A_STEP, 1))),
             torch.from_numpy(rng.integers(count, size=(_CASES_A_STEP, _CELLS_A_CASE_AND_STEP))),
         )
-        logits, true, counts = (
-            part.float().view(_CASES_A_STEP, -1, len(card.regions))
-            for part in (network.head(features[chosen].float()), truth[chosen], counted[chosen])
-        )
-        found, true = logits.sigmoid() * counts, true * counts
-        dice = (2 * (found * true).sum(1) + _SMOOTHING) / ((found + true).sum(1) + _SMOOTHING)
-        loss = functional.binary_cross_entropy_with_logits(logits, true, counts) + 1 - dice.mean()
+        parts = network.head(features[chosen].float()), truth[chosen], counted[chosen]
+        loss = head_loss(*(p.float().view(_CASES_A_STEP, -1, len(card.regions)) for p in parts))
         optimiser.zero_grad()
         loss.backward()
         optimiser.step()

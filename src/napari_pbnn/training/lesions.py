@@ -1,7 +1,8 @@
 """Random changes to the lesions in a 3-D crop, whose voxels are 2 mm wide.
 
 A few dozen cases hold hardly any small, faint, cystic or non-enhancing tumour, and a network that
-has seen none leaves such tumours out with confidence. Every function changes a `Crop` in place.
+has seen none leaves such tumours out with confidence. A function that takes a `Crop` changes it in
+place. The others serve the slices of `augmentation.py` too.
 """
 
 from dataclasses import dataclass
@@ -73,7 +74,7 @@ def transplant(crop: Crop, donor: Crop) -> None:
 def fade(crop: Crop, rng: Generator) -> None:
     """Move the tumour's brightness on each sequence part of the way to normal tissue's."""
     whole = crop.region(WHOLE)
-    share = _per_sequence(rng.uniform(0, 0.4) + rng.uniform(-0.15, 0.15, len(SEQUENCES)))
+    share = per_sequence(rng.uniform(0, 0.4) + rng.uniform(-0.15, 0.15, len(SEQUENCES)))
     crop.images.sub_(share * crop.level(whole) * blurred(whole, 3))
 
 
@@ -81,21 +82,19 @@ def fade_margin(crop: Crop, rng: Generator) -> None:
     """Fade parts of the oedema and keep their label, since raters include faint oedema."""
     whole = crop.region(WHOLE)
     oedema, depth = whole - crop.region(CORE), blurred(whole, int(rng.integers(7, 15)))
-    part = ((rng.uniform(0.6, 0.9) - depth) * 4 + smooth_noise(whole, 5, rng) * 0.7).clamp(0, 1)
+    part = outer_part(depth, rng.uniform(0.6, 0.9), smooth_noise(whole, 5, rng))
     crop.images.sub_(rng.uniform(0.3, 0.6) * crop.level(oedema) * (blurred(oedema, 3) * part))
 
 
 def add_cyst_or_solid_part(crop: Crop, rng: Generator) -> None:
     """Give the tumour a fluid-filled cyst, or a solid part that is dark on T2. Both are core."""
     whole, cyst = crop.region(WHOLE), rng.random() < 0.6
-    inside = (blurred(whole, int(rng.integers(5, 9))) - 0.75) * 5
-    part = torch.minimum(inside, (smooth_noise(whole, 5, rng) + rng.uniform(-0.5, 1.5)) * 6)
-    part = part.clamp(0, 1) * whole
+    depth = blurred(whole, int(rng.integers(5, 9)))
+    part = inner_part(depth, 0.75, smooth_noise(whole, 5, rng) + rng.uniform(-0.5, 1.5)) * whole
     values = rng.uniform(*(CYST if cyst else SOLID).T)
     if not cyst:  # How much it enhances must agree with its label.
         values[_T1CE] = values[_T1] + rng.uniform(-0.2, 0.2)
-    texture = (crop.images - crop.level(whole)) * rng.uniform(0.1, 0.3)
-    crop.images.lerp_(_per_sequence(values) + texture, part)
+    crop.images.lerp_(tissue(crop.images, crop.level(whole), values, rng.uniform(0.1, 0.3)), part)
     crop.region(CORE)[part > 0.5] = 1
     crop.clear(ENHANCING, part > 0.5)
 
@@ -119,7 +118,7 @@ def add_plaques(crop: Crop, rng: Generator) -> None:
     spots = ((field - rng.uniform(1.1, 1.6)) * 4).clamp(0, 1)
     white_matter = (crop.images[_T1] * 2 + 0.3).clamp(0, 1) * (blurred(brain, 9) > 0.98)
     apart = blurred(crop.region(WHOLE), 7) < 0.001
-    crop.images.add_(_per_sequence(rng.uniform(*_PLAQUE.T)) * (spots * white_matter * apart))
+    crop.images.add_(per_sequence(rng.uniform(*_PLAQUE.T)) * (spots * white_matter * apart))
 
 
 def enlarge_ventricles(crop: Crop, rng: Generator) -> None:
@@ -137,11 +136,26 @@ def enlarge_ventricles(crop: Crop, rng: Generator) -> None:
     grown, level = (near * 3).clamp(0, 1) * free, crop.level(fluid)
     if rng.random() < 0.4:  # Fluid seeps into the white matter round them, which is no tumour.
         rim = (near + rng.uniform(0.5, 2) + smooth_noise(near, 4, rng)).clamp(0, 1) * free
-        crop.images.add_(_per_sequence(0.7 * rng.uniform(*_PLAQUE.T)) * rim)
+        crop.images.add_(per_sequence(0.7 * rng.uniform(*_PLAQUE.T)) * rim)
     crop.images.lerp_(level + 0.1 * crop.images, grown)
     # So much fluid moves the mean and the deviation by which the scan is standardised.
     share = min(1.5 * float(grown.sum()) / _BRAIN_VOXELS, 0.4)
     crop.images.sub_(share * level).div_(((1 - share) * (1 + share * level**2)).sqrt())
+
+
+def inner_part(depth: Tensor, least: float, noise: Tensor) -> Tensor:
+    """A soft mask of where `depth`, a blurred lesion, is over `least` and `noise` is positive."""
+    return torch.minimum((depth - least) * 5, noise * 6).clamp(0, 1)
+
+
+def outer_part(depth: Tensor, most: float, noise: Tensor) -> Tensor:
+    """A soft mask of where `depth`, a blurred lesion, is under `most`. `noise` makes it ragged."""
+    return ((most - depth) * 4 + noise * 0.7).clamp(0, 1)
+
+
+def tissue(images: Tensor, level: Tensor, values: np.ndarray, texture: float) -> Tensor:
+    """Images of one z-score a sequence, with the share `texture` of their detail about `level`."""
+    return per_sequence(values) + (images - level) * texture
 
 
 def blurred(mask: Tensor, side: int) -> Tensor:
@@ -155,5 +169,6 @@ def smooth_noise(like: Tensor, knots: int, rng: Generator) -> Tensor:
     return functional.interpolate(coarse, like.shape, mode="trilinear", align_corners=True)[0, 0]
 
 
-def _per_sequence(values: np.ndarray) -> Tensor:
+def per_sequence(values: np.ndarray) -> Tensor:
+    """One value for each sequence, as (sequence, 1, 1, 1)."""
     return torch.tensor(values, dtype=torch.float32).view(-1, 1, 1, 1)

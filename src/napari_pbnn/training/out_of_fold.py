@@ -53,9 +53,8 @@ def fold_predictors(model: Model, settings: Settings, device: str) -> Iterator[l
     """For each fold of an ensemble, a function that samples a case with its members alone."""
     with tempfile.TemporaryDirectory(prefix="napari-pbnn-") as folder:
         predictors = []
-        for number in range(len(model.card.folds)):
-            fold, file = model.fold(number), Path(folder, f"fold-{number + 1}.safetensors")
-            fold.save(file)
+        for number, fold in enumerate(model.folds, 1):
+            fold.save(file := Path(folder, f"fold-{number}.safetensors"))
             run = Run(model=str(file), settings=settings_for_fold(fold, settings))
             predictors.append(sampled_by(run.checked(), device))
         yield predictors

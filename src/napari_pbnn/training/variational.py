@@ -26,7 +26,7 @@ from napari_pbnn.models.unet import STRIDE
 from napari_pbnn.progress import Report, silent
 from napari_pbnn.training.batches import Batches, Patches
 from napari_pbnn.training.data import StoredCase, stored_cases, without_test_split
-from napari_pbnn.training.deterministic import CLIP, batches_for
+from napari_pbnn.training.presets import PRESETS, batches_for
 from napari_pbnn.training.recipes import TRAINING, VariationalRecipe
 from napari_pbnn.training.sensitivity import PATCH_3D, measure_sensitivity, prior_of, window_of
 
@@ -194,7 +194,7 @@ def _loop(
         voxels = counted.amax(dim=1).sum().clamp(min=1)
         return elbo_step(network, nll / voxels, observations, recipe.kl_weight)
 
-    paper = recipe.preset == "paper"
+    preset, paper = PRESETS[recipe.preset], recipe.preset == "paper"
     groups = weight_groups(network, recipe.learning_rate, None if paper else _RHO_LEARNING_RATE)
     return Loop(
         network=network,
@@ -207,7 +207,7 @@ def _loop(
         checkpoint=checkpoint,
         settings={k: v for k, v in asdict(recipe).items() if k not in _FREE_ON_RESUMING},
         minutes=recipe.minutes,
-        decay=not paper,
-        clip=None if paper else CLIP,
+        decay=preset.decay,
+        clip=preset.clip,
         half=next(network.parameters()).is_cuda and not recipe.float32,
     )
