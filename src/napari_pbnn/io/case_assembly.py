@@ -1,4 +1,9 @@
-"""From stored volumes to a checked `Case` on one grid."""
+"""From stored volumes to a checked `Case` on one grid.
+
+The working grid has 1 mm voxels along the FLAIR's own axes. A NIfTI's sform wins over its qform. A
+scan without a position takes that of the others, or else draws a warning. The background is made
+zero, and the brain is then every voxel at which two sequences are not zero.
+"""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import replace

@@ -1,4 +1,15 @@
-"""From paths to the cases that they hold, without reading a voxel."""
+"""From paths to the cases that they hold, without reading a voxel.
+
+Images may be `.nii`, `.nii.gz`, `.nii.bz2`, `.hdr`, `.mha`, `.mhd`, `.nrrd`, `.nhdr` or DICOM. A
+cohort may have a folder for each case, a folder for each sequence, or one folder for all, and BIDS
+is understood. A 4-D file, or nnU-Net's `_0000` to `_0003`, takes its order from `dataset.json` or
+`--order`. Cases of one name get their parent folders' names, or else `-2`, `-3` and so on.
+
+The names of BraTS and of Siemens, GE and Philips protocols are known, such as `t2f`, `MP RAGE`,
+`BRAVO +C` and `T1 ohne KM`. Masks, phase images and subtractions are passed over. A whole set of
+stripped, registered or converted copies wins over the originals. A DICOM study and the files beside
+it are one case if their voxels agree.
+"""
 
 import os
 import re

@@ -1,4 +1,24 @@
-"""How much each sequence contributes to a region's uncertainty and prediction, and its folder."""
+"""How much each sequence contributes to a region's uncertainty and prediction, and its folder.
+
+A sequence's share of the uncertainty is the variance of the probability when only the first layer's
+weights on that sequence are drawn, over the sum for all four. It grows with the size of the
+sequence's z-scores. Its share of the prediction is the effect of replacing it by zeros.
+
+The maps lie on the FLAIR file's grid: `uncertainty_<sequence>.nii.gz`, `uncertainty.nii.gz` with
+all weights drawn, `effect_<sequence>.nii.gz`, `probability.nii.gz` and `region.nii.gz`.
+`explanation.json` describes the run, and has these keys:
+
+`region`, `region_ml`, `predicted_ml`
+    What was explained, its volume, and the volume predicted within it.
+`uncertainty_share`, `prediction_share`
+    By sequence. The first is null where `withheld` gives a reason.
+`uncertainty_share_error`
+    The jackknife's standard error over draws.
+`variance_explained`
+    The four variances over that with all weights drawn.
+`without`
+    By sequence: `lost_ml`, `gained_ml`, and the mean `probability_change`.
+"""
 
 import json
 from dataclasses import dataclass, field

@@ -2,6 +2,9 @@
 
 Scans that `predict` read from files are listed in an index in the user's settings folder. Other
 images, such as those of a case that was made in memory, are kept in the cache. Both are private.
+
+A result that has a pseudonym is not listed there. Without its images, a result opens with every map
+and figure, but cannot be sampled or explained.
 """
 
 import json

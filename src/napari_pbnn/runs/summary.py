@@ -1,4 +1,50 @@
-"""What a result says of itself: its warnings, and the content of `summary.json`."""
+"""What a result says of itself: its warnings, and the content of `summary.json`.
+
+`summary.json` has these keys, and those of `measures.tumour`. Volumes are taken on the working
+grid, and are the whole tumour's except under `regions`.
+
+`volume_ml`, `undecided_ml`
+    The volume of the mask, and that above `uncertainty_threshold`, which is null with one sample.
+`saved_mask_ml`
+    The volume of `prediction.nii.gz`, only where the FLAIR's spacing is not 1 mm.
+`left_out_ml`, `mask_rule`
+    What is above `threshold` but not in the mask, and the rule for that.
+`tumour_found`
+    False if the mask is empty, which does not exclude tumour.
+`edited`, `added_ml`, `removed_ml`
+    Whether a reader has changed a mask, and if so by how much.
+`volume_interval_ml`, `expected_dice`, `promises`
+    The read-outs, which are null or empty where `withheld` gives a reason.
+`needs_review`, `review_reasons`
+    The flag for review, and its reasons.
+`warnings`, `warning_codes`
+    Sentences, and a stable code for each.
+`metrics`
+    With truth: `dice`, `truth_ml`, `missed_ml` and `overcalled_ml`.
+`regions.<name>`
+    Each region's volumes, read-outs, thresholds and `metrics`, under the same keys.
+`model`, `model_fingerprint`, `method`, `samples`, `seed`, `exact`, `device`
+    How the run was made.
+`sampling`
+    `approximation`, `least_samples`, `fully_sampled_share`, `more_samples_would_help`,
+    `could_change_ml` and `advice`.
+`case`, `case_fingerprint`, `notice`, `volume_of`, `files`, `format_version`
+    The name, a hash of the voxels, the intended use, what the volume includes, the files that were
+    written, and the version.
+
+Besides the input's warnings, a result can have these:
+
+`left-out`, `enhancing-left-out`
+    The mask leaves out a piece of 1 mL or more, or 0.05 mL of enhancing tumour.
+`regions-unknown`, `outline-unreliable`
+    T1ce is missing, so there is only the whole tumour and no `labels.nii.gz`; or FLAIR is missing.
+`empty`, `synthetic`
+    No tumour was found, or the case is a phantom.
+`training-case`, `calibration-case`
+    The model has met a case of this name.
+`one-sample`, `plain-mask`, `unfitted-posterior`
+    The uncertainty is absent, or its size was not learnt.
+"""
 
 from dataclasses import asdict
 from typing import TYPE_CHECKING, Any
