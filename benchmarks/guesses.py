@@ -1,13 +1,12 @@
 """What the two guesses in section 7.2 of the pBNN paper come to, on labelled cases.
 
-    python benchmarks/guesses.py DATA [--model MODEL] [--samples N] [--into docs/error-analysis.md]
+    python benchmarks/guesses.py DATA [--model MODEL] [--samples N]
 
-It prints Markdown; `--into` also puts that between the page's markers. Samples come from the cache
-where it has them. Sequences are explained only if the model's first layer is Bayesian.
+Samples come from the cache where it has them. Sequences are explained only if the model's first
+layer is Bayesian.
 """
 
 import argparse
-import re
 import textwrap
 from collections.abc import Iterator
 from pathlib import Path
@@ -136,7 +135,6 @@ def main() -> None:
     parser.add_argument("data", type=Path)
     parser.add_argument("--model", default="default")
     parser.add_argument("--samples", type=int, default=100)
-    parser.add_argument("--into", type=Path, help="The page whose marked block is replaced.")
     asked = parser.parse_args()
     cases = [
         measure(predict(member.read()[0], asked.model, samples=asked.samples), asked.model)
@@ -144,11 +142,6 @@ def main() -> None:
     ]
     text = "\n\n".join(p if p.startswith("|") else textwrap.fill(p, 100) for p in guesses(cases))
     print(text)
-    if asked.into:
-        start, end = "<!-- guesses -->\n", "<!-- /guesses -->"
-        page = asked.into.read_text(encoding="utf-8")
-        page = re.sub(f"(?s){start}.*{end}", lambda _: f"{start}{text}\n{end}", page)
-        asked.into.write_text(page, encoding="utf-8", newline="\n")
 
 
 if __name__ == "__main__":
