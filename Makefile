@@ -1,6 +1,6 @@
 # make run [CASE=folder] [ARGS="--samples 20"]   open the viewer and sample
 # make test [ARGS="-k viewer"]                   run the tests
-# make examples                                  run the docs' examples, on phantoms
+# make examples                                  run the docs' examples, and follow the tutorials
 # make lint                                      style, types, import rules, plugin manifest
 # make docs                                      build the manual as a site, in build/site
 #
@@ -10,9 +10,10 @@ PYTHON ?= python3
 VENV ?= .venv
 # Where torch comes from on Linux without an NVIDIA GPU. If this is empty, it comes from PyPI.
 TORCH_INDEX ?= https://download.pytorch.org/whl/cpu
+# The command that installs into a new environment. uv is quicker, but reads none of pip's settings.
+INSTALL ?= "$(BIN)/python" -m pip install --disable-pip-version-check
 SCREENSHOT ?= napari-pbnn.png
-# Tests of one file share their window and fixtures, so a file stays on one process.
-SHARED ?= -n 2 --dist loadfile
+WORKERS ?= 2
 BIN := $(VENV)/bin
 
 # Only an environment that this file makes is installed into. A stamp's name ends in its extra.
@@ -27,7 +28,7 @@ endif
 
 VIEW = "$(BIN)/napari-pbnn" view $(if $(CASE),"$(CASE)") $(ARGS)
 
-.PHONY: run test examples lint docs screen
+.PHONY: run test examples lint docs screen environment
 
 run: screen $(PROGRAM)
 ifdef HEADLESS
@@ -36,11 +37,12 @@ else
 	$(VIEW)
 endif
 
+# Tests of one file share their window and fixtures, so a file stays on one process.
 test: screen $(TOOLS)
-	"$(BIN)/python" -m pytest $(SHARED) $(ARGS)
+	"$(BIN)/python" -m pytest -n $(WORKERS) --dist loadfile $(ARGS)
 
 examples: screen $(TOOLS)
-	"$(BIN)/python" -m pytest $(SHARED) -m examples $(ARGS)
+	"$(BIN)/python" -m pytest -n $(WORKERS) -m examples tests/examples $(ARGS)
 
 lint: $(TOOLS)
 	"$(BIN)/ruff" check .
@@ -53,6 +55,8 @@ docs: $(TOOLS)
 	"$(BIN)/python" -m sphinx --quiet --fresh-env --fail-on-warning --conf-dir docs . build/site
 	@echo "The manual begins at build/site/docs/index.html"
 
+environment: $(TOOLS)
+
 screen:
 	@sh scripts/screen.sh
 
@@ -61,5 +65,5 @@ $(VENV)/.installed-%: pyproject.toml
 		"napari-pbnn needs Python 3.11 or newer. Name one, as in: make PYTHON=python3.12")'
 	$(PYTHON) -m venv "$(VENV)"
 	@sh scripts/cpu_torch.sh "$(BIN)/python" "$(TORCH_INDEX)"
-	"$(BIN)/python" -m pip install --disable-pip-version-check -e ".[$*]"
+	$(INSTALL) -e ".[$*]"
 	touch "$@" "$(PROGRAM)"

@@ -3,9 +3,10 @@
     python scripts/check_install.py                  every check
     python scripts/check_install.py wheel pyside6    only these
     python scripts/check_install.py lowest --tests tests/cli
+    python scripts/check_install.py git --tests tests/examples
 
 Run it in the development environment. It needs git, the package index and, on Linux, Xvfb and
-15 GB of temporary space, most of it for CUDA. Set UV_CACHE_DIR to keep the downloads.
+15 GB in uv's cache, most of it for two versions of CUDA. `uv cache clean` frees that.
 """
 
 import argparse
@@ -17,6 +18,7 @@ import sys
 import tempfile
 import time
 import tomllib
+import zipfile
 from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
@@ -32,6 +34,10 @@ VIEWER_TESTS = (
     "tests/viewer/test_dock.py",
     "tests/viewer/test_jobs.py",
     "tests/viewer/opening",
+)
+TUTORIALS = (
+    "tests/examples/test_radiologist_tutorial.py",
+    "tests/examples/test_pages.py::test_the_examples_run[tutorial-researcher.md]",
 )
 LOWEST_TESTS = (
     "tests/data",
@@ -148,10 +154,16 @@ class Installation:
         command = (*self.without_network, self.programs / program, *arguments)
         return run(*command, cwd=self.work, status=status)
 
-    def run_tests(self, usual: Sequence[str], *options: str) -> None:
-        """The copy's tests on the installed package. Their servers need the loopback interface."""
-        pytest = (self.programs / "python", "-m", "pytest", "-q", "--tb=short", *options)
-        printed = run(*pytest, *(self.tests or usual), cwd=self.source)
+    def run_tests(self, usual: Sequence[str], *options: str, real_scans: bool = False) -> None:
+        """Run tests on the installed package. Their servers need the loopback interface.
+
+        The copy has no real scans beside it, so its tests take phantoms.
+        """
+        if not (tests := self.tests or usual):
+            return
+        self.add(*self.project["optional-dependencies"]["test"])
+        pytest = (self.programs / "python", "-m", "pytest", "-q", "--tb=short", "-m", "", *options)
+        printed = run(*pytest, *tests, cwd=PROJECT if real_scans else self.source)
         print(f"  tests: {printed.splitlines()[-1]}")
 
     @cached_property
@@ -188,19 +200,29 @@ def view(install: Installation) -> None:
         expect("valid!" in printed and "Invalid" not in printed, printed)
 
 
+def has_the_wheels_files(install: Installation) -> None:
+    packages = next(install.environment.glob("**/site-packages"))
+    with zipfile.ZipFile(next(install.built.glob("*.whl"))) as wheel:
+        for name in wheel.namelist():
+            if not name.endswith("/RECORD"):  # An installer adds to this one.
+                file = packages / name
+                expect(file.is_file() and file.read_bytes() == wheel.read(name), f"{name} differs.")
+
+
 def check_wheel(install: Installation) -> None:
-    """The wheel with every extra does the main job offline, and `npe2 validate` passes."""
+    """The wheel with every extra predicts offline, and runs both tutorials."""
     install.start(f"napari-pbnn[all] @ {install.wheel}")
     report = json.loads(install.offline("napari-pbnn", "info", "--json"))
     shipped = {file.stem for file in install.source.glob("src/**/*.safetensors")}
     expect(set(report["models"]) == shipped, f"It has the models {report['models']}.")
     predict(install)
-    view(install)
+    install.run_tests(TUTORIALS, real_scans=True)
 
 
 def check_sdist(install: Installation) -> None:
     """The sdist without extras predicts, says what it lacks, and views once it has that."""
     install.start(f"napari-pbnn @ {next(install.built.glob('*.tar.gz')).as_uri()}")
+    has_the_wheels_files(install)
     predict(install)
     cluster = ("predict", install.phantom, "--out", "more", "--cluster", "tcp://127.0.0.1:8786")
     for arguments, cure in ((cluster, "distributed"), (["view"], "napari[pyqt6]")):
@@ -208,18 +230,20 @@ def check_sdist(install: Installation) -> None:
         expect("pip install" in printed and cure in printed, f"It names no cure:\n{printed}")
     install.add("napari[pyqt6]")
     view(install)
+    install.run_tests(())
 
 
 def check_git(install: Installation) -> None:
-    """A git URL does the main job offline."""
-    install.start(f"napari-pbnn[pyqt6] @ git+{install.source.as_uri()}")
+    """A git URL installs the very files of the wheel, and predicts offline."""
+    install.start(f"napari-pbnn[all] @ git+{install.source.as_uri()}")
+    has_the_wheels_files(install)
     predict(install)
-    view(install)
+    install.run_tests((), real_scans=True)
 
 
 def check_pyside6(install: Installation) -> None:
     """With PySide6 as the only Qt binding, the viewer runs and passes its tests."""
-    install.start(f"napari-pbnn[pyside6,test] @ {install.wheel}")
+    install.start(f"napari-pbnn[pyside6] @ {install.wheel}")
     installed = install.uv("pip", "freeze", "--python", install.environment)
     expect("pyqt" not in installed.lower(), f"PyQt came with it:\n{installed}")
     view(install)
@@ -239,7 +263,7 @@ def check_lowest(install: Installation) -> None:
     python = install.project["requires-python"].removeprefix(">=")
     if sys.version.startswith(f"{python}."):
         python = sys.executable
-    install.start(f"napari-pbnn[all,test] @ {install.wheel}", *pins, python=python)
+    install.start(f"napari-pbnn[all] @ {install.wheel}", *pins, python=python)
     predict(install)
     view(install)
     install.run_tests((*LOWEST_TESTS, *VIEWER_TESTS), *QUIET)
@@ -261,7 +285,7 @@ CHECKS = {
 
 
 def isolate(folder: Path) -> None:
-    """Keep the user's settings out of the checks, and the checks' leavings inside `folder`."""
+    """Keep the user's settings out of the checks, and all but their downloads inside `folder`."""
     make_folder.follow_pip()
     for name in (
         "PYTHONPATH",
@@ -271,10 +295,10 @@ def isolate(folder: Path) -> None:
         "NAPARI_PBNN_MODELS",
     ):
         os.environ.pop(name, None)
-    os.environ.setdefault("UV_CACHE_DIR", str(folder / "downloads"))
+    downloads = run(sys.executable, "-m", "uv", "cache", "dir", cwd=Path.cwd()).strip()
+    os.environ["UV_CACHE_DIR"] = str(Path(downloads).absolute())
     os.environ.setdefault("UV_HTTP_TIMEOUT", "300")
     os.environ.setdefault("UV_HTTP_RETRIES", "6")
-    os.environ["UV_CACHE_DIR"] = str(Path(os.environ["UV_CACHE_DIR"]).absolute())
     (folder / "tmp").mkdir()
     places = {
         "NAPARI_CONFIG": "napari.yaml",
@@ -300,7 +324,7 @@ def main() -> None:
     parser.add_argument("checks", nargs="*", metavar="CHECK", help="any of those below")
     parser.add_argument("--python", help="the environments' Python, as a version or a path")
     parser.add_argument(
-        "--tests", nargs="+", default=(), metavar="PATH", help="for pyside6 and lowest to run"
+        "--tests", nargs="+", default=(), metavar="PATH", help="run these, and not the usual ones"
     )
     asked = parser.parse_args()
     if unknown := set(asked.checks) - set(CHECKS):
