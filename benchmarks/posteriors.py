@@ -5,6 +5,9 @@
 Each case is outlined by the first member that never saw it, with its U-Net alone, at 2 mm. A
 posterior gives six draws. The other posteriors are MOPED's unfitted start, a deviation of delta
 times each weight, in other layers.
+
+It takes every second training case. The last column is the rank correlation of Dice with the
+agreement between draws or, for the parent, with the Dice that its probabilities imply.
 """
 
 import argparse

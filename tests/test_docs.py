@@ -26,7 +26,7 @@ def test_links_lead_somewhere(page):
 
 def test_the_reference_has_every_command():
     page = (ROOT / "docs" / "commands.md").read_text("utf-8")
-    rows = re.findall(r"^\| \[`([\w-]+)", page, re.M)
+    rows = re.findall(r"`([\w-]+)`", "".join(re.findall(r"\[(`.*?`)\]\(", page, re.S)))
     assert sorted(rows) == sorted(typer.main.get_command(app).commands)
 
 

@@ -6,6 +6,9 @@ Run it on any connected machine, of any system, with pip and uv (`pip install uv
 
 pip alone will not do. Given `--platform`, it still judges requirements by the machine that it runs
 on: from Linux it would ask for CUDA's packages, and leave out pywin32.
+
+The folder has torch for the CPU. Nothing of it has run on Windows: we know only that its wheels
+resolve and that the installer's Python runs on Linux.
 """
 
 import argparse
