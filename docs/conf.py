@@ -21,7 +21,9 @@ myst_heading_anchors = 4
 default_role = "code"
 autodoc_member_order = "bysource"
 autodoc_typehints = "description"
-napoleon_use_ivar = True
+autodoc_typehints_description_target = "documented_params"
+# As fields, several names that share a description would be read as a type and a name.
+napoleon_custom_sections = [("Attributes", "params_style")]
 
 html_theme = "furo"
 html_title = f"{project} {release}"
