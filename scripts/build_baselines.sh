@@ -1,5 +1,5 @@
 #!/bin/sh
-# Train and score the narrow baselines of docs/quality.md: sh scripts/build_baselines.sh DATA WORK
+# Train and score narrow 2-D baselines: sh scripts/build_baselines.sh DATA WORK
 # DATA holds the folders train and test. It takes about half an hour on one core.
 set -eu
 data=$1

@@ -4,7 +4,11 @@
 # LABELLED holds the cases that folds.csv lists, FREE brains without tumour, and TEST the cases
 # for the card's figures. It takes about two hours on two cores, and writes
 # WORK/default.safetensors. Run it again after a stop, and it goes on where it was.
-# STEPS="2400 3200" sets the length of each fold's two rounds of training.
+# STEPS="2400 3200" sets the length of each fold's two rounds of training. A round that WORK
+# already holds is kept as it is.
+#
+# The shipped weights are not exactly these: their second rounds had 3,200 to 6,400 steps, and only
+# those saw large ventricles, strong shading and weak enhancement.
 set -eu
 labelled=$1
 free=$2
@@ -46,9 +50,12 @@ for steps in ${STEPS:-2400 3200}; do
     done
 done
 
-napari-pbnn ensemble "$work"/pbnn-?-?.safetensors --out "$work/ensemble.safetensors" --overwrite
-fit "$work/calibrated.safetensors" calibrate "$work/ensemble.safetensors" "$labelled" \
-    --samples 4 --spoiled 0
+# The rest is always made anew, since the number of rounds may have changed. Its samples are cached.
+napari-pbnn ensemble "$work"/pbnn-[1-"$round"]-?.safetensors --out "$work/ensemble.safetensors" \
+    --overwrite
+# shellcheck disable=SC2086
+napari-pbnn calibrate "$work/ensemble.safetensors" "$labelled" --samples 4 --spoiled 0 $reading \
+    --out "$work/calibrated.safetensors" --overwrite
 napari-pbnn evaluate "$test" --model "$work/calibrated.safetensors" --samples 8 \
     --out "$work/report" --overwrite
 python "$here/complete_card.py" "$work/calibrated.safetensors" "$work/report" \

@@ -1,11 +1,11 @@
 #!/bin/sh
 # Rebuild the shipped model `paper` and its figures: sh scripts/build_paper.sh DATA WORK
-# DATA holds the folders train, calibration and test. It takes about two hours on one core.
+# DATA holds the folders train, calibration and test. It takes about two hours on one core,
+# and writes WORK/paper.safetensors.
 set -eu
 data=$1
 work=$2
 here=$(dirname "$0")
-shipped=$here/../src/napari_pbnn/models/weights/paper.safetensors
 
 train() {
     napari-pbnn train "$data/train" --hold-out 7 --batch 8 --crop 64 "$@"
@@ -18,7 +18,8 @@ napari-pbnn bayesianize "$work/paper-parent.safetensors" "$data/train" --layer e
     --kl-weight 100 --delta 0.2 --steps 200 --slices 16 --learning-rate 0.00002 \
     --out "$work/paper-pbnn.safetensors"
 napari-pbnn calibrate "$work/paper-pbnn.safetensors" "$data/train" "$data/calibration" \
-    --samples 4 --spoiled 0 --out "$work/paper.safetensors"
-napari-pbnn evaluate "$data/test" --model "$work/paper.safetensors" --samples 4 \
+    --samples 4 --spoiled 0 --out "$work/paper-calibrated.safetensors"
+napari-pbnn evaluate "$data/test" --model "$work/paper-calibrated.safetensors" --samples 4 \
     --out "$work/paper-report"
-python "$here/complete_card.py" "$work/paper.safetensors" "$work/paper-report" "$shipped"
+python "$here/complete_card.py" "$work/paper-calibrated.safetensors" "$work/paper-report" \
+    "$work/paper.safetensors"
