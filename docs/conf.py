@@ -25,6 +25,7 @@ autodoc_typehints_description_target = "documented_params"
 # As fields, several names that share a description would be read as a type and a name.
 napoleon_custom_sections = [("Attributes", "params_style")]
 
+toc_object_entries = False
 html_theme = "furo"
 html_title = f"{project} {release}"
 html_show_copyright = False
