@@ -69,6 +69,7 @@ def least_brain_ml():
     with pytest.MonkeyPatch.context() as patch:
         real = input_warnings.LEAST_BRAIN_ML
         patch.setattr(input_warnings, "LEAST_BRAIN_ML", 0)
+        patch.setattr("napari_pbnn.runs.left_out.RULE_BRAIN_ML", 0)
         yield real
 
 
@@ -76,3 +77,4 @@ def least_brain_ml():
 def life_size(least_brain_ml, monkeypatch):
     """Hold brains to the real limit again."""
     monkeypatch.setattr("napari_pbnn.checks.input_warnings.LEAST_BRAIN_ML", least_brain_ml)
+    monkeypatch.setattr("napari_pbnn.runs.left_out.RULE_BRAIN_ML", least_brain_ml)

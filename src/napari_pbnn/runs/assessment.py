@@ -82,14 +82,9 @@ class Assessment:
         }
 
 
-def unfit_reasons(
-    case: Case, whole_tumour: NDArray[np.bool_], calibration: Mapping[str, Any] | None = None
-) -> list[str]:
-    """Why no calibration could speak for a case with this prediction of the whole tumour.
-
-    `calibration` is the card's, and only its smallest volume matters here.
-    """
-    reasons, least = [], (calibration or {}).get("scope", {}).get("least_ml") or TINY_ML
+def unfit_reasons(case: Case, whole_tumour: NDArray[np.bool_], least_ml: float | None) -> list[str]:
+    """Why no calibration could speak for a case with this prediction of the whole tumour."""
+    reasons, least = [], least_ml or TINY_ML
     if np.count_nonzero(whole_tumour) * case.geometry.voxel_ml < least:
         reasons.append(
             f"The prediction is empty or under {least:g} mL, which does not exclude tumour: "

@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING
 import numpy as np
 from scipy import ndimage
 
-from napari_pbnn.checks import input_warnings
 from napari_pbnn.checks.input_warnings import LEAST_LESION_ML
 from napari_pbnn.data.case import Case, CaseWarning
 from napari_pbnn.data.grid import TOUCHING, nonzero_box
@@ -20,6 +19,7 @@ if TYPE_CHECKING:
     from napari_pbnn.runs.result import Result
 
 _NOTABLE_ML = 0.05  # Of enhancing tumour, which matters in far smaller amounts than the rest.
+RULE_BRAIN_ML = 800  # A rule's volumes hold as they are for a brain of at least this size.
 
 Known = dict[str, tuple[tuple, Mask]]
 """The masks that have been worked out for a result, each with what it was made of."""
@@ -73,8 +73,7 @@ def _voxel_ml_for_rule(case: Case) -> float:
 
     Such a brain is a slab, a phantom, or has a wrong voxel size, and its tumour is as much smaller.
     """
-    least_ml = input_warnings.LEAST_BRAIN_ML
-    return max(case.geometry.voxel_ml, least_ml / np.count_nonzero(case.brain))
+    return case.geometry.voxel_ml * max(1, RULE_BRAIN_ML / case.brain_ml)
 
 
 def unknown_regions(rule: MaskRule | None, case: Case) -> dict[str, str]:

@@ -20,12 +20,13 @@ Known = dict[str, tuple[tuple, Assessment]]
 """The latest read-outs of each region, and what they were made of."""
 
 
-def why_unfit(result: "Result") -> list[str]:
-    """Do the work of `Result.unfit_reasons`."""
+def why_unfit(result: "Result", least_ml: float | None = None) -> list[str]:
+    """Do the work of `Result.unfit_reasons`. `least_ml` takes the place of the calibration's."""
     if not result.finished:
         return ["The run is unfinished."]
     whole = result.uncorrected.for_region(WHOLE).prediction
-    reasons = unfit_reasons(result.case, whole, result.model.calibration)
+    scope = (result.model.calibration or {}).get("scope", {})
+    reasons = unfit_reasons(result.case, whole, least_ml or scope.get("least_ml"))
     return list(dict.fromkeys(reasons + [each.message for each in treatment_warnings(result)]))
 
 

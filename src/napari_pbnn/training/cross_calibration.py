@@ -15,10 +15,9 @@ from napari_pbnn.errors import PbnnError
 from napari_pbnn.io.reader import CaseSource
 from napari_pbnn.models.model import Model, load_model
 from napari_pbnn.progress import Progress, Report, silent
-from napari_pbnn.runs.assessment import unfit_reasons
 from napari_pbnn.runs.run import Run
 from napari_pbnn.runs.settings import Settings
-from napari_pbnn.runs.treatment import treatment_warnings
+from napari_pbnn.runs.trust import why_unfit
 from napari_pbnn.training.calibrating import as_card_field, fit_regions, fitting_cases, scope_of
 from napari_pbnn.training.data import read_labelled
 from napari_pbnn.training.fold_fitting import Example, check_enough, familiarity_of, fit_region
@@ -106,8 +105,7 @@ def _examples(
     examples, left_out = [], []
     for copy, case in enumerate(fitting_cases(read_labelled(source), number, spoiled)):
         result = predict(case)
-        reasons = unfit_reasons(case, result.prediction, {"scope": {"least_ml": LEAST_ML}})
-        if reasons := reasons + [each.message for each in treatment_warnings(result)]:
+        if reasons := why_unfit(result, LEAST_ML):
             left_out.append(f"{case.name}: {' '.join(reasons)}")
         else:
             known = [name for name in result.regions if name in case.truth_regions]
