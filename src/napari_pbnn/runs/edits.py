@@ -1,8 +1,7 @@
 """A reader's corrections applied to a result: its masks, its maps and its read-outs."""
 
-from collections.abc import Callable
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -23,14 +22,11 @@ from napari_pbnn.data.regions import LabelScheme, Mask
 from napari_pbnn.errors import PbnnError
 from napari_pbnn.runs import notices
 from napari_pbnn.runs.assessment import Assessment
+from napari_pbnn.runs.memo import Memo, samples_key
 from napari_pbnn.uncertainty.error_risk import beyond_margin
 
 if TYPE_CHECKING:
     from napari_pbnn.runs.result import Result
-
-T = TypeVar("T")
-Known = dict[tuple[str, str], tuple[Any, Any]]
-"""What has been worked out for one set of corrections, by name and region, with its inputs."""
 
 REDRAWN_RISK = 0.2
 """The chance that a voxel which a click has moved across the outline is now wrong."""
@@ -83,18 +79,18 @@ def changes_masks(result: "Result") -> bool:
     return False
 
 
-def prediction(result: "Result", known: Known, index: Any) -> Mask:
+def prediction(result: "Result", known: Memo, index: Any) -> Mask:
     """The model's mask at `index`, with the reader's marks."""
     side = _sides(result, known)[index]
     return (side > 0) | (result.uncorrected.prediction_in(index) & (side == 0))
 
 
-def unmarked(result: "Result", known: Known, mask: Mask) -> Mask:
+def unmarked(result: "Result", known: Memo, mask: Mask) -> Mask:
     """The part of a mask that the reader has put neither in the region nor out of it."""
     return mask & (_sides(result, known) == 0) if result.corrections.regions else mask
 
 
-def probability(result: "Result", known: Known) -> NDArray[np.float32]:
+def probability(result: "Result", known: Memo) -> NDArray[np.float32]:
     """The mean, which is 1 or 0 where the reader drew, and on their side where a click did."""
 
     def make() -> NDArray[np.float32]:
@@ -108,19 +104,19 @@ def probability(result: "Result", known: Known) -> NDArray[np.float32]:
 
     if not result.corrections.regions:
         return result.push_forward.mean
-    return _remembered(result, known, "probability", _samples(result), make)
+    return known.remembered(("mean", result.region), samples_key(result.push_forward), make)
 
 
-def uncertainty(result: "Result", known: Known) -> NDArray[np.float32]:
+def uncertainty(result: "Result", known: Memo) -> NDArray[np.float32]:
     """The samples' standard deviation, scaled down where the reader has decided."""
     deviation = result.push_forward.deviation
     if not result.corrections.regions:
         return deviation
-    key = _samples(result)
-    return _remembered(result, known, "sd", key, lambda: deviation * _doubt_left(result, known))
+    name, key = ("deviation", result.region), samples_key(result.push_forward)
+    return known.remembered(name, key, lambda: deviation * _doubt_left(result, known))
 
 
-def assessment(result: "Result", known: Known) -> Assessment:
+def assessment(result: "Result", known: Memo) -> Assessment:
     """The model's read-outs, as far as they hold for the corrected mask.
 
     A correction does not move the true volume. So the range is the model's, widened by the change
@@ -158,7 +154,9 @@ def assessment(result: "Result", known: Known) -> Assessment:
             promises=promises,
         )
 
-    return theirs if theirs.withheld else _remembered(result, known, "read-outs", theirs, make)
+    if theirs.withheld:
+        return theirs
+    return known.remembered(("read-outs", result.region), theirs, make)
 
 
 def risk_after(result: "Result", risk: NDArray[np.float32]) -> NDArray[np.float32]:
@@ -172,7 +170,7 @@ def risk_after(result: "Result", risk: NDArray[np.float32]) -> NDArray[np.float3
     return risk * _doubt_left(result, known)
 
 
-def _sides(result: "Result", known: Known) -> NDArray[np.int8]:
+def _sides(result: "Result", known: Memo) -> NDArray[np.int8]:
     """By voxel: 1 where the reader has put it in the region, -1 where out of it, and else 0."""
 
     def make() -> NDArray[np.int8]:
@@ -182,10 +180,10 @@ def _sides(result: "Result", known: Known) -> NDArray[np.int8]:
             side.flat[result.corrections[name].having(*OUT)] = -1
         return side
 
-    return _remembered(result, known, "sides", (), make)
+    return known.remembered(("sides", result.region), (), make)
 
 
-def _doubt_left(result: "Result", known: Known) -> NDArray[np.float32]:
+def _doubt_left(result: "Result", known: Memo) -> NDArray[np.float32]:
     """The share of each voxel's standard deviation that the corrections leave.
 
     Round a click it is that of a Gaussian process with a squared-exponential kernel, given one
@@ -209,15 +207,4 @@ def _doubt_left(result: "Result", known: Known) -> NDArray[np.float32]:
             left.flat[voxels] = 0
         return left
 
-    return _remembered(result, known, "doubt", (), make)
-
-
-def _samples(result: "Result") -> tuple:
-    return result.push_forward, int(result.push_forward.drawn.sum())
-
-
-def _remembered(result: "Result", known: Known, name: str, key: Any, make: Callable[[], T]) -> T:
-    entry = known.get((name, result.region))
-    if entry is None or entry[0] != key:
-        entry = known[name, result.region] = key, make()
-    return entry[1]
+    return known.remembered(("doubt", result.region), (), make)

@@ -1,10 +1,11 @@
 """A model's `MaskRule` applied to a result: what its masks leave out, and what it says of that."""
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy import ndimage
 
 from napari_pbnn.checks.input_warnings import LEAST_LESION_ML
@@ -13,7 +14,9 @@ from napari_pbnn.data.grid import TOUCHING, nonzero_box
 from napari_pbnn.data.regions import ENHANCING, WHOLE, region_title
 from napari_pbnn.data.sequences import spell
 from napari_pbnn.runs import notices
+from napari_pbnn.runs.memo import Memo, of_samples, samples_key
 from napari_pbnn.uncertainty.mask_rule import JUDGED_AT, Mask, MaskRule
+from napari_pbnn.uncertainty.push_forward import PushForward
 
 if TYPE_CHECKING:
     from napari_pbnn.runs.result import Result
@@ -21,11 +24,10 @@ if TYPE_CHECKING:
 _NOTABLE_ML = 0.05  # Of enhancing tumour, which matters in far smaller amounts than the rest.
 RULE_BRAIN_ML = 800  # A rule's volumes hold as they are for a brain of at least this size.
 
-Known = dict[str, tuple[tuple, Mask]]
-"""The masks that have been worked out for a result, each with what it was made of."""
+Box = tuple[slice, ...]
 
 
-def left_out_of(result: "Result", known: Known) -> Mask | None:
+def left_out_of(result: "Result", known: Memo) -> Mask | None:
     """The voxels over the thresholds that are not in the region's mask.
 
     It is None without a rule, and until the run has finished: a piece that is cut off by slices
@@ -33,23 +35,27 @@ def left_out_of(result: "Result", known: Known) -> Mask | None:
     """
     if (rule := result.model.rule) is None:
         return None
-    stats = result.push_forward
-    box, run = stats.box, (rule, stats, int(stats.drawn.sum()), result.settings.samples)
+    stats, threshold = result.push_forward, result.threshold
+    key = (rule, samples_key(stats), result.settings.samples, result.deciding_thresholds)
+    if (found := known.recall(result.region, key)) is not None or not result.finished:
+        return found
+    box, voxel_ml = box_over(stats, threshold), _voxel_ml_for_rule(result.case)
 
-    def remembered(name: str, key: tuple, make: Callable[[], Mask]) -> Mask:
-        if name not in known or known[name][0] != key:
-            mask = np.zeros(stats.brain.shape, bool)
-            mask[box] = make()
-            mask.flags.writeable = False
-            known[name] = key, mask
-        return known[name][1]
+    def judge() -> Mask:
+        over = box_over(stats, JUDGED_AT)
+        return placed(over, rule.fragments(stats.mean[over], JUDGED_AT, voxel_ml))
+
+    def placed(at: Box, part: Mask) -> Mask:
+        mask = np.zeros(stats.brain.shape, bool)
+        mask[at] = part
+        mask.flags.writeable = False
+        return mask
 
     def of_whole() -> Mask:
         # The pieces are judged at one threshold, so that moving the slider down never loses a
         # lesion, and moving it up neither brings a fragment back nor breaks a lesion into some.
-        probability, threshold = stats.mean[box], result.threshold
-        voxel_ml = _voxel_ml_for_rule(result.case)
-        judged = remembered("judged", run, lambda: rule.fragments(probability, JUDGED_AT, voxel_ml))
+        probability = stats.mean[box]
+        judged = of_samples(stats, "fragments", judge, (rule, voxel_ml))
         if threshold >= JUDGED_AT:
             return judged[box] & (probability > threshold)
         kept = (probability > JUDGED_AT) & ~judged[box]
@@ -58,14 +64,26 @@ def left_out_of(result: "Result", known: Known) -> Mask | None:
     def of_part() -> Mask:
         called = result.over_thresholds(box)
         kept = called & result.for_region(WHOLE).prediction_in(box)
-        kept_ml = np.count_nonzero(kept) * _voxel_ml_for_rule(result.case)
-        stray = result.region == ENHANCING and kept_ml < rule.enhancing_ml
+        stray = result.region == ENHANCING and np.count_nonzero(kept) * voxel_ml < rule.enhancing_ml
         return called if stray else called & ~kept
 
-    key = (run, result.deciding_thresholds)
-    if known.get(result.region, (None,))[0] != key and not result.finished:
-        return None
-    return remembered(result.region, key, of_whole if result.region == WHOLE else of_part)
+    make = of_whole if result.region == WHOLE else of_part
+    return known.remembered(result.region, key, lambda: placed(box, make()))
+
+
+def box_over(stats: PushForward, threshold: float) -> Box:
+    """The smallest box round the voxels whose mean is over a threshold."""
+
+    def peaks() -> tuple[NDArray[np.float32], ...]:
+        mean = stats.mean[stats.box]
+        plane = mean.max(axis=0, initial=0)
+        return mean.max(axis=(1, 2), initial=0), plane.max(1, initial=0), plane.max(0, initial=0)
+
+    lines = [np.flatnonzero(line > threshold) for line in of_samples(stats, "peaks", peaks)]
+    return tuple(
+        slice(side.start + over[0], side.start + over[-1] + 1) if over.size else slice(0, 0)
+        for side, over in zip(stats.box, lines, strict=True)
+    )
 
 
 def _voxel_ml_for_rule(case: Case) -> float:

@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING
 
 from napari_pbnn.data.regions import WHOLE, region_title
 from napari_pbnn.measures.tumour import Measurements, measure
+from napari_pbnn.runs.memo import samples_key
 
 if TYPE_CHECKING:
     from napari_pbnn.runs.result import Result
@@ -16,7 +17,7 @@ _KEPT = 3
 
 def measures_of(result: "Result", known: Known) -> Measurements:
     """Do the work of `Result.measures`."""
-    samples = [(stats, int(stats.drawn.sum())) for stats in result.statistics.values()]
+    samples = [samples_key(stats) for stats in result.statistics.values()]
     thresholds = [each.threshold for each in result.thresholds.values()]
     # The corrections are kept in the key so that no others can take their identity.
     marks = (id(result.corrections), result.corrections) if result.corrections.regions else None

@@ -21,7 +21,8 @@ from napari_pbnn.metrics.overlap import Overlap, discrepancy, overlap
 from napari_pbnn.runs import edits, measuring, notices, trust
 from napari_pbnn.runs.assessment import Assessment
 from napari_pbnn.runs.convergence import Convergence, convergence
-from napari_pbnn.runs.left_out import Known, left_out_of, unknown_regions
+from napari_pbnn.runs.left_out import left_out_of, unknown_regions
+from napari_pbnn.runs.memo import Memo
 from napari_pbnn.runs.saving import save_result
 from napari_pbnn.runs.settings import (
     DEFAULT_THRESHOLD,
@@ -90,10 +91,10 @@ class Result:
     stored_chances: Mapping[str, NDArray[np.float32]] = field(default_factory=dict, repr=False)
     diameters: tuple[Diameters, ...] = field(default=(), repr=False)
     # What has been worked out so far. All views share it.
-    _assessed: trust.Known = field(default_factory=dict, repr=False)
+    _assessed: Memo = field(default_factory=Memo, repr=False)
     _measured: measuring.Known = field(default_factory=list, repr=False)
-    _left_out: Known = field(default_factory=dict, repr=False)
-    _edits: edits.Known = field(default_factory=dict, repr=False)
+    _left_out: Memo = field(default_factory=Memo, repr=False)
+    _edits: Memo = field(default_factory=Memo, repr=False)
 
     def __post_init__(self) -> None:
         check_thresholds(self.threshold, self.uncertainty_threshold)
@@ -134,7 +135,7 @@ class Result:
         """The same samples with other thresholds for this region. The network does not run."""
         given = {"threshold": threshold, "uncertainty_threshold": uncertainty_threshold}
         changes: dict[str, Any] = {name: float(v) for name, v in given.items() if v is not None}
-        return replace(self, **changes, _left_out=dict(self._left_out))
+        return replace(self, **changes, _left_out=Memo(self._left_out))
 
     def with_thresholds(self, thresholds: Mapping[str, tuple[float, float]]) -> "Result":
         """The same samples with these `thresholds`, for those of the regions that it has."""
@@ -154,7 +155,7 @@ class Result:
         """The same run with these corrections in the place of its own."""
         if corrections is self.corrections:
             return self
-        return replace(self, corrections=corrections, _edits={})
+        return replace(self, corrections=corrections, _edits=Memo())
 
     @property
     def uncorrected(self) -> "Result":
@@ -172,7 +173,9 @@ class Result:
             name: PushForward.from_record(stats.brain, *stats.to_record())
             for name, stats in self.statistics.items()
         }
-        return replace(self, statistics=statistics, _assessed={}, _left_out={}, _edits={})
+        return replace(
+            self, statistics=statistics, _assessed=Memo(), _left_out=Memo(), _edits=Memo()
+        )
 
     @property
     def push_forward(self) -> PushForward:

@@ -2,19 +2,15 @@
 
 from collections.abc import Mapping
 from typing import TYPE_CHECKING
-from weakref import WeakKeyDictionary
 
 from napari_pbnn.checks.surgery import surgery_signs, surgery_warnings
 from napari_pbnn.data.case import CaseWarning
 from napari_pbnn.data.regions import CORE, WHOLE
+from napari_pbnn.runs.memo import of_samples
 from napari_pbnn.uncertainty.mask_rule import JUDGED_AT
-from napari_pbnn.uncertainty.push_forward import PushForward
 
 if TYPE_CHECKING:
     from napari_pbnn.runs.result import Result
-
-# By the whole tumour's statistics: how many draws they had had, and the signs.
-_measured: WeakKeyDictionary[PushForward, tuple[int, dict[str, float]]] = WeakKeyDictionary()
 
 
 def signs_of_surgery(result: "Result") -> Mapping[str, float]:
@@ -27,12 +23,13 @@ def signs_of_surgery(result: "Result") -> Mapping[str, float]:
     if result.imported or result.case.synthetic or not result.finished:
         return {}
     whole, core = result.statistics[WHOLE], result.statistics.get(CORE)
-    drawn = int(whole.drawn.sum())
-    if _measured.get(whole, (None,))[0] != drawn:
+
+    def measure() -> dict[str, float]:
         lesion = whole.mean > JUDGED_AT
         solid = None if core is None else lesion & (core.mean > JUDGED_AT)
-        _measured[whole] = drawn, surgery_signs(result.case, lesion, solid)
-    return _measured[whole][1]
+        return surgery_signs(result.case, lesion, solid)
+
+    return of_samples(whole, "signs of surgery", measure)
 
 
 def treatment_warnings(result: "Result") -> tuple[CaseWarning, ...]:

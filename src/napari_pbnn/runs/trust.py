@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 
 from napari_pbnn.data.regions import WHOLE
 from napari_pbnn.runs.assessment import Assessment, calibration_for, read_out, unfit_reasons
+from napari_pbnn.runs.memo import Memo, samples_key
 from napari_pbnn.runs.treatment import treatment_warnings
 from napari_pbnn.uncertainty.error_risk import tumour_chance
 from napari_pbnn.uncertainty.mask_rule import JUDGED_AT
@@ -15,9 +16,6 @@ if TYPE_CHECKING:
     from napari_pbnn.runs.result import Result
 
 _NO_SCANS = "The scans are not at hand to judge the outline by. Say where they are with --scans."
-
-Known = dict[str, tuple[tuple, Assessment]]
-"""The latest read-outs of each region, and what they were made of."""
 
 
 def why_unfit(result: "Result", least_ml: float | None = None) -> list[str]:
@@ -30,13 +28,13 @@ def why_unfit(result: "Result", least_ml: float | None = None) -> list[str]:
     return list(dict.fromkeys(reasons + [each.message for each in treatment_warnings(result)]))
 
 
-def assessed(result: "Result", latest: Known) -> Assessment:
+def assessed(result: "Result", latest: Memo) -> Assessment:
     """Do the work of `Result.assessment`, for a result without corrections."""
     thresholds = list(result.deciding_thresholds.values())
-    run = (result.push_forward, int(result.push_forward.drawn.sum()), result.sampler_version)
+    run = (samples_key(result.push_forward), result.sampler_version)
     key = (result.case, result.model, result.settings, thresholds, run)
-    if (known := latest.get(result.region)) and known[0] == key:
-        return known[1]
+    if known := latest.recall(result.region, key):
+        return known
     calibration, unmet = calibration_for(
         result.model, result.settings, result.sampler_version, result.region, thresholds
     )
