@@ -29,8 +29,9 @@ def config_folder() -> Path:
 
 
 def data_folder() -> Path:
-    """For the reviews of read-only folders. Nothing here may be deleted unasked."""
-    return platformdirs.user_data_path(_NAME, appauthor=False)
+    """For drafts, worklists and the reviews of read-only folders, which are never evicted."""
+    chosen = os.environ.get("NAPARI_PBNN_DATA")
+    return Path(chosen or platformdirs.user_data_path(_NAME, appauthor=False)).absolute()
 
 
 def make_private(path: Path) -> None:

@@ -1,8 +1,6 @@
 """One real window for all the viewer's tests, because filling a new one takes seconds."""
 
-import re
 import threading
-from functools import cache
 from types import SimpleNamespace
 
 import pytest
@@ -25,12 +23,10 @@ def no_leaks(qapp):
 
 @pytest.fixture(scope="session")
 def quick_napari():
-    """napari collects all garbage whenever a layer is removed, which takes a second here; and at
-    each change of layout vispy strips the comments from the same shaders, by a slow pattern."""
-    remembering = SimpleNamespace(**{**vars(re), "sub": cache(re.sub)})
+    """napari collects all garbage whenever a layer is removed, which takes a second here."""
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr("napari._vispy.canvas.gc", SimpleNamespace(collect=lambda: 0))
-        patch.setattr("vispy.gloo.program.re", remembering)
+        patch.setattr("napari_pbnn.viewer.layers._REST_MS", 0)
         yield
 
 
@@ -86,6 +82,7 @@ def dock(request, window, settle, reset, small_case, monkeypatch, tmp_path_facto
     """The dock on the small phantom, with an empty store."""
     monkeypatch.setenv("NAPARI_PBNN_CACHE", str(tmp_path_factory.mktemp("cache")))
     monkeypatch.setenv("NAPARI_PBNN_CONFIG", str(tmp_path_factory.mktemp("config")))
+    monkeypatch.setenv("NAPARI_PBNN_DATA", str(tmp_path_factory.mktemp("data")))
     monkeypatch.setenv("NAPARI_ENSURE_PLUGIN_MAIN_THREAD", "1")
     viewer, dock = window
     fresh = dock.state.case is small_case and not dock.state.maps.draws.any()
@@ -132,9 +129,9 @@ def gate(dock, monkeypatch):
     def held(sampler, focus):
         stats, samples = sampler.result.push_forward, sampler.result.settings.samples
         for step in run(sampler, focus):
-            yield step
             if step.changed is not None and not stats.missing(step.changed, samples):
                 gate.finished.append(step.changed)
+            yield step
             while gate.slices is not None and len(gate.finished) >= gate.slices:
                 if gate.error:
                     raise gate.error()

@@ -1,6 +1,8 @@
 """Each workaround, with the fault that it covers. A failure here can mean that it is mended."""
 
 import gc
+import inspect
+import re
 import subprocess
 import sys
 import weakref
@@ -10,7 +12,9 @@ from importlib.util import find_spec
 import numpy as np
 import pytest
 from napari.components import ViewerModel
+from napari.layers import Labels
 from qtpy.QtGui import QOffscreenSurface, QOpenGLContext
+from vispy.gloo import program
 
 from napari_pbnn.viewer import compat
 from napari_pbnn.viewer.overlays import FOUR_PANES
@@ -102,6 +106,41 @@ def test_napari_s_commands_run_in_the_canvas_s_context(dock, viewer, monkeypatch
             assert other.makeCurrent(surface)
     canvas.set_current()
     assert used[0] is (canvas.native.context() if cured else other)
+
+
+def test_our_layers_show_what_napari_s_do_without_redoing_their_transforms():
+    model, labels = ViewerModel(), np.random.default_rng(0).integers(-1, 2, (4, 6, 5), np.int8)
+    labels = labels.repeat(3, axis=1).repeat(3, axis=2)
+    theirs, ours = (model.add_layer(kind(labels)) for kind in (Labels, compat.Labels))
+    theirs.contour = ours.contour = 1
+    for order in ((2, 0, 1), (0, 1, 2)):
+        model.dims.order = order
+        before = [layer._transforms.simplified for layer in (theirs, ours)]
+        model.dims.set_point(order[0], 3)
+        np.testing.assert_array_equal(ours._data_view, theirs._data_view)
+        assert theirs._transforms.simplified is not before[0], "napari no longer needs the cure"
+        assert ours._transforms.simplified is before[1]
+    ours.catch_up(model.dims)
+    np.testing.assert_array_equal(ours.thumbnail, theirs.thumbnail)
+    assert ours.as_layer_data_tuple()[2] == "labels"
+    assert theirs._overlays["polygon"].visible and not ours._overlays["polygon"].visible
+    ours.mode = "polygon"
+    assert ours._overlays["polygon"].visible
+
+
+def test_vispy_s_shaders_lose_the_same_comments_as_before(dock):
+    pattern, code = "(.*)(//.*)", "uniform float a; // one // two\nfloat b;\n// three"
+    assert pattern in inspect.getsource(program.Program), "vispy no longer needs the cure"
+    stripped = [each.sub(pattern, r"\1", code, flags=re.M) for each in (re, program.re)]
+    assert stripped == ["uniform float a; // one \nfloat b;\n"] * 2
+
+
+def test_a_longer_caption_is_in_its_place_in_the_first_frame(dock, viewer):
+    widget = dock.strokes.canvas
+    for name in ("A", "A much longer name"):
+        viewer.canvas.overlays["pbnn case"].text = name
+        first = widget.grabFramebuffer()
+    assert first == widget.grabFramebuffer()
 
 
 @pytest.mark.skipif(not find_spec("triton"), reason="this build of torch has no triton")

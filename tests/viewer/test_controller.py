@@ -128,7 +128,8 @@ def test_fragments_leave_the_screen_when_the_run_ends_and_stay_out_under_the_sli
     for percent in (50, 30):
         dock.thresholds.prediction.setValue(percent)
         settle()
-        assert not any(viewer.layers[name].data.any() for name in ("prediction", "core"))
+        assert not any(viewer.layers[name].data.any() for name in ("prediction", "enhancing"))
+        assert not viewer.layers["non-enhancing core"].data.any()
         over_ml = (viewer.layers["probability"].data > percent / 100).sum() / 1000
         assert f"Left out as probably false: {over_ml:.2f} mL" in dock.readouts.left_out.text()
         assert "No tumour was found. That does not exclude" in dock.readouts.flag.text()

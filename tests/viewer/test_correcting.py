@@ -1,13 +1,19 @@
 """Correcting in the dock, with a real mouse on the canvas."""
 
+import threading
+
 import numpy as np
 import pytest
 from qtpy.QtCore import QEvent, Qt
 from qtpy.QtGui import QMouseEvent
 from qtpy.QtWidgets import QApplication
 
+from napari_pbnn.data.phantom import phantom
+from napari_pbnn.runs import drafts
 from napari_pbnn.runs.refining import refine
 from napari_pbnn.runs.result import Result
+from napari_pbnn.user_folders import data_folder
+from napari_pbnn.viewer import strokes
 from napari_pbnn.viewer.strokes import ADD, NOT_TUMOUR, TUMOUR
 
 
@@ -21,7 +27,7 @@ def cut(regions_result):
 
 
 def use(dock, tool, *voxels):
-    """Press at the first voxel, move through the others, and let go."""
+    """Press at the first voxel, move through the others, and let go. The result comes later."""
     if dock.state.tool != tool:
         dock.correct.tools[tool].click()
     dock.canvas.go_to(voxels[0])
@@ -42,6 +48,10 @@ def test_a_click_is_shown_undone_kept_and_saved(dock, viewer, settle, cut, tmp_p
     settle()
     findings, panel = dock.state.findings, dock.correct
     use(dock, TUMOUR, missed)
+    assert dock.thresholds.volume.text() == panel.change.text() == "Redrawing…"
+    assert (dock.readouts.metrics.text(), dock.canvas.text("status")) == ("", "REDRAWING")
+    assert not dock.saving.save.isEnabled()
+    settle()
     expected = refine(result, inside=[missed])
     added = np.count_nonzero(expected.prediction) - np.count_nonzero(result.prediction)
     assert added > 50
@@ -50,12 +60,14 @@ def test_a_click_is_shown_undone_kept_and_saved(dock, viewer, settle, cut, tmp_p
     assert panel.change.text().startswith(f"{added / 1000:.2f} mL added, in ")
     assert dock.readouts.metrics.text().startswith(f"Dice {expected.metrics.dice:.3f}")
     panel.undo.click()
+    settle()
     np.testing.assert_array_equal(viewer.layers["prediction"].data, result.prediction)
     np.testing.assert_array_equal(viewer.layers["uncertainty"].data, result.uncertainty)
     panel.redo.click()
     settle()
     assert dock.state.findings is findings
 
+    monkeypatch.setenv("NAPARI_PBNN_CACHE", str(tmp_path / "emptied"))
     dock.controller.open_made(lambda: result)
     settle()
     assert not dock.state.result.edited
@@ -79,6 +91,7 @@ def test_findings_the_brush_and_three_planes(dock, viewer, settle, cut):
     panel.findings.activated.emit(1)
     assert dock.canvas.point == first.voxel
     panel.take.click()
+    settle()
     taken = result.prediction | first.mask(result.prediction.shape)
     np.testing.assert_array_equal(viewer.layers["prediction"].data, taken)
     assert "(included)" in panel.findings.itemText(1)
@@ -86,13 +99,16 @@ def test_findings_the_brush_and_three_planes(dock, viewer, settle, cut):
     dock.thresholds.region.setCurrentText("Enhancing tumour")
     assert not taken[12, 30:34, 10].any()
     use(dock, ADD, (12, 30, 10), (12, 33, 10))
+    settle()
     assert (dock.state.result.labels[12, 30:34, 10] == 3).all()
     dock.thresholds.region.setCurrentText("Whole tumour")
     dock.views.buttons["7"].click()
     use(dock, NOT_TUMOUR, (12, 31, 10))
     dock.views.buttons["7"].click()
+    settle()
     assert not viewer.layers["enhancing"].data[12, 31, 10]
     panel.discard.click()
+    settle()
     np.testing.assert_array_equal(dock.state.result.labels, result.labels)
 
 
@@ -104,3 +120,57 @@ def test_corrections_outlast_more_samples(sampled, settle):
     assert sampled.state.result.settings.samples == 13
     assert sampled.state.result.prediction[12, 30, 10]
     assert sampled.state.maps.arrays["prediction"][12, 30, 10]
+
+
+def test_acts_keep_their_order_and_their_region_while_a_click_is_worked_out(
+    dock, viewer, settle, cut, monkeypatch
+):
+    result, missed = cut
+    dock.controller.open_made(lambda: result)
+    settle()
+    go_on = threading.Event()
+
+    def held(*arguments, clicked=strokes.clicked, **side):
+        assert threading.current_thread() is not threading.main_thread() and go_on.wait(60)
+        return clicked(*arguments, **side)
+
+    monkeypatch.setattr(strokes, "clicked", held)
+    use(dock, TUMOUR, missed)
+    use(dock, ADD, (12, 30, 10))
+    dock.correct.undo.click()
+    use(dock, ADD, (12, 34, 10))
+    dock.thresholds.region.setCurrentText("Tumour core")
+    dock.thresholds.prediction.setValue(30)
+    assert len(dock.state.pending) == 3
+    go_on.set()
+    settle()
+    shown, expected = dock.state.result, refine(result, inside=[missed])
+    assert (shown.region, shown.threshold, dock.state.pending) == ("core", 0.3, ())
+    np.testing.assert_array_equal(viewer.layers["prediction"].data, shown.prediction)
+    assert (shown.labels[12, 30, 10], shown.labels[12, 34, 10]) == (0, 2)
+    assert dock.state.earlier == (result.corrections, expected.corrections)
+
+
+def test_a_click_goes_to_its_own_case_and_a_damaged_draft_is_named(dock, settle, cut, monkeypatch):
+    result, missed = cut
+    dock.controller.open_made(lambda: result)
+    settle()
+
+    def held(*arguments, clicked=strokes.clicked, **side):
+        if threading.current_thread() is not threading.main_thread():
+            assert left.wait(60)
+        return clicked(*arguments, **side)
+
+    left, other = threading.Event(), phantom(1, small=True)
+    monkeypatch.setattr(strokes, "clicked", held)
+    use(dock, TUMOUR, missed)
+    dock.controller.open_made(lambda: other, then=left.set)
+    settle()
+    assert (dock.state.draft, dock.state.corrections.regions, dock.state.earlier) == (None, {}, ())
+    assert drafts.recall(result.case) == refine(result, inside=[missed]).corrections
+
+    (file,) = data_folder().glob("drafts/*")
+    file.write_bytes(file.read_bytes()[:100])
+    dock.controller.open_made(lambda: result)
+    settle()
+    assert "unsaved corrections" in dock.error.text() and file.exists()

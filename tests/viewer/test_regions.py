@@ -5,9 +5,9 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from napari_pbnn.data.regions import REGIONS
 from napari_pbnn.measures.wording import millilitres
 from napari_pbnn.plotting.palette import PREDICTION, REGION_COLOURS
+from napari_pbnn.viewer.overlays import REGION_OUTLINES
 
 
 @pytest.fixture
@@ -37,7 +37,7 @@ def test_each_region_has_its_own_maps_threshold_and_figures(regions, viewer, set
         "probability": mean["core"],
         "uncertainty": regions.state.result.statistics["core"].deviation,
         "whole": whole,
-        "core": core,
+        "non-enhancing core": core & ~(mean["enhancing"] > 0.5),
         "enhancing": (mean["enhancing"] > 0.5) & core,
     }
     for name, array in expected.items():
@@ -70,9 +70,9 @@ def test_t1ce_has_every_outline_and_a_whole_tumour_model_has_none(
     regions.controller.open_made(lambda: small_result)
     settle()
     assert panes_with(PREDICTION) >= {(0, 0), (0, 1), (1, 0)}
-    assert not any(name in viewer.layers for name in REGIONS)
+    assert not any(name in viewer.layers for name in REGION_OUTLINES)
     assert not regions.thresholds.region.isVisible()
-    assert not regions.display.ticks["core"].isVisible()
+    assert not regions.display.ticks["non-enhancing core"].isVisible()
 
 
 def test_a_plain_truth_is_not_held_against_the_core(dock, viewer, settle, regions_result):

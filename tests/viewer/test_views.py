@@ -28,3 +28,23 @@ def test_the_views_share_napari_s_point_and_give_way_to_its_layers(sampled, view
     assert np.shares_memory(viewer.layers["T1ce minus T1"].data, state.maps.images["subtraction"])
     views.buttons["D"].click()
     assert state.layout == FOUR_PANES and "T1" in viewer.layers
+
+
+def test_one_pane_leads_the_slider_and_the_layers_follow_it(sampled, viewer, settle, look):
+    views, canvas = sampled.views, sampled.canvas
+    canvas.go_to((13, 30, 20))
+    expected = look()
+    canvas.go_to_slice(9)
+    views.buttons["9"].click()
+    assert [view.point for view in views.overlay.views()] == [(9, 30, 20)]
+    views.camera.step(3)
+    assert viewer.dims.current_step[0] == sampled.controller.focus == 12
+    viewer.dims.set_current_step(0, 13)
+    assert views.camera.point == (13, 30, 20)
+    views.buttons["9"].click()
+    np.testing.assert_array_equal(look(), expected)
+
+    views.buttons["9"].click()
+    canvas.turn_to("coronal")
+    assert views.overlay.views()[0].letters == "SIRL"
+    views.buttons["9"].click()

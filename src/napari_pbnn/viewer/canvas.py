@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
+from string import ascii_lowercase, digits
 from typing import Any
 
 import numpy as np
@@ -10,12 +11,14 @@ from napari.components.overlays import TextOverlay
 from qtpy.QtGui import QPainter
 from qtpy.QtWidgets import QWidget
 
-from napari_pbnn.data.regions import region_title
+from napari_pbnn.data.regions import WHOLE, region_title
 from napari_pbnn.plotting.palette import PREDICTION
 from napari_pbnn.plotting.slice_names import describe_slice
 from napari_pbnn.viewer.camera import Camera
 from napari_pbnn.viewer.canvas_overlay import CanvasOverlay, View, pen
+from napari_pbnn.viewer.compat import load_glyph
 from napari_pbnn.viewer.controller import Controller
+from napari_pbnn.viewer.jobs import soon
 from napari_pbnn.viewer.layers import Layers
 from napari_pbnn.viewer.overlays import AMBER
 from napari_pbnn.viewer.state import State
@@ -23,6 +26,11 @@ from napari_pbnn.viewer.state import State
 _LONGEST_NAME = 24
 _RING_PIXELS = 11
 _SCALE_BAR = {"position": "top_right", "length": 20, "font_size": 7, "box": False}
+# What the canvas may write: the names of the panes in bold, and all else in plain letters.
+_LETTERS = [
+    *((letter, True) for letter in dict.fromkeys("T12ceFLAIRunrtaiy")),
+    *((letter, False) for letter in f"{digits}{ascii_lowercase} .,:+-_ABDEFGILMNOPRSTVWY"),
+]
 
 
 class Canvas(Camera):
@@ -37,12 +45,21 @@ class Canvas(Camera):
         self._before: tuple[Any, bool] | None = None
         self._overlay: CanvasOverlay | None = None
         self._ringed: tuple[int, ...] | None = None
+        self._letters_to_load = _LETTERS[::-1]
+        self._loading = soon(self._load_letters)
         turned = (self._dims.events.order, self._dims.events.ndisplay)
         self._connect(self.follow_slice, self._dims.events.point, *turned)
         self._connect(self._write_letters, self._camera.events.orientation, *turned)
+        self._state.watch(self._loading.start, "opening")
         self._state.watch(self._show_case, "maps")
-        self._state.watch(self.follow_slice, "maps", "revision", "sampling")
+        self._state.watch(
+            self.follow_slice, "maps", "revision", "sampling", "redrawing", "adding_layers"
+        )
         self._state.watch(self._write_legends, "maps", "shown", "layout", "overlay_revision")
+
+    @property
+    def busy(self) -> bool:
+        return self._loading.isActive()
 
     def text(self, key: str) -> str:
         """What one of the canvas's texts says now."""
@@ -63,6 +80,7 @@ class Canvas(Camera):
 
     def detach(self) -> None:
         super().detach()
+        self._loading.stop()
         self._ringed = None
         if self._overlay is not None:
             with suppress(RuntimeError):  # It has gone with the window.
@@ -101,6 +119,13 @@ class Canvas(Camera):
         self._canvas.overlay_tiling.padding = (8, 4)
         self._write_letters()
 
+    def _load_letters(self) -> None:
+        """One in each turn of the event loop, from the moment that the first case is being read."""
+        if self._letters_to_load and (self._state.opening or self._state.maps):
+            letter, bold = self._letters_to_load.pop()
+            load_glyph(self._viewer, letter, bold=bold)
+            self._loading.start()
+
     def _write_letters(self) -> None:
         if self._state.maps is not None:
             for side in ("left", "right"):
@@ -118,11 +143,12 @@ class Canvas(Camera):
         axial = sorted(self.plane) == [1, 2] and 0 <= index < len(maps.draws)
         self._controller.focus = index if axial else None
         status = slice_status(self._state, self._controller.focus)
+        status = "OVERLAYS ARE LOADING" if self._state.adding_layers else status
         self._write("status", status, "bottom_center", color=AMBER, box=True)
 
     def _write_legends(self) -> None:
         state, lines = self._state, {}
-        if state.result is not None and len(state.result.regions) > 1:
+        if state.maps is not None and WHOLE in state.maps.arrays:
             lines[region_title(state.region).lower()] = PREDICTION.colour
         if state.maps is not None:
             placed = dict.fromkeys(name for pane in state.layout.panes for name in pane.overlays)
@@ -150,6 +176,8 @@ def slice_status(state: State, index: int | None) -> str:
     """Why the overlays of an axial slice, or of another view, are not final, if they are not."""
     maps, result = state.maps, state.result
     assert maps is not None
+    if state.redrawing:
+        return "REDRAWING"
     if index is not None and not maps.has_brain[index]:
         return ""
     draws = maps.draws[maps.has_brain] if index is None else maps.draws[index]

@@ -12,7 +12,7 @@ from qtpy.QtGui import QColor, QPainter, QPen, QTransform
 from qtpy.QtWidgets import QOpenGLWidget, QWidget
 
 from napari_pbnn.viewer.camera import ENDS, Camera
-from napari_pbnn.viewer.compat import patch_canvas
+from napari_pbnn.viewer.compat import patch_canvas, skip_frame
 from napari_pbnn.viewer.layers import Layers
 from napari_pbnn.viewer.overlays import Layout
 
@@ -110,6 +110,11 @@ class CanvasOverlay(QWidget):
     def panes(self) -> Layout:
         return self.painted.layout if self.painted else self._layers.layout
 
+    @property
+    def covers(self) -> bool:
+        """Whether it hides napari's canvas."""
+        return self.painted is not None and not self.isHidden()
+
     def paint_with(self, camera: "PaneCamera | None") -> None:
         """Hide napari's canvas behind this camera's panes, or show it again."""
         self.painted = camera
@@ -147,6 +152,9 @@ class CanvasOverlay(QWidget):
     def eventFilter(self, watched: QObject | None, event: QEvent | None) -> bool:
         if event is not None and event.type() == QEvent.Type.Resize:
             self.resize(self.canvas.size())
+        elif event is not None and event.type() == QEvent.Type.Paint and self.covers:
+            skip_frame(self._viewer)  # Qt would have napari draw what nobody can see.
+            return True
         return False
 
     def paintEvent(self, event: Any) -> None:

@@ -1,24 +1,32 @@
-"""Workarounds for faults of napari, vispy and triton. No other module uses their private names.
+"""Workarounds for napari, vispy, torch and triton. No other module uses their private names.
 
 `tests/viewer/test_compat.py` shows each fault, and fails once a library has mended it.
 `pyproject.toml` admits only the versions of napari and vispy that these were written for.
 """
 
+import ctypes
 import gc
 import os
+import re
 import sys
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from importlib.machinery import ExtensionFileLoader, ModuleSpec, PathFinder
 from itertools import count
-from types import ModuleType
+from pathlib import Path
+from types import ModuleType, SimpleNamespace
 from typing import Any
-from weakref import WeakKeyDictionary
+from weakref import WeakKeyDictionary, ref
 
+import napari.layers
+import numpy as np
 from napari import Viewer
 from napari.components.grid import GridCanvas
 from napari.layers import Layer
+from napari.utils.transforms import TransformChain
+from numpy.typing import NDArray
 from qtpy.QtGui import QOpenGLContext
+from vispy.gloo import program
 
 _panes: WeakKeyDictionary[Layer, int] = WeakKeyDictionary()
 _group_by_stride = GridCanvas._viewbox_groups
@@ -49,13 +57,16 @@ def _group_by_pane(self: GridCanvas, layers: Sequence[Layer]) -> tuple[dict[int,
 @contextmanager
 def batched(viewer: Viewer, **grid_after: Any) -> Iterator[None]:
     """Have napari lay out the panes once, after all the changes, and then with these settings."""
-    grid, before = viewer.canvas.grid, set(viewer.layers)
+    grid, before, listed = viewer.canvas.grid, set(viewer.layers), unwrapped(viewer.layers)
     with ExitStack() as until_laid_out, viewer.layers.batched_update(), grid.events.blocker_all():
         # napari places its captions even in a batch, and fails on panes that it has yet to make.
         grid.enabled = False
+        # It also selects each new layer, and showing a layer's controls takes as long as a frame.
+        listed._activate_on_insert = False
         try:
             yield
         finally:
+            listed._activate_on_insert = True
             for name, value in grid_after.items():
                 setattr(grid, name, value)
         if before <= set(viewer.layers):
@@ -64,12 +75,125 @@ def batched(viewer: Viewer, **grid_after: Any) -> Iterator[None]:
             until_laid_out.callback(gc.unfreeze)
 
 
+class _SteadyTransforms(TransformChain):
+    """napari replaces a layer's first transform with an equal one at each slice, and then spends a
+    third of the slice's time on composing the transforms again."""
+
+    def __setitem__(self, key: Any, value: Any) -> None:
+        if key != 0 or not np.array_equal(self[0].affine_matrix, value.affine_matrix):
+            super().__setitem__(key, value)
+
+
+class QuickLayer(Layer):
+    """A layer that leaves its thumbnail, and while `covered` its slice too, to `catch_up`.
+
+    Its subclasses have the names of napari's, by which napari chooses icons and writers.
+    """
+
+    covered = _stale_thumbnail = False
+
+    def __init__(self, *args: Any, **keywords: Any) -> None:
+        super().__init__(*args, **keywords)
+        self._transforms.__class__ = _SteadyTransforms
+
+    def redraw(self) -> None:
+        """Show the array as it is now, after it was rewritten in place."""
+        if self.visible:
+            self.set_view_slice()
+            self._send_slice()
+
+    def catch_up(self, dims: Any) -> None:
+        self._follow(unwrapped(dims))
+        if self._stale_thumbnail:
+            self._stale_thumbnail = False
+            self._refresh_sync(thumbnail=True)
+
+    def _slice_dims(self, dims: Any, force: bool = False) -> None:
+        same_plane = (self._slice_input.order, self._slice_input.ndisplay) == (
+            dims.order,
+            dims.ndisplay,
+        )
+        if force or not same_plane:
+            super()._slice_dims(dims, force)
+        elif not self.covered:
+            self._follow(dims)
+
+    def _follow(self, dims: Any) -> None:
+        if self._slicing_state.set_slice_input_from_dims(dims, False):
+            self._send_slice()
+
+    def _send_slice(self) -> None:
+        self._stale_thumbnail = True
+        with self.events.blocker():  # The layer list would paint all its rows again.
+            self._refresh_sync(data_displayed=True)
+
+
+class Image(QuickLayer, napari.layers.Image):
+    pass
+
+
+class Labels(QuickLayer, napari.layers.Labels):
+    def __init__(self, *args: Any, **keywords: Any) -> None:
+        super().__init__(*args, **keywords)
+        # The lines of the brush and the polygon take longer to make than the layer itself.
+        self._show_tools(False)
+        self.events.mode.connect(self._on_mode)
+
+    def _on_mode(self) -> None:
+        if self.mode != "pan_zoom":
+            self._show_tools(True)
+
+    def _show_tools(self, shown: bool) -> None:
+        for name in ("polygon", "brush_stroke"):
+            self._overlays[name].visible = shown
+
+    def _calculate_contour(self, labels: NDArray, data_slice: tuple[slice, ...]) -> NDArray | None:
+        """The same thin outline as napari's, in a tenth of the time."""
+        if self.contour != 1 or labels.ndim != 2:
+            return super()._calculate_contour(labels, data_slice)
+        edge = np.zeros(labels.shape, bool)
+        for marked, values in ((edge, labels), (edge.T, labels.T)):
+            step = values[1:] != values[:-1]
+            marked[1:] |= step
+            marked[:-1] |= step
+        return np.asarray(labels * edge)[data_slice]
+
+
+def load_glyph(viewer: Viewer, letter: str, *, bold: bool) -> None:
+    """Prepare a letter for the canvas, which would add 10 ms to the first frame that has it."""
+    font = unwrapped(viewer).window._qt_viewer.canvas.font_info()
+    font.font_manager.get_font(font.face, bold)[letter]
+
+
+def skip_frame(viewer: Viewer) -> None:
+    """Let napari's play button go on, which waits for each frame to be drawn."""
+    unwrapped(viewer).dims._play_ready = True
+
+
+def _quick_sub(pattern: str, *rest: Any, **keywords: Any) -> str:
+    """vispy finds a shader's comments by a pattern that scans each line again from every letter."""
+    return str(re.sub("^" * (pattern == "(.*)(//.*)") + pattern, *rest, **keywords))
+
+
 def patch_canvas(widget: Any) -> None:
-    """Mend two faults of napari's OpenGL widget, from now on."""
+    """Mend four faults of napari's OpenGL widget, from now on."""
+    program.re = SimpleNamespace(**{**vars(re), "sub": _quick_sub})
     canvas = widget._vispy_canvas
     canvas.events.draw.connect(_release_old_grids, position="last")
     if "flush_commands" not in vars(canvas.context):
         _keep_to_own_context(widget, canvas)
+        _place_captions_first(widget.window()._qt_viewer.canvas, canvas)
+
+
+def _place_captions_first(of_napari: Any, canvas: Any) -> None:
+    """napari places a text that has changed only after the frame, and so needs a second frame."""
+    held = ref(of_napari)
+
+    def place(_: Any) -> None:
+        if (owner := held()) is not None and owner._needs_overlay_position_update:
+            owner._update_overlay_canvas_positions()
+
+    canvas.events.draw.connect(place, position="first")
 
 
 def _release_old_grids(event: Any) -> None:
@@ -109,21 +233,27 @@ def unwrapped(thing: Any) -> Any:
     return getattr(thing, "__wrapped__", thing)
 
 
-def guard_triton() -> None:
-    """Keep triton, which PyPI's torch brings on Linux, from crashing an open viewer.
+def guard_imports() -> None:
+    """On Linux, keep triton from crashing an open viewer, and torch from freezing it.
 
     Mesa's OpenGL and triton each carry LLVM. Once a window is open, triton's library binds to
     Mesa's copy and the process dies as it loads. Any later import may set that off, such as that of
     MONAI. So a finder waits in the import system, and has the library prefer its own symbols.
+
+    An import holds the interpreter while it loads a library, which for torch's takes 0.4 s. So the
+    finder loads that first, by a call that lets other threads run.
     """
-    if sys.platform == "linux" and not any(isinstance(f, _TritonFinder) for f in sys.meta_path):
-        sys.meta_path.insert(0, _TritonFinder())
+    if sys.platform == "linux" and not any(isinstance(f, _Finder) for f in sys.meta_path):
+        sys.meta_path.insert(0, _Finder())
 
 
-class _TritonFinder:
+class _Finder:
     def find_spec(
         self, name: str, path: Sequence[str] | None, target: ModuleType | None = None, /
     ) -> ModuleSpec | None:
+        if name == "torch._C" and path:
+            library = Path(path[0], "lib", "libtorch.so")
+            ctypes.CDLL(None).dlopen(bytes(library), sys.getdlopenflags())
         spec = PathFinder.find_spec(name, path) if name == "triton._C.libtriton" else None
         if spec and isinstance(spec.loader, ExtensionFileLoader):
             spec.loader = _DeepBindLoader(name, spec.loader.path)

@@ -20,9 +20,11 @@ from napari_pbnn.runs.result import Result, Thresholds
 from napari_pbnn.runs.run import Run
 from napari_pbnn.runs.saving import ResultExists
 from napari_pbnn.viewer import tasks
-from napari_pbnn.viewer.compat import guard_triton
-from napari_pbnn.viewer.jobs import JobRunner, Progress, once
+from napari_pbnn.viewer.compat import guard_imports
+from napari_pbnn.viewer.in_order import InOrder
+from napari_pbnn.viewer.jobs import JobRunner, Progress, favour_the_window, once, soon
 from napari_pbnn.viewer.overlays import Overlay
+from napari_pbnn.viewer.saving import save
 from napari_pbnn.viewer.state import Readouts, Source, State, is_model_of
 
 if TYPE_CHECKING:
@@ -49,20 +51,25 @@ class Controller:
     ----------
     focus
         The axial slice on screen, which is sampled first.
+    in_order
+        The corrections under way, which sampling, saving and leaving the case wait for.
     """
 
     def __init__(self, state: State) -> None:
-        guard_triton()
+        guard_imports()
+        favour_the_window()
         self.state = state
         self.questions = Questions()
         self.focus: int | None = None
         self._runners = [JobRunner() for _ in range(4)]
         self._opening, self._sampling, self._reading_out, self._saving = self._runners
         self._stop: Event | None = None
+        self.in_order, self._shown = InOrder(), Event()
+        self._after_frame = soon(lambda: self._shown.set(), ms=5)
 
     @property
     def busy(self) -> bool:
-        return any(runner.busy for runner in self._runners)
+        return self.in_order.busy or any(runner.busy for runner in self._runners)
 
     def show_error(self, error: PbnnError) -> None:
         self.state.update(error=str(error))
@@ -111,6 +118,7 @@ class Controller:
     def close(self) -> None:
         """Stop work on the case, and let go of it."""
         self._opening.cancel()
+        self.in_order.finish()
         self._leave_case(maps=None, source=None, result_request=None, **self._showing(None))
 
     def _open(
@@ -132,7 +140,9 @@ class Controller:
         )
 
     def _show(self, opened: tasks.Opened, *, then: Then) -> None:
-        result = opened.result
+        self.in_order.finish()
+        if (result := opened.result) is None:
+            opened.maps.outline(self.state.regions_to_come(opened.maps.case))
         change = {"result_request": None, **self._showing(result)}
         if result is not None:
             change["uncertainty_map"] = "uncertainty"
@@ -172,10 +182,19 @@ class Controller:
         request = self.state.request
         if changes.get("model", request.model) != request.model:
             changes.setdefault("method", "auto")
-        self.state.update(request=request.changed(**changes))
+        (state := self.state).update(request=request.changed(**changes))
+        if (
+            state.maps
+            and not state.result
+            and state.maps.outline(state.regions_to_come(state.maps.case))
+        ):
+            state.update(overlay_revision=state.overlay_revision + 1)
 
     def sample(self) -> None:
         """Sample the case. Samples that are on screen or in the store are not drawn again."""
+        self.in_order.do(self._sample)
+
+    def _sample(self) -> None:
         state = self.state
         if state.case is None or state.sampling or state.saving:
             return
@@ -201,9 +220,7 @@ class Controller:
     def _run(self, request: Run, found: "Sampler | Result") -> None:
         state = self.state
         assert state.maps is not None
-        result = found if isinstance(found, Result) else found.result
-        result = result.with_thresholds(state.region_thresholds)
-        result = result.for_region(state.region if state.region in result.regions else WHOLE)
+        result = self._as_shown(found if isinstance(found, Result) else found.result)
         if state.result is None or state.result.statistics != result.statistics:
             state.maps.clear()
         self._take_result(result, result_request=request)
@@ -218,6 +235,11 @@ class Controller:
             failed=self._fail_run,
         )
 
+    def _as_shown(self, result: Result) -> Result:
+        """With the region and thresholds that are chosen now, and not when a worker began."""
+        result, region = result.with_thresholds(self.state.region_thresholds), self.state.region
+        return result.for_region(region if region in result.regions else WHOLE)
+
     def _take_result(self, result: Result, **change: Any) -> None:
         """Show another run, or another region of this one."""
         state = self.state
@@ -231,6 +253,9 @@ class Controller:
         assert state.maps is not None and state.result is not None
         state.maps.take_slices(state.result, update.slices, state.uncertainty_shown)
         self._redraw(update.slices, sampling=update.progress)
+        self._shown.set()
+        self._shown = update.shown
+        self._after_frame.start()
 
     def _fail_run(self, error: PbnnError) -> None:
         assert self.state.result is not None
@@ -240,9 +265,20 @@ class Controller:
         self._end_run(error)
 
     def _end_run(self, error: PbnnError | None = None) -> None:
-        state, self._stop = self.state, None
-        if state.result is not None and state.result.finished and state.corrections.regions:
-            self._take_result(state.result.with_corrections(state.corrections), change=None)
+        state, result, marks = self.state, self.state.result, self.state.corrections
+        if result and result.finished and marks.regions and result.corrections is not marks:
+
+            def end(corrected: Result) -> None:
+                self._take_result(self._as_shown(corrected), change=None)
+                self._end_run(error)
+
+            self._stop = Event()
+            job = once(partial(tasks.prepared, result.with_corrections(marks)))
+            self._sampling.start(
+                job, done=end, failed=lambda _: end(result.with_corrections(marks))
+            )
+            return
+        self._stop = None
         state.update(sampling=None, error=str(error or state.error))
         if state.readouts is None:
             self._read_out()
@@ -255,15 +291,14 @@ class Controller:
             self._take_result(result.for_region(region))
             self._read_out()
 
-    def show_corrections(self, corrections: Corrections) -> None:
-        """Give the finished result these corrections in the place of its own."""
-        state = self.state
-        assert state.result is not None and state.maps is not None
-        result = state.result.with_corrections(corrections)
-        change = self._withdraw_readouts(result)
-        slices = slices_between(state.corrections, corrections, result.case.geometry.shape)
+    def show_corrections(self, corrected: Result, **change: Any) -> None:
+        """Show the finished result with other corrections."""
+        state, result = self.state, self._as_shown(corrected)
+        assert state.maps is not None
+        change |= self._withdraw_readouts(result)
+        slices = slices_between(state.corrections, result.corrections, result.case.geometry.shape)
         state.maps.take_slices(result, slices, replace(state, readouts=None).uncertainty_shown)
-        self._redraw(result=result, corrections=corrections, **change)
+        self._redraw(result=result, corrections=result.corrections, **change)
         self._read_out()
 
     def set_threshold(self, threshold: float) -> None:
@@ -342,25 +377,8 @@ class Controller:
     def _redraw(self, slices: frozenset[int] | None = None, /, **change: Any) -> None:
         self.state.update(revision=self.state.revision + 1, revised_slices=slices, **change)
 
-    # Saving
-
     def save(self, parent: Path, *, pseudonym: bool = False) -> None:
         """Save the result under `parent`, asking before an earlier one is replaced."""
-        if self.state.result is not None and self.state.final and not self.state.saving:
-            self._save(self.state.result, parent, pseudonym, overwrite=False)
-
-    def _save(self, result: Result, parent: Path, pseudonym: bool, *, overwrite: bool) -> None:
-        def saved(folder: Path) -> None:
-            self.state.update(saving=None, saved_to=folder if self.state.result is result else None)
-
-        def refused(error: PbnnError) -> None:
-            if not isinstance(error, ResultExists):
-                self.state.update(saving=None, error=str(error))
-            elif self.questions.may_replace(error):
-                self._save(result, parent, pseudonym, overwrite=True)
-            else:
-                self.state.update(saving=None)
-
-        self.state.update(saving=Progress("Saving…"), saved_to=None, error="")
-        steps = once(partial(tasks.save, result, parent, pseudonym=pseudonym, overwrite=overwrite))
-        self._saving.start(steps, done=saved, failed=refused)
+        self.in_order.do(
+            partial(save, self.state, self._saving, self.questions.may_replace, parent, pseudonym)
+        )

@@ -68,7 +68,7 @@ class Dock(QWidget):
 
         state.watch(lambda: self.error.say(state.error), "error")
         state.watch(self._show_sections, "maps")
-        state.watch(self._measure, "maps", "result", "sampling")
+        state.watch(self._measure, "maps", "result", "sampling", "redrawing")
         self.tabs.currentChanged.connect(self._measure)
         self.follow_up.changed.connect(self._measure)
         self.measures.went_to.connect(self.canvas.go_to)
@@ -87,8 +87,8 @@ class Dock(QWidget):
     @property
     def busy(self) -> bool:
         """Whether anything that was set going has yet to reach the screen."""
-        parts = (self.controller, self.layers, self.drops, self.views, self.dialogs.listing)
-        more = (self.correcting.finding, self.measures, self.follow_up)
+        parts = (self.controller, self.layers, self.canvas, self.drops, self.views)
+        more = (self.dialogs.listing, self.correcting.finding, self.measures, self.follow_up)
         return any(part.busy for part in (*parts, *more))
 
     def sizeHint(self) -> QSize:

@@ -13,7 +13,7 @@ from napari_pbnn.viewer.state import State
 from napari_pbnn.viewer.strokes import LOOK, Stroke
 
 _CURSORS = (Qt.CursorShape.ArrowCursor, Qt.CursorShape.CrossCursor)
-_SHOWN = ("tool", "drag", "brush_mm", "finding", "change", "bare", "region")
+_SHOWN = ("tool", "drag", "pending", "brush_mm", "finding", "change", "bare", "region")
 
 
 class Drawing(QObject):
@@ -34,7 +34,7 @@ class Drawing(QObject):
         self._state.watch(lambda: widget.setCursor(_CURSORS[self._state.tool != LOOK]), "tool")
 
     def eventFilter(self, watched: QObject | None, event: Any) -> bool:
-        if self._state.tool == LOOK or not self._state.final:
+        if self._state.tool == LOOK or not self._state.sampled:
             return False
         if isinstance(event, QKeyEvent) and event.type() == QEvent.Type.KeyPress:
             return self._press_key(event)
@@ -91,7 +91,7 @@ class Drawing(QObject):
 
     def draw(self, painter: QPainter, views: list[View]) -> None:
         state = self._state
-        if state.case is None or not state.final:
+        if state.case is None or not state.sampled:
             return
         shape = state.case.geometry.shape
         for view in (view for view in views if view.pane is not None):
@@ -101,6 +101,10 @@ class Drawing(QObject):
                     correction_lines.draw_change(painter, view, state.change, shape)
                 if finding := state.current_finding:
                     correction_lines.draw_finding(painter, view, finding.voxels, shape)
+            for stroke in state.pending:
+                correction_lines.draw_tool(
+                    painter, view, stroke.tool, stroke.width_mm, stroke, None
+                )
             correction_lines.draw_tool(
                 painter, view, state.tool, state.brush_mm, state.drag, self._mouse
             )

@@ -1,6 +1,8 @@
 """Slow work in threads, whose reports are relayed to the GUI thread and dropped when stale."""
 
+import gc
 import logging
+import sys
 import threading
 from collections.abc import Callable, Generator
 from contextlib import closing
@@ -31,6 +33,15 @@ class Progress:
 
 class _Cancelled(Exception):
     """Raised by `report`, to unwind a job that is no longer wanted."""
+
+
+def favour_the_window() -> None:
+    """Shorten the two waits that Python itself imposes on the GUI thread, for this process."""
+    # A frame gives up the interpreter at every OpenGL call, and waits this long to get it back.
+    sys.setswitchinterval(min(sys.getswitchinterval(), 0.0002))
+    # A full collection stops every thread for 0.3 s, and importing or adding layers sets off many.
+    young, middle, old = gc.get_threshold()
+    gc.set_threshold(young, middle, max(old, 1000))
 
 
 def once(work: Callable[[], Any]) -> Job:

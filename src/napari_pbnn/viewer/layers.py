@@ -2,32 +2,25 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from napari import Viewer
-from napari.layers import Image, Labels, Layer
-from napari.utils import DirectLabelColormap
+from napari.layers import Layer
 
-from napari_pbnn.viewer.compat import assign_panes, batched
+from napari_pbnn.viewer.compat import QuickLayer, assign_panes, batched
 from napari_pbnn.viewer.controller import Controller
 from napari_pbnn.viewer.jobs import soon
 from napari_pbnn.viewer.maps import Maps
-from napari_pbnn.viewer.overlays import UNCERTAINTY_MAPS, Layout, Overlay, fading_in
-from napari_pbnn.viewer.plugin import GEOMETRY, PLACEMENT, UNFINISHED
+from napari_pbnn.viewer.overlays import UNCERTAINTY_MAPS, Layout, Overlay
+from napari_pbnn.viewer.plugin import GEOMETRY, UNFINISHED
+from napari_pbnn.viewer.slots import SCAN, Slot, make_layer, most_urgent, slots_of, style
 
-SCAN, MASK, MAP = "scan", "mask", "map"
 _SMALLEST_SCALE = 0.001
+_LAYERS_A_TURN = 3  # So many take about as long as the very first.
+_REST_MS = 150  # Without a change of slice, after which the thumbnails are drawn.
 # The pixels between panes, and how many of the user's own layers share a further pane.
 _GRID = {"spacing": 16, "stride": 4}
-
-
-class Slot(NamedTuple):
-    """A place in a pane, and the sequence or overlay that fills it."""
-
-    pane: int
-    content: str
-    kind: str
 
 
 class Layers:
@@ -43,28 +36,28 @@ class Layers:
     ) -> None:
         self._viewer, self._controller, self._state = viewer, controller, controller.state
         self._list, self._captioned = viewer.layers, captioned
-        self._layers: dict[Slot, Layer] = {}
+        self._layers: dict[Slot, QuickLayer] = {}
         self._styles: dict[Layer, Overlay] = {}
         self._hidden_panes: set[int] = set()
         self._deleted: set[Slot] = set()
         self._maps: Maps | None = None
         self._grid_before: dict[str, Any] | None = None
         self._own_change, self._active = False, active
-        self._panes_filled: int | None = None  # None once the first case has all of its panes.
-        self._later = soon(self._catch_up)
+        self._covered = self._controls_shown = False
+        self._later, self._rested = soon(self._catch_up), soon(self._finish_slice, ms=_REST_MS)
         self._list.events.removed.connect(self._on_removed)
-        viewer.dims.events.point.connect(self.scale_uncertainty)
+        viewer.dims.events.point.connect(self._on_slice)
         self._state.watch(self._arrange, "maps", "layout", "overlay_revision")
         self._state.watch(self._restore_deleted, "result_request", "shown")
         self._state.watch(self._show, "shown", "bare")
         self._state.watch(self._refresh, "revision")
         self._state.watch(self.scale_uncertainty, "maps", "revision", "per_image_scale")
-        self._state.watch(self._mark_unfinished, "maps", "sampling", "result")
+        self._state.watch(self._mark_unfinished, "maps", "sampling", "result", "redrawing")
 
     @property
     def busy(self) -> bool:
-        """Whether layers are still being added."""
-        return self._later.isActive()
+        """Whether layers are still being added, or have yet to catch up."""
+        return self._later.isActive() or self._rested.isActive()
 
     @property
     def layout(self) -> Layout:
@@ -76,6 +69,14 @@ class Layers:
             self._active = active
             self._arrange()
 
+    def cover(self, covered: bool) -> None:
+        """While painted panes hide the layers, those follow the slice only once it rests."""
+        before, self._covered = self._covered, covered
+        for layer in self._layers.values():
+            layer.covered = covered
+        if before and not covered:
+            self._finish_slice()
+
     def owns(self, layer: Layer) -> bool:
         return self._slot_of(layer) is not None
 
@@ -83,7 +84,7 @@ class Layers:
         """The sequence or overlay that a layer holds, or nothing if the layer is not ours."""
         return slot.content if (slot := self._slot_of(layer)) else ""
 
-    def showing(self, content: str) -> list[Layer]:
+    def showing(self, content: str) -> list[QuickLayer]:
         """The layers of one sequence or overlay."""
         return [layer for slot, layer in self._layers.items() if slot.content == content]
 
@@ -107,8 +108,9 @@ class Layers:
     def detach(self) -> None:
         """Stop following the viewer."""
         self._later.stop()
+        self._rested.stop()
         self._list.events.removed.disconnect(self._on_removed)
-        self._viewer.dims.events.point.disconnect(self.scale_uncertainty)
+        self._viewer.dims.events.point.disconnect(self._on_slice)
         self._layers, self._styles, self._maps = {}, {}, None
 
     def _slot_of(self, layer: Layer) -> Slot | None:
@@ -122,17 +124,23 @@ class Layers:
         if maps is not self._maps:
             self._maps = maps
             self._deleted.clear()
+        adding = False
         with self._changing():
             if maps is not None:
-                if self._grid_before is None:
-                    self._grid_before, self._panes_filled = grid.model_dump(), 0
-                if self._panes_filled is not None:
+                wanted = now = [
+                    slot for slot in slots_of(state.layout, maps) if slot not in self._deleted
+                ]
+                if self._grid_before is None or state.adding_layers:
                     # Filling an empty viewer all at once would freeze it for seconds.
-                    self._panes_filled += 1
-                    if self._panes_filled >= len(state.layout.panes):
-                        self._panes_filled = None
+                    self._grid_before = self._grid_before or grid.model_dump()
+                    there = len(self._layers)
+                    now = most_urgent(wanted, state.layout, there + min(there or 1, _LAYERS_A_TURN))
+                if adding := now != wanted:
                     self._later.start()
-                self._rebuild(maps)
+                selected = self._list.selection.active
+                self._rebuild(maps, now)
+                if not adding:
+                    self._select(selected)
             elif self._grid_before is not None:
                 with self._list.batched_update():
                     while self._layers:
@@ -143,25 +151,20 @@ class Layers:
             self._mark_unfinished()
             # To the dock, an overlay whose every layer was deleted is one that is not shown.
             gone = {slot.content for slot in self._deleted if not self.showing(slot.content)}
-            state.update(shown=state.shown - gone)
+            state.update(shown=state.shown - gone, adding_layers=adding)
 
-    def _wanted(self, maps: Maps) -> Iterator[Slot]:
-        panes = list(enumerate(self._state.layout.panes))
-        most_urgent = sorted(panes, key=lambda each: each[1].hidden)[: self._panes_filled]
-        for number, pane in filter(most_urgent.__contains__, panes):
-            yield Slot(number, pane.sequence, SCAN)
-            for name in filter(maps.arrays.__contains__, pane.overlays):
-                yield Slot(number, name, MASK if maps.overlays[name].colours else MAP)
-
-    def _rebuild(self, maps: Maps) -> None:
-        layout, before, selected = self._state.layout, self._layers, self._list.selection.active
-        self._layers = self._reuse([s for s in self._wanted(maps) if s not in self._deleted])
+    def _rebuild(self, maps: Maps, slots: Sequence[Slot]) -> None:
+        layout, before = self._state.layout, self._layers
+        self._layers = self._reuse(slots)
         panes, panes_before = (
             [(layer, slot.pane) for slot, layer in each.items()] for each in (self._layers, before)
         )
         hidden = {number for number, pane in enumerate(layout.panes) if pane.hidden}
         # Without a grid, the user's own layers lie over a single pane and do not halve it.
-        grid = {**_GRID, "shape": (layout.rows, -1), "enabled": len(layout.panes) - len(hidden) > 1}
+        shown = len(layout.panes) - len(hidden)
+        # Room is kept for the scans to come, since each new grid has every shader compiled again.
+        columns = -(-shown // layout.rows) if len(slots) < shown and not self._deleted else -1
+        grid = {**_GRID, "shape": (layout.rows, columns), "enabled": shown > 1}
         same = (panes, hidden) == (panes_before, self._hidden_panes)
         same &= grid.items() <= self._viewer.canvas.grid.model_dump().items()
         self._hidden_panes = hidden
@@ -169,20 +172,23 @@ class Layers:
             assign_panes(dict(panes))
             for layer in [each for each in before.values() if not self.owns(each)]:
                 self._list.remove(layer)
-            self._styles = {each: style for each, style in self._styles.items() if self.owns(each)}
+            self._styles = {each: look for each, look in self._styles.items() if self.owns(each)}
             for slot, layer in self._layers.items():
                 self._fill(maps, slot, layer)
             self._name(maps)
             if panes != panes_before:
                 self._put_in_order()
             self._show()
+
+    def _select(self, selected: Layer | None) -> None:
+        """Select the user's own layer again, or else a scan."""
         if selected is not None and selected in self._list and not self.owns(selected):
             self._list.selection.active = selected
-        elif shown := [s for s in self._layers if s.pane not in hidden]:
-            first = max(shown, key=lambda slot: slot.content == "flair")
+        elif showing := [s for s in self._layers if s.pane not in self._hidden_panes]:
+            first = max(showing, key=lambda slot: slot.content == "flair")
             self._list.selection.active = self._layers[first]
 
-    def _reuse(self, wanted: Sequence[Slot]) -> dict[Slot, Layer]:
+    def _reuse(self, wanted: Sequence[Slot]) -> dict[Slot, QuickLayer]:
         """Give each slot its own layer, else one of its content or kind, else a new one."""
         free, found = dict(self._layers), {}
         for alike in (slice(0, None), slice(1, None), slice(2, None)):
@@ -192,22 +198,12 @@ class Layers:
                     found[slot] = free.pop(old)
         return {slot: found[slot] if slot in found else self._make(slot.kind) for slot in wanted}
 
-    def _make(self, kind: str) -> Layer:
-        common = {"visible": False, **PLACEMENT}
-        caption: dict[str, Any] = {"box": False, "visible": self._captioned}
-        layer: Layer
-        if kind == MASK:
-            layer = Labels(np.zeros((1, 1, 1), np.int8), blending="translucent_no_depth", **common)
-        elif kind == SCAN:
-            layer = Image(np.zeros((1, 1, 1), "f4"), interpolation2d="linear", **common)
-            layer.name_overlay.update(caption)
+    def _make(self, kind: str) -> QuickLayer:
+        layer = make_layer(kind, captioned=self._captioned)
+        if kind == SCAN:
             layer.events.contrast_limits.connect(self._on_window)
-        else:
-            layer = Image(np.zeros((1, 1, 1), "f4"), blending="translucent_no_depth", **common)
-            caption["position"] = "bottom_right"
-            layer.colorbar.update({**caption, "size": (8, 90), "font_size": 7})
-            layer.name_overlay.update({**caption, "font_size": 8})
         layer.events.visible.connect(self._on_visible)
+        layer.covered = self._covered
         return layer
 
     def _fill(self, maps: Maps, slot: Slot, layer: Layer) -> None:
@@ -229,7 +225,7 @@ class Layers:
             return
         if (overlay := maps.overlays[slot.content]) != self._styles.get(layer):
             self._styles[layer] = overlay
-            _style(layer, overlay)
+            style(layer, overlay)
         layer.editable = overlay.editable
 
     def _name(self, maps: Maps) -> None:
@@ -285,7 +281,16 @@ class Layers:
         if self._maps is not None and (revised is None or focus is None or focus in revised):
             for content in self._maps.pop_rewritten():
                 for layer in self.showing(content):
-                    layer.refresh(highlight=False, extent=False)
+                    layer.redraw()
+                    self._rested.start()
+
+    def _on_slice(self) -> None:
+        self.scale_uncertainty()
+        self._rested.start()
+
+    def _finish_slice(self) -> None:
+        for layer in self._layers.values():
+            layer.catch_up(self._viewer.dims)
 
     def _uncertainty_caption(self) -> str:
         state = self._state
@@ -348,9 +353,13 @@ class Layers:
             self._later.start()
 
     def _catch_up(self) -> None:
-        """Fill the next pane, or follow what the user did. With no scan left, close the case."""
+        """Add the next layer, or follow what the user did. With no scan left, close the case."""
         if self._deleted and not any(slot.kind == SCAN for slot in self._layers):
             self._controller.close()
+        elif self._state.adding_layers and not self._controls_shown:
+            self._controls_shown = True  # The first time, they make napari lay its window out anew.
+            self._select(self._list.selection.active)
+            self._later.start()
         else:
             self._arrange()
 
@@ -359,15 +368,3 @@ class Layers:
         if back and not self._own_change:
             self._deleted -= back
             self._arrange()
-
-
-def _style(layer: Layer, overlay: Overlay) -> None:
-    if overlay.colours:
-        colours: dict[int | None, str] = {None: "transparent", 0: "transparent"}
-        colours.update(overlay.colours.items())
-        layer.colormap = DirectLabelColormap(color_dict=colours)
-        layer.contour = int(overlay.outline)
-    else:
-        layer.colormap = fading_in(overlay.colormap)
-        layer.contrast_limits = (0, overlay.top)
-    layer.opacity = overlay.opacity

@@ -1,6 +1,6 @@
 """The arrays on screen. Layers share them, and they are rewritten in place."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable, Iterator
 from typing import Any
 
 import numpy as np
@@ -9,14 +9,23 @@ from scipy import ndimage
 
 from napari_pbnn.data.case import Case
 from napari_pbnn.data.grid import nonzero_box
+from napari_pbnn.data.regions import CORE, ENHANCING
 from napari_pbnn.metrics.overlap import discrepancy
 from napari_pbnn.plotting.windowing import SUBTRACTION, first_window, subtraction
 from napari_pbnn.runs.assessment import Assessment
+from napari_pbnn.runs.left_out import box_over
 from napari_pbnn.runs.result import Result
 from napari_pbnn.uncertainty.push_forward import binary_entropy
-from napari_pbnn.viewer.overlays import OVERLAYS, REGION_OUTLINES, Overlay
+from napari_pbnn.viewer.overlays import (
+    NON_ENHANCING,
+    OVERLAYS,
+    REGION_OUTLINES,
+    Overlay,
+    outlines_for,
+)
 
 NO_SUBTRACTION = "The subtraction needs both T1 and T1ce. Open the case with both."
+_SLICES_AT_ONCE = 16  # So many stay in the processor's cache from one overlay to the next.
 
 
 class Maps:
@@ -45,9 +54,7 @@ class Maps:
         self.complete = np.zeros(shape[0], bool)
         self.has_contours = False
         self._rewritten: set[str] = set()
-        # Of probability and of deviation: each slice's highest value, and the threshold in force.
-        self._peaks = np.zeros((shape[0], 2), np.float32)
-        self._thresholds = [0.0, 0.0]
+        self._threshold = 0.0
         self.windows: dict[str, tuple[float, float]] = {}
         self.first_windows = {
             name: first_window(image, case.brain) for name, image in case.sequences.items()
@@ -97,38 +104,45 @@ class Maps:
             self.complete[:] = False
         self._put("not sampled", self.box, self.case.brain[self.box])
 
+    def outline(self, regions: Collection[str]) -> bool:
+        """Keep an overlay for each of these regions and for no other. Say whether that is new."""
+        before, wanted = set(self.arrays), outlines_for(regions)
+        self._keep(REGION_OUTLINES.keys() - wanted, present=False)
+        self._keep(wanted, present=True)
+        return before != self.arrays.keys()
+
     def take_result(self, result: Result, uncertainty_map: str) -> None:
         """Show the region of `result` in every slice that has samples. Overlays may come or go."""
-        for name in REGION_OUTLINES:
-            self._keep([name], present=len(result.regions) > 1 and name in result.regions)
+        self.outline(result.regions)
         self._take_truth(result.truth)
         self.take_slices(result, result.push_forward.slices, uncertainty_map)
 
     def take_slices(self, result: Result, slices: Iterable[int], uncertainty_map: str) -> None:
         """Copy slices that have had new samples."""
-        statistics = result.statistics.values()
+        statistics, taken = result.statistics.values(), np.zeros_like(self.complete)
         for index in slices:
             # The worker may be adding more: counts are read first, so they never overstate.
             complete = not any(each.missing(index, result.settings.samples) for each in statistics)
-            if not (draws := result.push_forward.drawn[index]):
-                continue
-            at = (index, *self.box[1:])
-            if not self.draws[index]:
-                self._put("not sampled", at, 0)
-            self.draws[index], self.complete[index] = draws, complete
+            if draws := result.push_forward.drawn[index]:
+                self.draws[index], self.complete[index], taken[index] = draws, complete, True
+        for at in _blocks(taken, self.box):
+            self._put("not sampled", at, 0)
             self._put("probability", at, result.probability[at])
             self._take_uncertainty(result, at, uncertainty_map)
-            self._peaks[index] = self.arrays["probability"][at].max(), result.uncertainty[at].max()
             self._predict(result, at)
             self._abstain(result, at)
-        self._thresholds = [result.threshold, result.uncertainty_threshold]
+        self._threshold = result.threshold
 
     def take_threshold(self, result: Result) -> None:
-        for at in self._slices_across(0, result.threshold):
+        """Follow a move of the prediction threshold, which changes nothing under both values."""
+        slices, *plane = box_over(result.push_forward, min(self._threshold, result.threshold))
+        self._threshold, reached = result.threshold, np.zeros_like(self.complete)
+        reached[slices] = self.draws[slices] > 0
+        for at in _blocks(reached, (slices, *plane)):
             self._predict(result, at)
 
     def take_uncertainty_threshold(self, result: Result) -> None:
-        for at in self._slices_across(1, result.uncertainty_threshold):
+        for at in _blocks(self.draws > 0, self.box):
             self._abstain(result, at)
 
     def take_uncertainty(self, result: Result, name: str, assessment: Assessment | None) -> None:
@@ -136,8 +150,8 @@ class Maps:
         if name == "error risk" and assessment is not None:
             self._put("uncertainty", ..., assessment.error_risk)
             return
-        for index in np.flatnonzero(self.draws):
-            self._take_uncertainty(result, (index, *self.box[1:]), name)
+        for at in _blocks(self.draws > 0, self.box):
+            self._take_uncertainty(result, at, name)
 
     def take_contours(self, assessment: Assessment | None) -> None:
         """Show the inner and outer contours, or remove them."""
@@ -178,15 +192,11 @@ class Maps:
 
     def _put(self, name: str, at: Any, values: Any) -> None:
         # Later samples often leave a mask as it was, and each layer costs a refresh.
+        if getattr(values, "dtype", None) == np.bool_:
+            values = values.view(np.int8)  # Casting would take longer than all the rest.
         if name in self._rewritten or (self.arrays[name][at] != values).any():
             self.arrays[name][at] = values
             self._rewritten.add(name)
-
-    def _slices_across(self, which: int, threshold: float) -> list[tuple[Any, ...]]:
-        """Note a threshold's move, and index the slices that it can change."""
-        lowest, self._thresholds[which] = min(self._thresholds[which], threshold), threshold
-        reached = (self.draws > 0) & (self._peaks[:, which] >= np.float32(lowest))
-        return [(index, *self.box[1:]) for index in np.flatnonzero(reached)]
 
     def _take_uncertainty(self, result: Result, at: Any, name: str) -> None:
         read: dict[str, Callable[[Any], NDArray]] = {
@@ -203,9 +213,17 @@ class Maps:
         predicted = result.prediction_in(at)
         self._put("prediction", at, predicted)
         if "truth" in self.arrays:
-            self._put("discrepancy", at, discrepancy(predicted, self.arrays["truth"][at] > 0))
-        for name in self.arrays.keys() & result.regions:
-            self._put(name, at, result.for_region(name).prediction_in(at))
+            self._put(
+                "discrepancy", at, discrepancy(predicted, self.arrays["truth"][at].view(bool))
+            )
+        outlined = outlines_for(result.regions)
+        masks = {
+            name: predicted if name == result.region else result.for_region(name).prediction_in(at)
+            for name in (result.regions if outlined else ())
+        }
+        for name in filter(self.arrays.__contains__, outlined):
+            rest = name == NON_ENHANCING
+            self._put(name, at, masks[CORE] & ~masks[ENHANCING] if rest else masks[name])
 
     def _abstain(self, result: Result, at: Any) -> None:
         self._put("undecided", at, result.uncertainty[at] > result.uncertainty_threshold)
@@ -216,3 +234,10 @@ class Maps:
         bright = brain & (image > np.percentile(image[brain][::7], 98))
         areas = bright.sum(axis=(1, 2)) if bright.any() else brain.sum(axis=(1, 2))
         return int(ndimage.uniform_filter1d(areas.astype(float), 5).argmax())
+
+
+def _blocks(chosen: NDArray[np.bool_], box: tuple[slice, ...]) -> Iterator[tuple[slice, ...]]:
+    """Index the rows and columns of a box in the chosen slices, a few neighbours at a time."""
+    for start, stop in np.flatnonzero(np.diff(chosen, prepend=False, append=False)).reshape(-1, 2):
+        for first in range(start, stop, _SLICES_AT_ONCE):
+            yield slice(first, min(first + _SLICES_AT_ONCE, stop)), *box[1:]

@@ -1,6 +1,6 @@
 """What can be drawn over the scans, how each overlay looks, and which pane shows it."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from functools import cache
 from typing import NamedTuple
@@ -10,12 +10,12 @@ from napari.utils import Colormap
 from napari.utils.colormaps import ensure_colormap
 
 from napari_pbnn.data.case import Case
-from napari_pbnn.data.regions import REGIONS, region_title
+from napari_pbnn.data.regions import CORE, ENHANCING, REGIONS, WHOLE
 from napari_pbnn.plotting import palette
 from napari_pbnn.plotting.planes import PLANES
 from napari_pbnn.plotting.windowing import IMAGE_LABELS, SUBTRACTION
 
-THREE_PLANES, SOLID = "three planes", "3-D"
+ONE_PANE, THREE_PLANES, SOLID = "one pane", "three planes", "3-D"
 
 AMBER = "#ffc83d"
 """The colour of a warning that is written on the canvas."""
@@ -82,14 +82,24 @@ OVERLAYS = {
 """The overlays of the chosen region. Its prediction is cyan whichever it is, since the red and
 blue of regions could be taken for the orange and violet of the discrepancy."""
 
+NON_ENHANCING = palette.NON_ENHANCING.name
+REGION_SWATCHES = {
+    WHOLE: palette.prediction_of(WHOLE, REGIONS),
+    CORE: palette.prediction_of(CORE, REGIONS),
+    NON_ENHANCING: palette.NON_ENHANCING,
+    ENHANCING: palette.prediction_of(ENHANCING, REGIONS),
+}
 REGION_OUTLINES = {
-    name: _outline(
-        f"The predicted outline of the {region_title(name).lower()}, on T1ce.",
-        palette.prediction_of(name, REGIONS),
-    )
-    for name in REGIONS
+    name: _outline(f"The predicted outline of the {swatch.name}, on T1ce.", swatch)
+    for name, swatch in REGION_SWATCHES.items()
 }
 """The further overlays of a result that has several regions."""
+
+
+def outlines_for(regions: Collection[str]) -> list[str]:
+    """Which of `REGION_OUTLINES` show these regions, as `palette.outlines_of` has it."""
+    names = [name for name in REGIONS if name in regions and len(regions) > 1]
+    return [NON_ENHANCING if name == CORE and ENHANCING in names else name for name in names]
 
 
 class UncertaintyMap(NamedTuple):
@@ -166,7 +176,9 @@ class Layout:
 
 
 def painted_layout(view: str, sequence: str, overlays: tuple[str, ...]) -> Layout:
-    """Lay out `THREE_PLANES` with the 3-D pane beside them, or else that pane alone."""
+    """Lay out `THREE_PLANES` with the 3-D pane beside them, that pane alone, or `ONE_PANE`."""
+    if view == ONE_PANE:
+        return Layout((Pane(sequence, overlays),), rows=1)
     planes = (*PLANES, SOLID) if view == THREE_PLANES else (SOLID,)
     panes = tuple(Pane(sequence, overlays, plane=plane) for plane in planes)
     return Layout(panes, rows=2 if view == THREE_PLANES else 1)
@@ -176,7 +188,7 @@ def painted_layout(view: str, sequence: str, overlays: tuple[str, ...]) -> Layou
 FOUR_PANES = Layout(
     (
         Pane("t1", ("probability", "prediction", "undecided")),
-        Pane("t1ce", ("outer", "inner", "prediction", *REGIONS)),
+        Pane("t1ce", ("outer", "inner", "prediction", *REGION_OUTLINES)),
         Pane("t2", ("prediction", "discrepancy", "truth")),
         Pane("flair", ("not sampled", "prediction", "uncertainty")),
     ),

@@ -13,6 +13,7 @@ from napari_pbnn.io.options import ReadOptions
 from napari_pbnn.io.source import CaseSource
 from napari_pbnn.runs.assessment import Assessment
 from napari_pbnn.runs.convergence import Convergence
+from napari_pbnn.runs.left_out import unknown_regions
 from napari_pbnn.runs.result import Result, Thresholds
 from napari_pbnn.runs.run import Run
 from napari_pbnn.runs.settings import DEFAULT_THRESHOLD, DEFAULT_UNCERTAINTY_THRESHOLD
@@ -96,6 +97,8 @@ class State(Observable):
         Rises whenever an overlay has been added to `maps`, replaced or dropped.
     keeps_view
         Whether `maps` is of the case that was on screen before it, so that the view stays put.
+    adding_layers
+        Whether the canvas still lacks layers of the first case.
     shown, bare
         Names of the overlays that the user wants to see, and whether all are hidden for a moment.
     uncertainty_map
@@ -103,6 +106,8 @@ class State(Observable):
     corrections, earlier, later, draft
         The reader's, which `result` has unless a run is under way; those that undo and redo lead
         to; and unsaved ones from an earlier visit to these scans.
+    redrawing, pending
+        Whether a correction is being worked out, and the strokes that have yet to take effect.
     change
         What the last correction did.
     findings, finding
@@ -119,6 +124,7 @@ class State(Observable):
     revised_slices: frozenset[int] | None = None
     overlay_revision: int = 0
     keeps_view: bool = False
+    adding_layers: bool = False
 
     request: Run = field(default_factory=Run)
     device: str = "auto"
@@ -143,6 +149,8 @@ class State(Observable):
     earlier: tuple[Corrections, ...] = ()
     later: tuple[Corrections, ...] = ()
     draft: Corrections | None = None
+    redrawing: bool = False
+    pending: tuple[Stroke, ...] = ()
     change: Change | None = None
     findings: tuple[Finding, ...] | None = None
     finding: int | None = None
@@ -174,7 +182,12 @@ class State(Observable):
 
     @property
     def final(self) -> bool:
-        """Whether the overlays and numbers are those of a finished run."""
+        """Whether the overlays and numbers are those of a finished run, with every correction."""
+        return self.sampled and not self.redrawing
+
+    @property
+    def sampled(self) -> bool:
+        """Whether the overlays are those of a finished run, so that they can be corrected."""
         if self.maps is None or self.result is None or self.sampling:
             return False
         return bool(self.maps.complete[self.maps.has_brain].all())
@@ -191,6 +204,15 @@ class State(Observable):
         except PbnnError:  # A run will say what is wrong with the model.
             return None
         return run.full.samples - self.result.settings.samples
+
+    def regions_to_come(self, case: Case) -> list[str]:
+        """Those that the next run will give. Their layers are made early, since that is slow."""
+        try:
+            card = replace(self.request).card
+        except PbnnError:  # A run will say what is wrong with the model.
+            return []
+        unknown = unknown_regions(card.mask_rule, case)
+        return [name for name in card.regions if name == WHOLE or name not in unknown]
 
     @property
     def assessment(self) -> Assessment | None:

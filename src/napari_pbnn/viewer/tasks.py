@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Callable, Generator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cache
 from pathlib import Path
 from threading import Event
@@ -14,7 +14,7 @@ from napari.layers import Labels
 from napari_pbnn.data.case import Case
 from napari_pbnn.data.phantom import phantom
 from napari_pbnn.errors import PbnnError
-from napari_pbnn.io import sample_case, writer
+from napari_pbnn.io import sample_case
 from napari_pbnn.io.options import ReadOptions
 from napari_pbnn.io.reader import read_case
 from napari_pbnn.io.source import CaseSource
@@ -32,6 +32,8 @@ if TYPE_CHECKING:
     from napari_pbnn.sampling.sampler import Sampler
 
 _SECONDS_BETWEEN_UPDATES = 0.25
+_LONGEST_PAUSE = 0.3  # seconds
+_SLICES_AN_UPDATE = 64
 
 
 @dataclass(frozen=True)
@@ -45,10 +47,14 @@ class Opened:
 
 @dataclass(frozen=True)
 class Update:
-    """Slices that have had new samples, and how far the run is."""
+    """Slices that have had new samples, and how far the run is.
+
+    The sampler pauses until `shown` is set, since without a GPU a frame needs every core.
+    """
 
     slices: frozenset[int]
     progress: Progress
+    shown: Event = field(default_factory=Event)
 
 
 Opening = Generator[Progress, None, Opened]
@@ -79,9 +85,10 @@ def open_made(
     yield Progress(text)
     made = make()
     _warm_up()
+    case = made if isinstance(made, Case) else made.case
+    maps, _ = Maps(case), case.fingerprint  # The GUI thread will ask for it.
     if isinstance(made, Case):
-        return Opened(Maps(made), source=source)
-    maps = Maps(made.case)
+        return Opened(maps, source=source)
     maps.take_result(made, "uncertainty")
     return Opened(maps, made, source)
 
@@ -131,7 +138,23 @@ def run_sampler(
     changed: set[int] = set()
     last_urgent = None
     steps = sampler.run(focus)
+
+    def report(progress: Progress) -> Generator[Update, None, None]:
+        """The slice on screen goes by itself, so that its frame does not wait for the others."""
+        on_screen = changed & {focus()}
+        others = sorted(changed - on_screen)
+        size = len(others) + 1 if focus() is None else _SLICES_AN_UPDATE
+        parts = [on_screen, *(others[at : at + size] for at in range(0, len(others), size))]
+        for part in filter(None, parts):
+            yield (update := Update(frozenset(part), progress))
+            update.shown.wait(_LONGEST_PAUSE)
+        if not changed:
+            yield Update(frozenset(), progress)
+        changed.clear()
+
     try:
+        yield (first := Update(frozenset(), Progress(text)))
+        first.shown.wait(_LONGEST_PAUSE)
         for step in steps:
             now = time.monotonic()
             if step.changed is not None:
@@ -142,17 +165,26 @@ def run_sampler(
             if urgent or now - reported > _SECONDS_BETWEEN_UPDATES:
                 known = step.done > 0.02 and now - began > 2
                 left = (now - began) * (1 - step.done) / step.done if known else None
-                yield Update(frozenset(changed), Progress(text, step.done, left))
-                changed, reported = set(), now
+                yield from report(Progress(text, step.done, left))
+                reported = time.monotonic()
                 last_urgent = step.changed if urgent else last_urgent
             else:
                 yield None
         if sampler.result.model.rule:  # Once the run has finished, any slice may lose a fragment.
             changed.update(sampler.result.push_forward.slices.tolist())
-        yield Update(frozenset(changed), Progress(text, 1.0 if sampler.result.finished else None))
+            prepared(sampler.result)
+        yield from report(Progress(text, 1.0 if sampler.result.finished else None))
     finally:
         steps.close()
         store.keep(sampler.result)
+
+
+def prepared(result: Result) -> Result:
+    """Work out what the result's maps need, so that the GUI thread has only to copy them."""
+    _ = result.probability, result.uncertainty
+    for name in result.regions:
+        result.for_region(name).prediction_in(0)
+    return result
 
 
 def read_out(result: Result) -> Generator[None, None, Readouts]:
@@ -161,12 +193,6 @@ def read_out(result: Result) -> Generator[None, None, Readouts]:
     convergence = result.convergence()
     yield
     return Readouts(warnings, convergence, result.assessment())
-
-
-def save(result: Result, parent: Path, *, pseudonym: bool, overwrite: bool) -> Path:
-    """Save into a folder under `parent` that is named after the case."""
-    name = writer.pseudonym(result.case) if pseudonym else result.case.name
-    return result.save(parent / name, overwrite=overwrite, pseudonym=pseudonym)
 
 
 def device_label(device: str) -> str:

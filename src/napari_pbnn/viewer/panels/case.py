@@ -145,7 +145,7 @@ class SavePanel(Column):
         self.saved = Text("small")
         self.add_row(self.save, self.pseudonym, follow_up.button, self.send, wide=self.save)
         self.add(follow_up, self.saved)
-        self.state.watch(self._show, "maps", "sampling", "saving", "saved_to")
+        self.state.watch(self._show, "maps", "sampling", "redrawing", "saving", "saved_to")
 
     def _show(self) -> None:
         state = self.state

@@ -49,7 +49,7 @@ class CorrectPanel(Column):
         self.add_row(self.change, self.undo, self.redo, self.discard, wide=self.change)
         self.add(self.restore)
         state.watch(self._show_findings, "findings", "finding", "result", "sampling")
-        shown = ("tool", "brush_mm", "change", "earlier", "later", "draft")
+        shown = ("tool", "brush_mm", "change", "earlier", "later", "draft", "redrawing")
         state.watch(self._show, "maps", "result", "sampling", *shown)
 
     def _choose(self, place: int) -> None:
@@ -65,7 +65,7 @@ class CorrectPanel(Column):
         elif state.result is not None and not state.result.has_probability:
             heading = "A plain mask has no findings"
         else:
-            heading = "Looking for findings…" if state.final else "Findings come after sampling"
+            heading = "Looking for findings…" if state.sampled else "Findings come after sampling"
         with QSignalBlocker(box):
             box.clear()
             box.addItem(heading)
@@ -83,17 +83,20 @@ class CorrectPanel(Column):
         state = self.state
         for tool, each in self.tools.items():
             each.setChecked(tool == state.tool)
-            each.setEnabled(state.final)
+            each.setEnabled(state.sampled)
         self.width_mm.setCurrentIndex(BRUSHES_MM.index(state.brush_mm))
         self.width_mm.setEnabled(state.tool in (ADD, REMOVE))
         corrected = bool(state.corrections.regions)
-        for each, able in ((self.undo, state.earlier), (self.redo, state.later)):
-            each.setEnabled(bool(able) and state.final)
-        self.discard.setEnabled(corrected and state.final)
+        undoable = state.earlier or state.redrawing
+        for each, able in ((self.undo, undoable), (self.redo, state.later)):
+            each.setEnabled(bool(able) and state.sampled)
+        self.discard.setEnabled(corrected and state.sampled)
         for each in (self.undo, self.redo, self.discard):
-            each.setVisible(corrected or bool(state.earlier or state.later))
-        self.restore.setVisible(state.draft is not None and state.final)
-        if corrected and not state.final:
+            each.setVisible(corrected or bool(undoable or state.later))
+        self.restore.setVisible(state.draft is not None and state.sampled)
+        if state.redrawing:
+            self.change.say("Redrawing…")
+        elif corrected and not state.sampled:
             self.change.say("Your corrections return when the run has finished.")
         else:
             self.change.say(state.change.text if state.change else "")

@@ -30,9 +30,7 @@ class DisplayPanel(Column):
         self.ticks = {name: QCheckBox(name) for name in OVERLAYS if name != "not sampled"}
         for index, tick in enumerate(self.ticks.values()):
             grid.addWidget(tick, *divmod(index, _COLUMNS))
-        for index, name in enumerate(REGION_OUTLINES, grid.rowCount() * _COLUMNS):
-            self.ticks[name] = QCheckBox(name)
-            grid.addWidget(self.ticks[name], *divmod(index, _COLUMNS))
+        self.ticks |= {name: QCheckBox(name) for name in REGION_OUTLINES}
         for name, tick in self.ticks.items():
             overlay = (OVERLAYS | REGION_OUTLINES)[name]
             tick.setIcon(_icon(overlay))
@@ -40,6 +38,7 @@ class DisplayPanel(Column):
             tick.setStyleSheet("QCheckBox { spacing: 2px; font-size: 8pt; icon-size: 11px; }")
             tick.toggled.connect(partial(controller.show_overlay, name))
         self.column.addLayout(grid)
+        self.add_row(*(self.ticks[name] for name in REGION_OUTLINES)).setSpacing(1)
 
         self.uncertainty_map = maps = QComboBox()
         maps.setToolTip(tooltip("Which map the uncertainty layer shows."))

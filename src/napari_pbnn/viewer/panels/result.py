@@ -30,19 +30,21 @@ class ThresholdPanel(Column):
         self.add_row(self.volume_of, self.to_tumour, wide=self.volume_of)
         self.add(sliders, self.undecided)
         state.watch(lambda: sliders.set(*state.thresholds), "threshold", "uncertainty_threshold")
-        state.watch(self._show, "maps", "result", "sampling")
+        state.watch(self._show, "maps", "result", "sampling", "redrawing")
 
     def _show(self) -> None:
         state, result = self.state, self.state.result
         self.region.set(result.regions if result else (), state.region)
         what = notices.VOLUME_OF if state.region == WHOLE else region_title(state.region).lower()
-        edited = result is not None and state.final and result.edited
+        edited = result is not None and state.sampled and result.edited
         self.volume_of.say(f"Corrected {what}" if edited else f"Volume of {what}")
-        self.to_tumour.setEnabled(state.final)
+        self.to_tumour.setEnabled(state.sampled)
         if result is not None and state.final:
             self.volume.say(millilitres(result.volume_ml))
             undecided = millilitres(result.undecided_ml) if result.has_spread else "not known"
             self.undecided.say(f"Undecided: {undecided}", result.uncertainty_note)
+        elif state.redrawing:
+            self.volume.say("Redrawing…")
         else:
             idle = "Not sampled yet" if result is None else "Unfinished"
             self.volume.say("Sampling…" if state.sampling else idle)
@@ -68,8 +70,9 @@ class ReadoutPanel(Column):
         self.left_out = Text("small")
         self.add(self.left_out, self.metrics, self.interval, self.expected_dice)
         self.add(self.flag, self.withheld)
-        state.watch(self._show_metrics, "maps", "sampling", "threshold", "region", "corrections")
-        state.watch(self._show, "maps", "sampling", "readouts")
+        stages = ("maps", "sampling", "redrawing")
+        state.watch(self._show_metrics, *stages, "threshold", "region", "corrections")
+        state.watch(self._show, *stages, "readouts")
 
     def _show_metrics(self) -> None:
         result = self.state.result if self.state.final else None
@@ -89,7 +92,7 @@ class ReadoutPanel(Column):
 
     def _show(self) -> None:
         state, readouts = self.state, self.state.readouts
-        if readouts is None:
+        if readouts is None or state.redrawing:
             for label in (self.interval, self.expected_dice, self.flag, self.advice):
                 label.say("")
             waiting = "wait for the run to finish." if state.sampling else "are being worked out…"

@@ -71,12 +71,12 @@ class RunPanel(Column):
             self.start.setText("Sample our model")
         elif more is None:
             self.start.setText("Sample" if state.result is None else "Sample afresh")
-        elif not state.final:
+        elif not state.sampled:
             self.start.setText("Continue")
         else:
             self.start.setText(f"Add {more} sample{'s' * (more > 1)}" if more else "Sampled")
         has_scans = state.case is not None and state.case.has_images
-        self.start.setEnabled(has_scans and not (more == 0 and state.final))
+        self.start.setEnabled(has_scans and not (more == 0 and state.sampled))
         chosen = state.request.model_name
         if (result := state.result) is None:
             self.status.say(f"Model: {chosen}" * (state.request.model != Run.model))
@@ -95,7 +95,7 @@ class RunPanel(Column):
             *(["exact"] if settings.exact else []),
         ]
         coming = f". Next model: {chosen}" * (chosen != result.model.name)
-        self.status.say(("" if state.final else "Unfinished: ") + ", ".join(facts) + coming)
+        self.status.say(("" if state.sampled else "Unfinished: ") + ", ".join(facts) + coming)
 
 
 class AdvancedPanel(Column):

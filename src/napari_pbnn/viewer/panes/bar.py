@@ -1,4 +1,4 @@
-"""The main dock's choice of view: napari's layers, three planes or 3-D, and the subtraction."""
+"""The main dock's choice of view: layers, one pane, three planes or 3-D; and the subtraction."""
 
 from collections.abc import Callable
 from contextlib import suppress
@@ -12,14 +12,22 @@ from qtpy.QtGui import QPainter
 from qtpy.QtWidgets import QWidget
 
 from napari_pbnn.data.case import SEQUENCE_LABELS
-from napari_pbnn.data.regions import REGIONS, WHOLE
+from napari_pbnn.data.regions import WHOLE
 from napari_pbnn.plotting import palette
 from napari_pbnn.plotting.windowing import SUBTRACTION
+from napari_pbnn.viewer.camera import Camera
 from napari_pbnn.viewer.canvas import Canvas, slice_status
 from napari_pbnn.viewer.canvas_overlay import CanvasOverlay, View
 from napari_pbnn.viewer.layers import Layers
 from napari_pbnn.viewer.maps import NO_SUBTRACTION
-from napari_pbnn.viewer.overlays import SOLID, THREE_PLANES, UNCERTAINTY_MAPS, painted_layout
+from napari_pbnn.viewer.overlays import (
+    ONE_PANE,
+    REGION_SWATCHES,
+    SOLID,
+    THREE_PLANES,
+    UNCERTAINTY_MAPS,
+    painted_layout,
+)
 from napari_pbnn.viewer.panes import slices, writing
 from napari_pbnn.viewer.panes.camera import PaneCamera
 from napari_pbnn.viewer.panes.mouse import Mouse
@@ -31,14 +39,14 @@ _OVERLAYS = ("not sampled", "uncertainty", "truth")
 
 
 class ViewBar(Column):
-    """Three planes and 3-D are painted over napari's canvas, through the same point.
+    """One pane, three planes and 3-D are painted over napari's canvas, through the same point.
 
     Attributes
     ----------
     draw_over
         It is called with the painted panes, to draw more on them.
     view
-        `THREE_PLANES`, `SOLID`, or an empty string for napari's own layers.
+        `ONE_PANE`, `THREE_PLANES`, `SOLID`, or an empty string for napari's own layers.
     """
 
     def __init__(self, viewer: Viewer, state: State, layers: Layers, canvas: Canvas) -> None:
@@ -49,6 +57,7 @@ class ViewBar(Column):
         self.overlay: CanvasOverlay | None = None
         self.draw_over: Callable[[QPainter, list[View]], object] = lambda *_: None
         acts: dict[str, tuple[str, str, Callable[[], object]]] = {
+            "9": ("One pane", "One sequence, large and quick.", partial(self.toggle, ONE_PANE)),
             "7": ("Three planes", "With a crosshair to drag.", partial(self.toggle, THREE_PLANES)),
             "8": ("3-D", "The regions inside the brain.", partial(self.toggle, SOLID)),
             "D": ("Subtraction", "T1ce minus T1, in the place of T1.", self.subtract),
@@ -59,15 +68,21 @@ class ViewBar(Column):
             with suppress(ValueError):  # The user, or another plugin, has taken the key.
                 viewer.bind_key(key, lambda _, act=act: act())
                 self._keys.append(key)
-        self.sequence = choice("The sequence in the three planes.")
+        self.sequence = choice("The sequence in one pane, or in the three planes.")
         for name, label in reversed(SEQUENCE_LABELS.items()):
             self.sequence.addItem(label, name)
         self.sequence.activated.connect(lambda _: self.subtract(False))
-        self.add_row(*self.buttons.values(), self.sequence, wide=self.sequence)
-        viewer.dims.events.point.connect(self._follow_napari)
+        self.add_row(*self.buttons.values())
+        self.add(self.sequence)
+        self._events = (viewer.dims.events.point, viewer.dims.events.order)
+        for event in self._events:
+            event.connect(self._follow_napari)
+        self.camera.moved.connect(self._lead_napari)
         state.watch(self.solid.case_changed, "maps")
         state.watch(self.solid.masks_changed, "revision", "shown", "sampling")
-        state.watch(self._show, "maps", "layout", "revision", "shown", "sampling", "bare")
+        state.watch(
+            self._show, "maps", "layout", "revision", "shown", "sampling", "bare", "redrawing"
+        )
 
     @property
     def busy(self) -> bool:
@@ -75,12 +90,10 @@ class ViewBar(Column):
 
     def toggle(self, view: str) -> None:
         """Show a view, or go back to the layers if it is on."""
-        before, self.view = self.view, "" if view == self.view else view
+        point, self.view = self._canvas.point, "" if view == self.view else view
         self._show()
-        if not before:
-            self.camera.go_to(self._canvas.point)
-        elif not self.view:
-            self._canvas.go_to(self.camera.point)
+        Camera.go_to(self._canvas, point, into_view=False)
+        self._follow_napari()
 
     def subtract(self, wanted: bool | None = None) -> None:
         """Show T1ce minus T1, or the scan again."""
@@ -113,7 +126,9 @@ class ViewBar(Column):
             self._show()
 
     def detach(self) -> None:
-        self._viewer.dims.events.point.disconnect(self._follow_napari)
+        self.view = ""
+        for event in self._events:
+            event.disconnect(self._follow_napari)
         for key in self._keys:
             self._viewer.bind_key(key, None)
         with suppress(RuntimeError):  # They have gone with the window.
@@ -127,8 +142,18 @@ class ViewBar(Column):
         return any(pane.sequence == SUBTRACTION for pane in self._state.layout.panes)
 
     def _follow_napari(self) -> None:
-        if self.view and self._viewer.dims.ndim >= 3:
-            self.camera.go_to(self._canvas.point)
+        camera, canvas = self.camera, self._canvas
+        if not self.view or self._viewer.dims.ndim < 3:
+            return
+        through = canvas.through if self.view == ONE_PANE else camera.through
+        if (camera.point, camera.through) != (canvas.point, through):
+            camera.through = through
+            camera.go_to(canvas.point)
+
+    def _lead_napari(self) -> None:
+        """Take napari's slider along, and with it the slice that is sampled first."""
+        if self.view and self.camera.point != self._canvas.point:
+            Camera.go_to(self._canvas, self.camera.point)
 
     def _show(self) -> None:
         maps = self._state.maps
@@ -137,13 +162,15 @@ class ViewBar(Column):
         sequence = SUBTRACTION if self._subtracted else self.sequence.currentData()
         layout = painted_layout(self.view, sequence, _OVERLAYS)
         self.camera.show(maps if self.view else None, layout)
-        for key, on in (("7", self.view == THREE_PLANES), ("8", self.view == SOLID)):
-            self.buttons[key].setChecked(on)
+        for key, view in (("9", ONE_PANE), ("7", THREE_PLANES), ("8", SOLID)):
+            self.buttons[key].setChecked(view == self.view)
         self.buttons["D"].setChecked(self._subtracted)
-        self.sequence.setEnabled(self.view == THREE_PLANES)
-        if self.overlay is not None:
+        self.sequence.setVisible(self.view in (ONE_PANE, THREE_PLANES))
+        if self.overlay is not None and self.overlay.covers != bool(self.view):
+            self._layers.cover(bool(self.view))
             self.overlay.setVisible(bool(self.view))
             self.overlay.raise_()
+            self.overlay.canvas.update()
 
     def _masks(self) -> dict[palette.Swatch, NDArray]:
         """The regions that are ticked, in their colours; or the prediction of a model of one."""
@@ -152,9 +179,8 @@ class ViewBar(Column):
         if WHOLE not in arrays:
             ticked = "prediction" in state.shown & arrays.keys()
             return {palette.PREDICTION: arrays["prediction"]} if ticked else {}
-        masks = {name: arrays[name].view(bool) for name in REGIONS if name in arrays}
-        hidden = {palette.prediction_of(n, masks).colour for n in masks.keys() - state.shown}
-        return {s: mask for s, mask in palette.outlines_of(masks).items() if s.colour not in hidden}
+        ticked = state.shown & arrays.keys()
+        return {each: arrays[n].view(bool) for n, each in REGION_SWATCHES.items() if n in ticked}
 
     def _draw(self, painter: QPainter, views: list[View]) -> None:
         state, maps, layout = self._state, self._state.maps, self.camera.layout
@@ -168,7 +194,8 @@ class ViewBar(Column):
             painter.setClipRect(view.rect)
             slices.draw_slice(painter, view, maps, pane, shown)
             slices.draw_masks(painter, view, masks)
-            slices.draw_crosshair(painter, view)
+            if self.view == THREE_PLANES:
+                slices.draw_crosshair(painter, view)
             writing.write_captions(painter, view, maps, pane, scale=view is views[0])
             if view is views[-1] and "uncertainty" in shown and state.uncertainty_is_known:
                 writing.colour_bar(
@@ -181,6 +208,8 @@ class ViewBar(Column):
         elif rect:
             self.solid.draw(painter, rect, maps)
         painter.setClipping(False)
-        flags = ("SYNTHETIC" * maps.case.synthetic, slice_status(state, None))
+        axial = self.view == ONE_PANE and not self.camera.through
+        status = slice_status(state, self.camera.point[0] if axial else None)
+        flags = ("SYNTHETIC" * maps.case.synthetic, status)
         banner = " · ".join(filter(None, flags))
         writing.write_banner(painter, QRectF(self.overlay.rect()), banner, rows=layout.rows)

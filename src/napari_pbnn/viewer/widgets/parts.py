@@ -181,13 +181,14 @@ def fold(title: str, tip: str, content: QWidget) -> QCollapsible:
 
 
 def swatch(colours: Sequence[str], *, outline: bool = False) -> QIcon:
-    """A legend's square: stripes of `colours`, or the outline of the first."""
+    """A legend's square: stripes of `colours`, or their outlines, the first innermost."""
     picture = QPixmap(24, 24)
     picture.fill(QColor("black"))
     painter = QPainter(picture)
     if outline:
-        painter.setPen(QPen(QColor(colours[0]), 4))
-        painter.drawRect(5, 5, 14, 14)
+        for depth, colour in enumerate(reversed(colours)):
+            painter.setPen(QPen(QColor(colour), 4))
+            painter.drawRect(5 + 4 * depth, 5 + 4 * depth, 14 - 8 * depth, 14 - 8 * depth)
     else:
         width = 24 // len(colours)
         for place, colour in enumerate(colours):

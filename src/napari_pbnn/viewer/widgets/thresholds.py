@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from qtpy.QtCore import QSignalBlocker, Qt
 from qtpy.QtWidgets import QComboBox, QGridLayout, QLabel, QSlider, QWidget
 
-from napari_pbnn.data.regions import region_title
+from napari_pbnn.data.regions import CORE, ENHANCING, region_title
 from napari_pbnn.plotting.palette import prediction_of
 from napari_pbnn.viewer.widgets.parts import swatch, tooltip
 
@@ -29,8 +29,10 @@ class RegionChoice(QComboBox):
             if list(regions) != [self.itemData(index) for index in range(self.count())]:
                 self.clear()
                 for name in regions:
-                    icon = swatch([prediction_of(name, regions).colour], outline=True)
-                    self.addItem(icon, region_title(name), name)
+                    # The core is drawn as its two parts.
+                    parts = [name, ENHANCING] if name == CORE and ENHANCING in regions else [name]
+                    colours = [prediction_of(each, regions).colour for each in parts]
+                    self.addItem(swatch(colours, outline=True), region_title(name), name)
             self.setCurrentIndex(self.findData(chosen))
         self.setVisible(len(regions) > 1)
 
