@@ -67,11 +67,11 @@ def rank_layers(
     if not weights:
         raise PbnnError("The network holds no linear, convolutional or normalisation layer.")
     names = {id(tensor): name for name, tensor in network.named_parameters()}
+    fixed = {name: tensor.detach() for name, tensor in network.named_parameters()}
     generator = torch.Generator().manual_seed(seed)
     norms: dict[str, list[float]] = {layer: [] for layer in weights}
 
     def measure(example: Tensor, points: dict[str, list[Tensor]]) -> None:
-        fixed = {name: tensor.detach() for name, tensor in network.named_parameters()}
         leaves = {
             names[id(trained)]: point.detach().requires_grad_()
             for layer in points

@@ -1,5 +1,6 @@
 """The `napari-pbnn` command. Each subcommand imports what it needs only when it runs."""
 
+import copy
 import glob
 import io
 import os
@@ -155,6 +156,16 @@ def _top(
     context.with_resource(CLAIMS)
 
 
+def _app_for(words: list[str]) -> typer.Typer:
+    """The app with only the command that is named, since typer builds all that it holds."""
+    for command in app.registered_commands:
+        if command.callback and words[:1] == [command.callback.__name__.replace("_", "-")]:
+            alone = copy.copy(app)
+            alone.registered_commands, alone.registered_groups = [command], []
+            return alone
+    return app
+
+
 def _expanded(arguments: Sequence[str]) -> Iterator[str]:
     """Expand ~ and wildcards, which Windows leaves to each program.
 
@@ -195,7 +206,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
     words = list(arguments if _SHELL_EXPANDS else _expanded(arguments))
     try:
         with _unwinding_when_terminated(words):
-            app(words, prog_name="napari-pbnn")
+            _app_for(words)(words, prog_name="napari-pbnn")
     except PbnnError as error:
         say(f"Error: {error}")
         sys.exit(2)

@@ -48,6 +48,7 @@ def fit_error_risk(
     steps = steps or _STEPS
     columns = [cases[0].names.index(name) for name in names]
     x = torch.from_numpy(np.concatenate([case.features[:, columns] for case in cases]))
+    x = x.contiguous()  # It comes feature by feature, which makes picking voxels slow.
     y = torch.from_numpy(np.concatenate([case.truth for case in cases])).float()
     weights = torch.from_numpy(np.concatenate([case.weights for case in cases])).float()
     with torch.random.fork_rng(devices=[]):
@@ -66,9 +67,10 @@ def fit_error_risk(
         schedule = torch.optim.lr_scheduler.LinearLR(optimiser, 1, 0, steps)
         for _ in range(steps):
             batch = torch.randint(len(x), (2048,))
-            logits = (output(hidden(x[batch]).relu()) + linear(x[batch]))[:, 0]
+            inputs, truth, weight = (each.index_select(0, batch) for each in (x, y, weights))
+            logits = (output(hidden(inputs).relu()) + linear(inputs))[:, 0]
             optimiser.zero_grad()
-            functional.binary_cross_entropy_with_logits(logits, y[batch], weights[batch]).backward()
+            functional.binary_cross_entropy_with_logits(logits, truth, weight).backward()
             optimiser.step()
             schedule.step()
     return Perceptron(

@@ -97,10 +97,12 @@ def draw_moments(
         moments = Moments(int(kept["count"]), kept["mean"], kept["variance"])
     # Our U-Net runs what lies upstream of one Bayesian layer once for several draws.
     at_once = _AT_ONCE if isinstance(network, UNet) and len(bayesian_layers(network)) == 1 else 1
+    if moments.count >= len(draws):
+        return moments
+    drawn = DrawnNetwork(network, seed, posterior=True, dropout=False).to(device)
     saved = time.monotonic()
     while some := draws[moments.count :][:at_once]:
         report(moments.count / len(draws))
-        drawn = DrawnNetwork(network, seed, posterior=True, dropout=False).to(device)
         logits = _logits(drawn, slices, some, device)
         if np.isnan(logits).any():
             raise PbnnError(
