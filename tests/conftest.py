@@ -1,5 +1,6 @@
 """What every test shares: a private screen, private settings, and the real scans."""
 
+import gc
 import os
 import shutil
 import sys
@@ -17,6 +18,8 @@ pytest_plugins = ["model_fixtures", "cohort_fixtures", "sample_server"]
 
 
 def pytest_configure(config):
+    # torch and napari are millions of objects, which Python's collector would walk again and again.
+    gc.set_threshold(50_000, 20, 20)
     # Before collection, because napari and Qt read these when they are first imported.
     stack = ExitStack()
     config.add_cleanup(stack.close)
@@ -37,6 +40,10 @@ def pytest_configure(config):
         start_virtual_screen()  # even beside a display, whose mouse would reach the tests
     # napari's own settings models set this off as they are imported.
     config.addinivalue_line("filterwarnings", "ignore:`json_encoders` is deprecated")
+
+
+def pytest_collection_finish():
+    gc.freeze()  # What has been imported by now stays for good.
 
 
 @pytest.fixture

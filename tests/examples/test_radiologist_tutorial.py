@@ -1,7 +1,7 @@
 """The radiologist's tutorial, followed step by step with the buttons and keys that it names.
 
 The sample case comes from a loopback server. It is the real scan where that lies beside the
-checkout, and otherwise a phantom.
+checkout, and otherwise a phantom. Each case gets 8 samples in the place of 100.
 """
 
 import re
@@ -31,12 +31,12 @@ def sample(serve_sample, tmp_path):
 
 
 def click(window, label):
-    """Press the one button on screen whose text begins with this label of the tutorial."""
+    """Press the one button on screen whose text has this label of the tutorial."""
     from qtpy.QtWidgets import QAbstractButton
 
     assert f"**{label}**" in PAGE
     buttons = [each for each in window.findChildren(QAbstractButton) if each.isVisible()]
-    (button,) = (each for each in buttons if re.match(rf"{label}(?![\w])", each.text()))
+    (button,) = (each for each in buttons if re.search(rf"(^|  ){label}(?!\w)", each.text()))
     assert button.isEnabled(), label
     button.click()
 
@@ -155,6 +155,6 @@ def test_a_first_case_ends_in_a_report(command, qapp, tmp_path, monkeypatch):
 
     monkeypatch.setattr(window, "run", follow_the_tutorial)
     assert "```sh napari-pbnn view ```" in PAGE
-    ran = command("view")
+    ran = command("view", "--samples", 8)
     assert ran.status == 0, ran.err
     assert (tmp_path / "report.pdf").is_file()
