@@ -304,6 +304,7 @@ def isolate(folder: Path) -> None:
         "NAPARI_CONFIG": "napari.yaml",
         "NAPARI_PBNN_CACHE": "cache",
         "NAPARI_PBNN_CONFIG": "config",
+        "NAPARI_PBNN_DATA": "data",
         "XDG_CACHE_HOME": "cache",
         "TMPDIR": "tmp",
         # Each environment has the same path, so what is compiled for one serves the next.

@@ -29,6 +29,7 @@ def pytest_configure(config):
         environment.setenv(f"XDG_{name}_HOME", str(home / name.lower()))
     environment.setenv("NAPARI_CONFIG", str(home / "napari.yaml"))
     environment.setenv("NAPARI_PBNN_CACHE", str(home / "cache" / "napari-pbnn"))
+    environment.setenv("NAPARI_PBNN_DATA", str(home / "data" / "napari-pbnn"))
     environment.setenv("NAPARI_PBNN_CONFIG", str(home / "config" / "napari-pbnn"))
     # Most tests use miniature phantoms, and should not change whenever `default` is trained anew.
     # So they run the small model that release 0.1.0 shipped, unless they ask for `shipped`.
