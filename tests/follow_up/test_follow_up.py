@@ -14,6 +14,7 @@ from scipy.spatial.transform import Rotation
 from study_fixtures import HERE, SHAPE, THERE, TREATED, ball_ml, distance, study
 
 from napari_pbnn.data.case import Case, CaseWarning
+from napari_pbnn.data.corrections import INCLUDED, Corrections
 from napari_pbnn.data.geometry import Geometry
 from napari_pbnn.data.grid import Grid
 from napari_pbnn.data.resampling import resample_image
@@ -168,9 +169,41 @@ def test_a_draft_gives_no_verdict_until_a_reader_has_been_over_it(first, recurre
     assert "It is cut." in compare(checked(first), cut).regions["whole"].withheld
 
 
+def test_a_correction_lifts_the_draft_from_its_own_region_alone(first, recurred):
+    draft = changed(recurred, warnings=(TREATED,))
+
+    def judged(later):
+        found = compare(checked(first), later)
+        return [name for name, change in found.regions.items() if change.interval_ml], found
+
+    # The nodule lies outside the whole tumour, and so enlarges every region.
+    nodule = np.flatnonzero(distance((28, 44, 30)) < 3)
+    painted = draft.with_corrections(Corrections().marked(nodule, INCLUDED, "enhancing"))
+    regions, found = judged(painted)
+    assert (regions, found.summary()["studies"][1]["draft_regions"]) == (
+        ["enhancing"],
+        ["whole", "core"],
+    )
+    assert "outline of the whole tumour and tumour core is a draft" in found.cautions[0]
+    assert "draft" not in found.headline + found.rano_lines[0]
+    regions, found = judged(draft.corrected(draft.prediction & (distance(HERE) > 14)))
+    assert (regions, "draft" in found.headline) == (["whole"], True)
+    assert judged(draft.corrected(np.zeros(SHAPE, bool)))[0] == ["whole", "core", "enhancing"]
+    missed = study("missed", {}, shift=2)
+    assert judged(missed.corrected(recurred.prediction))[0] == ["whole"]
+
+
+def test_a_study_after_a_treated_one_is_a_draft_though_it_looks_untreated(first, again, recurred):
+    found = compare(first, checked(changed(again, warnings=(TREATED,))), recurred)
+    assert [each["draft"] for each in found.summary()["studies"]] == [False, False, True]
+    assert [pair.regions["whole"].exceeds_uncertainty for pair in found.pairs] == [None, None]
+    assert "follows a study that is after treatment" in found.cautions[0]
+
+
 def test_correcting_one_study_alone_makes_no_change_of_the_models_bias(first, again):
     trimmed = again.corrected(again.for_region("core").prediction)
     assert compare(first, trimmed).regions["whole"].exceeds_uncertainty is False
+    assert "also allow for the model's error" in compare(first, trimmed).cautions[0]
     assert compare(checked(first), trimmed).regions["whole"].exceeds_uncertainty is True
 
 

@@ -12,10 +12,12 @@ from typing import Any
 import numpy as np
 
 from napari_pbnn.checks.input_warnings import withholds
+from napari_pbnn.data.corrections import IN, OUT, among, enclosing
 from napari_pbnn.data.grid import nonzero_box
-from napari_pbnn.data.regions import Mask
+from napari_pbnn.data.regions import WHOLE, Mask
 from napari_pbnn.measures.tumour import slice_thickness_mm
 from napari_pbnn.measures.wording import millilitres
+from napari_pbnn.runs import notices
 from napari_pbnn.runs.result import Result
 
 LARGER, SAME, NOT_JUDGED = (
@@ -30,18 +32,27 @@ PER_SURFACE, WAVERING_SHARE, FLOOR_ML = 0.39, 0.1, 0.1
 _MEASURED_SLICE_MM = 5.0
 _CHECKED = "checked"
 _BEYOND_CORRECTION = ("tumour-at-edge", "small-brain")
+_AFTER_TREATED = (
+    "It follows a study that is after treatment, and the model knows only untreated glioma."
+)
 
 Range = tuple[float, float]
+Drafts = dict[str, list[str]]
+"""The regions of a study of whose outline nothing can be promised, each with the reasons."""
 
 
 @dataclass(frozen=True)
 class Change:
-    """Two volumes in mL, and the interval of their difference or the reason why it has none."""
+    """Two volumes in mL, and the interval of their difference or the reason why it has none.
+
+    `biased` says that the interval also allows for an error that only one of the outlines has.
+    """
 
     before_ml: float
     after_ml: float
     interval_ml: Range | None = None
     withheld: str = ""
+    biased: bool = False
 
     @property
     def change_ml(self) -> float:
@@ -115,17 +126,55 @@ def checked(result: Result) -> Result:
     return replace(result, model=replace(result.model, notes=notes))
 
 
-def by_reader(result: Result) -> bool:
-    """Whether a reader has corrected the outline, or `checked` it."""
-    return _CHECKED in result.model.notes or result.edited
+def is_checked(result: Result) -> bool:
+    return _CHECKED in result.model.notes
+
+
+def by_reader(view: Result) -> bool:
+    """Whether a reader has `checked` the outline, or corrected this very region.
+
+    What the nesting carries over from another region does not count. Whoever paints a nodule, and
+    so enlarges the whole tumour, may not have looked at the oedema.
+    """
+    if is_checked(view) or not view.corrections.regions:
+        return is_checked(view)
+    own = view.corrections[view.region].having(*IN, *OUT)
+    for name in view.regions:
+        if view.region in enclosing(name):
+            own = own[~among(own, view.corrections[name].having(*IN))]
+    at = np.unravel_index(own, view.case.geometry.shape)
+    if (view.prediction_in(at) != view.uncorrected.prediction_in(at)).any():
+        return True
+    outer = (view.for_region(name) for name in enclosing(view.region) if name in view.regions)
+    return any(by_reader(each) and not each.volume_ml for each in outer)
+
+
+def reader_regions(result: Result) -> list[str]:
+    """The regions whose outline is `by_reader`."""
+    return [name for name in result.regions if by_reader(result.for_region(name))]
+
+
+def is_treated(result: Result) -> bool:
+    return any(each.code == "post-treatment" for each in result.warnings)
+
+
+def drafts_of(result: Result, *, after_treated: bool = False) -> Drafts:
+    """A reader can mend all but a cut scan, one region at a time or by confirming them all.
+
+    A study `after_treated` is after treatment too, whether or not its images show it.
+    """
+    warnings, mended = result.warnings, reader_regions(result)
+    lasting = [each.message for each in warnings if each.code in _BEYOND_CORRECTION]
+    reasons = [each.message for each in warnings if withholds(each)]
+    reasons += [notices.EMPTY] * (not result.uncorrected.for_region(WHOLE).volume_ml)
+    reasons += [_AFTER_TREATED] * (after_treated and not is_treated(result))
+    found = {name: lasting if name in mended else reasons for name in result.regions}
+    return {name: why for name, why in found.items() if why}
 
 
 def draft_reasons(result: Result) -> list[str]:
-    """Why nothing can be promised of a study's outline. A reader can mend all but a cut scan."""
-    warnings = result.warnings
-    if by_reader(result):
-        return [each.message for each in warnings if each.code in _BEYOND_CORRECTION]
-    return [each.message for each in warnings if withholds(each) or each.code == "empty"]
+    """Why any of a study's regions is a draft."""
+    return max(drafts_of(result).values(), key=len, default=[])
 
 
 def repeatability_ml(view: Result, within: Mask | None = None) -> float:
@@ -187,7 +236,7 @@ class Uncertainty:
         noise = self._scale * math.hypot(*map(repeatability_ml, self._views, within))
         down, up = (math.hypot(noise, share * each) for each in self._bias)
         ends = round(change.change_ml - down, 3), round(change.change_ml + up, 3)
-        return replace(change, interval_ml=ends)
+        return replace(change, interval_ml=ends, biased=any(self._bias))
 
 
 def _unshared_bias(view: Result, other: Result) -> Range | None:
@@ -195,13 +244,13 @@ def _unshared_bias(view: Result, other: Result) -> Range | None:
     if by_reader(view):
         return 0.0, 0.0
     alike = _maker(view) == _maker(other)
-    if alike and not by_reader(other):
+    net = other.volume_ml - other.uncorrected.volume_ml
+    if alike and not (net or by_reader(other)):
         return 0.0, 0.0
     volume, interval = view.volume_ml, view.assessment().volume_interval_ml
     low, high = (interval[0] - volume, interval[1] - volume) if interval else (-volume, math.inf)
     if alike and not any(map(withholds, other.warnings)):
         # This outline may need the correction that the other has had, as far as its range allows.
-        net = other.volume_ml - other.uncorrected.volume_ml
         return max(min(net, 0.0), low), min(max(net, 0.0), high)
     return (low, high) if interval else None
 

@@ -14,7 +14,14 @@ from napari_pbnn.data.regions import ENHANCING, REGIONS, WHOLE
 from napari_pbnn.errors import PbnnError
 from napari_pbnn.follow_up import wording
 from napari_pbnn.follow_up.alignment import Alignment, align
-from napari_pbnn.follow_up.change import Change, Uncertainty, by_reader, draft_reasons
+from napari_pbnn.follow_up.change import (
+    Change,
+    Drafts,
+    Uncertainty,
+    drafts_of,
+    is_treated,
+    reader_regions,
+)
 from napari_pbnn.follow_up.identity import check_ids, id_and_date, order_of
 from napari_pbnn.follow_up.matching import NEW, Match, match_lesions
 from napari_pbnn.follow_up.rano import Rano, size_thresholds
@@ -37,6 +44,8 @@ class Comparison:
         The matched enhancing foci and then the matched lesions, each with the new ones first.
     rano
         It is None unless both studies give the enhancing tumour.
+    drafts
+        Those of the earlier study, and those of the later.
     days
         From one study to the other, if their dates are known.
     older
@@ -49,6 +58,7 @@ class Comparison:
     regions: Mapping[str, Change]
     lesions: tuple[Match, ...] = field(repr=False)
     rano: Rano | None = field(repr=False)
+    drafts: tuple[Drafts, Drafts] = field(repr=False)
     days: int | None = None
     older: tuple["Comparison", ...] = field(default=(), repr=False)
 
@@ -61,10 +71,14 @@ class Comparison:
         """One sentence: any new enhancing lesion, and otherwise the change in volume."""
         return wording.headline(self)
 
-    @cached_property
-    def drafts(self) -> tuple[bool, ...]:
-        """For each of the `studies`, whether its outline is only a draft."""
-        return tuple(bool(draft_reasons(result)) for result, _ in self.studies)
+    def is_draft(self, region: str) -> bool:
+        """Whether either study's outline of a region is only a draft."""
+        return any(region in each for each in self.drafts)
+
+    @property
+    def drafts_by_study(self) -> list[Drafts]:
+        """Those of each of the `studies`."""
+        return [*(pair.drafts[0] for pair in self.pairs), self.drafts[1]]
 
     @property
     def rano_lines(self) -> tuple[str, ...]:
@@ -118,11 +132,12 @@ class Comparison:
                 "case_fingerprint": result.case.fingerprint,
                 "day": day,
                 "model": result.model.name,
-                "by_reader": by_reader(result),
-                "draft": draft,
+                "regions_by_reader": reader_regions(result),
+                "draft": bool(drafts),
+                "draft_regions": list(drafts),
                 "volumes_ml": {n: result.measures.volumes[n].ml for n in _known(result)},
             }
-            for (result, day), draft in zip(self.studies, self.drafts, strict=True)
+            for (result, day), drafts in zip(self.studies, self.drafts_by_study, strict=True)
         ]
         return {
             "format_version": FORMAT_VERSION,
@@ -195,31 +210,31 @@ def compare(
     for result in results:
         if not result.finished:
             raise PbnnError(f"The run of {result.case.name} is unfinished. Finish it first.")
+    treated = [is_treated(result) for result in results[:-1]]
+    drafts = [drafts_of(each, after_treated=any(treated[:n])) for n, each in enumerate(results)]
     *older, last = (
-        _compare(result, results[-1], (days[-1] - day).days if day and days[-1] else None)
-        for result, day in zip(results[:-1], days, strict=False)
+        _compare(result, results[-1], (own, drafts[-1]), days[-1] and day and (days[-1] - day).days)
+        for result, own, day in zip(results[:-1], drafts, days, strict=False)
     )
     return replace(last, older=tuple(older))
 
 
-def _compare(before: Result, after: Result, days: int | None) -> Comparison:
+def _compare(
+    before: Result, after: Result, drafts: tuple[Drafts, Drafts], days: int | None
+) -> Comparison:
     alignment = align(before.case, after.case)
-    withheld = " ".join(
-        wording.draft(which, result, reasons)
-        for which, result in (("earlier", before), ("later", after))
-        if (reasons := draft_reasons(result))
-    )
     regions, matches = {}, {}
     for name in filter(before.regions.__contains__, _known(after)):
         views = before.for_region(name), after.for_region(name)
-        uncertainty = Uncertainty(*views, withheld)
+        uncertainty = Uncertainty(*views, " ".join(wording.drafts(views, drafts, name)))
         regions[name] = uncertainty.of_all()
         if name in (WHOLE, ENHANCING):
             matches[name] = match_lesions(*views, alignment, uncertainty)
     foci, rano = matches.get(ENHANCING, []), None
     if ENHANCING in regions:
         rano = size_thresholds(before.measures, foci, regions[ENHANCING])
-    return Comparison(before, after, alignment, regions, (*foci, *matches[WHOLE]), rano, days)
+    lesions = (*foci, *matches[WHOLE])
+    return Comparison(before, after, alignment, regions, lesions, rano, drafts, days)
 
 
 def _known(result: Result) -> list[str]:

@@ -72,10 +72,11 @@ def draw_volumes(figure: Figure, comparison: Comparison) -> None:
         volumes = [result.measures.volumes.get(name) for result in results]
         ml = [each.ml if each else float("nan") for each in volumes]
         axes.plot(times, ml, color=colour, label=region_title(name))
-        for time, volume, draft in zip(times, volumes, comparison.drafts, strict=True):
+        for time, volume, drafts in zip(times, volumes, comparison.drafts_by_study, strict=True):
             if volume:
+                draft = name in drafts
                 axes.plot(time, volume.ml, "o", color=colour, mfc="none" if draft else colour)
-                if volume.interval_ml:
+                if volume.interval_ml and not draft:
                     axes.plot((time, time), volume.interval_ml, color=colour, linewidth=0.8)
     axes.set(xlabel="days from the first study" if dated else "study, in order", ylabel="mL")
     axes.set(xticks=list(times), ylim=(0, None))

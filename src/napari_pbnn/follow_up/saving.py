@@ -10,7 +10,6 @@ from napari_pbnn.atomic import atomic_folder, check_writable, claim, is_vacant
 from napari_pbnn.data.regions import REGIONS, WHOLE, region_title
 from napari_pbnn.errors import PbnnError
 from napari_pbnn.follow_up import pictures, wording
-from napari_pbnn.follow_up.change import by_reader
 from napari_pbnn.follow_up.comparison import Comparison
 from napari_pbnn.io.writer import pseudonymised, write_nifti
 from napari_pbnn.plotting.slices import data_url
@@ -81,7 +80,6 @@ def _page(comparison: Comparison, plot: Figure | None) -> str:
         legend=pictures.CHANGES.values(),
         plot=plot and data_url(plot),
         notice=INTENDED_USE,
-        by_reader=by_reader,
         region_title=region_title,
         wording=wording,
     )

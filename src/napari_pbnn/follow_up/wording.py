@@ -5,7 +5,14 @@ from typing import TYPE_CHECKING
 
 from napari_pbnn.checks.input_warnings import withholds
 from napari_pbnn.data.regions import ENHANCING, WHOLE, region_title
-from napari_pbnn.follow_up.change import Change, by_reader
+from napari_pbnn.follow_up.change import (
+    Change,
+    Drafts,
+    by_reader,
+    is_checked,
+    is_treated,
+    reader_regions,
+)
 from napari_pbnn.follow_up.matching import MATCHED, NEW, POSSIBLY_NEW, UNCOVERED, Match
 from napari_pbnn.measures.wording import millilitres
 from napari_pbnn.runs.result import Result
@@ -22,11 +29,11 @@ _MOST_NAMED = 3
 
 def headline(comparison: "Comparison") -> str:
     """Whatever is new comes before any volume, since a tumour can recur while its total falls."""
-    draft = any(comparison.drafts[-2:])
+    draft = comparison.is_draft(ENHANCING)
     for region, status, kind, advice in (
         (ENHANCING, NEW, "new enhancing lesion", ", by a draft outline" * draft),
         (ENHANCING, POSSIBLY_NEW, "possibly new enhancing lesion", ", to be checked on T1ce"),
-        (WHOLE, NEW, "new lesion", ", by a draft outline" * draft),
+        (WHOLE, NEW, "new lesion", ", by a draft outline" * comparison.is_draft(WHOLE)),
     ):
         if found := [m for m in comparison.lesions if (m.region, m.status) == (region, status)]:
             named = "; ".join(f"{m.place}, {_size(m)}" for m in found[:_MOST_NAMED])
@@ -72,40 +79,64 @@ def lesion_diameters(match: Match) -> str:
 def rano_lines(comparison: "Comparison") -> tuple[str, ...]:
     if comparison.rano is None:
         return ()
-    draft = "Draft outline. " * any(comparison.drafts[-2:])
+    draft = "Draft outline. " * comparison.is_draft(ENHANCING)
     said = list(comparison.rano.lines)
     if comparison.new_enhancing and "new_measurable_lesion" not in comparison.rano.crossed:
         said.append("The new enhancement is not measurable, which does not make it unimportant.")
     return tuple(draft + line for line in said)
 
 
-def draft(which: str, result: Result, reasons: Sequence[str]) -> str:
-    """Why the `which` study's outline gives no verdict, and what to do."""
-    if by_reader(result):
-        return f"No change is judged, because of the {which} study. {' '.join(reasons)}"
-    return (
-        f"The {which} study's outline is a draft: no change is judged until it is corrected or "
-        f"confirmed. {' '.join(reasons)}"
-    )
+def outlined_by(result: Result) -> str:
+    """Who stands behind a study's outline."""
+    if is_checked(result):
+        return "made or confirmed by a reader"
+    if regions := reader_regions(result):
+        return f"{_listed(regions)} corrected by a reader"
+    return f"outlined by the model {result.model.name}"
+
+
+def _listed(regions: Sequence[str]) -> str:
+    *others, last = (region_title(name).lower() for name in regions)
+    return f"{', '.join(others)} and {last}" if others else last
+
+
+def drafts(studies: Sequence[Result], found: Sequence[Drafts], region: str) -> Iterator[str]:
+    """Why the earlier and the later outline of a region give no verdict, and what to do."""
+    for which, result, own in zip(("earlier", "later"), studies, found, strict=True):
+        if not (reasons := own.get(region)):
+            continue
+        why = " ".join(reasons)
+        if by_reader(result.for_region(region)):
+            yield f"No change is judged, because of the {which} study. {why}"
+            continue
+        left = [name for name in own if name not in reader_regions(result)]
+        part = f" of the {_listed(left)}" * (len(left) < len(result.regions))
+        yield (
+            f"The {which} study's outline{part} is a draft: no change is judged until it is "
+            f"corrected or confirmed. {why}"
+        )
 
 
 def cautions(comparison: "Comparison") -> Iterator[str]:
     before, after = comparison.before, comparison.after
-    yield from filter(None, (change.withheld for change in comparison.regions.values()))
+    for name, change in comparison.regions.items():
+        if comparison.is_draft(name):
+            yield from drafts((before, after), comparison.drafts, name)
+        elif change.withheld:
+            yield change.withheld
     if ENHANCING not in comparison.regions:
         yield (
             "The enhancing tumour is not outlined in both studies, so a new enhancing lesion would "
             "go unnoticed, and RANO's thresholds are not applied. Compare the T1ce scans by eye."
         )
-    if by_reader(before) != by_reader(after) and comparison.regions[WHOLE].interval_ml:
+    if any(change.biased for change in comparison.regions.values()):
         yield (
-            f"Only the {'later' if by_reader(after) else 'earlier'} outline is a reader's, so the "
-            "intervals allow for the model's error in the other. Correct or confirm that one too."
+            "The two outlines were not made or corrected alike, so the intervals also allow for "
+            "the model's error. Correct or confirm both."
         )
-    treated = [any(w.code == "post-treatment" for w in r.warnings) for r in (before, after)]
     if before.case.fingerprint == after.case.fingerprint:
         yield "Both studies are the very same scans. Check that the right prior was chosen."
-    elif treated == [True, False] and not comparison.days:
+    elif is_treated(before) and not (is_treated(after) or comparison.days):
         yield "Only the earlier study seems to be after treatment. Check the studies' order."
     for which, result in (("earlier", before), ("later", after)):
         for warning in result.warnings:

@@ -60,7 +60,7 @@ class FollowUp(Column):
     """
 
     changed = Signal()
-    """`prior_of` may now give something else."""
+    """`prior_of` and `is_confirmed` may now give something else."""
     wanted = Signal()
     """A comparison waits for the owner's case to be sampled."""
 
@@ -105,6 +105,10 @@ class FollowUp(Column):
         if prior.result and later.result:
             return tasks.standing_results([prior, later])[0]
         return prior.standing
+
+    def is_confirmed(self, case: Case) -> bool:
+        """Whether the reader has confirmed this study's outline as it now stands."""
+        return bool((study := self.controller.state.study(case.fingerprint)) and study.confirmed)
 
     def compare_with(self, priors: Sequence[tasks.Prior], *, same_patient: bool = False) -> None:
         """Load the priors one by one, add them to the comparison, and show it."""
@@ -208,5 +212,5 @@ def watch_dock(state: State, follow: Callable[[Case, Result | None], object]) ->
         if state.case is not None:
             follow(state.case, state.result if state.final else None)
 
-    state.watch(tell, "maps", "result", "sampling", "revision")
+    state.watch(tell, "maps", "result", "sampling", "redrawing", "revision")
     return tell

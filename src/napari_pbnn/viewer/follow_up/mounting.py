@@ -1,9 +1,8 @@
 """The button as the dock and the review window each need it."""
 
-from functools import partial
-
 from qtpy.QtWidgets import QInputDialog
 
+from napari_pbnn.follow_up.change import checked
 from napari_pbnn.review.approved import approved_result, why_not_approved
 from napari_pbnn.viewer.controller import Controller
 from napari_pbnn.viewer.follow_up.button import FollowUp, watch_dock
@@ -33,7 +32,7 @@ def for_review(state: ReviewState, device: str) -> FollowUp:
         label = "Cases whose mask you have approved:"
         title, chosen = QInputDialog.getItem(widget, "Prior", label, list(records), editable=False)
         if chosen:
-            widget.compare_with([partial(approved_result, state.review, records[title])])
+            widget.compare_with([lambda: checked(approved_result(state.review, records[title]))])
 
     def follow() -> None:
         widget.follow(state.opened.result.case if state.opened else None, state.result)

@@ -10,7 +10,7 @@ from qtpy.QtWidgets import QApplication, QCheckBox, QFileDialog
 
 from napari_pbnn.data.regions import REGIONS, region_title
 from napari_pbnn.follow_up import pictures, wording
-from napari_pbnn.follow_up.change import Change
+from napari_pbnn.follow_up.change import Change, reader_regions
 from napari_pbnn.follow_up.comparison import Comparison
 from napari_pbnn.follow_up.matching import NEW, POSSIBLY_NEW
 from napari_pbnn.plotting.planes import PLANES
@@ -46,7 +46,9 @@ class StudyRow(Column):
         self._which, self.name = which, Text("small")
         self._study: Study | None = None
         self.confirmed = QCheckBox("Confirm")
-        self.confirmed.setToolTip(tooltip("I have checked this outline, and it is right as it is."))
+        self.confirmed.setToolTip(
+            tooltip("I have checked every region of this outline, and it is right as it is.")
+        )
         self.confirmed.clicked.connect(
             lambda on: controller.confirm(self._study.key, on) if self._study else None
         )
@@ -56,11 +58,11 @@ class StudyRow(Column):
 
     def follow(self, study: Study) -> None:
         self._study, result = study, study.result
-        edited = bool(result and result.edited)
-        outline = "corrected" if edited else "the model's outline" if result else "not outlined"
+        standing = study.standing
+        outline = wording.outlined_by(standing) if standing else "not outlined"
         self.name.say(f"{self._which}: {title_of(study.case)}, {outline}")
         self.confirmed.setChecked(study.confirmed)
-        self.confirmed.setVisible(not edited)
+        self.confirmed.setVisible(not result or len(reader_regions(result)) < len(result.regions))
         self.confirmed.setEnabled(result is not None)
 
 

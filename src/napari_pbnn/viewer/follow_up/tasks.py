@@ -9,7 +9,7 @@ from napari_pbnn.data.regions import WHOLE
 from napari_pbnn.errors import PbnnError
 from napari_pbnn.follow_up import inputs
 from napari_pbnn.follow_up.alignment import align
-from napari_pbnn.follow_up.change import by_reader
+from napari_pbnn.follow_up.change import is_checked
 from napari_pbnn.follow_up.comparison import Comparison, compare
 from napari_pbnn.follow_up.identity import check_ids
 from napari_pbnn.follow_up.pictures import shared_sequence
@@ -71,7 +71,8 @@ def standing_results(studies: Sequence[Study]) -> list[Result]:
     """The studies' results. A prior that nobody has touched takes the latest one's thresholds."""
     *priors, latest = filter(None, (study.standing for study in studies))
     for place, prior in enumerate(priors):
-        untouched = set(prior.thresholds.values()) == {Thresholds()} and not by_reader(prior)
+        touched = prior.edited or is_checked(prior)
+        untouched = set(prior.thresholds.values()) == {Thresholds()} and not touched
         if untouched and prior.model.fingerprint == latest.model.fingerprint:
             priors[place] = prior.with_thresholds(latest.thresholds)
     return [*priors, latest]
