@@ -77,7 +77,8 @@ def texts(report):
 def test_find_fetch_predict_correct_send_and_fetch_again(pacs, archive, default_model, tmp_path):
     studies = json.loads(pacs("find", "--patient", "phantom synth", "--json"))
     assert [study["accession"] for study in studies] == ["TRIAL0415", "TRIAL0115"]
-    pacs("get", "--date", "2024-04-15", "--out", tmp_path / "scans")
+    logged = pacs("get", "--date", "2024-04-15", "--out", tmp_path / "scans")
+    assert (studies[0]["folder"] in logged, "phantom" in logged.lower()) == (True, False)
     predicted = napari_pbnn.predict(read_case(tmp_path / "scans"), default_model, samples=2)
     mask = predicted.prediction
     mask[10:14, 30:36, 22:30] = True
@@ -110,6 +111,18 @@ def test_find_fetch_predict_correct_send_and_fetch_again(pacs, archive, default_
     assert not draft.pixel_array.any()
     assert "approved" not in f"{draft}{texts(draft_report)}".lower()
     assert "No tumour is outlined" in texts(draft_report)
+
+    # Whoever goes back to the first mask makes it the latest again, once.
+    assert pacs("send", saved, "--approved-by", "Zoë").count(": stored.") == 2
+    told = pacs("send", saved, "--approved-by", "Zoë")
+    assert (told.count("already in the archive"), "phantom" in told.lower()) == (2, False)
+    objects = derived(archive, corrected.case)
+    numbers = [[each.SeriesNumber for each in objects[kind]] for kind in ("SEG", "SR")]
+    assert numbers == [[9901, 9911, 9921], [9902, 9912, 9922]]
+    latest = objects["SEG"][-1]
+    assert latest.PixelData == seg.PixelData
+    assert latest.ContentDate + str(latest.ContentTime) > draft.ContentDate + str(draft.ContentTime)
+    assert latest.SOPInstanceUID in str(objects["SR"][-1])
 
 
 @pytest.fixture

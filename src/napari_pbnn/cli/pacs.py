@@ -57,6 +57,11 @@ def _archive(url: str | None, user: str | None) -> "Archive":
     return Archive(named_server(url, user))
 
 
+def _title(study: "ListedStudy") -> str:
+    """Only a terminal is a screen. Redirected output is a log, and names no patient."""
+    return study.title if sys.stdout.isatty() and sys.stderr.isatty() else study.folder
+
+
 def find(
     url: Url = None,
     user: User = None,
@@ -78,7 +83,7 @@ def find(
     with _archive(url, user) as archive:
         studies = archive.find(Query(patient, date, accession, study))
     if as_json:
-        print(json.dumps([asdict(each) for each in studies], indent=2))
+        print(json.dumps([asdict(each) | {"folder": each.folder} for each in studies], indent=2))
     elif studies:
         rows = [list(studies[0].columns), *(list(each.columns.values()) for each in studies)]
         widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
@@ -125,10 +130,10 @@ def get(
         wanted: list[ListedStudy] = list(dict.fromkeys([*studies, *earlier]))
         steps = fetch_all(archive, wanted, out, all_series=all_series, segmentations=segmentations)
         folders, skipped = with_progress("Fetching", steps)
-    print("\n".join(f"{each.title} -> {folder}" for each, folder in folders.items()))
+    print("\n".join(f"{_title(each)} -> {folder}" for each, folder in folders.items()))
     say("These files name the patient. Raw scans need `napari-pbnn prepare` before `predict`.")
     if skipped:
-        causes = "".join(f"\n  {each.title}: {why}" for each, why in skipped.items())
+        causes = "".join(f"\n  {_title(each)}: {why}" for each, why in skipped.items())
         raise PbnnError(f"{len(skipped)} of {len(wanted)} studies were not fetched:{causes}")
 
 
@@ -177,7 +182,7 @@ def send(
             elif server:
                 with _archive(server.url, server.user) as archive:
                     filed = destination_of(archive, result.case)
-                    place = f"{filed.study.title}, at {server.host}"
+                    place = f"{_title(filed.study)}, at {server.host}"
                     lines = with_progress(name, sending.send(archive, filed, result, notes))
             print("\n  ".join([f"{name} -> {place}", notes.status(result).sentence, *lines]))
         except PbnnError as error:

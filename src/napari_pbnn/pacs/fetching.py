@@ -91,7 +91,7 @@ def fetch(
     wanted += [series for series in listed if segmentations and series.modality == "SEG"]
     if sum(series.count for series in wanted) > MAX_STUDY_FILES:
         raise PbnnError(f"The series have more files than the limit of {MAX_STUDY_FILES:,}.")
-    folder = parent / f"study-{digest(study.uid, study.patient_id)[:10]}"
+    folder = parent / study.folder
     try:
         if not parent.exists():
             make_private_folder(parent)
@@ -101,6 +101,8 @@ def fetch(
         lacking = [s for s in wanted if len(list(folder.glob(f"{_name(s)}/*.dcm"))) != s.count]
         withdrawn = {e.name for e in folder.glob("series-*")}.difference(map(_name, listed))
         if not (lacking or withdrawn):
+            with suppress(OSError):  # The cache keeps a study for as long as it is asked for.
+                folder.touch()
             return folder
         with atomic_folder(folder, replaces=withdrawn) as partial:
             make_private(partial)

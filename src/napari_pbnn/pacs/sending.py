@@ -1,6 +1,6 @@
 """A result as DICOM objects under its own patient and study, sent to an archive or saved."""
 
-from collections.abc import Generator
+from collections.abc import Generator, Sequence
 from pathlib import Path
 
 from pydicom import Dataset
@@ -21,6 +21,7 @@ from napari_pbnn.pacs.fetching import Step
 from napari_pbnn.pacs.matching import Destination, series_of
 from napari_pbnn.pacs.measurement_report import make_report
 from napari_pbnn.pacs.reader_notes import ReaderNotes
+from napari_pbnn.pacs.studies import ListedSeries
 from napari_pbnn.runs.cache import digest
 from napari_pbnn.runs.result import Result
 from napari_pbnn.runs.saving import mask_source
@@ -33,14 +34,15 @@ _FILES = {MASK: "mask", MEASURES: "measures", RISK: "error-risk"}
 def send(
     archive: Archive, destination: Destination, result: Result, notes: ReaderNotes
 ) -> Generator[Step, None, list[str]]:
-    """Store the objects that the archive does not hold yet, and give a line on each.
+    """Store each object that is not yet the archive's latest of its kind, and give their lines.
 
     Raises
     ------
     PbnnError
         With those lines, if any object is not there in the end. Sending again is always safe.
     """
-    objects, lines = yield from make_objects(result, destination.header, notes)
+    series = archive.series(destination.study.uid)
+    objects, lines = yield from make_objects(result, destination.header, notes, series)
     outcomes, advice = dict.fromkeys(objects, "not sent"), ""
     for number, (title, made) in enumerate(objects.items()):
         yield f"Sending: {title}", 0.5 + 0.5 * number / len(objects)
@@ -85,14 +87,17 @@ def save(result: Result, notes: ReaderNotes, folder: Path) -> Generator[Step, No
 
 
 def make_objects(
-    result: Result, header: Dataset, notes: ReaderNotes
+    result: Result, header: Dataset, notes: ReaderNotes, held: Sequence[ListedSeries] = ()
 ) -> Generator[Step, None, tuple[dict[str, Dataset], list[str]]]:
-    """The objects by title, under the patient in `header`; and a line on any that is left out."""
+    """The objects by title, under the patient in `header`; and a line on any that is left out.
+
+    They come after the series that the archive has `held` of the study.
+    """
     if not result.finished:
         raise PbnnError("The run is unfinished, and its mask would look final. Finish it first.")
     result, case = result.for_region(WHOLE), result.case
     origin, series = series_of(case)
-    source = SourceSeries(origin.geometry.stored, series, header)
+    source = SourceSeries(origin.geometry.stored, series, header, held)
     status = notes.status(result)
     yield "Making the segmentation", 0.0
     regions = {name: mask_source(result.for_region(name)) for name in result.regions}

@@ -10,7 +10,7 @@ from urllib.parse import urlsplit
 
 from napari_pbnn.atomic import atomic_file
 from napari_pbnn.errors import PbnnError
-from napari_pbnn.user_folders import config_folder
+from napari_pbnn.user_folders import config_folder, make_private
 
 if TYPE_CHECKING:
     from keyring.backend import KeyringBackend
@@ -67,6 +67,7 @@ class Server:
         """Keep the address for next time, and a secret in the keyring. False if there is none."""
         with suppress(PbnnError), atomic_file(config_folder() / "pacs.json") as partial:
             partial.write_text(json.dumps({"url": self.url, "user": self.user}), encoding="ascii")
+            make_private(partial)
         if not self.secret:
             return True
         _typed[self.url, self.user] = self.secret

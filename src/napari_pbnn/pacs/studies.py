@@ -11,6 +11,7 @@ from pydicom import Dataset
 from pydicom.datadict import tag_for_keyword
 
 from napari_pbnn.errors import PbnnError
+from napari_pbnn.runs.cache import digest
 
 Record = Mapping[str, Any]
 """A data set in DICOM's JSON form."""
@@ -90,6 +91,11 @@ class ListedStudy:
         return "{Patient} (ID {ID}), study of {Date}".format_map(
             {heading: text or "unknown" for heading, text in self.columns.items()}
         )
+
+    @property
+    def folder(self) -> str:
+        """The name of the folder that it is fetched into, which does not tell the patient."""
+        return f"study-{digest(self.uid, self.patient_id)[:10]}"
 
     def is_prior_of(self, later: "ListedStudy") -> bool:
         """Whether it is an earlier study of that patient. Hospitals can give out the same ID."""

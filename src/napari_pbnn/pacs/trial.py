@@ -57,9 +57,10 @@ def orthanc(port: int = 0, **settings: object) -> Iterator[str]:
     Port 0 is any that is free, and `settings` are added to Orthanc's configuration.
     """
     if missing := missing_packages():
-        raise PbnnError(
-            f"The trial archive needs Debian or Ubuntu, and: sudo apt install {' '.join(missing)}"
-        )
+        # Debian would start a service of its own, which listens on the network.
+        off = " && sudo systemctl disable --now orthanc" * ("orthanc" in missing)
+        install = f"sudo apt install {' '.join(missing)}{off}"
+        raise PbnnError(f"The trial archive needs Debian or Ubuntu, and: {install}")
     with ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="orthanc-")))
         try:

@@ -3,12 +3,13 @@
 import hashlib
 import re
 import uuid
+from collections.abc import Sequence
 from contextlib import suppress
 from copy import deepcopy
 from dataclasses import dataclass
 from functools import cached_property
 from importlib.metadata import version
-from typing import Any
+from typing import Any, Protocol
 
 import highdicom as hd
 import numpy as np
@@ -33,16 +34,34 @@ _REQUIRED = (
 )
 
 
+_NUMBER_STEP = 10  # From one of our objects to the next of its kind, so that the kinds stay apart.
+
+
+class HeldSeries(Protocol):
+    """A series as an archive lists it."""
+
+    @property
+    def uid(self) -> str: ...
+
+    @property
+    def number(self) -> str: ...
+
+    @property
+    def description(self) -> str: ...
+
+
 @dataclass(frozen=True, eq=False)
 class SourceSeries:
     """The series that an object lies on, with its (column, row, slice) grid.
 
-    An archive files an object by patient and study, so those are copied from `header`.
+    An archive files an object by patient and study, so those are copied from `header`. `held`
+    are the series that the study has there already.
     """
 
     grid: Grid
     series: SeriesReference
     header: pydicom.Dataset
+    held: Sequence[HeldSeries] = ()
 
     @cached_property
     def slices(self) -> list[pydicom.Dataset]:
@@ -62,11 +81,20 @@ class SourceSeries:
         return f"2.25.{uuid.uuid5(uuid.NAMESPACE_OID, digest.hexdigest()).int}"
 
     def arguments(self, uid: str, number: int, title: str, status: MaskStatus) -> dict[str, Any]:
-        """What each of highdicom's constructors takes. Every object gets a series of its own."""
+        """What each of highdicom's constructors takes. Every object gets a series of its own.
+
+        That has the highest number of its kind in the study. So an object is the same as one that
+        is held only while that is the latest, and going back to an earlier mask makes a new one.
+        """
+        ours = [s for s in self.held if s.description.startswith(f"{title}, ")]
+        numbers = {each.uid: int(each.number) for each in ours if each.number.isdecimal()}
+        number = max([number, *numbers.values()])
+        if {own for own in numbers if numbers[own] == number} - {self.uid(uid, number)}:
+            number += _NUMBER_STEP
         return {
-            "sop_instance_uid": uid,
+            "sop_instance_uid": self.uid(uid, number, "instance"),
             "instance_number": 1,
-            "series_instance_uid": self.uid(uid),
+            "series_instance_uid": self.uid(uid, number),
             "series_number": number,
             "series_description": f"{title}, {status.words}: not for diagnosis",
             "manufacturer": MAKER,
