@@ -73,7 +73,7 @@ def predict(
 
         sampler = Sampler(case, model, settings, device=device, earlier=earlier)
         to_the_end(sampler.run())
-        return sampler.result.at(threshold)
+        return store.with_work_of(earlier, sampler.result).at(threshold)
     check_device(device)
     run = run.changed(model=str(model))
     if earlier:

@@ -44,9 +44,16 @@ def sample(
         for step in sampling.run():
             yield step.done
         keep(result := sampling.result)
-    if earlier is not None:
-        result = result.with_thresholds(earlier.thresholds)
-    return result.for_region(WHOLE).at(*run.thresholds)
+    return with_work_of(earlier, result).for_region(WHOLE).at(*run.thresholds)
+
+
+def with_work_of(earlier: Result | None, result: Result) -> Result:
+    """The result with an earlier one's thresholds, and a reader's work on the same scans."""
+    if earlier is None:
+        return result
+    if earlier.case.fingerprint == result.case.fingerprint:
+        result = result.with_corrections(earlier.corrections).with_diameters(earlier.diameters)
+    return result.with_thresholds(earlier.thresholds)
 
 
 def best_result(case: Case, run: Run, earlier: Result | None = None) -> Result | None:
