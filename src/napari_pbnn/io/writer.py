@@ -17,6 +17,7 @@ from napari_pbnn.data.origin import Origin
 from napari_pbnn.data.regions import REGIONS, WHOLE, Mask, nested, to_labels
 from napari_pbnn.data.resampling import resample
 from napari_pbnn.errors import PbnnError
+from napari_pbnn.user_folders import make_private
 
 SEG_FILE = "prediction.seg.dcm"
 
@@ -123,6 +124,8 @@ def _write_seg(
             header.PatientID, header.PatientName = stand_in, f"{stand_in}^"
         source = SourceSeries(origin.geometry.stored, origin.series, header)
         make_seg(masks, source, MaskStatus(edited)).save_as(partial)
+        if header.get("PatientID") != stand_in:
+            make_private(partial)
 
 
 def pseudonym(case: Case) -> str:
@@ -134,7 +137,17 @@ def pseudonymised(case: Case) -> Case:
     """The case under its pseudonym, with no path, file name or patient ID.
 
     Warnings never hold any. DICOM UIDs stay, since a SEG refers to its series by them.
+
+    Raises
+    ------
+    PbnnError
+        If the skull is present. Its masks and maps would then have the shape of the face.
     """
+    if any(each.code == "skull" for each in case.warnings):
+        raise PbnnError(
+            "The scans show the skull, so their maps would show the shape of the face, which no "
+            "pseudonym hides. Prepare the scans first (`napari-pbnn prepare`)."
+        )
     return replace(
         case,
         name=pseudonym(case),
