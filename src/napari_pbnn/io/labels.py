@@ -27,6 +27,10 @@ _OF_CHILDREN = re.compile(r"brats(20\d\d)?.peds?.\d{5}", re.IGNORECASE)
 _MOST_OF_SURFACE = 0.65
 
 
+class UnsettledSegments(PbnnError):
+    """The names of a drawing's segments leave open which of them are the tumour."""
+
+
 @dataclass(frozen=True, eq=False)
 class LabelMap:
     """A segmentation, with all that tells what its numbers mean.
@@ -175,12 +179,14 @@ def _check_segments(labels: LabelMap) -> None:
     # A drawing of one thing beside a tumour's scans is of the tumour.
     if unknown & labels.present and (named.tumour or sum(bool(own & unknown) for own in drawn) > 1):
         listed = "; ".join(f"segment {n} has {_listed(own)}" for n, own in enumerate(drawn, 1))
-        raise PbnnError(
+        raise UnsettledSegments(
             "The names of some segments do not say whether they are tumour. Rename them, such as "
             f"to tumour or oedema, or list the tumour's labels with --labels ({listed})."
         )
     if named.other and not (named.tumour or unknown):
-        raise PbnnError("No segment is named as tumour. List the tumour's labels with --labels.")
+        raise UnsettledSegments(
+            "No segment is named as tumour. List the tumour's labels with --labels."
+        )
 
 
 def _own_scheme(labels: LabelMap, *, predicted: bool) -> LabelScheme:

@@ -14,9 +14,17 @@ from napari_pbnn.data.volume import Volume
 from napari_pbnn.errors import PbnnError
 from napari_pbnn.io import dataset_json, mask_checks
 from napari_pbnn.io.label_names import LabelNames
-from napari_pbnn.io.labels import LabelMap, assumed, labels_in, left_out, scheme_of
+from napari_pbnn.io.labels import (
+    LabelMap,
+    UnsettledSegments,
+    assumed,
+    labels_in,
+    left_out,
+    scheme_of,
+)
 from napari_pbnn.io.options import AUTO, ReadOptions
 
+SEGMENTS_IN_DOUBT = "truth-segments"
 _SETTLED = "settled"
 _NOTABLY_OUTSIDE = 0.25
 _CLEARLY_BRIGHTER = 0.25  # standard deviations of the brain's signal
@@ -42,7 +50,8 @@ def with_truth(
         return _with_truth(case, truth, options, described)
     except _Unusable as error:
         if options.truth is not None:
-            raise PbnnError(f"{truth.label} cannot be the truth. {error}") from None
+            kind = UnsettledSegments if error.code == SEGMENTS_IN_DOUBT else PbnnError
+            raise kind(f"{truth.label} cannot be the truth. {error}") from None
         warning = CaseWarning(error.code, f"The label file is not used as the truth. {error}")
         return replace(case, warnings=(*case.warnings, warning))
 
@@ -53,8 +62,8 @@ def _with_truth(case: Case, truth: Volume, options: ReadOptions, described: Path
     labels = LabelMap(array, labels_in(array), title, names, bool(truth.segments))
     try:
         scheme = scheme_of(labels, options.labels)
-    except PbnnError as error:
-        raise _Unusable("truth-ambiguous", str(error)) from None
+    except UnsettledSegments as error:
+        raise _Unusable(SEGMENTS_IN_DOUBT, str(error)) from None
     remarks = [each(labels, scheme, options.labels, "the truth's") for each in (left_out, assumed)]
     found["truth-labels"] = " ".join(filter(None, remarks))
     if array.any() and (cause := mask_checks.permuted_axes(truth, case)):

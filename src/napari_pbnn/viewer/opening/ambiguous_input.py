@@ -1,4 +1,4 @@
-"""Asking the user to settle ambiguous input: which case is meant, or which scan is which."""
+"""Asking the user to settle ambiguous input: which case, scan or segment is meant."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -6,9 +6,11 @@ from pathlib import Path
 from qtpy.QtWidgets import QLineEdit, QListWidget, QWidget
 
 from napari_pbnn.errors import PbnnError
+from napari_pbnn.io.labels import UnsettledSegments
 from napari_pbnn.io.options import ReadOptions
 from napari_pbnn.io.source import CaseSource, SeveralCases, UnsettledRoles
 from napari_pbnn.viewer.opening.roles import RolesDialog
+from napari_pbnn.viewer.opening.segments import SegmentsDialog
 from napari_pbnn.viewer.widgets.question import Question
 
 
@@ -26,6 +28,8 @@ def resolve(
     if isinstance(error, UnsettledRoles) and error.source and len(error.scans) >= 3:
         answer = RolesDialog(error, error.source, parent).ask()
         return (error.source, answer) if answer else None
+    if isinstance(error, UnsettledSegments):
+        return SegmentsDialog(paths, options, parent).ask()
     return None
 
 
