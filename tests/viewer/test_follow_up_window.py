@@ -64,7 +64,7 @@ def test_the_window_follows_both_studies_and_shows_nothing_stale(dock, follow_up
     assert dims.point[0] == 29
 
     without = current.corrected(np.where(distance(THERE) < 15, 0, current.labels))
-    dock.controller.show_corrections(without.corrections)
+    dock.controller.show_corrections(without)
     assert (panel.regions["whole"][0].text(), panel.lesions.texts()) == ("", [])
     assert (panel.export.isEnabled(), canvas.changes[1].opacity) == (False, 0)
     settle()
@@ -112,6 +112,9 @@ def test_the_real_pair_is_opened_corrected_compared_and_exported(
     assert not panel.export.isEnabled()
     settle()
     panel.rows[0].confirmed.click()
+    settle()
+    assert state.comparison.regions["whole"].exceeds_uncertainty is None
+    panel.rows[1].confirmed.click()
     settle()
     change = state.comparison.regions["enhancing"]
     assert change.after_ml == round(dock.state.result.volume_ml, 3)
