@@ -1,6 +1,7 @@
 import csv
 import json
 import shutil
+from dataclasses import replace
 
 import nibabel as nib
 import numpy as np
@@ -11,6 +12,7 @@ from napari_pbnn.cli.main import main
 from napari_pbnn.errors import PbnnError
 from napari_pbnn.evaluation.gallery.cohort import error_gallery
 from napari_pbnn.evaluation.gallery.paired import paired_comparison
+from napari_pbnn.metrics import bootstrap
 from napari_pbnn.plotting.slices import pixels
 from napari_pbnn.review.tags import TagBook
 
@@ -116,6 +118,22 @@ def test_two_models_are_paired_as_the_report_pairs_them(report, command, tmp_pat
     assert core.cases[1].right_ml == pytest.approx([0, 0.4, 0.18])
     assert core.cases[1].thumbnails()[0] is None
     assert (core.cases[1].thumbnails()[1][1].codes == 2).sum() >= 50
+
+
+@pytest.mark.parametrize(
+    ("leads", "metric", "verdict"),
+    [
+        ([0.1], "dice", "So few cases"),
+        ([0.1] * 5, "dice", "So few cases"),
+        ([0.1] * 6, "dice", "A is better"),
+        ([-0.1] * 6, "dice", "B is better"),
+        ([0.1] * 6, "missed_ml", "B is better"),
+        ([0.1, -0.1] * 3, "dice", "These cases do not"),
+    ],
+)
+def test_no_model_is_called_better_on_fewer_than_six_cases(report, leads, metric, verdict):
+    paired = replace(paired_comparison(report, metric=metric), mean=bootstrap.mean(leads))
+    assert verdict in paired.answer
 
 
 def test_what_a_plain_mask_cannot_tell_is_not_zero(tmp_path):

@@ -14,6 +14,12 @@ def test_the_interval_of_a_mean_is_scipys():
     assert (found["low"], found["high"]) == pytest.approx(expected.confidence_interval, abs=0.02)
 
 
+@pytest.mark.parametrize("size", [1, 2, 3, 7, 60])
+def test_quantiles_are_numpys_to_the_last_bit(size):
+    shares = (0, 0.025, 0.3, 0.5, 0.975, 1)
+    assert bootstrap.quantiles(VALUES[:size], *shares) == list(np.quantile(VALUES[:size], shares))
+
+
 def test_too_few_cases_give_no_interval():
     assert bootstrap.mean([3.0]) == {"value": 3, "low": None, "high": None, "n": 1}
     for found in (

@@ -4,14 +4,8 @@ from collections.abc import Callable, Iterable, Sequence
 
 from napari_pbnn.data.regions import region_title
 from napari_pbnn.evaluation.catalogue import named
-from napari_pbnn.evaluation.report.tables import (
-    LEAST_TO_TELL,
-    Summary,
-    cell,
-    leading,
-    letter,
-    worst_first,
-)
+from napari_pbnn.evaluation.report.tables import Summary, cell, leading, letter, worst_first
+from napari_pbnn.metrics.bootstrap import LEAST_TO_TELL
 
 POOR_DICE = 0.7
 _KEPT = 0.98

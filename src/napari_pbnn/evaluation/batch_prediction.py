@@ -193,5 +193,6 @@ def _is_as_asked(there: Result, case: Case, run: Run) -> bool:
         content_of(there.case)[:length] == content_of(case)[:length]
         and store.is_complete(there, run)
         and there.model.calibration == run.card.calibration
+        and there.model.rule == run.card.mask_rule
         and (there.threshold, there.uncertainty_threshold) == run.thresholds
     )

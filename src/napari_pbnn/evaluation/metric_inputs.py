@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy import stats
+from scipy import special
 
 from napari_pbnn.data.grid import nonzero_box
 from napari_pbnn.data.regions import Mask
@@ -116,7 +116,7 @@ class MetricInputs:
         if (draws := voxels.size) < 2:
             return None
         volumes = voxels * self.result.case.geometry.voxel_ml
-        reach = stats.t.ppf((1 + RAW_COVERAGE) / 2, draws - 1) * np.sqrt(1 + 1 / draws)
+        reach = special.stdtrit(draws - 1, (1 + RAW_COVERAGE) / 2) * np.sqrt(1 + 1 / draws)
         middle, half = float(volumes.mean()), float(reach * volumes.std(ddof=1))
         return max(middle - half, 0.0), middle + half
 

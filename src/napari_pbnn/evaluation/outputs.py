@@ -11,6 +11,7 @@ from napari_pbnn.evaluation.catalogue import FAMILIES, METRICS, named
 from napari_pbnn.evaluation.report import plots, tables
 from napari_pbnn.evaluation.saved_scores import CSV_FILE, FORMAT_VERSION, JSON_FILE, PAGE_FILE
 from napari_pbnn.io.tables import write_table
+from napari_pbnn.metrics.bootstrap import LEAST_TO_TELL
 from napari_pbnn.plotting.template import page_template
 
 _ENTRY_COLUMNS = ("label", "model", "method", "samples", "seed", "exact", "threshold")
@@ -45,6 +46,7 @@ def render_page(page: Page) -> str:
         images=plots.write_plots(page.summary, page.folder, page.plot_format),
         plot_format=page.plot_format,
         tables=tables,
+        least_to_tell=LEAST_TO_TELL,
         colour=plots.colour,
         named=named,
         region_title=region_title,

@@ -140,7 +140,7 @@ def _metrics(cases: Cases, regions: Sequence[str]) -> dict[str, dict[str, Any]]:
     figures = {}
     for name, metric in by_region(METRICS, regions).items():
         (known,) = bootstrap.defined(_column(cases, name))
-        spread = np.quantile(known, [0.5, 0, 1]).tolist() if known.size else [None] * 3
+        spread = bootstrap.quantiles(known, 0.5, 0, 1) if known.size else [None] * 3
         figures[name] = {
             **(bootstrap.share if metric.flag else bootstrap.mean)(known),
             **dict(zip(("median", "min", "max"), spread, strict=True)),

@@ -1,15 +1,16 @@
 """Figures over cases, each with a 95% interval. Cases are resampled, never voxels."""
 
-from collections.abc import Iterable
-from functools import lru_cache
-from typing import TypedDict
+from collections.abc import Iterable, Mapping
+from functools import cache, lru_cache
+from typing import Any, TypedDict
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy import stats
 
 RESAMPLES = 2000
 CONFIDENCE = 0.95
+LEAST_TO_TELL = 6
+"""With fewer cases, one model can win them all by chance more than one time in twenty."""
 
 Values = Iterable[float | None]
 """One value a case; None where it is undefined for that case, which is then left out."""
@@ -43,8 +44,25 @@ def estimate(figures: NDArray[np.float64], cases: int) -> Estimate:
     if cases < 2:
         return Estimate(value=float(figures[0]), low=None, high=None, n=cases)
     replicates = figures[1:][~np.isnan(figures[1:])]
-    low, high = np.quantile(replicates, [(1 - CONFIDENCE) / 2, (1 + CONFIDENCE) / 2])
-    return Estimate(value=float(figures[0]), low=float(low), high=float(high), n=cases)
+    low, high = quantiles(replicates, (1 - CONFIDENCE) / 2, (1 + CONFIDENCE) / 2)
+    return Estimate(value=float(figures[0]), low=low, high=high, n=cases)
+
+
+def quantiles(values: NDArray[np.float64], *shares: float) -> list[float]:
+    """As `np.quantile`, whose overhead would be most of the time for a report's many figures."""
+    ranked, found = np.sort(values), []
+    for share in shares:
+        place, part = divmod((ranked.size - 1) * share, 1)
+        low, high = (ranked.item(min(int(place) + n, ranked.size - 1)) for n in (0, 1))
+        found.append(low + (high - low) * part if part < 0.5 else high - (high - low) * (1 - part))
+    return found
+
+
+def clear_sign(difference: Mapping[str, Any]) -> int:
+    """1 or -1 if an `Estimate` of a difference is clearly above or below zero, and otherwise 0."""
+    if difference["n"] < LEAST_TO_TELL:
+        return 0
+    return (difference["low"] > 0) - (difference["high"] < 0)
 
 
 def defined(*columns: Values) -> NDArray[np.float64]:
@@ -63,8 +81,16 @@ def share(flags: Values) -> Estimate:
     (known,) = defined(flags)
     if not known.size:
         return estimate(known, 0)
-    low, high = stats.binomtest(int(known.sum()), known.size).proportion_ci(CONFIDENCE)
-    return Estimate(value=float(known.mean()), low=float(low), high=float(high), n=known.size)
+    low, high = _binomial_interval(int(known.sum()), known.size)
+    return Estimate(value=float(known.mean()), low=low, high=high, n=known.size)
+
+
+@cache
+def _binomial_interval(hits: int, cases: int) -> tuple[float, float]:
+    from scipy.stats import binomtest  # It is slow to import, and few commands need it.
+
+    low, high = binomtest(hits, cases).proportion_ci(CONFIDENCE)
+    return float(low), float(high)
 
 
 def paired_difference(first: Values, second: Values) -> Estimate:

@@ -108,21 +108,19 @@ class Paired:
     @property
     def answer(self) -> str:
         """The outcome, in two sentences."""
-        form, (value, low, high) = (
-            "+" + self.metric.form,
-            map(self.mean.get, ("value", "low", "high")),
-        )
+        form, mean = "+" + self.metric.form, self.mean
         leads = [self.sign * difference for difference in self.differences.values()]
-        interval, verdict = "", "One case cannot tell them apart"
-        if isinstance(low, float) and isinstance(high, float):
-            interval = f" (95% interval {low:{form}} to {high:{form}})"
-            verdict = "These cases do not tell them apart"
-            if low * high > 0:
-                verdict = f"On average {'A' if self.sign * low > 0 else 'B'} is better"
+        interval, verdict = "", "These cases do not tell them apart"
+        if mean["low"] is not None:
+            interval = f" (95% interval {mean['low']:{form}} to {mean['high']:{form}})"
+        if lead := self.sign * bootstrap.clear_sign(mean):
+            verdict = f"On average {'A' if lead > 0 else 'B'} is better"
+        elif mean["n"] < bootstrap.LEAST_TO_TELL:
+            verdict = "So few cases do not tell them apart"
         return (
-            f"{self.metric.label}, A minus B: {value:{form}}{interval}. {verdict}: A leads in "
-            f"{sum(each > 0 for each in leads)} and B in {sum(each < 0 for each in leads)} of "
-            f"{len(leads)} cases."
+            f"{self.metric.label}, A minus B: {mean['value']:{form}}{interval}. {verdict}: "
+            f"A leads in {sum(each > 0 for each in leads)} and B in "
+            f"{sum(each < 0 for each in leads)} of {len(leads)} cases."
         )
 
     @property
@@ -207,10 +205,9 @@ def pair(folder: Path, a: Scoreboard, b: Scoreboard, name: str, region: str) -> 
     if region not in REGIONS:
         raise PbnnError(f"There is no region {region!r}. Choose from {', '.join(REGIONS)}.")
     for inner in REGIONS[1:]:  # A column such as dice_core names its region itself.
-        if region in (WHOLE, inner) and name.removesuffix(f"_{inner}") in COMPARABLE.keys() - {
-            name
-        }:
-            name, region = name.removesuffix(f"_{inner}"), inner
+        plain = name.removesuffix(f"_{inner}")
+        if region in (WHOLE, inner) and plain != name and plain in COMPARABLE:
+            name, region = plain, inner
     if name not in COMPARABLE:
         raise PbnnError(f"{name!r} is no metric to compare by. These are: {', '.join(COMPARABLE)}.")
     column, cases = named(name, region), []

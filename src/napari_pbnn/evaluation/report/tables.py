@@ -16,11 +16,10 @@ from napari_pbnn.evaluation.catalogue import (
     by_region,
     named,
 )
+from napari_pbnn.metrics.bootstrap import clear_sign
 
 TABLED_SHARES = {"voxels": (0.5, 0.7, 0.95, 0.98, 0.99, 0.995, 1.0), "cases": (0.5, 0.7, 0.9, 1.0)}
 """The paper gives 50, 70 and 100%. The others lie where the wrong voxels are referred."""
-LEAST_TO_TELL = 6
-"""With fewer cases, one entry can win them all by chance more than one time in twenty."""
 _LEADING, _WORST = 3, 5
 ORDERS = UNCERTAINTY_MAPS | CASE_READOUTS | {"random": "random referral", "ideal": "ideal referral"}
 _OF_SPLITS = (
@@ -94,8 +93,8 @@ def cell(estimate: Summary, form: str, cases: int, better: str = "") -> Cell | N
     if empty := _empty_truths(estimate):
         details.append(empty)
     change = ""
-    if better and estimate["n"] >= LEAST_TO_TELL and (low > 0 or high < 0):
-        change = "better" if (low > 0) == (better == "higher") else "worse"
+    if better and (sign := clear_sign(estimate)):
+        change = "better" if (sign > 0) == (better == "higher") else "worse"
     return Cell(f"{estimate['value']:{form}}", ", ".join(details), change)
 
 
