@@ -50,7 +50,8 @@ def save_figure(
     chosen, file = FigureOptions(**options), Path(file)
     check_format(file)
     results = [result] if versus is None else [result, on_same_case(result, versus)]
-    draw = partial(draw_figure, results=results, options=chosen)
+    make = _table if file.suffix.lower() == ".csv" else draw_figure
+    draw = partial(make, results=results, options=chosen)
     save_plot(draw, file, font_size=chosen.font_size, dpi=chosen.dpi)
     return [(PLANES[axis], index) for axis, index in _cuts(result, chosen)]
 
@@ -64,8 +65,27 @@ def check_slices(case: Case, options: FigureOptions) -> None:
             )
 
 
-def draw_figure(figure: Figure, results: Sequence[Result], options: FigureOptions) -> Numbers:
+def draw_figure(figure: Figure, results: Sequence[Result], options: FigureOptions) -> None:
     """Lay the panels out for each slice, and give the figure its size."""
+    shown, views = _content(results, options)
+    panels = list(PanelMaker(results, options))
+    heading, notes = _heading(shown, views, options), _notes(results, options)
+    page, most_mm = _Page(figure, options), options.height_mm or np.inf
+    width = options.width_mm - 2 * _GAP_MM
+    # Text keeps its size, so only the panels can give way to a height that is asked for.
+    while page.fill(heading, views, panels, notes, width, draw=False) > most_mm:
+        width -= 0.5
+    figure.set_size_inches(options.width_mm / MM_PER_INCH, page.height_mm / MM_PER_INCH)
+    page.fill(heading, views, panels, notes, width, draw=True)
+
+
+def _table(_: Figure, results: Sequence[Result], options: FigureOptions) -> Numbers:
+    shown, views = _content(results, options)
+    return columns_of([_numbers(result, view) for view in views for result in shown])
+
+
+def _content(results: Sequence[Result], options: FigureOptions) -> tuple[list[Result], list[View]]:
+    """Each result in each of the chosen regions, and the slices."""
     if "paired" in options.panels and len(results) < 2:
         raise PbnnError("The paired panel needs a second model. Give one with --versus.")
     shown = [each.for_region(r) for each in results for r in options.regions or [results[0].region]]
@@ -76,18 +96,7 @@ def draw_figure(figure: Figure, results: Sequence[Result], options: FigureOption
             lacking = result.push_forward.missing(index, result.settings.samples) if alone else None
             if lacking or not (alone or result.finished):
                 raise PbnnError("This slice is not fully sampled, and its figure would look final.")
-    views, panels = _views(shown, cuts, options.zoom), list(PanelMaker(results, options))
-    heading, notes = _heading(shown, views, options), _notes(results, options)
-    page = _Page(figure, options)
-    width = options.width_mm - 2 * _GAP_MM
-    # Text keeps its size, so only the panels can give way to a height that is asked for.
-    while page.fill(heading, views, panels, notes, width, draw=False) > (
-        options.height_mm or np.inf
-    ):
-        width -= 0.5
-    figure.set_size_inches(options.width_mm / MM_PER_INCH, page.height_mm / MM_PER_INCH)
-    page.fill(heading, views, panels, notes, width, draw=True)
-    return columns_of([_numbers(result, view) for view in views for result in shown])
+    return shown, _views(shown, cuts, options.zoom)
 
 
 def _cuts(result: Result, options: FigureOptions) -> list[tuple[int, int]]:
