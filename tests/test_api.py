@@ -1,4 +1,5 @@
 import re
+from functools import partial
 from pathlib import Path
 
 import napari_pbnn
@@ -8,6 +9,7 @@ PAGE = (Path(__file__).parents[1] / "docs" / "api.md").read_text(encoding="utf-8
 
 def test_the_documented_examples_run(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(napari_pbnn, "phantom", partial(napari_pbnn.phantom, small=True))
     names = {}
     for code in re.findall(r"```python\n(.*?)```", PAGE, re.DOTALL):
         exec(code, names)
