@@ -27,13 +27,13 @@ def result_of(case, probability, spread=0):
 def test_the_brain_is_split_by_both_thresholds(thresholds):
     truth, mean = np.roll(TRUTH, 5, axis=2), DRAWS.mean(axis=0)
     wrong = (mean > thresholds[0]) != truth
-    unsure = (DRAWS.std(axis=0, ddof=1) > thresholds[1]) | (abs(mean - 0.5) < 0.4)
+    hesitant = (DRAWS.std(axis=0, ddof=1) > thresholds[1]) | (abs(mean - 0.5) < 0.4)
     found = outcomes_of(replace(RESULT, case=replace(CASE, truth=truth)).at(*thresholds))
     for outcome, mask in {
-        Outcome.RIGHT_AND_CONFIDENT: ~wrong & ~unsure & CASE.brain,
-        Outcome.RIGHT_BUT_UNSURE: ~wrong & unsure,
-        Outcome.WRONG_AND_UNSURE: wrong & unsure,
-        Outcome.CONFIDENTLY_WRONG: wrong & ~unsure,
+        Outcome.RIGHT_AND_CONFIDENT: ~wrong & ~hesitant & CASE.brain,
+        Outcome.RIGHT_BUT_HESITANT: ~wrong & hesitant,
+        Outcome.WRONG_AND_HESITANT: wrong & hesitant,
+        Outcome.CONFIDENTLY_WRONG: wrong & ~hesitant,
     }.items():
         assert mask.any()
         assert np.array_equal(found.codes == outcome, mask)
@@ -67,7 +67,7 @@ def test_errors_are_separate_places_with_the_confident_first():
     probability, spread = np.zeros((2, *TRUTH.shape))
     truth[2:6, 4:20, 4:14] = True
     probability[2:6, 3:21, 3:15] = 0.8  # There is a rim all round,
-    probability[2:6, 8:16, 15:23], spread[2:6, 8:16, 14:23] = 0.8, 0.2  # a large unsure over-call,
+    probability[2:6, 8:16, 15:23], spread[2:6, 8:16, 14:23] = 0.8, 0.2  # a large hesitant one,
     truth[3:5, 5:10, 36:39] = enhancing[3:5, 5:6, 36:39] = True  # and a thin, confident miss.
     case = CASE.with_truth({"whole": truth, "core": enhancing, "enhancing": enhancing})
     result = result_of(case, probability, spread)

@@ -28,9 +28,9 @@ class Outcome(IntEnum):
     """What became of a voxel. The last two are for a plain mask, which has no confidence."""
 
     RIGHT_AND_CONFIDENT = 1
-    RIGHT_BUT_UNSURE = 2
+    RIGHT_BUT_HESITANT = 2
     CONFIDENTLY_WRONG = 3
-    WRONG_AND_UNSURE = 4
+    WRONG_AND_HESITANT = 4
     RIGHT = 5
     WRONG = 6
 
@@ -131,8 +131,8 @@ def outcomes_of(result: Result) -> OutcomeMap:
     if (sure := confident(result, box)) is not None:
         masks = {
             Outcome.CONFIDENTLY_WRONG: wrong & sure,
-            Outcome.WRONG_AND_UNSURE: wrong & ~sure,
-            Outcome.RIGHT_BUT_UNSURE: right & ~sure,
+            Outcome.WRONG_AND_HESITANT: wrong & ~sure,
+            Outcome.RIGHT_BUT_HESITANT: right & ~sure,
             Outcome.RIGHT_AND_CONFIDENT: right & sure,
         }
     codes, voxel_ml = np.zeros(truth.shape, np.int8), case.geometry.voxel_ml

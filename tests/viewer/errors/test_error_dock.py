@@ -299,7 +299,7 @@ def test_every_tab_follows_the_chosen_region(
     replayed, array = errors.samples.replayed, errors.state.array
     assert np.allclose(replayed.samples.mean(axis=0), core.probability[replayed.index], atol=1e-4)
     assert np.array_equal(array("truth outline"), truth)
-    wrong = np.isin(array("outcomes"), (Outcome.CONFIDENTLY_WRONG, Outcome.WRONG_AND_UNSURE))
+    wrong = np.isin(array("outcomes"), (Outcome.CONFIDENTLY_WRONG, Outcome.WRONG_AND_HESITANT))
     assert np.array_equal(wrong, core.prediction != truth)
 
     why = show(errors.why, errors.state.result)

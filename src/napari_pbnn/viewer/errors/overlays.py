@@ -13,8 +13,8 @@ OUTCOMES, TRUTH = "outcomes", "truth outline"
 # The two kinds of error differ in lightness too, for colour-blind readers.
 OUTCOME_COLOURS = {
     Outcome.CONFIDENTLY_WRONG: "#ff2a1f",
-    Outcome.WRONG_AND_UNSURE: "#c4ff6b",
-    Outcome.RIGHT_BUT_UNSURE: "#3fa9f5",
+    Outcome.WRONG_AND_HESITANT: "#c4ff6b",
+    Outcome.RIGHT_BUT_HESITANT: "#3fa9f5",
     Outcome.RIGHT_AND_CONFIDENT: "#1f8f8f",
     Outcome.WRONG: "#ff7ad9",
     Outcome.RIGHT: "#1f8f8f",

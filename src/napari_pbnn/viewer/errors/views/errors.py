@@ -13,7 +13,7 @@ from napari_pbnn.viewer.widgets.table import Cell, Table, figure, words
 _MOST_LISTED = 200
 _DEFINITION = (
     f"Confident means that the model gives its answer a probability of {CONFIDENT} or more, and "
-    "that its uncertainty is not over the threshold. Every other voxel is unsure."
+    "that its uncertainty is not over the threshold. Otherwise it is hesitant."
 )
 _NO_SAMPLES = "There are no samples to differ, so confidence is judged by the probability alone."
 _COLUMNS = {
