@@ -251,7 +251,7 @@ def test_several_unnamed_segments_are_asked_about_and_one_is_the_tumour(tmp_path
     file, segments = tmp_path / "Segmentation.seg.nrrd", [("Segment_1", 0, 1), ("Segment_2", 0, 2)]
     write_segments(file, [np.minimum(labels, 2)], segments)
     case = read_case(tmp_path)
-    assert (case.truth, codes(case)) == (None, ["truth-ambiguous"])
+    assert (case.truth, codes(case)) == (None, ["truth-segments"])
     assert "--labels (segment 1 has 1; segment 2 has 2)" in case.warnings[0].message
     np.testing.assert_array_equal(read_case(tmp_path, ReadOptions(labels="1")).truth, labels.T == 1)
     write_segments(file, [labels > 0], segments)
@@ -262,7 +262,7 @@ def test_a_segment_of_unknown_meaning_beside_the_tumour_is_asked_about(tmp_path,
     segments = [("tumor", 0, 1), ("Segment_2", 0, 2), ("tumor", 0, 4)]
     write_segments(tmp_path / "Segmentation.seg.nrrd", [labels], segments)
     case = read_case(tmp_path)
-    assert (case.truth, codes(case)) == (None, ["truth-ambiguous"])
+    assert (case.truth, codes(case)) == (None, ["truth-segments"])
     miniature().assert_read_as(read_case(tmp_path, ReadOptions(labels="1,2,4")))
 
 

@@ -1,6 +1,7 @@
 """Sampling many cases, each into a result folder of its own, or into the cache for a review."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -157,11 +158,22 @@ def _predict(
                 f"Another run has written {job.folder} since this one began, and that is kept. "
                 "Choose another --out."
             )
+        if job.source != job.folder.resolve() and _is_corrected(job.folder):
+            raise PbnnError(
+                f"{job.folder} holds a reader's corrections, which are not replaced. Give that "
+                "result as the CASE to keep them, choose another --out, or delete it."
+            )
         result = reported(store.sample(case, run, sampler_for(run, device), saved), report)
         if isinstance(job.source, CaseSource) and not out.pseudonyms:
             remember_scans(case, job.source)
         result.save(job.folder, overwrite=out.overwrite, pseudonym=out.pseudonyms)
     return Predicted(job.name, job.folder, result.summary(), _note(saved, run) if saved else "")
+
+
+def _is_corrected(folder: Path) -> bool:
+    with suppress(PbnnError):  # What is absent or damaged holds nothing to keep.
+        return read_state(folder).edited
+    return False
 
 
 def _run_for(saved: Result, run: Run, asked: Mapping[str, Any]) -> Run:

@@ -29,6 +29,7 @@ from napari_pbnn.io.truth import with_truth
 from napari_pbnn.io.writer import write_nifti
 from napari_pbnn.preprocess.registration import Head, Matrix, refine, register_roughly
 from napari_pbnn.preprocess.skull_stripping import find_brain
+from napari_pbnn.user_folders import make_private
 
 PREVIEW_FILE = "preview.png"
 
@@ -70,6 +71,7 @@ class Preparation:
             arrays["truth"] = case.truth_labels * case.truth
         replaced = ["truth.json", *(f"{role}.nii.gz" for role in ROLES)]
         with atomic_folder(folder, replaces=replaced) as partial:
+            make_private(partial)  # It holds the scans.
             for role, array in arrays.items():
                 write_nifti(partial / f"{role}.nii.gz", array, case.geometry)
             if "truth" in arrays and case.truth_scheme:
