@@ -54,6 +54,15 @@ def test_only_a_speck_of_oedema_beside_a_lesion_is_not_counted():
     assert [each.centre for each in satellites] == [(20, 30, 42)]
 
 
+def test_every_one_of_many_lesions_is_counted_and_the_smallest_keeps_its_enhancement():
+    enhancing = (Z >= 36) & (Y >= 46) & (X >= 86)
+    whole = (Z % 15 < 5) & (Y % 15 < 5) & (Y < 40) & (X % 15 < 5) & (X < 60) | enhancing
+    pieces = find_lesions({"whole": whole, "enhancing": enhancing})
+    lesions, _ = split_satellites(pieces, whole.shape)
+    assert len(lesions) == 3 * 3 * 4 + 1
+    assert [lesion.foci[0].volume_ml for lesion in lesions if lesion.foci] == [0.064]
+
+
 def test_a_whole_tumour_mask_has_a_size_and_no_rano():
     first = find_lesions({"whole": MASKS["whole"]})[0]
     assert (list(first.volumes), first.size.long_mm) == (["whole"], pytest.approx(36, abs=1))

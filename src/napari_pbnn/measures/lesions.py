@@ -22,8 +22,6 @@ LEAST_ML = 0.05
 """A smaller piece, about 4.5 mm across, counts in the totals but is not listed by itself."""
 SATELLITE_MM = 10
 """So near a larger lesion, a speck of oedema under `LEAST_LESION_ML` is not counted as another."""
-MOST_LISTED = 30
-"""Of lesions, and of the enhancing foci of one lesion."""
 
 _VOXEL_ML = 0.001
 _ROOM = 8  # Voxels round a focus, into which its outline can be drawn out.
@@ -205,10 +203,11 @@ def _pieces(joined: Mask, counted: Mask) -> Iterator[tuple[tuple[slice, ...], Ma
         return
     numbers = ndimage.label(joined, TOUCHING)[0]
     boxes, sizes = ndimage.find_objects(numbers), np.bincount(numbers[counted])
-    for rank, number in enumerate(np.argsort(-sizes, kind="stable")[:MOST_LISTED]):
-        if rank == 0 or sizes[number] >= round(LEAST_ML / _VOXEL_ML):
-            box = boxes[number - 1]
-            yield box, (numbers[box] == number) & counted[box]
+    for rank, number in enumerate(np.argsort(-sizes, kind="stable")):
+        if rank and sizes[number] < round(LEAST_ML / _VOXEL_ML):
+            return
+        box = boxes[number - 1]
+        yield box, (numbers[box] == number) & counted[box]
 
 
 def _ranged(
