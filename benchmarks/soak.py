@@ -4,9 +4,12 @@
     python benchmarks/soak.py review --seed 1
     python benchmarks/soak.py dock --cases FOLDER --switches 8   # scans or saved results
 
-Each switch of case is followed by three random steps: runs, cancels, layouts, edits, deletions.
-After every step each layer that can be seen is compared with the case's result. The seed fixes the
-steps, but not how far the workers are when each lands. It exits with an error at the first fault.
+Each switch of case is followed by three random steps: runs, cancels, layouts, regions, clicks,
+rulers, comparisons and deletions. After every step the layers, the painted panes, the surfaces in
+3-D, the measures and the comparison are checked against the case's result.
+
+The seed fixes the steps, but not how far the workers are when each lands. It exits with an error at
+the first fault, and also if one of those views was never there to be checked.
 """
 
 import argparse
@@ -23,7 +26,7 @@ if TYPE_CHECKING:
     from soaking.steps import Held, Soak
 
 _MEASUREMENTS = 5
-_MOST_CASES = {"dock": 1, "review": 2}  # A review keeps the next case ready.
+_MOST_CASES = {"dock": 1, "review": 3}  # A review keeps the next case, and the one just left.
 _MOST_GROWTH = 0.05
 
 
@@ -80,6 +83,8 @@ def faults_in(rows: "Sequence[Held]", kind: str) -> list[str]:
     faults = {
         "Cases that were closed are still held.": any(r.cases > _MOST_CASES[kind] for r in rows),
         "Threads have grown.": last.threads > middle.threads,
+        "Processes have grown.": last.processes > middle.processes,
+        "Widgets have grown.": last.widgets > middle.widgets,
         "Memory has grown.": last.resident_mb > (1 + _MOST_GROWTH) * middle.resident_mb,
     }
     return [fault for fault, found in faults.items() if found]
@@ -100,22 +105,25 @@ def main() -> None:
         scratch = Path(name)
         os.environ["NAPARI_CONFIG"] = str(scratch / "napari.yaml")
         os.environ["NAPARI_PBNN_CACHE"] = str(scratch / "cache")
+        os.environ["NAPARI_PBNN_DATA"] = str(scratch / "data")
+        os.environ["NAPARI_PBNN_CONFIG"] = str(scratch / "config")
         if not asked.cases:
             write_phantoms(scratch / "cases")
         folder = asked.cases or scratch / "cases"
         soak = begin(asked.window, folder, scratch, asked.seed, small=not asked.cases)
-        print("| switches | resident MB | threads | cases | layers | widgets |")
-        print("| --- " * 6 + "|")
+        print("| switches | resident MB | threads | processes | cases | layers | widgets |")
+        print("| --- " * 7 + "|")
         rows, done, parts = [], 0, max(min(_MEASUREMENTS, asked.switches // 3), 1)
         for part in range(1, parts + 1):
             soak.run(asked.switches * part // parts - done)
             done = asked.switches * part // parts
             rows.append(soak.measure())
             print("".join(f"| {each} " for each in (done, *rows[-1])) + "|", flush=True)
-        steps = ", ".join(f"{name} {count}" for name, count in soak.taken.most_common())
-        print(f"\n{soak.taken.total()} steps, {soak.compared} layers compared: {steps}.")
+        for what, counts in (("Steps", soak.taken), ("Checks", soak.checked)):
+            print(f"\n{what}:", ", ".join(f"{name} {n}" for name, n in counts.most_common()))
         soak.viewer.close()
-    sys.exit(" ".join(faults_in(rows, asked.window)) or 0)
+    unseen = [f"No {name} were checked." for name in soak.CHECKS if not soak.checked[name]]
+    sys.exit(" ".join(faults_in(rows, asked.window) + unseen) or 0)
 
 
 if __name__ == "__main__":

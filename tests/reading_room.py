@@ -1,13 +1,13 @@
 """A reader's hands and eyes on a review window."""
 
+import time
+
 import numpy as np
 from qtpy import PYSIDE6
-from qtpy.QtCore import QPoint, QPointF, Qt
+from qtpy.QtCore import QEvent, QPoint, QPointF, Qt
 from qtpy.QtGui import QColor, QImage, QKeySequence, QWheelEvent
 from qtpy.QtTest import QTest
 from qtpy.QtWidgets import QApplication
-
-from napari_pbnn.viewer.window import wait_until
 
 LEFT, PLAIN = Qt.MouseButton.LeftButton, Qt.KeyboardModifier.NoModifier
 
@@ -20,15 +20,22 @@ class Reader:
         def quiet():
             return not self.window.busy and not (queue and self.state.queue)
 
-        if not quiet():
-            wait_until(quiet)
+        while not quiet():
+            QApplication.processEvents()
+            QApplication.sendPostedEvents(None, QEvent.Type.DeferredDelete)
+            time.sleep(0.002)
         assert not (error := self.state.error + self.state.queue_error), error
 
-    def press(self, keys, *, queue=True):
+    def hit(self, keys):
         """Keys arrive as the system's do, at the window and through Qt's shortcuts."""
         for name in keys.split():
             key = QKeySequence(name)[0]
             QTest.keyClick(self.window.window.windowHandle(), key.key(), key.keyboardModifiers())
+
+    def press(self, keys, *, queue=True):
+        """The same, with a wait for the window after each key."""
+        for name in keys.split():
+            self.hit(name)
             self.wait(queue=queue)
 
     def write(self, text):
@@ -53,10 +60,12 @@ class Reader:
 
     def see(self, *, whole=False):
         """The canvas with what is drawn over it, or the whole window, as (row, column, RGB)."""
-        QApplication.processEvents()
         window = self.window.window
+        window.setUpdatesEnabled(True)
+        QApplication.processEvents()
         box = self.canvas.rect().translated(self.canvas.mapTo(window, QPoint()))
         image = window.grab(window.rect() if whole else box).toImage()
+        window.setUpdatesEnabled(False)
         image = image.convertToFormat(QImage.Format.Format_RGBA8888)
         pixels = np.frombuffer(
             bytes(image.constBits() if PYSIDE6 else image.bits().asstring(image.sizeInBytes())),
@@ -67,6 +76,7 @@ class Reader:
     def find(self, colour, picture=None):
         """Where a colour is, as a mask, leaving out the legend at the foot of a single pane."""
         picture = self.see() if picture is None else picture
-        found = np.abs(picture - QColor(colour).getRgb()[:3]).max(axis=-1) <= 45
+        wanted = enumerate(QColor(colour).getRgb()[:3])
+        found = np.all([abs(picture[..., n] - level) <= 45 for n, level in wanted], axis=0)
         found[-65:, :130] = False
         return found

@@ -1,6 +1,7 @@
 """Tiny cases, and a sampler for them that needs no network, for tests of reviews."""
 
 import csv
+import hashlib
 from dataclasses import replace
 from functools import cache
 from html.parser import HTMLParser
@@ -24,6 +25,8 @@ from napari_pbnn.review.session import Review
 from napari_pbnn.runs.result import Result
 from napari_pbnn.runs.run import Run
 from napari_pbnn.runs.settings import SAMPLER_VERSION, ModelRecord, Settings
+from napari_pbnn.uncertainty.findings import find
+from napari_pbnn.uncertainty.novelty import describe
 from napari_pbnn.uncertainty.push_forward import PushForward
 
 SHAPE = (28, 32, 36)
@@ -31,9 +34,9 @@ RUN = Run(settings=Settings(samples=24))
 
 
 @cache
-def depth(radius=11.0):
+def depth(radius=11.0, shape=SHAPE):
     """Millimetres inside a ball."""
-    return radius - np.linalg.norm(np.indices(SHAPE).T - (14, 16, 17), axis=-1).T
+    return radius - np.linalg.norm(np.indices(shape).T - (14, 16, 17), axis=-1).T
 
 
 def ball(seed):
@@ -73,10 +76,39 @@ class Sampler:
         blur = 0.3 + 0.4 * (ord(case.name[0]) % 8)
         shifts = np.random.default_rng(settings.seed).normal(0, 0.2 * blur, settings.samples)
         for index in stats.slices:
-            draws, inside = range(stats.drawn[index], settings.samples), depth(11.4)[index]
+            draws, inside = (
+                range(stats.drawn[index], settings.samples),
+                depth(11.4, case.brain.shape)[index],
+            )
             stack = special.expit((inside + shifts[draws, None, None]) / blur).astype("f4")
             stats.add_samples(index, stack[:, stats.open[index]])
             yield SimpleNamespace(done=(index + 1) / len(stats.slices))
+
+
+_KNOWN = {}
+
+
+def remember_read_outs(patch):
+    """Work out each scan's descriptors, and each result's findings, once for all the tests.
+
+    Both follow from their arguments alone, and the same few balls come up hundreds of times.
+    """
+
+    def describe_once(case):
+        if case.fingerprint not in _KNOWN:
+            _KNOWN[case.fingerprint] = describe(case)
+        return _KNOWN[case.fingerprint]
+
+    def find_once(scene, risk, left_out, place):
+        arrays = (*scene.masks.values(), scene.probability, risk, left_out)
+        digests = (hashlib.sha1(np.ascontiguousarray(a)).digest() for a in arrays if a is not None)
+        key = (scene.case.fingerprint, scene.region, place((0, 0, 0)), *digests)
+        if key not in _KNOWN:
+            _KNOWN[key] = find(scene, risk, left_out, place)
+        return [replace(finding) for finding in _KNOWN[key]]
+
+    patch.setattr("napari_pbnn.uncertainty.novelty.describe", describe_once)
+    patch.setattr("napari_pbnn.runs.refining.find", find_once)
 
 
 def finish(review):

@@ -10,10 +10,13 @@ from napari_pbnn.io.options import ReadOptions
 from napari_pbnn.measures.wording import millilitres
 from napari_pbnn.plotting.planes import PLANES
 from napari_pbnn.runs.diagnosis import outcomes_of
+from napari_pbnn.runs.result import Result
 from napari_pbnn.viewer.errors.dock import ErrorDock
 from napari_pbnn.viewer.overlays import OVERLAYS, UNCERTAINTY_MAPS
 from napari_pbnn.viewer.strokes import TOOLS, Stroke
-from soaking.steps import Soak, same
+from soaking import shown
+from soaking.shown import same
+from soaking.steps import Soak
 
 _READ = ReadOptions(allow_missing=True)
 
@@ -24,10 +27,15 @@ class DockSoak(Soak):
     def __init__(
         self, errors: ErrorDock, cases: Sequence[Path], samples: Sequence[int], seed: int
     ) -> None:
-        self.errors, self.dock, self.controller = errors, errors.main, errors.main.controller
-        super().__init__(errors.viewer, self.dock.state, self.dock.layers, seed)
+        self.errors, self.dock = errors, errors.main
+        self.controller, dock = self.dock.controller, self.dock
+        super().__init__(errors.viewer, dock.state, dock.layers, dock.follow_up, seed)
         self._folders, self._samples = cases, samples
         self._asked: str | None = None
+
+    @property
+    def result(self) -> Result | None:
+        return self.state.result if self.state.final else None
 
     @property
     def busy(self) -> bool:
@@ -152,6 +160,10 @@ class DockSoak(Soak):
         if state.result is not None:
             assert state.result.case is state.case
             assert (state.result.threshold, state.result.uncertainty_threshold) == state.thresholds
+        result = self.result
+        masks = result and {name: result.for_region(name).prediction for name in result.regions}
+        self.checked["measures"] += shown.check_measures(self.dock.measures, masks)
+        self.checked["comparisons"] += shown.check_comparison(self.follow_up, state.case, masks)
         if state.final:
             assert state.result.finished
             volume = int(np.count_nonzero(state.result.probability > state.threshold)) / 1000

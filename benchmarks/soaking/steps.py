@@ -8,6 +8,7 @@ import weakref
 from collections import Counter, deque
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
+from dataclasses import replace
 from random import Random
 from typing import Any, NamedTuple
 from unittest import mock
@@ -22,6 +23,8 @@ from qtpy.QtWidgets import QApplication
 
 from napari_pbnn.data.case import SEQUENCE_LABELS
 from napari_pbnn.plotting.windowing import IMAGE_LABELS
+from napari_pbnn.runs.result import Result
+from napari_pbnn.viewer.follow_up.button import FollowUp
 from napari_pbnn.viewer.layers import Layers
 from napari_pbnn.viewer.state import State
 from napari_pbnn.viewer.window import wait_until
@@ -35,6 +38,7 @@ class Held(NamedTuple):
 
     resident_mb: int
     threads: int
+    processes: int
     cases: int
     layers: int
     widgets: int
@@ -46,11 +50,17 @@ class Soak:
     A step is followed by a short random pause, so that most land in the midst of other work.
     """
 
-    def __init__(self, viewer: Viewer, state: State, layers: Layers, seed: int) -> None:
+    CHECKS = ("layers", "painted panes", "surfaces", "measures", "comparisons")
+    """What a whole soak must have found on screen, and compared with the result."""
+
+    def __init__(
+        self, viewer: Viewer, state: State, layers: Layers, follow_up: FollowUp, seed: int
+    ) -> None:
+        self.follow_up = follow_up
         self.viewer, self.state, self.layers, self.random = viewer, state, layers, Random(seed)
         self._order = Random(seed)  # Apart, as a step's own draws can depend on the timing.
         self.taken: Counter[str] = Counter()
-        self.compared = 0
+        self.checked: Counter[str] = Counter()
         self._last: deque[str] = deque(maxlen=12)
         self._faults: list[str] = []
         self._cases: dict[int, Any] = weakref.WeakValueDictionary()
@@ -60,7 +70,8 @@ class Soak:
 
     def steps(self) -> Mapping[Callable[[], object], int]:
         """What a user might do, and how often."""
-        return {self.scroll: 2, self.delete_layer: 3, self.move_layer: 1, self.paint_own_layer: 1}
+        layers = {self.delete_layer: 2, self.move_layer: 1, self.paint_own_layer: 1}
+        return {self.scroll: 2, self.compare_with_a_prior: 1, **layers}
 
     def switch_case(self) -> None:
         raise NotImplementedError
@@ -73,6 +84,14 @@ class Soak:
     def busy(self) -> bool:
         raise NotImplementedError
 
+    @property
+    def result(self) -> Result | None:
+        """The open case's finished result, with its corrections."""
+        raise NotImplementedError
+
+    def correct(self) -> None:
+        raise NotImplementedError
+
     def compare(self, name: str, data: NDArray) -> None:
         """Check an overlay that can be seen against the case's result."""
         raise NotImplementedError
@@ -82,9 +101,12 @@ class Soak:
 
     # The run
 
-    def run(self, switches: int, *, every_step: bool = False) -> None:
-        """With `every_step`, each kind of step is taken once before the random ones."""
-        steps = self.steps()
+    def run(self, switches: int, *, every_step: bool = False, without: str = "") -> None:
+        """With `every_step`, each kind of step is taken once before the random ones.
+
+        `without` is the name of a step that is never taken.
+        """
+        steps = {step: often for step, often in self.steps().items() if step.__name__ != without}
         with self.watching():
             for step in reversed(list(steps)) if every_step else ():
                 self._take(step)
@@ -96,6 +118,7 @@ class Soak:
     def measure(self) -> Held:
         with self.watching():
             self._take(self.go_home)
+            self.follow_up.forget()
             for layer in self._own_layers():
                 self.viewer.layers.remove(layer)
             self._take(self.rest)
@@ -106,6 +129,7 @@ class Soak:
         return Held(
             round(process.memory_info().rss / 1e6),
             process.num_threads(),
+            len(process.children()),
             len(self._cases),
             len(self.viewer.layers),
             len(QApplication.allWidgets()),
@@ -134,6 +158,7 @@ class Soak:
 
     def check(self) -> None:
         """Compare every layer that can be seen with the open case."""
+        QApplication.processEvents()  # This paints whatever has been told to.
         assert not self._faults, "\n".join(self._faults)
         ours = [each for each in self.viewer.layers if self.layers.owns(each)]
         seen = [each for each in ours if each.visible and each.opacity]
@@ -158,7 +183,7 @@ class Soak:
             assert drawn is None or now is None or np.array_equal(drawn, now), (
                 f"{layer.name} is not drawn as it now is"
             )
-            self.compared += 1
+            self.checked["layers"] += 1
         self.check_the_rest()
 
     def _slice_of(self, layer: Layer) -> NDArray | None:
@@ -198,6 +223,16 @@ class Soak:
             for layer in layers:
                 layer.events.set_data.disconnect(drawn)
 
+    def compare_with_a_prior(self) -> None:
+        """The prior is the same brain at another gain. A correction follows, to outdate it."""
+        self.rest()
+        if (result := self.result) is not None:
+            images = {name: 2 * image for name, image in result.case.sequences.items()}
+            prior = replace(result.uncorrected, case=replace(result.case, sequences=images))
+            self.follow_up.compare_with([prior.copy])
+            for step in (self.rest, self.check, self.correct, self.check, self.rest):
+                step()
+
     # What napari's own controls can do
 
     def scroll(self) -> None:
@@ -226,8 +261,3 @@ class Soak:
         layers, share, any_will_do = self.viewer.layers, self.random.random(), self.random.random()
         among = [layer for layer in layers if layer.visible or any_will_do < 0.2]
         return among[int(share * len(among))] if among else None
-
-
-def same(name: str, data: NDArray, expected: Any) -> None:
-    assert expected is not None, f"{name} shows, though the case has none"
-    assert np.array_equal(data, expected), f"{name} is stale"

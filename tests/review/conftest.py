@@ -1,12 +1,9 @@
 import shutil
 
 import pytest
-from review_files import opened_review, write_balls
+from review_files import opened_review, remember_read_outs, write_balls
 
 from napari_pbnn.review import location
-from napari_pbnn.uncertainty import novelty
-
-DESCRIBED = {}
 
 
 @pytest.fixture(scope="session")
@@ -15,26 +12,16 @@ def sampled(tmp_path_factory):
     root = tmp_path_factory.mktemp("sampled")
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("NAPARI_PBNN_CACHE", str(root / "cache"))
+        remember_read_outs(patch)
         opened_review(write_balls(root / "scans", a=0, b=1, c=2), store=root / "spare.sqlite")
     return root
-
-
-@pytest.fixture(autouse=True)
-def describe_once(monkeypatch):
-    """Describing the same few scans again and again would take a quarter of these tests' time."""
-
-    def remembered(case, describe=novelty.describe):
-        if case.fingerprint not in DESCRIBED:
-            DESCRIBED[case.fingerprint] = describe(case)
-        return DESCRIBED[case.fingerprint]
-
-    monkeypatch.setattr(novelty, "describe", remembered)
 
 
 @pytest.fixture(autouse=True)
 def private(tmp_path, monkeypatch):
     monkeypatch.setenv("NAPARI_PBNN_CACHE", str(tmp_path / "cache"))
     monkeypatch.setattr(location, "data_folder", lambda: tmp_path / "user")
+    remember_read_outs(monkeypatch)
 
 
 @pytest.fixture

@@ -10,16 +10,29 @@ from types import SimpleNamespace
 
 import nibabel as nib
 import numpy as np
+import psutil
 import pytest
 from dicom_files import write_study
-from review_files import RUN, Sampler, ball, finish, key_of, names, opened_review, write_balls
+from review_files import (
+    RUN,
+    Sampler,
+    ball,
+    finish,
+    key_of,
+    names,
+    opened_review,
+    write_balls,
+    write_regions_result,
+)
 from scan_files import Scans
 
 from napari_pbnn.data.case import CaseWarning
 from napari_pbnn.errors import PbnnError
 from napari_pbnn.io.options import ReadOptions
 from napari_pbnn.io.reader import read_case
+from napari_pbnn.measures.diameters import Diameters
 from napari_pbnn.models.model_file import find_model
+from napari_pbnn.review.child_process import ChildProcess
 from napari_pbnn.review.opened import Opened
 from napari_pbnn.review.queue import Queue
 from napari_pbnn.review.report.contents import case_text
@@ -110,6 +123,36 @@ def test_a_fault_of_the_device_is_no_cases_own(fresh):
     assert {row.status for row in review.rows()} == {"waiting"}
 
 
+def test_another_process_does_the_work_and_its_death_fails_one_case(fresh):
+    review, said = Review.open(fresh, run=replace(RUN, settings=RUN.quick)), []
+    (fresh / "c" / "c_t2.nii.gz").write_bytes(b"rubbish")
+    review.rescan()
+    before = set(psutil.Process().children())
+    with ChildProcess() as child:
+        for update in Queue(review, sampler := Sampler()).run(child):
+            if update and update.doing == "Reading" and not said:
+                (process,) = set(psutil.Process().children()) - before
+                said.append(process.kill())
+    assert [row.status for row in review.rows()] == ["failed", "final", "failed"]
+    assert "ended with status" in review.rows()[0].cause and "c_t2" in review.rows()[2].cause
+    assert (sampler.started, set(psutil.Process().children())) == ([], before)
+    assert review.load(key_of(review, "b")).prediction[14, 16, 17]
+
+
+def test_a_saved_result_keeps_its_corrections_and_diameters_in_a_review(tmp_path):
+    result = open_result(write_regions_result(tmp_path / "first" / "a"))
+    labels = result.labels
+    labels[:12] = 0
+    pair = Diameters.drawn([(14, 10, 17), (14, 22, 17)], [(14, 16, 12), (14, 16, 23)])
+    result.corrected(labels).with_diameters([pair]).save(tmp_path / "results" / "a")
+    review = opened_review(tmp_path / "results")
+    opened = review.load(key := key_of(review, "a"))
+    np.testing.assert_array_equal(opened.prediction, labels > 0)
+    np.testing.assert_array_equal(opened.result.labels, labels)
+    assert review.record(key).volume_ml() == np.count_nonzero(labels) / 1000 < result.volume_ml
+    assert "12 x 11 mm by RANO" in case_text(review, review.record(key))
+
+
 def test_two_windows_share_the_work(fresh):
     samplers = Sampler(), Sampler()
     runs = [Queue(Review.open(fresh, run=RUN), sampler).run() for sampler in samplers]
@@ -128,7 +171,11 @@ def test_the_cache_gives_what_was_computed(scans):
     anew = Opened.of(cached.result)
     assert cached.calibrated
     assert cached.figures == anew.figures
-    np.testing.assert_equal(cached.risk, anew.risk)
+    for name in ("risk", "outline_risk"):
+        np.testing.assert_equal(getattr(cached, name), getattr(anew, name))
+    for name in ("predicted", "truth"):
+        np.testing.assert_equal(getattr(cached.snapshot, name), getattr(anew.snapshot, name))
+    assert cached.result.case.fingerprint == ball(1).fingerprint
     np.testing.assert_equal(*([vars(f) for f in o.findings] for o in (cached, anew)))
     assert cached.findings
     assert cached.prediction.sum() / 1000 == pytest.approx(cached.result.volume_ml)

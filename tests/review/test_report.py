@@ -51,7 +51,11 @@ def test_the_first_page_describes_the_approved_mask(command, review, tmp_path):
         assert re.search(rf"Enhancing tumour:? {enhancing:.2f} mL", said)
     for said in ("T1ce, axial", "coronal", "sagittal", "Key image: T1ce minus T1", "For research"):
         assert said in first and said in page.text
-    assert ("unsure" in first, "unsure" in second, "b" in page.tags) == (False, True, False)
+    assert ("is uncertain" in first, "is uncertain" in second, "b" in page.tags) == (
+        False,
+        True,
+        False,
+    )
 
 
 def test_it_says_what_was_not_approved(review):

@@ -20,6 +20,7 @@ IN, OUT = (ADDED, INCLUDED, CLICKED_IN), (REMOVED, EXCLUDED, CLICKED_OUT)
 """Each from the weakest to the firmest."""
 CLICKED = (CLICKED_IN, CLICKED_OUT)
 DECISIONS = ("", "included", "excluded", "kept", *("included", "excluded") * 2)
+_FEW_VOXELS = 10_000  # For more than this, a table is quicker than a search for each.
 
 
 @dataclass(frozen=True, eq=False)
@@ -120,6 +121,8 @@ class Corrections:
 
     def apply(self, predicted: Mapping[str, Voxels]) -> dict[str, Voxels]:
         """Correct each region's mask, and cut it down to the regions that enclose it."""
+        if not self.regions:
+            return dict(predicted)
         masks = {}
         for name, voxels in predicted.items():
             left = voxels[~among(voxels, self[name].having(*OUT))]
@@ -143,12 +146,16 @@ def among(voxels: Voxels, others: Voxels) -> NDArray[np.bool_]:
     """Like `np.isin`, but several times as quick because `others` is sorted."""
     if not others.size:
         return np.zeros(len(voxels), bool)
+    if len(voxels) > _FEW_VOXELS:
+        before, table = others[0] - 1, np.zeros(others[-1] - others[0] + 3, bool)
+        table[others - before] = True
+        return table.take(voxels - before, mode="clip")
     return np.asarray(others[np.searchsorted(others, voxels).clip(max=len(others) - 1)] == voxels)
 
 
 def to_mask(voxels: Voxels, shape: tuple[int, ...]) -> NDArray[np.bool_]:
     mask = np.zeros(shape, bool)
-    mask.flat[voxels] = True
+    mask.ravel()[voxels] = True
     return mask
 
 

@@ -1,6 +1,7 @@
 """A reviewed case as a `Result` with the reader's masks, to measure, compare, report and send."""
 
 from contextlib import suppress
+from dataclasses import replace
 
 import numpy as np
 
@@ -66,7 +67,8 @@ def standing_result(opened: Opened, corrections: Corrections, annotations: Annot
     """
     result = opened.result.for_region(WHOLE)
     if opened.earlier or opened.hidden.uncertainty:
-        result = _plain(result.case, opened.snapshot)
+        plain = _plain(result.case, opened.snapshot)
+        result = replace(plain, stored_placement=result.stored_placement)
     return _as_read(result, corrections, annotations)
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field, fields, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -176,7 +177,8 @@ class Snapshot:
             {name: np.flatnonzero(mask) for name, mask in truths.items() if mask is not None},
         )
 
-    def to_event(self) -> tuple[dict[str, Any], bytes]:
+    @cached_property
+    def event(self) -> tuple[dict[str, Any], bytes]:
         """The body and the data of an event."""
         masks = {**self.predicted, **{_TRUTH + name: mask for name, mask in self.truth.items()}}
         parts, data = pack({name: Marks.of(voxels) for name, voxels in masks.items()})

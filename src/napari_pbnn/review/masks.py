@@ -66,6 +66,7 @@ def _write(review: EventLog, reader: str, folder: Path, earlier: list[str]) -> l
                     "folder": name,
                     "verdict": record.choice,
                     "at": record.verdict.event.at,
+                    "corrected_after_verdict": record.corrected_after_verdict,
                     "volume_ml": record.volume_ml(),
                     "regions": {n: {"volume_ml": record.volume_ml(n)} for n in masks},
                     "rulers": [asdict(r) | {"length_mm": r.length_mm} for r in record.rulers],

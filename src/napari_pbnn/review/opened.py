@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,7 +19,10 @@ from napari_pbnn.runs.cache import Arrays, Fields
 from napari_pbnn.runs.refining import findings_of
 from napari_pbnn.runs.result import Result
 from napari_pbnn.uncertainty.click_features import Scene
+from napari_pbnn.uncertainty.error_risk import beyond_margin
 from napari_pbnn.uncertainty.findings import Finding
+
+_MAPS = ("risk", "outline_risk")
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,6 +37,8 @@ class Opened:
     risk
         The region's error risk from 0 to 1 if it is `calibrated`, and otherwise a stand-in for it.
         It is None while uncertainty is hidden, for a plain mask, and if the masks are `earlier`.
+    outline_risk
+        The same without the rim on which raters differ too. This is the map for a reader.
     earlier
         Whether `snapshot` is what the reader worked on, and `source` another result of the scans.
     treated
@@ -43,6 +49,7 @@ class Opened:
     snapshot: Snapshot = field(repr=False)
     region: str = WHOLE
     risk: NDArray[np.float32] | None = field(default=None, repr=False)
+    outline_risk: NDArray[np.float32] | None = field(default=None, repr=False)
     calibrated: bool = False
     findings: tuple[Finding, ...] = ()
     key: str = ""
@@ -58,13 +65,20 @@ class Opened:
 
     def for_region(self, region: str) -> "Opened":
         """The same with the error risk and the findings of this region."""
-        shown = replace(self, region=region, risk=None, calibrated=False, findings=())
+        none: dict[str, Any] = {"risk": None, "outline_risk": None, "findings": ()}
+        shown = replace(self, region=region, calibrated=False, **none)
         if self.hidden.uncertainty or self.earlier or not self.source.has_probability:
             return shown
         result = self.source.for_region(region)
         risk, findings = findings_of(result)
-        calibrated = result.assessment().error_risk is not None and not self.treated
-        return replace(shown, risk=risk, calibrated=calibrated, findings=tuple(findings))
+        given = result.assessment().outline_risk
+        return replace(
+            shown,
+            risk=risk,
+            outline_risk=beyond_margin(risk, result.prediction) if given is None else given,
+            calibrated=given is not None and not self.treated,
+            findings=tuple(findings),
+        )
 
     def at(self, thresholds: Mapping[str, float], region: str | None = None) -> "Opened":
         """The same samples at other prediction thresholds, by region, and for another region."""
@@ -120,6 +134,14 @@ class Opened:
     def truth(self) -> NDArray[np.bool_] | None:
         return self.result.case.truth_of(self.region)
 
+    @cached_property
+    def risk_by_slice(self) -> list[NDArray[np.float32]] | None:
+        """For each axis, the sum of `risk` in each slice across it."""
+        if self.risk is None:
+            return None
+        plane = self.risk.sum(axis=0)
+        return [self.risk.sum(axis=(1, 2)), plane.sum(axis=1), plane.sum(axis=0)]
+
     @property
     def risk_name(self) -> str:
         return "error risk" if self.calibrated else "uncertainty (uncalibrated)"
@@ -127,16 +149,20 @@ class Opened:
     def mask_of(self, voxels: Voxels) -> NDArray[np.bool_]:
         return to_mask(voxels, self.source.case.geometry.shape)
 
-    def scene(self, corrections: Corrections) -> Scene:
-        """What a click can draw on. Without the risk, the model's probability has no say either."""
-        masks = {n: self.mask_of(v) for n, v in corrections.apply(self.snapshot.predicted).items()}
-        probability = None if self.risk is None else self.source.statistics[self.region].mean
-        return Scene(self.source.case, masks, self.region, probability)
+    def masks(self, corrections: Corrections) -> dict[str, NDArray[np.bool_]]:
+        """Each region as corrected."""
+        return {n: self.mask_of(v) for n, v in corrections.apply(self.snapshot.predicted).items()}
 
-    def outlines(self, corrections: Corrections) -> dict[Swatch, NDArray[np.bool_]]:
-        """The masks that the window and the report outline, the lowest first."""
-        masks = {n: self.mask_of(v) for n, v in corrections.apply(self.snapshot.predicted).items()}
-        if corrections and len(masks) == 1:
+    def scene(self, masks: Mapping[str, NDArray[np.bool_]], region: str) -> Scene:
+        """What a click can draw on. Without the risk, the model's probability has no say either."""
+        probability = None if self.risk is None else self.source.statistics[region].mean
+        return Scene(self.source.case, masks, region, probability)
+
+    def outlines(
+        self, masks: Mapping[str, NDArray[np.bool_]], *, corrected: bool
+    ) -> dict[Swatch, NDArray[np.bool_]]:
+        """What the window outlines for these masks, the lowest first."""
+        if corrected and len(masks) == 1:
             return {palette.PREDICTION: self.prediction, palette.CORRECTED: masks[WHOLE]}
         return palette.outlines_of(masks)
 
@@ -148,19 +174,26 @@ class Opened:
             "findings": [asdict(finding) | {"voxels": None} for finding in self.findings],
         }
         arrays = {f"finding.{n}": finding.voxels for n, finding in enumerate(self.findings)}
-        risk = {} if self.risk is None else {"risk": self.risk[self.source.push_forward.brain]}
-        return fields, {**arrays, **risk}
+        arrays |= {f"predicted.{name}": mask for name, mask in self.snapshot.predicted.items()}
+        arrays |= {f"truth.{name}": mask for name, mask in self.snapshot.truth.items()}
+        for name in _MAPS if self.risk is not None else ():
+            arrays[name] = getattr(self, name)[self.source.push_forward.brain]
+        return fields, arrays
 
     @classmethod
     def from_record(cls, result: Result, fields: Fields, arrays: Arrays) -> "Opened":
         """The inverse of `to_record`, given the same result."""
-        brain, risk = result.push_forward.brain, None
-        if "risk" in arrays:
-            risk = np.zeros(brain.shape, np.float32)
-            risk[brain] = arrays["risk"]
+        brain, maps = result.push_forward.brain, dict[str, Any]()
+        for name in _MAPS if "risk" in arrays else ():
+            maps[name] = np.zeros(brain.shape, np.float32)
+            maps[name][brain] = arrays[name]
         findings = tuple(
             Finding(**each | {"voxel": tuple(each["voxel"]), "voxels": arrays[f"finding.{n}"]})
             for n, each in enumerate(fields["findings"])
         )
-        snapshot = Snapshot.of(result, Figures.from_json(fields["figures"]))
-        return cls(result, snapshot, result.region, risk, fields["calibrated"], findings)
+        snapshot = Snapshot(
+            Figures.from_json(fields["figures"]),
+            {name: arrays[f"predicted.{name}"] for name in result.regions},
+            {name: arrays[f"truth.{name}"] for name in result.regions if f"truth.{name}" in arrays},
+        )
+        return cls(result, snapshot, calibrated=fields["calibrated"], findings=findings, **maps)

@@ -12,7 +12,7 @@ from napari_pbnn.review import sources
 from napari_pbnn.review.figures import Figures
 from napari_pbnn.review.opened import Opened
 from napari_pbnn.runs import cache, store
-from napari_pbnn.runs.cache import VERSION, Fields, digest, record_name
+from napari_pbnn.runs.cache import VERSION, Arrays, Fields, digest, record_name
 from napari_pbnn.runs.folder import result_from_record
 from napari_pbnn.runs.images import remember_scans, without_files
 from napari_pbnn.runs.imported import Predictions
@@ -31,11 +31,9 @@ class Cache(cache.Cache):
         """Keep what takes seconds to read off a result whose case and samples are here already."""
         fields, arrays = opened.to_record()
         fields["figures"]["entry"] = entry
-        fields |= {
-            "records": {"case": case, "samples": samples},
-            "view": view_record(opened.source),
-        }
-        self.put(entry, fields, arrays)
+        view, own = view_record(opened.source)
+        fields |= {"records": {"case": case, "samples": samples}, "view": view}
+        self.put(entry, fields, arrays | own)
         return Figures.from_json(fields["figures"])
 
     def figures(self, entry: str) -> Figures | None:
@@ -43,19 +41,20 @@ class Cache(cache.Cache):
 
     def open(self, entry: str) -> Opened | None:
         """If any part of the entry is missing or damaged, it is deleted and this gives None."""
-        return self.get(
-            entry, lambda own, arrays: Opened.from_record(self._result(own), own, arrays)
-        )
+        return self.get(entry, lambda record, arrays: self._opened(record, dict(arrays)))
 
-    def _result(self, record: Fields) -> Result:
+    def _opened(self, record: Fields, arrays: Arrays) -> Opened:
         names, view = record["records"], record["view"]
-        case = self.get(names["case"], case_from_record)
+        if case := self.get(names["case"], case_from_record):
+            # Hashing the scans again would take a tenth of a second.
+            vars(case)["fingerprint"] = record["figures"]["shown"]["case_fingerprint"]
         result = case and self.get(
-            names["samples"], lambda own, arrays: result_from_record(case, own | view, arrays)
+            names["samples"],
+            lambda own, samples: result_from_record(case, own | view, {**samples, **arrays}),
         )
         if not result:
             raise KeyError(names)
-        return result
+        return Opened.from_record(result, record, arrays)
 
 
 _RAW = {"skull", "misaligned"}

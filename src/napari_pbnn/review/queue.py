@@ -1,16 +1,19 @@
 """The one background queue of a review: which case is next, and when all will be done."""
 
 import logging
+import operator
 import time
 import uuid
 from collections.abc import Callable, Generator
 from dataclasses import dataclass
 from statistics import mean
+from typing import Any
 
 from napari_pbnn.errors import PbnnError, is_out_of_memory
-from napari_pbnn.review.pipeline import CachedResult, Progress
+from napari_pbnn.review.pipeline import CachedResult, CasePipeline, Progress
 from napari_pbnn.review.session import Review
 from napari_pbnn.runs.cache import SetupError
+from napari_pbnn.runs.inputs import Member
 from napari_pbnn.runs.store import StartSampling
 from napari_pbnn.torch_loading import why_torch_failed
 
@@ -101,8 +104,10 @@ class Queue:
         self._review.note_failure(key, "")
         self._priorities_changed = True
 
-    def run(self) -> Generator[Update | None, None, None]:
+    def run(self, call: Callable[..., Any] = operator.call) -> Generator[Update | None, None, None]:
         """Work until nothing is left, yielding often. Closing it loses only the work in hand.
+
+        Given a `ChildProcess` as `call`, the cases are read and sampled in that.
 
         Raises
         ------
@@ -119,7 +124,7 @@ class Queue:
                     )
                 if not wanted:
                     return
-                job = self._resumed(*wanted) or self._begun(*wanted)
+                job = self._resumed(*wanted) or self._begun(*wanted, call)
                 yield from self._work(job)
         finally:
             for each in filter(None, (job, self._paused)):
@@ -230,15 +235,17 @@ class Queue:
             return job
         return None
 
-    def _begun(self, key: str, stage: str) -> _Job:
-        return _Job(key, stage, self._review.inputs(key), self._steps(key, stage))
+    def _begun(self, key: str, stage: str, call: Callable[..., Any]) -> _Job:
+        return _Job(key, stage, self._review.inputs(key), self._steps(key, stage, call))
 
-    def _steps(self, key: str, stage: str) -> Generator[Progress, None, CachedResult | None]:
+    def _steps(
+        self, key: str, stage: str, call: Callable[..., Any]
+    ) -> Generator[Progress, None, CachedResult | None]:
         member, pipeline = self._review.member(key), self._review.pipeline
         if stage == LOOK:
             return pipeline.look_up(member)
         pipeline.cache.note(f"claim-{key}", {"by": self._name, "at": time.time()})
-        return (yield from pipeline.advance(member, self._start, full=stage == FULL))
+        return (yield from call(_advance, pipeline, member, self._start, stage == FULL))
 
     def _estimates(self, job: _Job | None) -> tuple[float | None, float | None]:
         """Estimate `Update.seconds_left` and `Update.ranked_in`, given the job in hand."""
@@ -262,6 +269,17 @@ class Queue:
         ranked, rest = seconds(QUICK), seconds(FULL)
         total = None if ranked is None or rest is None else ranked + rest
         return total, ranked
+
+
+def _advance(
+    pipeline: CasePipeline, member: Member, start: StartSampling, full: bool
+) -> Generator[Progress, None, CachedResult]:
+    """`CasePipeline.advance`, with errors that hold only their words, to suit another process."""
+    try:
+        return (yield from pipeline.advance(member, start, full=full))
+    except Exception as error:
+        kind = SetupError if isinstance(error, SetupError) else PbnnError
+        raise kind(_cause_of(error)) from None
 
 
 def _cause_of(error: Exception) -> str:

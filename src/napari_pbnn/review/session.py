@@ -39,6 +39,7 @@ class Review(ReviewFolder):
         self._named = True
         self._on_screen: tuple[str, Blinding] | None = None
         self._likenesses: dict[str, str] = {}
+        self._rows: dict[str, tuple[object, CaseRecord]] = {}
         super().__init__(folder, store, reader, run, options)
 
     @classmethod
@@ -113,7 +114,15 @@ class Review(ReviewFolder):
 
     def rows(self) -> list[CaseRecord]:
         """The worklist. Only `sort` and `set_blinding` change its order, and new cases go last."""
-        return [self.record(key) for key in list(self._order)]
+        return [self._row(key) for key in list(self._order)]
+
+    def _row(self, key: str) -> CaseRecord:
+        """Making a thousand records anew at each verdict would hold up the window."""
+        work = (len(self._events.get(key, ())), self.blinding)
+        made_of = (*work, self._cases[key], self._figures(key), self.status(key), self._cause(key))
+        if (known := self._rows.get(key)) is None or known[0] != made_of:
+            known = self._rows[key] = made_of, self.record(key)
+        return known[1]
 
     @property
     def sortable(self) -> tuple[str, ...]:
@@ -160,6 +169,12 @@ class Review(ReviewFolder):
         return NOTHING_HIDDEN if self.has_settled(key, self.reader) else self.blinding
 
     # One case
+
+    def would_load(self, opened: Opened) -> bool:
+        """Whether a case that was loaded earlier is still what `load` would give."""
+        record = self.record(opened.key)
+        now = (record.figures and record.figures.shown, record.hidden, record.annotations.treated)
+        return now == (opened.figures.shown, opened.hidden, opened.treated)
 
     def visit(self, opened: Opened) -> None:
         """Record that a result is on screen. Until there is a verdict, the record follows it."""
@@ -258,7 +273,7 @@ class Review(ReviewFolder):
             self._record("snapshot", opened.key, *self._snapshot_of(opened))
 
     def _snapshot_of(self, opened: Opened) -> tuple[dict[str, Any], bytes]:
-        (body, data), current = opened.snapshot.to_event(), self._figures(opened.key)
+        (body, data), current = opened.snapshot.event, self._figures(opened.key)
         moved = current is not None and current.thresholds != opened.figures.thresholds
         return body | {"threshold_moved": moved}, data
 

@@ -81,8 +81,7 @@ def read_state(path: str | Path) -> Result:
             if fields["format_version"] == 1:
                 fields, arrays = _from_version_1(fields, arrays)
             case = case_from_record(fields["case"], _part(arrays, "case."))
-            result = result_from_record(case, fields, arrays)
-            return result.with_corrections(Corrections.from_arrays(arrays))
+            return result_from_record(case, fields, arrays)
     except PermissionError as error:
         raise PbnnError(f"{file} cannot be read: {error.strerror}.") from error
     except DAMAGE as error:
@@ -109,6 +108,7 @@ def result_from_record(case: Case, fields: Fields, arrays: Arrays) -> Result:
         fields["device"],
         sampler_version=fields["sampler_version"],
         stored_descriptors=fields["descriptors"],
+        corrections=Corrections.from_arrays(arrays),
         stored_chances=_part(arrays, "chances."),
         stored_placement=Placement(**fields["placement"]) if "placement" in fields else None,
         diameters=tuple(map(Diameters.from_json, fields.get("diameters", ()))),

@@ -82,13 +82,11 @@ def write_state(result: "Result", file: Path) -> None:
     """Write all that `open_result` needs. That is neither the images nor any path."""
     case, case_arrays = case_to_record(without_files(result.case).without_images())
     samples, sample_arrays = statistics_record(result)
-    fields = {"format_version": FORMAT_VERSION, "case": case, **samples, **view_record(result)}
+    view, view_arrays = view_record(result)
+    fields = {"format_version": FORMAT_VERSION, "case": case, **samples, **view}
     arrays = {f"case.{name}": array for name, array in case_arrays.items()} | sample_arrays
-    if result.placement.to_atlas:  # Finding it again would need the images.
-        fields["placement"] = result.placement.to_json()
-    fields["diameters"] = [pair.to_json() for pair in result.diameters]
     arrays |= {f"chances.{name}": chance for name, chance in chances_to_store(result).items()}
-    write_record(file, fields, arrays | result.corrections.to_arrays())
+    write_record(file, fields, view_arrays | arrays)
 
 
 def statistics_record(result: "Result") -> tuple[Fields, Arrays]:
@@ -101,15 +99,21 @@ def statistics_record(result: "Result") -> tuple[Fields, Arrays]:
     return {"samples": regions, "device": result.device}, arrays
 
 
-def view_record(result: "Result") -> Fields:
+def view_record(result: "Result") -> tuple[Fields, Arrays]:
     """All of a result but its case and its statistics."""
-    return {
+    fields = {
         "model": asdict(result.model),
         "settings": asdict(result.settings),
         "sampler_version": result.sampler_version,
         "thresholds": result.thresholds,
         "descriptors": result.descriptors,
+        "diameters": [pair.to_json() for pair in result.diameters],
     }
+    if result.placement.to_atlas:  # Finding it again would need the images, and half a second.
+        fields["placement"] = result.placement.to_json()
+    chances = {} if result.case.has_images else result.stored_chances
+    arrays = {f"chances.{name}": chance for name, chance in chances.items()}
+    return fields, arrays | result.corrections.to_arrays()
 
 
 def _summary_in(folder: Path) -> dict[str, Any]:

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 from model_fixtures import write_case
 from review_files import ball
+from soaking.shown import check_comparison
 
 
 def test_an_approved_case_is_the_prior_of_the_next(begin, room, tmp_path, monkeypatch, qapp):
@@ -26,6 +27,7 @@ def test_an_approved_case_is_the_prior_of_the_next(begin, room, tmp_path, monkey
     reader.drag(reader.at((14, 16, 12)), reader.at((14, 16, 22)))
     reader.wait()
     assert shown.pair.regions["whole"].after_ml == round(reader.state.result.volume_ml, 3) < volume
+    assert check_comparison(follow_up, reader.state.result.case, reader.state.masks)
     reader.press("Right")
     assert (follow_up.shown, shown.studies) == (None, ())
     qapp.processEvents()

@@ -104,7 +104,7 @@ class Sheet:
         if pictures:
             yield from pictures.measured_slices()
         if self.opened:
-            yield Block("heading", ["Where the model is unsure"])
+            yield Block("heading", ["Where the model is uncertain"])
             yield from self._findings(self.opened)
             yield from pictures.findings(self.opened) if pictures else ()
         yield from paragraphs("small", self._methods(), "Method")

@@ -37,7 +37,7 @@ class Solid:
     def __init__(self, camera: PaneCamera, masks: Callable[[], Mapping[Swatch, NDArray]]) -> None:
         self._camera, self._masks, self._runner = camera, masks, JobRunner()
         self._brain: surfaces.Surface | None = None
-        self._made: dict[Swatch, surfaces.Surface] | None = None
+        self.surfaces: dict[Swatch, surfaces.Surface] | None = None
         self._note = ""
         self._picture: tuple[Any, NDArray] | None = None
 
@@ -47,7 +47,7 @@ class Solid:
 
     def masks_changed(self) -> None:
         self._runner.cancel()
-        self._made, self._picture, self._note = None, None, ""
+        self.surfaces, self._picture, self._note = None, None, ""
 
     def case_changed(self) -> None:
         self.masks_changed()
@@ -55,7 +55,7 @@ class Solid:
 
     def draw(self, painter: QPainter, rect: QRectF, maps: Maps, *, bare: bool = False) -> None:
         painter.setClipRect(rect)
-        if self._brain is None or self._made is None:
+        if self._brain is None or self.surfaces is None:
             if not self._note:
                 self._note = "Drawing the surfaces…"
                 job = once(partial(self._make, maps.case.brain, self._brain))
@@ -64,7 +64,7 @@ class Solid:
             return
         low, high = self._brain.points.min(axis=0), self._brain.points.max(axis=0)
         centre, reach_mm = (low + high) / 2, 0.6 * float((high - low).max())
-        axes, shown = surfaces.eye_axes(*self._camera.angles), {} if bare else self._made
+        axes, shown = surfaces.eye_axes(*self._camera.angles), {} if bare else self.surfaces
         if self._picture is None or self._picture[0] != (self._camera.angles, bare):
             shaded = [(self._brain, _BRAIN), *_shaded(shown)]
             picture = surfaces.render(shaded, axes, centre, reach_mm)
@@ -98,7 +98,7 @@ class Solid:
         return known or surfaces.surface_of(brain, 2), made
 
     def _take(self, made: tuple[Any, Any]) -> None:
-        self._brain, self._made = made
+        self._brain, self.surfaces = made
         self._camera.moved.emit()
 
     def _fail(self, error: PbnnError) -> None:

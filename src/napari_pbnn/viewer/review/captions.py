@@ -49,6 +49,7 @@ def banner(state: ReviewState, display: State) -> str:
     if (opened := state.opened) is None:
         return ""
     flags = (
+        "UPDATING" * state.changing,
         f"PROVISIONAL: {opened.figures.shown['samples']} samples" * opened.figures.provisional,
         "EARLIER RESULT" * opened.earlier,
         "REJECTED" * bool(state.record and state.record.rejected),

@@ -3,22 +3,18 @@
 import time
 from collections.abc import Callable
 from functools import partial
-from typing import NamedTuple
 
 from qtpy.QtCore import QTimer
 
 from napari_pbnn.data.corrections import Corrections
 from napari_pbnn.data.regions import WHOLE, region_title
-from napari_pbnn.errors import PbnnError
 from napari_pbnn.review.opened import Opened
 from napari_pbnn.review.record import CHOICES
 from napari_pbnn.review.session import Review
 from napari_pbnn.review.worklist import neighbour
-from napari_pbnn.viewer.jobs import JobRunner, once
-from napari_pbnn.viewer.maps import Maps
 from napari_pbnn.viewer.review.autosave import Autosave
 from napari_pbnn.viewer.review.editing import Action, Editing
-from napari_pbnn.viewer.review.layouts import maps_of
+from napari_pbnn.viewer.review.loader import Loaded, Loader
 from napari_pbnn.viewer.review.navigation import Navigation
 from napari_pbnn.viewer.review.state import ReviewState
 from napari_pbnn.viewer.review.worklist import WorklistController
@@ -29,22 +25,16 @@ _SYNCHRONISE_MS = 15_000
 _DOUBLE_PRESS_S = 0.6  # A verdict sooner than this after the last is a key pressed twice.
 
 
-class Loaded(NamedTuple):
-    opened: Opened
-    maps: Maps
-
-
 class ReviewController:
-    """Keeps the chosen case on screen, and the next one ready."""
+    """Keeps the chosen case on screen. What the reader asks for waits for their earlier clicks."""
 
     def __init__(
         self, state: ReviewState, navigation: Navigation, editing: Editing, device: str
     ) -> None:
-        self._state, self._navigation, self._editing = state, navigation, editing
+        self._state, self._navigation, self.editing = state, navigation, editing
         self.worklist = WorklistController(state, device, self._on_changed, self._on_replaced)
         self.autosave = Autosave(state)
-        self._loading, self._fetching = JobRunner(), JobRunner()
-        self._ahead: tuple[str, Loaded | None] | None = None  # None while it is being fetched.
+        self.loader = Loader(state, self._show)
         self._advanced_to, self._shown_at = "", 0.0
         self._ticking = QTimer()
         self._ticking.timeout.connect(state.guarded(self.synchronise))
@@ -53,11 +43,8 @@ class ReviewController:
     @property
     def busy(self) -> bool:
         """Whether a case is on its way to the screen. The queue does not count."""
-        runners = (self._loading, self._fetching, self.worklist.scanning, self.worklist.gathering)
-        return any(runner.busy for runner in runners)
-
-    def next_case(self) -> Opened | None:
-        return self._ahead[1].opened if self._ahead and self._ahead[1] else None
+        parts = (self.loader, self.editing.order, self.worklist.scanning, self.worklist.gathering)
+        return any(part.busy for part in parts)
 
     def resume(self) -> None:
         """Open the case at which the reader stopped, or else the first that needs them."""
@@ -78,10 +65,10 @@ class ReviewController:
 
     def change_reader(self, review: Review) -> None:
         """Go on as another reader, or under another blinding."""
+        self._finish_edits()
         self._leave(None)
-        self._ahead = None
-        self._fetching.cancel()
-        self._editing.actions.forget()
+        self.loader.forget()
+        self.editing.actions.forget()
         self._state.review = review
         self.worklist.begin()
         self._state.update(reader_changes=self._state.reader_changes + 1)
@@ -90,42 +77,45 @@ class ReviewController:
     def end(self) -> None:
         """Save what is in hand, and stop all work."""
         self._ticking.stop()
-        for runner in (self._loading, self._fetching, *self.worklist.runners):
-            runner.cancel()
-        self._ahead = None
         self.save()
+        self.loader.cancel()
+        self.loader.forget()
+        for runner in self.worklist.runners:
+            runner.cancel()
 
     def save(self) -> None:
-        """Save the stroke under way, the time and the comment, since the window is closing."""
-        self._state.guarded(self._editing.end_drag)()
+        """Save the strokes under way, the time and the comment, since the window is closing."""
+        self._finish_edits()
         self._state.guarded(self.autosave.save)()
+
+    def _finish_edits(self) -> None:
+        self.editing.end_drag()
+        self.editing.order.finish()
 
     # Going from case to case
 
     def open(self, key: str) -> None:
-        state = self._state
-        if key == state.key:
-            return
-        self._leave(key)
-        self.worklist.refresh()
-        self.worklist.queue.focus(key, self._next_key())
-        ahead, ready = self._ahead or ("", None)
-        if ahead == key and ready is None:
-            return  # It shows as soon as it has been fetched.
-        if ahead == key and ready and ready.opened.hidden == state.review.hidden(key):
-            self._ahead = None
-            self._show(ready)
-        else:
-            self.load()
+        self.editing.in_turn(partial(self._open, key), any_case=True)
 
     def step(self, step: int, *, unread: bool = False) -> None:
         state = self._state
-        if key := neighbour(state.listed, state.key, step, unread):
-            self.open(key)
-        elif unread:
-            state.update(notice="No other case in the list needs a verdict.")
-        else:
-            state.update(notice=f"This is the {'last' if step > 0 else 'first'} case.")
+
+        def act() -> None:
+            if key := neighbour(state.listed, state.key, step, unread):
+                self._open(key)
+            elif unread:
+                state.update(notice="No other case in the list needs a verdict.")
+            else:
+                state.update(notice=f"This is the {'last' if step > 0 else 'first'} case.")
+
+        self.editing.in_turn(act, any_case=True)
+
+    def _open(self, key: str) -> None:
+        if key != self._state.key:
+            self._leave(key)
+            self.worklist.refresh()
+            self.worklist.queue.focus(key, self._next_key())
+            self.loader.open(key)
 
     def bring_up_to_date(self) -> None:
         """Show the open case's newest result; or have it finished now, or tried again."""
@@ -147,7 +137,7 @@ class ReviewController:
         """Choose the region whose maps and findings show, and that the brush and eraser work on."""
         state = self._state
         if state.opened and region != state.region and region in state.opened.regions:
-            self._editing.end_drag()
+            self.editing.end_drag()
             state.update(region=region, notice=f"You work on the {region_title(region).lower()}.")
             self._change_view()
 
@@ -158,7 +148,14 @@ class ReviewController:
 
     def set_threshold(self, threshold: float) -> None:
         """Set it for the chosen region of this case. The outline follows in a moment."""
-        state, opened, region = self._state, self._state.opened, self._state.region
+        self.editing.in_turn(partial(self._set_threshold, self._state.region, lambda _: threshold))
+
+    def move_threshold(self, steps: int) -> None:
+        region, step = self._state.region, steps * THRESHOLD_STEP
+        self.editing.in_turn(partial(self._set_threshold, region, lambda now: now + step))
+
+    def _set_threshold(self, region: str, change: Callable[[float], float]) -> None:
+        state, opened = self._state, self._state.opened
         if opened is None:
             return
         if opened.hidden.uncertainty:
@@ -167,27 +164,23 @@ class ReviewController:
         if opened.earlier:
             state.update(notice="This outline is of an earlier result. F5 shows the current one.")
             return
-        before, after = state.thresholds[region], round(min(max(threshold, 0.05), 0.95), 2)
+        before = state.thresholds[region]
+        after = round(min(max(change(before), 0.05), 0.95), 2)
 
         def apply(forward: bool) -> None:
             state.update(thresholds=state.thresholds | {region: after if forward else before})
             self._change_view()
 
         if after != before:
-            self._editing.end_drag()
             apply(True)
-            self._editing.actions.push(
-                Action(opened.key, "the new threshold", apply, region=region)
-            )
-
-    def move_threshold(self, steps: int) -> None:
-        if self._state.opened:
-            self.set_threshold(self._state.thresholds[self._state.region] + steps * THRESHOLD_STEP)
+            self.editing.actions.push(Action(opened.key, "the new threshold", apply, region=region))
 
     def undo(self, *, redo: bool = False) -> None:
         """Take back the last action or do it again, and go to where that can be seen."""
-        state, actions = self._state, self._editing.actions
-        self._editing.end_drag()
+        self.editing.in_turn(partial(self._undo, redo), any_case=True)
+
+    def _undo(self, redo: bool) -> None:
+        state, actions = self._state, self.editing.actions
         if (action := actions.next(state.key, redo=redo)) is None:
             state.update(notice=f"There is nothing to {'redo' if redo else 'undo'} in this case.")
             return
@@ -202,15 +195,16 @@ class ReviewController:
 
     def _leave(self, key: str | None) -> None:
         state, review = self._state, self._state.review
-        self._editing.end_drag()
         self.autosave.save()
-        self._loading.cancel()
+        self.loader.cancel()
         self._advanced_to = ""
-        state.mask, state.outlines, state.corrections = None, {}, Corrections()
+        state.masks, state.outlines, state.corrections = {}, {}, Corrections()
         state.update_case(
             key=key,
             loading=key is not None,
+            updating=False,
             opened=None,
+            drag=None,
             newer_result=False,
             finding=None,
             region=WHOLE,
@@ -241,7 +235,8 @@ class ReviewController:
             return opened.at(thresholds if before and len(models) == 1 else {}, region)
 
         if key is not None:
-            self._start(self._loading, read, self._show)
+            state.update(updating=before is not None)
+            self.loader.start(read)
 
     def _change_view(self) -> None:
         state, opened = self._state, self._state.opened
@@ -249,88 +244,54 @@ class ReviewController:
         if opened.hidden != state.review.hidden(opened.key):  # A verdict is revealing it.
             self.load()
         else:
-            view = partial(opened.at, state.thresholds, state.region)
-            self._start(self._loading, view, self._show)
-
-    def _start(
-        self,
-        runner: JobRunner,
-        make: Callable[[], Opened | None],
-        done: Callable[[Loaded | None], None],
-    ) -> None:
-        def failed(error: PbnnError) -> None:
-            done(None)
-            self._state.fail(error)
-
-        steps = once(lambda: (opened := make()) and Loaded(opened, maps_of(opened)))
-        runner.start(steps, done=self._state.guarded(done), failed=failed)
+            state.update(updating=True)
+            self.loader.start(partial(opened.at, state.thresholds, state.region))
 
     def _show(self, loaded: Loaded | None) -> None:
         state, review, key = self._state, self._state.review, self._state.key
         assert key is not None
         if loaded is None:
             self._shown_at = time.monotonic()
-            state.update(loading=False)
+            state.update(loading=False, updating=False)
             self.worklist.refresh()
             self.worklist.work()
             return
         before, opened = state.opened, loaded.opened
-        self._editing.end_drag()
+        self.editing.end_drag()
         if before is None:
             self.autosave.start_clock()
         review.visit(opened)
         self._navigation.show_case(opened, loaded.maps, same_case=before is not None)
-        self._editing.show(
+        self.editing.show(
             review.corrections_on(opened),
             opened=opened,
             finding=None,
             loading=False,
+            updating=False,
             newer_result=opened.earlier,
             region=opened.region,
             thresholds=opened.figures.thresholds,
         )
         self._shown_at = time.monotonic()
         self._offer_final()  # It may have finished meanwhile.
-        self._fetch_next()
-
-    def _fetch_next(self) -> None:
-        key = self._next_key()
-        if self._ahead is None or self._ahead[0] != key:
-            self._fetching.cancel()
-            self._ahead = None
-            if key and self._state.review.status(key) in ("final", "provisional"):
-                self._ahead = key, None
-                fetch = partial(self._state.review.load, key)
-                self._start(self._fetching, fetch, partial(self._on_fetched, key))
-
-    def _on_fetched(self, key: str, loaded: Loaded | None) -> None:
-        wanted = key == self._state.key and self._state.loading
-        self._ahead = (key, loaded) if loaded and not wanted else None
-        if wanted:
-            self._show(loaded)
-
-    def _drop_ahead(self, key: str) -> None:
-        if self._ahead and self._ahead[0] == key:
-            self._fetching.cancel()
-            self._ahead = None
+        self.loader.fetch(self._next_key())
 
     def _on_replaced(self, key: str) -> None:
         """The files may be another patient's now, so nothing of the old ones may stay in hand."""
-        self._drop_ahead(key)
-        self._editing.actions.forget(key)
+        self.loader.forget(key)
+        self.editing.actions.forget(key)
         if key == self._state.key:
-            self._state.update(
-                drag=None, opened=None, finding=None, notice="This case's files have changed."
-            )
+            self.editing.drop_strokes()
+            self._state.update(opened=None, finding=None, notice="This case's files have changed.")
             self._leave(key)
             self.load()
 
     def _on_changed(self, key: str) -> None:
         state = self._state
-        self._drop_ahead(key)
+        self.loader.forget(key)
         if key != state.key:
             if state.opened is not None:
-                self._fetch_next()
+                self.loader.fetch(self._next_key())
         elif state.opened is None:
             self.load()
         else:
@@ -340,7 +301,8 @@ class ReviewController:
         """Replace a provisional result with the final one, unless the reader has worked on it."""
         state, opened, record = self._state, self._state.opened, self._state.record
         if opened and record and opened.figures.provisional and record.status == "final":
-            if state.drag or state.finding is not None or record.corrected or record.is_judged:
+            in_hand = state.drag or state.strokes or state.finding is not None
+            if in_hand or record.corrected or record.is_judged:
                 state.update(newer_result=True)
             else:
                 self.load(latest=True)
@@ -350,14 +312,17 @@ class ReviewController:
 
     def give_verdict(self, choice: str) -> None:
         """Record it, and go on; or stay, if that reveals something."""
+        self.editing.in_turn(partial(self._give_verdict, choice))
+
+    def _give_verdict(self, choice: str) -> None:
         state, review, key = self._state, self._state.review, self._state.key
-        if key is None or state.loading:
-            state.update(notice="No verdict was recorded: wait for the case to show.")
+        if key is None or state.loading or state.updating:
+            what = "the new outline" if state.updating else "the case"
+            state.update(notice=f"No verdict was recorded: wait for {what} to show.")
             return
         if key == self._advanced_to and time.monotonic() - self._shown_at < _DOUBLE_PRESS_S:
             state.update(notice="No verdict was recorded: this is the next case already.")
             return
-        self._editing.end_drag()
         self.autosave.save()
         opened, comment = state.opened, state.comment
 
@@ -366,18 +331,18 @@ class ReviewController:
                 review.give_verdict(key, choice, state.opened, comment)
             elif verdicts := review.verdicts(key):
                 review.withdraw(verdicts[-1])
-                self.open(key)
+                self._open(key)
             self.worklist.refresh()
 
         apply(True)
         said = f"{review.record(key).name}: {CHOICES[choice]}."
         name = f"the verdict {CHOICES[choice]}"
-        self._editing.actions.push(Action(key, name, apply, is_verdict=True))
+        self.editing.actions.push(Action(key, name, apply, is_verdict=True))
         if opened is not None and opened.hidden != review.hidden(key):
             self.load()
             said += f" Now with {opened.hidden.describe()}; → goes on."
         elif following := neighbour(state.listed, key, unread=True):
-            self.open(following)
+            self._open(following)
             self._advanced_to = following
         else:
             said += " No other case in the list needs a verdict."
@@ -389,7 +354,7 @@ class ReviewController:
         self.autosave.save()
         review.refresh()
         self.worklist.refresh()
-        if key is None or self._loading.busy or state.loading:
+        if key is None or state.loading or state.updating:
             return
         if (opened := state.opened) is None:
             if review.status(key) in ("final", "provisional"):
@@ -397,4 +362,4 @@ class ReviewController:
         elif (opened.hidden | review.hidden(key)) != opened.hidden:
             self.change_reader(review)
         elif (corrections := review.corrections_on(opened)) != state.corrections:
-            self._editing.show(corrections)
+            self.editing.show(corrections)

@@ -2,19 +2,21 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from napari_pbnn.data.corrections import DECISIONS, Corrections
-from napari_pbnn.data.regions import Mask
 from napari_pbnn.errors import PbnnError
 from napari_pbnn.viewer.controller import Controller
+from napari_pbnn.viewer.in_order import InOrder
 from napari_pbnn.viewer.review.layouts import CORRECTIONS, OVERLAYS
 from napari_pbnn.viewer.review.state import ReviewState
-from napari_pbnn.viewer.strokes import ADD, BRUSHES_MM, LOOK, REMOVE, Change
+from napari_pbnn.viewer.strokes import ADD, BRUSHES_MM, LOOK, REMOVE, Change, Stroke
 
 _NAMES = {ADD: "the brush stroke", REMOVE: "the eraser stroke"}
+_TOO_LATE = "You had already left that case, so what you did next was not recorded."
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,11 +78,35 @@ class UndoStack:
 
 
 class Editing:
-    """Changes the open case. What cannot be saved is not shown either."""
+    """Changes the open case. What cannot be saved is not shown either.
+
+    A click is worked out in a thread, and whatever is asked for `in_turn` meanwhile waits for it.
+    """
 
     def __init__(self, state: ReviewState, viewer_controller: Controller) -> None:
         self._state, self._viewer_controller = state, viewer_controller
-        self.actions = UndoStack()
+        self.actions, self.order = UndoStack(), InOrder()
+
+    def in_turn(self, act: Callable[[], object], *, any_case: bool = False) -> None:
+        """End the stroke under way, and act once every click has been applied.
+
+        Unless it suits `any_case`, the act is dropped if another case has been opened by then.
+        """
+        self.end_drag()
+        state, key = self._state, self._state.key
+
+        def take_turn() -> None:
+            if any_case or state.key == key:
+                act()
+            else:
+                state.update(notice=_TOO_LATE)
+
+        self.order.do(state.guarded(take_turn) if self.order.waiting else take_turn)
+
+    def drop_strokes(self) -> None:
+        """Forget the clicks that have yet to be applied, and all that waits for them."""
+        self.order.clear()
+        self._state.update(drag=None, strokes=())
 
     def choose_tool(self, tool: str) -> None:
         """Take up a tool, or put it down if it is in hand."""
@@ -95,77 +121,96 @@ class Editing:
     def decide(self, decision: int | None = None) -> None:
         """Mark the current finding `KEPT`, `INCLUDED` or `EXCLUDED`, or else take its outline."""
         state = self._state
-        self.end_drag()
         if (finding := state.current_finding) is None or state.finding is None or not state.opened:
+            self.end_drag()
             state.update(notice="No finding is chosen. N goes to the next.")
             return
-        number, region, before = state.finding + 1, state.opened.region, state.mask
-        if decision is None:
-            after, word = finding.taken(state.corrections), "taken"
-        else:
-            after = state.corrections.marked(finding.voxels, decision, region)
-            word = DECISIONS[decision]
-        self.correct(after, f"the decision on finding {number}", finding.voxel, region=region)
-        self._say_change(before, f"Finding {number} is {word}. ")
+        number, region = state.finding + 1, state.opened.region
+
+        def act() -> None:
+            if decision is None:
+                after, word = finding.taken(state.corrections), "taken"
+            else:
+                after = state.corrections.marked(finding.voxels, decision, region)
+                word = DECISIONS[decision]
+            name, said = f"the decision on finding {number}", f"Finding {number} is {word}. "
+            self._correct(after, name, finding.voxel, None, region, said)
+
+        self.in_turn(act)
 
     def end_drag(self) -> None:
         """Finish the click or the stroke under way, if there is one."""
-        state, drag, opened = self._state, self._state.drag, self._state.opened
-        state.update(drag=None)
-        if drag is None or opened is None:
-            return
-        if not len(points := drag.points(opened.snapshot.grid.shape)):
-            return
-        before, middle = state.mask, drag.places[len(drag.places) // 2].tolist()
-        after = drag.applied(opened.scene(state.corrections), state.corrections, points)
-        try:
-            name = _NAMES.get(drag.tool, "the click")
-            self.correct(after, name, middle, drag.through, opened.region)
-        except PbnnError as error:
-            state.update(error=f"That stroke was not saved. {error}")
-        else:
-            self._say_change(before)
+        state, drag = self._state, self._state.drag
+        if drag is not None:
+            state.update(drag=None, strokes=(*state.strokes, drag))
+            self.order.do(partial(self._apply, drag, state.key, state.region))
 
-    def _say_change(self, before: Mask | None, prefix: str = "") -> None:
-        state = self._state
-        if before is not None and state.mask is not None:
-            state.update(notice=Change.between(before, state.mask, state.region, prefix).text)
+    def _apply(self, stroke: Stroke, key: str | None, region: str) -> None:
+        state, opened, before = self._state, self._state.opened, self._state.corrections
+
+        def done(after: Corrections) -> None:
+            middle = stroke.places[len(stroke.places) // 2].tolist()
+            try:
+                name, now = _NAMES.get(stroke.tool, "the click"), state.corrections
+                after = after if now is before else now.updated(after.difference(before))
+                self._correct(after, name, middle, stroke.through, region)
+            except PbnnError as error:
+                failed(error)
+            state.update(strokes=state.strokes[1:])
+
+        def failed(error: PbnnError) -> None:
+            self.drop_strokes()  # A verdict that follows was meant for the corrected outline.
+            state.update(error=f"That stroke was not saved. {error}")
+
+        here = opened is not None and opened.key == key and region in state.masks
+        if not (opened and here and len(points := stroke.points(opened.snapshot.grid.shape))):
+            state.update(strokes=state.strokes[1:], notice=state.notice if here else _TOO_LATE)
+            return
+        work = partial(stroke.applied, opened.scene(state.masks, region), before, points)
+        if stroke.tool in _NAMES:  # The brush takes no time.
+            done(work())
+        else:
+            self.order.start(work, done=done, failed=failed)
 
     def discard(self) -> None:
         state = self._state
-        if state.opened and state.corrections.regions:
-            region, marks = next(iter(state.corrections.regions.items()))
-            voxel = np.unravel_index(
-                marks.voxels[marks.voxels.size // 2], state.opened.prediction.shape
-            )
-            name = "the discarding of your corrections"
-            self.correct(Corrections(), name, list(map(int, voxel)), region=region)
-            state.update(notice="Your corrections are discarded. Ctrl+Z brings them back.")
+
+        def act() -> None:
+            if state.opened and state.corrections.regions:
+                region, marks = next(iter(state.corrections.regions.items()))
+                middle, shape = marks.voxels[marks.voxels.size // 2], state.opened.prediction.shape
+                voxel = list(map(int, np.unravel_index(middle, shape)))
+                name = "the discarding of your corrections"
+                self._correct(Corrections(), name, voxel, None, region)
+                state.update(notice="Your corrections are discarded. Ctrl+Z brings them back.")
+
+        self.in_turn(act)
 
     def show(self, corrections: Corrections, **change: Any) -> None:
         """Put corrections on the prediction that is on screen, with any other change of state."""
         state, viewer = self._state, self._viewer_controller
         opened = change.get("opened", state.opened)
         assert opened is not None and viewer.state.maps is not None
-        state.mask = opened.mask_of(corrections.apply(opened.snapshot.predicted)[opened.region])
-        state.outlines = opened.outlines(corrections)
+        state.masks = opened.masks(corrections)
+        state.outlines = opened.outlines(state.masks, corrected=bool(corrections))
         if corrections or state.corrections:
-            changes = viewer.state.maps.arrays[CORRECTIONS]
-            np.subtract(state.mask.view(np.int8), opened.prediction.view(np.int8), out=changes)
+            mask, changes = state.masks[opened.region], viewer.state.maps.arrays[CORRECTIONS]
+            np.subtract(mask.view(np.int8), opened.prediction.view(np.int8), out=changes)
             viewer.put_overlay(CORRECTIONS, OVERLAYS[CORRECTIONS], changes)
             viewer.show_overlay(CORRECTIONS, True)
         state.corrections = corrections
         state.update_case(edits=state.edits + 1, **change)
 
-    def correct(
+    def _correct(
         self,
         after: Corrections,
         name: str,
         voxel: Sequence[float],
-        axis: int | None = None,
-        region: str | None = None,
+        axis: int | None,
+        region: str,
+        said: str = "",
     ) -> None:
-        state, before = self._state, self._state.corrections
+        state, before, mask = self._state, self._state.corrections, self._state.masks.get(region)
 
         def apply(forward: bool) -> None:
             assert state.opened is not None
@@ -175,3 +220,5 @@ class Editing:
         if state.key and after != before and self._viewer_controller.state.maps:
             apply(True)
             self.actions.push(Action(state.key, name, apply, voxel, axis, region))
+        if mask is not None:
+            state.update(notice=Change.between(mask, state.masks[region], region, said).text)

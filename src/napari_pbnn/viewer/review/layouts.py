@@ -78,12 +78,10 @@ def maps_of(opened: Opened) -> Maps:
 
 def risk_map(opened: Opened, corrected: Result) -> NDArray[np.float32] | None:
     """Where the outline may be wrong by more than raters differ, after the reader's corrections."""
-    if opened.risk is None:
-        return None
+    if opened.risk is None or corrected.corrections is opened.source.corrections:
+        return opened.outline_risk
     corrected = corrected.for_region(opened.region)
-    edited = corrected.corrections is not opened.source.corrections
-    risk = risk_after(corrected, opened.risk) if edited else opened.risk
-    return beyond_margin(risk, corrected.prediction if edited else opened.prediction)
+    return beyond_margin(risk_after(corrected, opened.risk), corrected.prediction)
 
 
 def why_absent(name: str, opened: Opened) -> str:

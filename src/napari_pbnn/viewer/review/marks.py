@@ -35,6 +35,8 @@ class Marks:
                 draw_crosshair(painter, view)
             elif state.pointed:
                 draw_crosshair(painter, view, reach=12)
+        for stroke in state.strokes:
+            correction_lines.draw_tool(painter, view, stroke.tool, stroke.width_mm, stroke, None)
         correction_lines.draw_tool(painter, view, state.tool, state.brush_mm, state.drag, mouse)
 
     def _draw_masks(self, painter: QPainter, view: View) -> None:

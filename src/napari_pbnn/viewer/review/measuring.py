@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -18,7 +19,7 @@ from napari_pbnn.review.corrections import Ruler
 from napari_pbnn.review.opened import Opened
 from napari_pbnn.runs.result import Result
 from napari_pbnn.viewer.controller import Controller
-from napari_pbnn.viewer.jobs import JobRunner, Report, once, soon
+from napari_pbnn.viewer.jobs import JobRunner, Report, soon
 from napari_pbnn.viewer.review import layouts
 from napari_pbnn.viewer.review.calipers import SHORTEST_MM, Calipers
 from napari_pbnn.viewer.review.editing import Action, Editing
@@ -41,9 +42,9 @@ class Measuring:
         self.next_case: Callable[[], Opened | None] = lambda: None
         """Gives the case that is fetched ahead, which is then measured ahead too."""
         self._ahead = JobRunner()
-        self._made_of: tuple[Any, ...] = (None, None, None)
+        self._made_of: tuple[Any, ...] = ()
         self._map_is_corrected = False
-        state.watch(self._withdraw, "opened", "edits", "record")
+        state.watch(self._withdraw, "opened", "edits", "record", "updating", "strokes")
 
     @property
     def busy(self) -> bool:
@@ -53,21 +54,22 @@ class Measuring:
         self._later.stop()
         self._runner.cancel()
         self._ahead.cancel()
-        self._made_of = None, None, None
+        self._made_of = ()
 
     def _withdraw(self) -> None:
         state, before = self._state, self._made_of
         dragged = state.record and state.record.annotations.diameters
-        if (now := (state.opened, state.edits, dragged)) != before:
+        if (now := (state.opened, state.edits, dragged, state.changing)) != before:
             self._made_of = now
             self._runner.cancel()
+            self._ahead.cancel()
             same_mask = now[:2] == before[:2]
             state.update(result=None, diameters=state.diameters * same_mask, calipers=None)
             self._later.start()
 
     def _measure(self) -> None:
         state, opened, corrections = self._state, self._state.opened, self._state.corrections
-        if opened is None or state.record is None:
+        if opened is None or state.record is None or state.changing:
             return
         said, remap = state.record.annotations, bool(corrections.regions) or self._map_is_corrected
 
@@ -75,8 +77,7 @@ class Measuring:
             result = standing_result(opened, corrections, said)
             if remap:
                 report(layouts.risk_map(opened, result))
-            result.measures  # noqa: B018 (it is kept, for the panels)
-            return result
+            return _measured(result, report)
 
         def show_map(risk: NDArray) -> None:
             self._map_is_corrected = bool(corrections.regions)
@@ -89,7 +90,7 @@ class Measuring:
             state.update(result=result, diameters=tuple(focus.rano for focus in foci))
             if (coming := self.next_case()) and not (coming.earlier or coming.hidden.uncertainty):
                 # Its views share what is measured. A fault will be met again when it is opened.
-                self._ahead.start(once(lambda: coming.result.measures), done=id, failed=id)
+                self._ahead.start(partial(_measured, coming.result), done=id, failed=id)
 
         self._runner.start(work, step=show_map, done=done, failed=state.fail)
 
@@ -133,8 +134,11 @@ class Measuring:
             self._swap_ruler("the ruler", held.of, rulers[0])
 
     def drop_last_ruler(self) -> None:
-        if (record := self._state.record) and record.rulers and self._state.opened:
-            self.delete(record.rulers[-1])
+        def act() -> None:
+            if (record := self._state.record) and record.rulers and self._state.opened:
+                self.delete(record.rulers[-1])
+
+        self._editing.in_turn(act)
 
     def delete(self, item: Ruler | Diameters | KeyImage) -> None:
         """Delete a ruler or a key image, or have dragged diameters measured again."""
@@ -169,21 +173,25 @@ class Measuring:
                     state.review.set_ruler(key, each, present=present)
             state.update_case()
 
-        self._do(Action(key, name, apply, middle.tolist(), ruler.axis))
+        action = Action(key, name, apply, middle.tolist(), ruler.axis)
+        self._editing.in_turn(partial(self._do, action))
 
     # What the reader says of the case
 
     def mark_key_image(self) -> None:
         """Choose the slice on screen for the report, or drop it if it is chosen."""
-        state, camera = self._state, self._navigation.camera
+        camera, sequence = self._navigation.camera, self._state.sequence
+        self._editing.in_turn(partial(self._mark, camera.through, camera.point, sequence))
+
+    def _mark(self, axis: int, point: tuple[int, ...], sequence: str) -> None:
+        state = self._state
         if state.opened is None or state.record is None:
             return
-        grid, axis = state.opened.snapshot.grid, camera.through
-        chosen = state.record.annotations.key_images
-        new = KeyImage(PLANES[axis], state.sequence, grid.to_patient(camera.point).tolist())
+        grid, chosen = state.opened.snapshot.grid, state.record.annotations.key_images
+        new = KeyImage(PLANES[axis], sequence, grid.to_patient(point).tolist())
         for each in chosen:
             same = (each.plane, each.sequence) == (new.plane, new.sequence)
-            if same and each.voxel(grid)[axis] == camera.point[axis]:
+            if same and each.voxel(grid)[axis] == point[axis]:
                 self.delete(each)
                 state.update(notice="This slice is no longer a key image.")
                 return
@@ -192,7 +200,7 @@ class Measuring:
         elif len(chosen) >= MOST_KEY_IMAGES:
             state.update(notice=f"The report holds {len(chosen)} key images. Delete one first.")
         else:
-            self._annotate("the key image", camera.point, axis, key_images=(*chosen, new))
+            self._annotate("the key image", point, axis, key_images=(*chosen, new))
             what = f"{new.plane} slice of {IMAGE_LABELS[new.sequence]}"
             state.update(notice=f"This {what} is key image {len(chosen) + 1}.")
 
@@ -202,10 +210,12 @@ class Measuring:
 
     def set_no_tumour(self, no_tumour: bool) -> None:
         """Say that there is no tumour, which erases the mask; or take that back with the marks."""
+        self._editing.in_turn(partial(self._set_no_tumour, no_tumour))
+
+    def _set_no_tumour(self, no_tumour: bool) -> None:
         state, opened = self._state, self._state.opened
         if opened is None:
             return
-        self._editing.end_drag()
         key, before = opened.key, state.corrections
         after = replace(before, regions={})
         if no_tumour:
@@ -231,16 +241,29 @@ class Measuring:
     ) -> None:
         state, key = self._state, self._state.key
         assert key is not None
-        before = {field: getattr(state.review.annotations(key), field) for field in changes}
 
-        def apply(forward: bool) -> None:
+        def apply(before: dict[str, Any], forward: bool) -> None:
             state.review.annotate(key, **(changes if forward else before))
             state.update_case()
             then()
 
-        if before != changes:
-            self._do(Action(key, name, apply, None if voxel is None else list(voxel), axis))
+        def act() -> None:
+            before = {field: getattr(state.review.annotations(key), field) for field in changes}
+            if before != changes:
+                place = None if voxel is None else list(voxel)
+                self._do(Action(key, name, partial(apply, before), place, axis))
+
+        self._editing.in_turn(act)
 
     def _do(self, action: Action) -> None:
         action.apply(True)
         self._editing.actions.push(action)
+
+
+def _measured(result: Result, report: Report) -> Result:
+    """Have a result keep its measures, in steps between which the work can be dropped."""
+    for region in result.regions:
+        result.for_region(region).assessment()
+        report(None)
+    result.measures  # noqa: B018
+    return result

@@ -58,7 +58,7 @@ class Picture:
         self._display.watch(self.choose_renderer, "maps", "layout")
         drawn = ("record", "listed", "loading", "opened", "edits", "finding", "truth_on", "pointed")
         tools = ("filled", "tool", "brush_mm", "drag", "calipers", "diameters", "queue_error")
-        state.watch(self.overlay.update, *drawn, *tools)
+        state.watch(self.overlay.update, *drawn, *tools, "strokes", "updating")
         self._display.watch(self.overlay.update, "shown", "bare", "revision", "overlay_revision")
 
     @property

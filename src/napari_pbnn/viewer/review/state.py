@@ -41,8 +41,10 @@ class ReviewState(Observable):
         Whether the chosen case has a newer result than that on screen.
     region, thresholds
         What the reader has asked for. `opened` follows a moment later.
-    mask, outlines, edits
-        The region as corrected, all outlines to draw, and a count that rises when they change.
+    updating, strokes
+        Whether another view of the open case is on its way, and the clicks that are being applied.
+    masks, outlines, edits
+        Each region as corrected, all outlines to draw, and a count that rises when they change.
     finding
         The place in `opened.findings` of the one that the keys act on.
     result, diameters
@@ -77,11 +79,13 @@ class ReviewState(Observable):
     record: CaseRecord | None = None
     region: str = WHOLE
     thresholds: dict[str, float] = field(default_factory=dict)
+    updating: bool = False
+    strokes: tuple[Stroke, ...] = ()
     comment: str = ""
     impression: str = ""
 
     corrections: Corrections = field(default_factory=Corrections)
-    mask: NDArray[np.bool_] | None = None
+    masks: dict[str, NDArray[np.bool_]] = field(default_factory=dict)
     outlines: dict[Swatch, NDArray[np.bool_]] = field(default_factory=dict)
     edits: int = 0
     finding: int | None = None
@@ -110,6 +114,16 @@ class ReviewState(Observable):
             for name in ("rows", "listed"):
                 change[name] = tuple(record if row.key == key else row for row in coming[name])
         self.update(record=record, **change)
+
+    @property
+    def mask(self) -> NDArray[np.bool_] | None:
+        """The region on screen, as corrected."""
+        return self.masks.get(self.opened.region) if self.opened else None
+
+    @property
+    def changing(self) -> bool:
+        """Whether the outline on screen is about to be replaced."""
+        return self.updating or bool(self.strokes)
 
     @property
     def current_finding(self) -> Finding | None:

@@ -58,7 +58,7 @@ class ReviewWindow(QObject):
         self.editing = editing = Editing(state, viewer_controller)
         self.measuring = measuring = Measuring(state, viewer_controller, navigation, editing)
         self.controller = ReviewController(state, navigation, editing, device)
-        measuring.next_case = self.controller.next_case
+        measuring.next_case = self.controller.loader.next_case
         self.follow_up = for_review(state, device)
 
         self.worklist = WorklistPanel(state, self.controller)

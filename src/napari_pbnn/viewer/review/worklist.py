@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import closing, suppress
 from dataclasses import replace
 
 from qtpy.QtWidgets import QWidget
@@ -10,6 +10,7 @@ from qtpy.QtWidgets import QWidget
 from napari_pbnn.errors import PbnnError
 from napari_pbnn.io.roles import assign
 from napari_pbnn.io.source import CaseSource, UnsettledRoles
+from napari_pbnn.review.child_process import ChildProcess
 from napari_pbnn.review.queue import Queue, Update
 from napari_pbnn.review.record import CaseRecord
 from napari_pbnn.review.session import Review
@@ -73,8 +74,9 @@ class WorklistController:
         self._again = self._state.queue is not None
         if not self._again:
             self._state.update(queue=Update("", False, "Starting", 0, None, None), queue_error="")
+            steps = _work(self.queue, lambda: self._state.loading)
             self.working.start(
-                self.queue.run(), step=self._take, done=self._on_idle, failed=self._on_queue_error
+                steps, step=self._take, done=self._on_idle, failed=self._on_queue_error
             )
 
     def refresh(self) -> None:
@@ -163,6 +165,16 @@ class WorklistController:
 
     def _on_queue_error(self, error: PbnnError) -> None:
         self._state.update(queue=None, queue_error=f"Sampling has stopped; F5 tries again. {error}")
+
+
+def _work(queue: Queue, opening: Callable[[], bool]) -> Steps:
+    """Run the queue in a process of its own. It leaves the cores to a case that is opening."""
+    with ChildProcess() as child, closing(queue.run(child)) as steps:
+        for update in steps:
+            yield update
+            while opening():
+                time.sleep(0.02)
+                yield None
 
 
 def _look_up(review: Review, wanted: Callable[[], bool]) -> Steps:

@@ -30,7 +30,7 @@ class CasePanel(Column):
         self.cautions = Text("small warning")
         self.update_now = action(state, "", "Key F5.", bring_up_to_date)
         self.add(self.name, self.volume, self.update_now, self.cautions, self.finding)
-        state.watch(self._show, "record", "opened", "newer_result", "result")
+        state.watch(self._show, "record", "opened", "newer_result", "result", "updating", "strokes")
 
     def _show(self) -> None:
         state, record = self._state, self._state.record or CaseRecord(name="")
@@ -51,7 +51,7 @@ class CasePanel(Column):
                 text.say("")
             return
         headline = wording.volume_lines(record)[0].removesuffix(f" ({VOLUME_OF})")
-        self.volume.say(headline, f"Of the {VOLUME_OF}.")
+        self.volume.say("Updating…" if state.changing else headline, f"Of the {VOLUME_OF}.")
         said = " ".join(finding(state.result.measures)) if state.result else "Measuring…"
         if interval := state.result and state.result.measures.volumes[WHOLE].interval_ml:
             said = f"{INTERVAL.format(*interval)}\n{said}"
@@ -84,7 +84,7 @@ class ModelPanel(Column):
         )
         self.add_row(self._number, self.threshold)
         self.add(self.figures, self.run)
-        state.watch(self._show_record, "record", "opened")
+        state.watch(self._show_record, "record", "opened", "updating", "strokes")
         state.watch(self._show_threshold, "opened", "region", "thresholds")
 
     def _show_record(self) -> None:
@@ -95,6 +95,7 @@ class ModelPanel(Column):
             return
         promises = (figures.promises.get(n, "") for n in ("volume_interval_ml", "expected_dice"))
         lines = "\n".join(wording.volume_lines(record)).replace(" mL", "\N{NO-BREAK SPACE}mL")
+        lines = "Updating…" if self._state.changing else lines
         self.figures.say(lines, "\n".join(promises).strip())
         self.run.say(wording.run_line(figures.shown))
 

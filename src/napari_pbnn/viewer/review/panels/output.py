@@ -68,11 +68,14 @@ class OutputPanel(Column):
                 clipboard.setText(text)
                 state.update(notice="The summary is copied.")
 
-        if state.record and not state.loading:
-            self._controller.autosave.save()
-            state.update(notice="Copying the summary…")
-            write = partial(case_text, state.review, state.record, state.opened)
-            self._copier.start(once(write), done=done, failed=state.fail)
+        def act() -> None:
+            if state.record and not state.loading:
+                self._controller.autosave.save()
+                state.update(notice="Copying the summary…")
+                write = partial(case_text, state.review, state.record, state.opened)
+                self._copier.start(once(write), done=done, failed=state.fail)
+
+        self._controller.editing.in_turn(act)
 
     def offer_exports(self) -> None:
         if self._runner.busy:
@@ -122,10 +125,13 @@ class OutputPanel(Column):
                 notes = [*notes[:3], f"{len(notes) - 3} more cases are left out or have notes."]
             self._state.update(notice=" ".join([f"Written: {target}", *notes]))
 
-        self._controller.autosave.save()
-        self._folder = target.parent
-        self._state.update(notice=f"Writing {target.name}…")
-        self._runner.start(once(write), done=done, failed=self._state.fail)
+        def act() -> None:
+            self._controller.autosave.save()
+            self._folder = target.parent
+            self._state.update(notice=f"Writing {target.name}…")
+            self._runner.start(once(write), done=done, failed=self._state.fail)
+
+        self._controller.editing.in_turn(act, any_case=True)
 
 
 def history(review: Review, key: str | None) -> str:

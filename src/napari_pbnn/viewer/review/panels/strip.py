@@ -1,5 +1,6 @@
 """A strip along the slices that shows where tumour, uncertainty and error lie."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -43,25 +44,18 @@ class SliceStrip(QWidget):
     def profiles(self) -> dict[Swatch, NDArray]:
         """The sums over each slice through the plane on screen, of whatever may be shown."""
         state, opened, axis = self._state, self._state.opened, self._navigation.camera.through
-        if opened is None or state.mask is None:
+        if opened is None or (mask := state.mask) is None:
             return {}
         if self._profiles[0] != (state.edits, axis):
             outline = palette.prediction_of(opened.region, opened.regions)
             if palette.CORRECTED in state.outlines:
                 outline = palette.CORRECTED
-            volumes = {
-                outline._replace(
-                    name="tumour" if opened.region == WHOLE else opened.region
-                ): state.mask,
-                _RISK: opened.risk,
-                _ERROR: None if opened.truth is None else state.mask != opened.truth,
-            }
-            others = tuple({0, 1, 2} - {axis})
-            sums = {
-                name: each.sum(others, np.float32)
-                for name, each in volumes.items()
-                if each is not None
-            }
+            name = "tumour" if opened.region == WHOLE else opened.region
+            sums = {outline._replace(name=name): _count_by_slice(mask, axis)}
+            if opened.risk_by_slice:
+                sums[_RISK] = opened.risk_by_slice[axis]
+            if opened.truth is not None:
+                sums[_ERROR] = _count_by_slice(mask != opened.truth, axis)
             self._profiles = (state.edits, axis), sums
         return self._profiles[1]
 
@@ -114,10 +108,9 @@ class SliceStrip(QWidget):
             floor, colour = _HEAD + number * height - 1, QColor(swatch.colour)
             write(painter, QPointF(4, floor - 14), *swatch, size=8)
             painter.fillRect(QRectF(_LABELS, floor, pitch * len(values), 1), QColor("#3a3f4a"))
-            for index in np.flatnonzero(
-                values > values.max() * _FAINTEST_RISK * (swatch == _RISK)
-            ).tolist():
-                bar = max((height - 2) * values[index] / values.max(), 1)
+            top = values.max()
+            for index in np.flatnonzero(values > top * _FAINTEST_RISK * (swatch == _RISK)).tolist():
+                bar = max((height - 2) * values[index] / top, 1)
                 painter.fillRect(QRectF(_LABELS + index * pitch, floor - bar, pitch, bar), colour)
 
     def _draw_places(self, painter: QPainter) -> None:
@@ -134,3 +127,9 @@ class SliceStrip(QWidget):
         here = self.place_of(self._navigation.camera.point[axis])
         painter.setPen(pen("white", 1))
         painter.drawLine(QPointF(here, _HEAD - 2), QPointF(here, _HEIGHT))
+
+
+def _count_by_slice(mask: NDArray[np.bool_], axis: int) -> NDArray:
+    """For a tumour's sparse mask, this is several times as quick as a sum."""
+    places = np.flatnonzero(mask) // math.prod(mask.shape[axis + 1 :]) % mask.shape[axis]
+    return np.bincount(places, minlength=mask.shape[axis])
