@@ -19,6 +19,7 @@ from napari_pbnn.io.writer import write_nifti, write_stored_nifti
 from napari_pbnn.review.approved import Scans, why_not_approved
 from napari_pbnn.review.event_log import EventLog
 from napari_pbnn.review.store import EXPORT_VERSION
+from napari_pbnn.user_folders import make_private
 
 MASKS_FILE = "masks.json"
 
@@ -45,6 +46,7 @@ def _write(review: EventLog, reader: str, folder: Path, earlier: list[str]) -> l
     chosen = [record for record in records if not why_not_approved(record)]
     scans, written = Scans(review), []
     with atomic_folder(folder, replaces=earlier) as partial:
+        make_private(partial)  # It holds the scans, and the readers' impressions.
         # A store may have come from anywhere, so its names are not trusted as paths.
         names = unique_names(safe_name(record.name) for record in chosen)
         for name, record in zip(names, chosen, strict=True):

@@ -162,6 +162,12 @@ class Cache:
                     elif entry.parent == version and _CASE_FOLDER.fullmatch(entry.name):
                         size = sum(file.stat().st_size for file in entry.rglob("*"))
                         cases.append((entry == sparing, used, size, entry))
+        for series in self.folder.parent.glob("pacs/study-*/series-*"):  # They name the patient.
+            with suppress(OSError):
+                if (used := series.parent.stat()).st_mtime < oldest:
+                    shutil.rmtree(series)
+                    os.utime(series.parent, (used.st_atime, used.st_mtime))
+                    series.parent.rmdir()  # Whatever the user has put there stays.
         room = self.limit_gb * 1e9
         for spared, used, size, folder in sorted(cases, reverse=True):
             room -= size

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from napari_pbnn.data.corrections import Corrections
 from napari_pbnn.errors import PbnnError
-from napari_pbnn.follow_up.change import checked, draft_reasons
+from napari_pbnn.follow_up.change import checked
 from napari_pbnn.follow_up.comparison import compare
 from napari_pbnn.review import wording
 from napari_pbnn.review.agreement import agreements
@@ -31,14 +31,22 @@ def write_report(
     prior: Result | None = None,
     *,
     same_patient: bool = False,
+    confirmed: bool = False,
 ) -> list[str]:
     """Write `review_blocks` as .pdf, .html or .txt, and give any warnings.
 
-    `same_patient` accepts a `prior` with another patient ID, as `compare` does.
+    `same_patient` accepts a `prior` with another patient ID, as `compare` does. `confirmed` is a
+    reader's word that the outline which is compared with it is right as it stands.
     """
     pictured = file.suffix.lower() in PAGES
     blocks = review_blocks(
-        review, keys, on_screen, prior, pictured=pictured, same_patient=same_patient
+        review,
+        keys,
+        on_screen,
+        prior,
+        pictured=pictured,
+        same_patient=same_patient,
+        confirmed=confirmed,
     )
     title = review.record(keys[0]).name if keys and len(keys) == 1 else _title(review)
     return write_blocks(blocks, file, title)
@@ -51,10 +59,15 @@ def write_results_report(
     prior: Result | None = None,
     *,
     same_patient: bool = False,
+    confirmed: bool = False,
 ) -> list[str]:
     """The same for results outside a review."""
     blocks = results_blocks(
-        results, prior, pictured=file.suffix.lower() in PAGES, same_patient=same_patient
+        results,
+        prior,
+        pictured=file.suffix.lower() in PAGES,
+        same_patient=same_patient,
+        confirmed=confirmed,
     )
     return write_blocks(blocks, file, title)
 
@@ -72,6 +85,7 @@ def review_blocks(
     *,
     pictured: bool,
     same_patient: bool = False,
+    confirmed: bool = False,
 ) -> Iterator[Block]:
     """A table of all cases and a sheet for each that was read, or the sheets of `keys`.
 
@@ -88,7 +102,7 @@ def review_blocks(
         yield from _overview(review, every)
     for record in records:
         sheet = _sheet(review, record, on_screen)
-        yield from _beside(prior, sheet, same_patient).blocks(pictured=pictured)
+        yield from _beside(prior, sheet, same_patient, confirmed).blocks(pictured=pictured)
 
 
 def results_blocks(
@@ -97,11 +111,12 @@ def results_blocks(
     *,
     pictured: bool,
     same_patient: bool = False,
+    confirmed: bool = False,
 ) -> Iterator[Block]:
     for result in results:
         opened = Opened.of(result)
         sheet = Sheet(CaseRecord(name=result.case.name, figures=opened.figures), result, opened)
-        yield from _beside(prior, sheet, same_patient).blocks(pictured=pictured)
+        yield from _beside(prior, sheet, same_patient, confirmed).blocks(pictured=pictured)
 
 
 def _sheet(review: EventLog, record: CaseRecord, on_screen: Opened | None) -> Sheet:
@@ -115,13 +130,13 @@ def _sheet(review: EventLog, record: CaseRecord, on_screen: Opened | None) -> Sh
     return Sheet(record)
 
 
-def _beside(prior: Result | None, sheet: Sheet, same_patient: bool) -> Sheet:
+def _beside(prior: Result | None, sheet: Sheet, same_patient: bool, confirmed: bool) -> Sheet:
     if prior is None:
         return sheet
     if sheet.result is None or sheet.record.rejected:
         raise PbnnError(f"{sheet.record.name} has no outline that stands, to compare with a prior.")
     later, record = sheet.result, sheet.record
-    if record.is_judged and not why_not_approved(record) and draft_reasons(later):
+    if confirmed or (record.is_judged and not why_not_approved(record)):
         later = checked(later)  # An approved outline is no draft.
     return replace(sheet, comparison=compare(prior, later, same_patient=same_patient))
 

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from napari_pbnn.data.corrections import Corrections
+from napari_pbnn.follow_up.change import is_checked
 from napari_pbnn.follow_up.comparison import Comparison
 from napari_pbnn.measures import wording as measured
 from napari_pbnn.measures.lesions import LEAST_ML
@@ -115,6 +116,9 @@ class Sheet:
         if not record.reader:
             if record.hidden:
                 return "The model's own outline. No reader's work is shown."
+            if self.comparison and is_checked(self.comparison.after):
+                what = "Corrected and confirmed" if self.comparison.after.edited else "Confirmed"
+                return f"{what} by a reader, and not approved in a review."
             if self.result and self.result.edited:
                 return "Corrected by a reader, and not approved in a review."
             return "The model's own outline, which no reader has approved."

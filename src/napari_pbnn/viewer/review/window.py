@@ -156,6 +156,7 @@ class ReviewWindow(QObject):
         self.verdict = VerdictPanel(state, controller, self.judge)
         self.output = OutputPanel(state, controller, self.show_help)
         self.output.prior_of = self.follow_up.prior_of
+        self.output.is_confirmed = self.follow_up.is_confirmed
         tabs = {
             "Correct": ("The findings, and the tools that correct.", page(self.findings)),
             "Measure": (

@@ -38,6 +38,7 @@ class OutputPanel(Column):
         self._runner, self._folder = JobRunner(), Path.home()
         self._copier = JobRunner()
         self.prior_of: Callable[[Case], Result | None] = lambda _: None
+        self.is_confirmed: Callable[[Case], bool] = lambda _: False
         """Gives the study that a case has been compared with, to set beside it in its report."""
         make = partial(action, state)
         self.copy = make("Copy summary", "This case as text. Ctrl+C.", self.copy_summary)
@@ -96,11 +97,12 @@ class OutputPanel(Column):
         review, row = self._state.review, None if whole else self._state.record
         opened = self._state.opened if row else None
         prior = self.prior_of(opened.source.case) if opened else None
+        confirmed = bool(opened and self.is_confirmed(opened.source.case))
         if file := ask_report_file(self, self._folder, row.name if row else "review"):
             keys = [row.key] if row else None
             # The prior's patient ID was checked, or overruled, when it was chosen.
             write = partial(write_report, review, file, keys, opened, prior, same_patient=True)
-            self._write(file, write)
+            self._write(file, partial(write, confirmed=confirmed))
 
     def _table(self) -> None:
         from napari_pbnn.review.table import write_csv
