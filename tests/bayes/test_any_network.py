@@ -54,10 +54,8 @@ def test_a_layer_keeps_its_function_and_spreads_as_real_draws_do(kind):
     expected = sum(kl_divergence(q, Normal(0.5, 2.0)).sum() for q in posterior.values())
     torch.testing.assert_close(bayes.kl_divergence(network), expected)
 
-    def real_draw():
-        return torch.func.functional_call(source, {n: q.sample() for n, q in posterior.items()}, x)
-
-    real = torch.stack([real_draw() for _ in range(250)])
+    draws = {name: q.sample((250,)) for name, q in posterior.items()}
+    real = torch.vmap(lambda weights: torch.func.functional_call(source, weights, x))(draws)
     with in_mode(network, flipout=True):
         flipout = torch.stack([network(x) for _ in range(250)])
     for ours in (flipout, bayes.sample(network, x, 250)):

@@ -1,4 +1,4 @@
-"""Two CPU ranks under torchrun against one process. This file is also what the ranks run."""
+"""Two CPU ranks under torchrun against one process. This file is also what they run."""
 
 import os
 import socket
@@ -53,11 +53,8 @@ def test_two_ranks_fit_what_one_does(small_cohort, tmp_path):
     fit_everything(small_cohort, tmp_path / "one")
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
-    torchrun = (
-        f"-m torch.distributed.run --nproc-per-node 2 --master-addr 127.0.0.1 --master-port {port}"
-    )
     done = subprocess.run(
-        [sys.executable, *torchrun.split(), __file__, small_cohort, tmp_path / "two"],
+        [sys.executable, __file__, str(port), small_cohort, tmp_path / "two"],
         env=os.environ | {"GLOO_SOCKET_IFNAME": "lo", "OMP_NUM_THREADS": "1"},
         capture_output=True,
         text=True,
@@ -79,5 +76,18 @@ def test_two_ranks_fit_what_one_does(small_cohort, tmp_path):
     assert (two.data_count, two.cases) == (one.data_count, one.cases)
 
 
+def launch(port, *arguments):
+    """Be torchrun, and fork the ranks once their slow imports have been made for both."""
+    import monai.losses  # noqa: F401
+    import torch._dynamo
+    import torch.distributed.run
+
+    flags = f"--nproc-per-node 2 --master-addr 127.0.0.1 --master-port {port} --start-method fork"
+    torch.distributed.run.main([*flags.split(), "--run-path", __file__, *arguments])
+
+
 if __name__ == "__main__":
-    fit_everything(*map(Path, sys.argv[1:]))
+    if "RANK" in os.environ:
+        fit_everything(*map(Path, sys.argv[1:]))
+    else:
+        launch(*sys.argv[1:])

@@ -20,8 +20,9 @@ def test_the_network_has_the_papers_count_with_a_sigma_for_each_kernel_weight():
     reason="Debian's dataset-fashion-mnist is not installed",
 )
 def test_all_three_methods_learn_from_their_own_priors(tmp_path, monkeypatch):
-    monkeypatch.setattr(scores, "GROUPS", 3)
-    sizes = "--seeds 1 --epochs 2 --moped-epochs 1 --train-images 256 --test-images 200"
+    monkeypatch.setattr(scores, "GROUPS", 2)
+    monkeypatch.setattr(fashion_mnist, "BATCH", 24)
+    sizes = "--seeds 1 --epochs 2 --moped-epochs 1 --train-images 96 --test-images 200"
     fashion_mnist.main([str(tmp_path), *sizes.split(), "--samples=3", "--learning-rate=0.003"])
 
     methods = json.loads((tmp_path / "figures.json").read_text("utf-8"))["methods"]

@@ -15,6 +15,15 @@ from napari_pbnn import bayes
 TOY = ["--seeds", "1", "--epochs", "25", "--bayesian-epochs", "2", "--samples", "8"]
 
 
+@pytest.fixture(scope="module", autouse=True)
+def few_points():
+    """An epoch keeps its four steps, and the sensitivity, taken point by point, costs a quarter."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(regression, "POINTS", 64)
+        patch.setattr(regression, "BATCH", 16)
+        yield
+
+
 @pytest.fixture(scope="module")
 def folder(tmp_path_factory):
     folder = tmp_path_factory.mktemp("regression")
@@ -71,7 +80,7 @@ def test_a_second_run_fits_nothing_and_agrees(folder, figures, monkeypatch):
 
 def test_a_killed_fit_with_the_flat_optimiser_ends_as_plain_nadam_does(tmp_path):
     data, store = regression.observations(0), Store(tmp_path)
-    options = {"epochs": 2, "batch": 64, "learning_rate": 1e-3, "sigma_learning_rate": 0.02}
+    options = {"epochs": 2, "batch": 16, "learning_rate": 1e-3, "sigma_learning_rate": 0.02}
     plain, killed, resumed = (regression.dense_network(0) for _ in range(3))
     for network in (plain, killed, resumed):
         bayes.make_bayesian(network, ["dense_2"], prior=regression.PRIOR)

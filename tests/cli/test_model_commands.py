@@ -15,6 +15,7 @@ from napari_pbnn.bayes.loop import Loop, read_checkpoint
 from napari_pbnn.cli.main import main
 from napari_pbnn.runs import assessment
 from napari_pbnn.sampling.sampler import Sampler
+from napari_pbnn.training import risk_fitting
 from napari_pbnn.uncertainty.calibration import case_key
 
 TOY = "--width 6 --growth 1.3 --crop 32 --batch 6 --learning-rate 0.01 --hold-out 1 --device cpu"
@@ -27,15 +28,25 @@ def run(*arguments):
 
 
 @pytest.fixture(scope="module")
+def for_calibrating(small_cohort, tmp_path_factory):
+    """The cohort with two cases that the parent never saw, and a folder of ten others."""
+    folder = tmp_path_factory.mktemp("calibrating")
+    data, more = shutil.copytree(small_cohort, folder / "data"), folder / "more"
+    for seed in range(10, 22):
+        write_case(phantom(seed, small=True), (data if seed < 12 else more) / f"c{seed}")
+    return data, more
+
+
+@pytest.fixture(scope="module")
 def parent(small_cohort, tmp_path_factory):
     file = tmp_path_factory.mktemp("models") / "unet.safetensors"
-    assert run("train", small_cohort, TOY, "--steps 100 --out", file) == 0
+    assert run("train", small_cohort, TOY, "--steps 60 --out", file) == 0
     return file
 
 
 def test_training_learns_and_records_what_it_saw(parent):
     training = load_model(parent).card.training
-    assert (len(training.cases), len(training.held_out), training.steps) == (3, 1, 100)
+    assert (len(training.cases), len(training.held_out), training.steps) == (3, 1, 60)
     assert predict(phantom(9, small=True), parent).metrics.dice > 0.6
 
 
@@ -46,8 +57,8 @@ def test_resuming_goes_on_and_nothing_is_replaced_unasked(parent, small_cohort, 
     assert run("train", small_cohort, TOY, "--resume --seed 1 --out", out) == 2
     assert "seed = 0, not 1" in capsys.readouterr().err
     assert out.read_bytes() == parent.read_bytes()
-    assert run("train", small_cohort, TOY, "--resume --steps 102 --out", out) == 0
-    assert load_model(out).card.training.steps == 102
+    assert run("train", small_cohort, TOY, "--resume --steps 62 --out", out) == 0
+    assert load_model(out).card.training.steps == 62
 
 
 def test_starting_from_another_run_counts_what_that_run_saw(parent, small_cohort, tmp_path, capsys):
@@ -58,7 +69,7 @@ def test_starting_from_another_run_counts_what_that_run_saw(parent, small_cohort
     assert run("train", small_cohort, TOY, "--hold-out 0", *start, tmp_path / "more") == 0
     model = load_model(tmp_path / "more")
     assert model.fingerprint == load_model(parent).fingerprint
-    assert (len(model.card.fitted_on), model.card.training.earlier_steps) == (4, 100)
+    assert (len(model.card.fitted_on), model.card.training.earlier_steps) == (4, 60)
 
 
 def test_sensitivity_ranks_every_layer_and_bayesianize_takes_the_first(
@@ -232,23 +243,12 @@ def test_a_refusal_names_its_cause_and_writes_nothing(
 
 
 def test_calibrating_keeps_its_cases_apart_and_samples_each_once(
-    parent, small_cohort, tmp_path, monkeypatch
+    parent, for_calibrating, tmp_path, monkeypatch
 ):
     monkeypatch.setattr(assessment, "TINY_ML", 0.05)  # The small phantoms' tumours are tiny.
-    data = shutil.copytree(small_cohort, tmp_path / "data")
-    for seed in range(10, 22):
-        write_case(
-            phantom(seed, small=True), (data if seed < 12 else tmp_path / "more") / f"c{seed}"
-        )
-    out = tmp_path / "calibrated"
-    command = (
-        "calibrate",
-        parent,
-        data,
-        tmp_path / "more",
-        "--method dropout --samples 4 --out",
-        out,
-    )
+    monkeypatch.setattr(risk_fitting, "_STEPS", 50)
+    (data, more), out = for_calibrating, tmp_path / "calibrated"
+    command = ("calibrate", parent, data, more, "--method dropout --samples 2 --out", out)
     assert run(*command) == 0
     model = load_model(out)
     calibration = model.card.calibration
@@ -256,7 +256,7 @@ def test_calibrating_keeps_its_cases_apart_and_samples_each_once(
         map(case_key, (*model.card.training.held_out, "c10", "c11"))
     )
     assert calibration["margins"]["cases"] == [case_key(f"c{seed}") for seed in range(12, 22)]
-    result = predict(tmp_path / "more" / "c12", model, method="dropout", samples=4)
+    result = predict(more / "c12", model, method="dropout", samples=2)
     assert "calibration-case" in result.summary()["warning_codes"]
     low, high = result.assessment().volume_interval_ml
     assert low - 0.001 <= result.metrics.truth_ml <= high + 0.001
@@ -267,14 +267,10 @@ def test_calibrating_keeps_its_cases_apart_and_samples_each_once(
 
 
 def test_calibrating_stops_as_soon_as_too_few_held_out_cases_are_usable(
-    parent, small_cohort, tmp_path, capsys, samplers
+    parent, for_calibrating, tmp_path, capsys, samplers
 ):
-    data = shutil.copytree(small_cohort, tmp_path / "data")
-    for seed in range(10, 22):
-        folder = (data if seed < 12 else tmp_path / "more") / f"c{seed}"
-        write_case(phantom(seed, small=True), folder)
     flags = "--method deterministic --spoiled 0 --out"
-    assert run("calibrate", parent, data, tmp_path / "more", flags, tmp_path / "out") == 2
+    assert run("calibrate", parent, *for_calibrating, flags, tmp_path / "out") == 2
     assert "Only 0 held-out results are usable" in capsys.readouterr().err  # All are under 5 mL.
     assert len(samplers) == 3
 

@@ -5,7 +5,12 @@ import json
 import nibabel as nib
 import numpy as np
 
-from napari_pbnn import predict
+from napari_pbnn import load_model, predict
+
+
+def sampled(case):
+    """Given a `Model`, predict spends no time on the store."""
+    return predict(case, load_model(), samples=8)
 
 
 def test_it_outlines_three_regions_with_read_outs(real_data, command, tmp_path, shipped):
@@ -30,13 +35,13 @@ def test_it_outlines_three_regions_with_read_outs(real_data, command, tmp_path, 
 
 def test_it_finds_no_tumour_in_multiple_sclerosis(real_data, shipped):
     (folder,) = (real_data / "tumour-free" / "test").iterdir()
-    summary = predict(folder, samples=8).summary()
+    summary = sampled(folder).summary()
     assert summary["volume_ml"] < 1
     assert summary["tumour_found"] is False
 
 
 def test_it_makes_no_promise_for_a_scan_after_surgery(real_data, shipped):
-    result = predict(real_data / "follow-up" / "after", samples=8)
+    result = sampled(real_data / "follow-up" / "after")
     for region in map(result.for_region, result.regions):
         found = region.assessment()
         assert "after surgery" in found.withheld
@@ -45,6 +50,6 @@ def test_it_makes_no_promise_for_a_scan_after_surgery(real_data, shipped):
 
 def test_the_rule_keeps_what_it_finds_in_the_miniature_phantom(small_case, shipped, life_size):
     """That is the first example of the released Python API. Its whole tumour has 1 mL."""
-    result = predict(small_case, samples=8)
+    result = sampled(small_case)
     assert result.volume_ml > result.left_out_ml
     assert small_case.truth[result.prediction].mean() > 0.8

@@ -37,6 +37,14 @@ def assert_same(result, other):
 
 
 @pytest.fixture(scope="module")
+def small_case(small_case):
+    """The small phantom with only the five slices round 14, since each costs the same."""
+    kept = (abs(np.arange(24) - 14) <= 2).reshape(-1, 1, 1)
+    sequences = {name: image * kept for name, image in small_case.sequences.items()}
+    return replace(small_case, sequences=sequences, truth=small_case.truth & kept)
+
+
+@pytest.fixture(scope="module")
 def reference(small_case, default_model):
     result = finished(sampler(small_case, default_model))
     assert {8, 40} <= set(np.unique(result.push_forward.count)), "parts must settle, and parts not"
@@ -86,7 +94,11 @@ def test_batch_size_scrolling_and_pausing_change_nothing(small_case, default_mod
         running = sampler(
             small_case, default_model, earlier=result, batch=int(rng.choice([1, 3, 7]))
         )
-        list(islice(running.run(lambda: int(rng.integers(-2, 26))), rng.integers(10, 60)))
+        list(
+            islice(
+                running.run(lambda: int(rng.choice([-2, *range(11, 18), 25]))), rng.integers(3, 20)
+            )
+        )
         result = running.result
     assert_same(result, reference)
 

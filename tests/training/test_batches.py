@@ -13,9 +13,9 @@ from napari_pbnn.training.data import StoredCase
 def test_crops_repeat_keep_the_truth_on_the_tumour_and_drop_sequences(small_case, tmp_path):
     stored = StoredCase.store(small_case, tmp_path / "case.npy")
     inputs = Preprocessing(sequences=("flair", "t1", "t1ce", "t2"), slice_offsets=(-1, 0, 1))
-    crops = Crops(cases=[stored], inputs=inputs, size=32, batch=64, seed=0, drop_sequence=0.5)
+    crops = Crops(cases=[stored], inputs=inputs, size=32, batch=40, seed=0, drop_sequence=0.5)
     images, truth, brain = crops.at(3)
-    assert images.shape == (64, 12, 32, 32)
+    assert images.shape == (40, 12, 32, 32)
     assert torch.equal(images, crops.at(3)[0])
     assert not torch.equal(images, crops.at(4)[0])
     flair, tumour, healthy = images[:, 1:2], truth > 0, (brain > 0) & (truth == 0)

@@ -21,7 +21,8 @@ def test_a_region_is_calibrated_on_its_own_truth_or_said_to_be_left_out(
         return case.with_truth({name: truths.truth_of(name) for name in known})
 
     monkeypatch.setattr(assessment, "TINY_ML", 0.05)  # The small phantoms' tumours are tiny.
-    monkeypatch.setattr(risk_fitting, "_STEPS", 400)
+    monkeypatch.setattr(risk_fitting, "_STEPS", 100)
+    monkeypatch.setattr(risk_fitting, "_VOXELS", 2000)
     monkeypatch.setattr(calibrating, "read_labelled", read)
     phantoms = {f"c{seed:02}": phantom(seed, small=True) for seed in range(13)}
     for name, case in phantoms.items():

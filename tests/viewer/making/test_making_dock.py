@@ -2,13 +2,13 @@ import os
 import shutil
 import threading
 from dataclasses import replace
+from itertools import pairwise
 
 import numpy as np
 import pytest
 import torch
 from bundle_files import bundle_config, network_entry, plain_network, write_bundle
-from matplotlib.colors import to_hex
-from qtpy.QtCore import QPoint, Qt
+from qtpy.QtCore import Qt
 from qtpy.QtWidgets import QAbstractSpinBox, QComboBox, QLineEdit, QPushButton
 
 from napari_pbnn.bayes.loop import Loop
@@ -97,15 +97,14 @@ def held(monkeypatch):
 
 
 def click_bar(qtbot, bars, index, *keys):
-    """Click where matplotlib has drawn it."""
-    bars.draw()
-    box = bars.axes.patches[index].get_window_extent()
-    x, y = (box.x0 + box.x1) / 2, bars.figure.bbox.height - (box.y0 + box.y1) / 2
-    qtbot.mouseClick(bars, LEFT, *keys, pos=QPoint(round(x), round(y)))
+    qtbot.mouseClick(bars, LEFT, *keys, pos=[*bars.rows()][index].bar.center().toPoint())
 
 
 def marked(bars):
-    return [n for n, bar in enumerate(bars.axes.patches) if to_hex(bar.get_facecolor()) == ORANGE]
+    """The bars that are painted orange."""
+    picture = bars.grab().toImage()
+    colours = (picture.pixelColor(row.bar.center().toPoint()).name() for row in bars.rows())
+    return [n for n, colour in enumerate(colours) if colour == ORANGE]
 
 
 def test_a_cancelled_and_resumed_fit_is_the_command_lines(
@@ -249,12 +248,20 @@ def test_eighty_layers_stay_readable_on_a_laptop(making, viewer, qtbot, qapp):
     click_bar(qtbot, bars, 70)
     click_bar(qtbot, bars, 3, Qt.KeyboardModifier.ControlModifier)
     assert making.state.request.recipe.layers == (names[3], names[70]) and marked(bars) == [3, 70]
-    bars.draw()
-    texts = bars.axes.texts
-    assert len({text.get_text() for text in texts[1::3]}) == 80
-    boxes = np.array([text.get_window_extent().extents for text in texts])
-    assert boxes[:, 0].min() >= 0 and boxes[:, 2].max() <= bars.figure.bbox.width
-    assert boxes[1::3, 2].max() <= bars.axes.bbox.x0 and (boxes[4::3, 3] <= boxes[1:-3:3, 1]).all()
+    painted, metrics = list(bars.rows()), bars.fontMetrics()
+    assert len({row.texts[1][1] for row in painted}) == 80
+    for row, below in pairwise(painted):
+        (rank, _), (name, text), (value, _) = row.texts
+        boxes = (rank, name, row.bar, value)
+        edges = [0, *(edge for box in boxes for edge in (box.left(), box.right())), bars.width()]
+        assert edges == sorted(edges)
+        assert name.width() >= metrics.horizontalAdvance(text)
+        assert metrics.tightBoundingRect(text).height() <= below.bar.top() - row.bar.top()
+    lengths = [row.bar.width() for row in painted]
+    np.testing.assert_allclose(np.diff(lengths[:79]), lengths[1] - lengths[0])  # a log scale
+    assert lengths[0] > 50 > lengths[78] > lengths[79] == 0
+    for _ in range(4):  # Each round of events lays out one more level of widgets.
+        qapp.processEvents()
     assert making.window().height() <= 768 and making.window().width() <= 1366
     assert not making.scroller.verticalScrollBar().maximum()
     controls = [

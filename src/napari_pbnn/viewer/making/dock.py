@@ -7,8 +7,9 @@ from qtpy.QtWidgets import QDockWidget
 
 from napari_pbnn.models.card import UNFITTED
 from napari_pbnn.models.provenance import Posterior
-from napari_pbnn.viewer.making.charts import Ranks, draw_curve
+from napari_pbnn.viewer.making.bars import Ranks
 from napari_pbnn.viewer.making.controller import MakingController
+from napari_pbnn.viewer.making.curve import draw_curve
 from napari_pbnn.viewer.making.forms import Forms
 from napari_pbnn.viewer.making.state import Ranking
 from napari_pbnn.viewer.side_dock import SideDock
@@ -36,7 +37,7 @@ class MakingDock(SideDock):
             controller.measure,
         )
         self.notes, self.caption = Text("warning small"), Text("small")
-        self.ranks = Ranks(self.viewer, controller.choose_layer)
+        self.ranks = Ranks(controller.choose_layer)
         self.fit = button(
             "Fit", "Make the layer Bayesian, fit it, and save the model.", controller.make
         )

@@ -97,7 +97,7 @@ class Forms:
         self.frozen = list_field(
             "Other weights",
             "Keep the other layers' weights (the paper's equation 7), or fit them too (8).",
-            {"auto: frozen if imported": None, "frozen": True, "fitted jointly": False},
+            {"auto: frozen if 3-D or imported": None, "frozen": True, "fitted jointly": False},
         )
         self.steps = SpinBox(
             value=self._state.request.recipe.steps,
