@@ -119,7 +119,7 @@ def main() -> None:
     parser.add_argument("--unenhanced", action="store_true", help="give T1 in the place of T1ce")
     asked, cases = parser.parse_args(), []
     for model in map(load_model, asked.models):
-        held_out = set(model.card.training.held_out) - model.card.fitted_on
+        held_out = model.card.held_out - model.card.fitted_on
         for source in find_cases(asked.data, ReadOptions(trust_header="images")):
             if source.name not in held_out:
                 continue

@@ -33,7 +33,9 @@ def main(source: str, report: str, out: str) -> None:
         "samples": entry["samples"],
         "metrics": {name: entry["metrics"][name] for name in FIGURES},
     }
-    terms = TERMS + AFRICA_TERMS * any("SSA" in name for name in model.card.fitted_on)
+    listed = Path(__file__).with_name("folds.csv").read_text(encoding="utf-8").splitlines()
+    african = [line.partition(",")[0] for line in listed if "SSA" in line]
+    terms = TERMS + AFRICA_TERMS * any(name in model.card.fitted_on for name in african)
     card = model.card.model_copy(update={"terms": terms, "quality": quality})
     replace(model, card=card).save(out)
 

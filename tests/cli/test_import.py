@@ -9,6 +9,7 @@ import torch
 from bundle_files import bundle_config, network_entry, plain_network, write_bundle
 
 from napari_pbnn.models.card import read_card
+from napari_pbnn.models.case_names import hashed
 from napari_pbnn.models.model_file import file_fingerprint
 
 ENTRY = network_entry(channels=[2, 2], strides=[2], num_res_units=0, norm=None, act="relu")
@@ -42,7 +43,7 @@ def test_a_bundle_is_imported_checked_and_run(command, bundle, small_cohort, tmp
     for said in ("T1ce, T1, T2, FLAIR", "no uncertainty", "bayesianize", "calibrate", "No other"):
         assert said in ran.out
     assert ("--axes" in ran.err, "Warning" in ran.err) == (True, False)
-    assert read_card(out).fitted_on == {f"case_{number}" for number in range(4)}
+    assert set(read_card(out).fitted_on) == {hashed(f"case_{number}") for number in range(4)}
     ran = command("predict", case, "--model", out, "--out", tmp_path / "results")
     for said in ("trained on a case of this name", "does not mean sure"):
         assert said in ran.out + ran.err

@@ -76,7 +76,10 @@ def test_sensitivity_ranks_every_layer_and_bayesianize_takes_the_first(
     parent, small_cohort, tmp_path, capsys
 ):
     data = tmp_path / "data"
-    for name in load_model(parent).card.training.cases:
+    names = [each.name for each in small_cohort.iterdir()]
+    assert not any(name.encode() in parent.read_bytes() for name in names)
+    names = load_model(parent).card.fitted_on & names
+    for name in names:
         shutil.copytree(small_cohort / name, data / name)
     assert run("sensitivity", parent, data, "--json --slices 6") == 0
     ranking = json.loads(capsys.readouterr().out)["layers"]
@@ -93,7 +96,7 @@ def test_sensitivity_ranks_every_layer_and_bayesianize_takes_the_first(
     assert posterior.layers[0].sensitivity == pytest.approx(ranking[0]["sensitivity"])
     assert not posterior.tempered
     assert posterior.cases == load_model(parent).card.training.cases
-    voxels = sum(phantom(int(name[-1]), small=True).brain.sum() for name in posterior.cases)
+    voxels = sum(phantom(int(name[-1]), small=True).brain.sum() for name in names)
     assert posterior.data_count == voxels
 
 
@@ -253,7 +256,7 @@ def test_calibrating_keeps_its_cases_apart_and_samples_each_once(
     model = load_model(out)
     calibration = model.card.calibration
     assert set(calibration["held_out"]) == set(
-        map(case_key, (*model.card.training.held_out, "c10", "c11"))
+        map(case_key, (*model.card.held_out & [each.name for each in data.iterdir()], "c10", "c11"))
     )
     assert calibration["margins"]["cases"] == [case_key(f"c{seed}") for seed in range(12, 22)]
     result = predict(more / "c12", model, method="dropout", samples=2)

@@ -25,7 +25,10 @@ def untrained(seed, width=2):
 def test_a_saved_model_is_the_same_model(default_model, tmp_path):
     default_model.save(tmp_path / "Zoë's model.safetensors")
     again = load_model(tmp_path / "Zoë's model.safetensors")
-    assert (again.card, again.fingerprint) == (default_model.card, default_model.fingerprint)
+    assert again.fingerprint == default_model.fingerprint
+    # The stored card has its cases' names, and a saved one their hashes.
+    assert again.card.model_dump_json() == default_model.card.model_dump_json()
+    assert again.card.fitted_on == default_model.card.fitted_on
     torch.testing.assert_close(again.network.state_dict(), default_model.network.state_dict())
     assert again.network.encoder_1a.prior_weight_mu.abs().sum() > 0
 

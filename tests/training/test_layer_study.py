@@ -18,6 +18,7 @@ from napari_pbnn.bayes.sensitivity import layer_weights
 from napari_pbnn.cli.main import main
 from napari_pbnn.io.discovery import find_cases
 from napari_pbnn.models.card import Architecture, Card, Preprocessing
+from napari_pbnn.models.case_names import hashed
 from napari_pbnn.models.model import Model, build_network
 from napari_pbnn.models.provenance import Training
 from napari_pbnn.progress import silent
@@ -106,7 +107,7 @@ def test_every_layer_gets_a_model_a_row_and_a_place_in_the_plots(finished):
     one = load_model(finished / "models" / "02-encoder_1b.safetensors").card.posterior
     assert (len(full.layers), full.steps, one.layers[0].name, one.steps) == (19, 3, "encoder_1b", 2)
     assert (one.prior, one.prior_sigma, one.tempered) == ("normal", 10, False)
-    assert (one.cases, found["settings"]["compared_on"]) == (("case_0",), ["case_1"])
+    assert (one.cases, found["settings"]["compared_on"]) == ((hashed("case_0"),), ["case_1"])
     for plot in PLOTS:
         with Image.open(finished / f"{plot}.png") as picture:
             assert (np.asarray(picture.convert("RGB")) == (0xD5, 0x5E, 0)).all(axis=2).any(), plot

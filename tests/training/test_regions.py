@@ -14,6 +14,7 @@ from napari_pbnn.bayes.loop import read_checkpoint
 from napari_pbnn.cli.main import main
 from napari_pbnn.data.regions import REGIONS, to_labels
 from napari_pbnn.models.card import Preprocessing
+from napari_pbnn.models.case_names import hashed
 from napari_pbnn.models.unet3d import UNet3D, fold, unfold
 from napari_pbnn.training import lesions
 from napari_pbnn.training.cubes import Cubes, cut_cube
@@ -186,7 +187,7 @@ def parent(labelled, tmp_path_factory):
 
 
 def test_training_learns_all_three_regions(parent):
-    assert load_model(parent).card.training.held_out == ("case_1",)
+    assert load_model(parent).card.training.held_out == (hashed("case_1"),)
     result = predict(phantom(9, small=True), parent)
     assert result.regions == REGIONS
     for region in map(result.for_region, REGIONS):
@@ -217,7 +218,7 @@ def test_a_resumed_run_ends_as_an_unbroken_one(labelled, tmp_path, monkeypatch):
 def test_fine_tuning_starts_from_a_pbnns_mean_weights(parent, labelled, tmp_path, capsys):
     pbnn, tuned = tmp_path / "pbnn.safetensors", tmp_path / "tuned.safetensors"
     assert run("bayesianize", parent, labelled, "--slices 2 --steps 2 --frozen --out", pbnn) == 0
-    assert load_model(pbnn).card.posterior.cases == ("case_0", "case_2")
+    assert load_model(pbnn).card.posterior.cases == (hashed("case_0"), hashed("case_2"))
     start = ("--steps 0 --start-from", pbnn, "--out", tuned)
     assert run("train", labelled, TOY, "--hold-out-case case_0", *start) == 2
     assert "case_0 cannot be held out" in capsys.readouterr().err

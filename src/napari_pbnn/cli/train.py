@@ -69,6 +69,8 @@ def train(
         model.save(out)
         size = sum(weights.numel() for weights in model.network.parameters())
         print(f"Wrote {out}: {size:,} parameters, fitted on {len(model.card.fitted_on)} cases.")
+        if names := [source.name for source in sources if source.name in model.card.held_out]:
+            print(f"Held out: {', '.join(names)}. The file knows its cases only by hashes.")
 
 
 def ensemble(

@@ -22,6 +22,7 @@ from napari_pbnn.errors import PbnnError
 __all__ = ["SEQUENCES", "SEQUENCE_LABELS", "Case", "CaseWarning", "Footprint", "fill_slices"]
 
 _MIDLINE_MM = 5.0
+_SIDES_IN_DOUBT = ("no-orientation", "header-conflict")
 _NOTABLE_GAP = 0.03  # of the brain
 
 
@@ -261,14 +262,22 @@ class Case:
         counts = self.brain.sum(axis=(0, 1))
         return float(np.average(np.arange(counts.size), weights=counts))
 
+    @property
+    def sides_in_doubt(self) -> bool:
+        """Whether the headers leave open which side is the patient's left."""
+        return any(warning.code in _SIDES_IN_DOUBT for warning in self.warnings)
+
     def side(self, voxel: ArrayLike) -> str:
         """The patient's "left" or "right" for a working voxel, or "midline" within 5 mm of it.
 
         The midline is taken through the brain's centre, since a header's origin can be anywhere.
+        Where the `sides_in_doubt`, either is "side in doubt".
         """
         leftwards_mm = float(np.asarray(voxel)[2]) - self._middle_column
         if abs(leftwards_mm) <= _MIDLINE_MM:
             return "midline"
+        if self.sides_in_doubt:
+            return "side in doubt"
         return "left" if leftwards_mm > 0 else "right"
 
 

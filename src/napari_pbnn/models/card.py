@@ -10,6 +10,7 @@ from safetensors import SafetensorError, safe_open
 from napari_pbnn.data.case import SEQUENCES
 from napari_pbnn.data.regions import REGIONS, WHOLE
 from napari_pbnn.errors import PbnnError, refuse_newer
+from napari_pbnn.models.case_names import CaseNames, StoredNames
 from napari_pbnn.models.imported import MonaiArchitecture, RegionName, Scaling, WeightsOrigin
 from napari_pbnn.models.provenance import Posterior, Record, Training
 from napari_pbnn.uncertainty.mask_rule import MaskRule
@@ -117,7 +118,7 @@ class Card(Record):
     ] = Architecture()
     preprocessing: Preprocessing = Preprocessing()
     members: int = Field(default=1, ge=1, le=64)
-    unseen_by: tuple[tuple[str, ...], ...] = ()
+    unseen_by: tuple[StoredNames, ...] = ()
     origin: WeightsOrigin | None = None
     training: Training | None = None
     posterior: Posterior | None = None
@@ -173,10 +174,15 @@ class Card(Record):
         return {"unfitted-posterior": UNFITTED} if unfitted else {}
 
     @property
-    def fitted_on(self) -> frozenset[str]:
-        """Names of the cases that shaped the weights."""
+    def fitted_on(self) -> CaseNames:
+        """The cases that shaped the weights."""
         steps = (self.origin, self.training, self.posterior)
-        return frozenset(name for step in steps if step for name in step.cases)
+        return CaseNames(name for step in steps if step for name in step.cases)
+
+    @property
+    def held_out(self) -> CaseNames:
+        """The cases that `train` kept out of all fitting."""
+        return CaseNames(self.training.held_out if self.training else ())
 
     @property
     def folds(self) -> tuple[tuple[int, ...], ...]:
@@ -187,9 +193,10 @@ class Card(Record):
             for cases in dict.fromkeys(lacked)
         )
 
-    def fitted_on_by(self, member: int) -> frozenset[str]:
-        """Names of the cases that shaped one member's weights."""
-        return self.fitted_on.difference(self.unseen_by[member] if self.unseen_by else ())
+    def fitted_on_by(self, member: int) -> CaseNames:
+        """The cases that shaped one member's weights."""
+        unseen = CaseNames(self.unseen_by[member] if self.unseen_by else ())
+        return CaseNames(self.fitted_on - unseen)
 
 
 def read_card(file: Path) -> Card:

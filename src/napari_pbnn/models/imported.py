@@ -6,6 +6,7 @@ from typing import Annotated, ClassVar, Literal, Self, TypeVar
 from pydantic import Field, FiniteFloat, model_validator
 
 from napari_pbnn.data.regions import WHOLE
+from napari_pbnn.models.case_names import StoredNames
 from napari_pbnn.models.monai_arguments import Arguments, SegResNetArguments
 from napari_pbnn.models.provenance import Record
 
@@ -175,7 +176,7 @@ class WeightsOrigin(Record):
     """
 
     source: str
-    cases: tuple[str, ...] = ()
+    cases: StoredNames = ()
 
 
 def _line(letter: str) -> int:

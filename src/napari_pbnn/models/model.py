@@ -16,6 +16,7 @@ from napari_pbnn.atomic import atomic_file
 from napari_pbnn.bayes.flipout import bayesian_layers, bayesian_version, replace_layer
 from napari_pbnn.errors import PbnnError
 from napari_pbnn.models.card import METADATA_KEY, Architecture, Architecture3D, Card, read_card
+from napari_pbnn.models.case_names import CaseNames
 from napari_pbnn.models.imported import WeightsOrigin
 from napari_pbnn.models.model_file import find_model, fingerprint_of
 from napari_pbnn.models.unet import UNet
@@ -143,12 +144,12 @@ def ensemble_of(models: Sequence[Model]) -> Model:
     members = tuple(member for model in models for member in model.members)
     cards = [model.card for model in models]
     origin, training, posterior = first.card.origin, first.card.training, first.card.posterior
-    seen = tuple(sorted(frozenset().union(*(card.fitted_on for card in cards))))
+    seen = tuple(sorted(CaseNames(name for card in cards for name in card.fitted_on)))
     if origin:
         sources = ", ".join(card.origin.source for card in cards if card.origin)
         origin = WeightsOrigin(source=sources, cases=seen)
     if training:
-        held_out = tuple(name for name in training.held_out if name not in seen)
+        held_out = tuple(first.card.held_out - CaseNames(seen))
         training = training.model_copy(update={"cases": seen, "held_out": held_out})
     if posterior:
         fitted = all(card.posterior and card.posterior.fitted for card in cards)
@@ -158,7 +159,7 @@ def ensemble_of(models: Sequence[Model]) -> Model:
         preprocessing=first.card.preprocessing,
         members=len(members),
         unseen_by=tuple(
-            tuple(sorted(set(seen) - card.fitted_on_by(member)))
+            tuple(CaseNames(seen) - card.fitted_on_by(member))
             for card in cards
             for member in range(card.members)
         ),

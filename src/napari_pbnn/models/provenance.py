@@ -4,6 +4,8 @@ from typing import Literal
 
 from pydantic import BaseModel, ConfigDict
 
+from napari_pbnn.models.case_names import StoredNames
+
 
 class Record(BaseModel):
     """A part of a card."""
@@ -17,8 +19,8 @@ class Training(Record):
     Where that began from another run's checkpoint, `earlier_steps` and `cases` count that run too.
     """
 
-    cases: tuple[str, ...]
-    held_out: tuple[str, ...] = ()
+    cases: StoredNames
+    held_out: StoredNames = ()
     steps: int
     preset: Literal["default", "paper", "regions"] = "default"
     batch: int
@@ -78,7 +80,7 @@ class Posterior(Record):
     kl_weight: float
     tempered: bool
     data_count: int
-    cases: tuple[str, ...]
+    cases: StoredNames
     steps: int
     learning_rate: float
     seed: int

@@ -210,7 +210,7 @@ def _check(
             f"calibrate needs {LEAST_HELD_OUT}. {way_out}"
         )
     used = model.fitted_on | stand_in.fitted_on | {source.name for source in held_out}
-    if both := sorted(used & {source.name for source in calibration}):
+    if both := sorted(source.name for source in calibration if source.name in used):
         raise PbnnError(
             f"{both[0]} is among both the training and the calibration cases, which would void "
             "the guarantees. Give calibration cases of their own."

@@ -13,6 +13,7 @@ from napari_pbnn.bayes.loop import Loop, read_checkpoint
 from napari_pbnn.errors import PbnnError
 from napari_pbnn.io.reader import CaseSource
 from napari_pbnn.models.card import Architecture, Architecture3D, Card, Preprocessing
+from napari_pbnn.models.case_names import CaseNames
 from napari_pbnn.models.model import Model, build_network, load_model
 from napari_pbnn.models.provenance import Training
 from napari_pbnn.models.unet import UNet
@@ -162,12 +163,12 @@ def _take_over(
     for name, value in ({"preset": record.preset} | _shape_of(card)).items():
         if earlier.get(name) != value:
             raise PbnnError(f"{source} was made with {name} = {earlier.get(name)}, not {value}.")
-    if seen := sorted(set(earlier["cases"]) & set(record.held_out)):
+    if seen := sorted(CaseNames(earlier["cases"]) & set(record.held_out)):
         raise PbnnError(f"{seen[0]} cannot be held out, since {source} was fitted on it.")
     network.load_state_dict(weights)
     return record.model_copy(
         update={
-            "cases": tuple(sorted({*record.cases, *earlier["cases"]})),
+            "cases": tuple(sorted(CaseNames([*earlier["cases"], *record.cases]))),
             "earlier_steps": earlier.get("earlier_steps", 0) + steps,
         }
     )

@@ -79,7 +79,7 @@ def fitting_sources(
         raise PbnnError(f"--crop must be a multiple of {stride}, not {recipe.crop}.")
     if recipe.preset == "paper" and window_of(parent.card):
         raise PbnnError(f"--preset paper fits on slices, but {parent.name} is a 3-D network.")
-    held_out = parent.card.training.held_out if parent.card.training else ()
+    held_out = parent.card.held_out
     if kept := [source for source in without_test_split(sources) if source.name not in held_out]:
         return kept
     raise PbnnError("Every one of these cases was held out of the model's training.")

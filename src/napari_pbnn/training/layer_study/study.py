@@ -106,7 +106,7 @@ def _split(
     sources = sorted(sources, key=lambda source: source.name)
     kept = {source.name for source in fitting_sources(parent, sources, recipe)}
     if len(kept) == len(sources):
-        unseen = kept - parent.card.fitted_on
+        unseen = {name for name in kept if name not in parent.card.fitted_on}
         pool = unseen if 0 < len(unseen) < len(kept) else kept
         fifth = max(len(kept) // 5, 1)
         kept -= pool if len(pool) <= fifth else {*choose_held_out(pool, fifth)}
