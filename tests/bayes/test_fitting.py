@@ -29,7 +29,7 @@ def data():
 def test_a_linear_regression_finds_its_analytic_posterior(data, kl_weight):
     network = nn.Sequential(nn.Linear(2, 1, bias=False))
     bayes.make_bayesian(network, prior=bayes.Prior(0.5, 0.4))
-    options = {"epochs": 200, "batch": 16, "learning_rate": 0.05, "decay": True}
+    options = {"epochs": 200, "batch": 32, "learning_rate": 0.05, "decay": True}
     bayes.fit(network, data, nll, kl_weight=kl_weight, **options)
     x, y = data.tensors
     variance = NOISE**2 * kl_weight
