@@ -1,7 +1,7 @@
 """How a card knows its cases. A name may be a patient's, so a model's file holds only hashes."""
 
 from collections.abc import Iterable, Iterator, Set
-from typing import Annotated, Any
+from typing import Annotated
 
 from pydantic import PlainSerializer
 
@@ -26,10 +26,6 @@ class CaseNames(Set[str]):
 
     def __init__(self, names: Iterable[str] = ()) -> None:
         self._by_hash = {hashed(name): name for name in names}
-
-    @classmethod
-    def _from_iterable(cls, names: Iterable[Any]) -> "CaseNames":
-        return cls(names)
 
     def __contains__(self, name: object) -> bool:
         return isinstance(name, str) and hashed(name) in self._by_hash
