@@ -1,4 +1,8 @@
-"""The partially Bayesian method, for any torch module. The names in `__all__` are public."""
+"""The partially Bayesian method, for any torch module. The names in `__all__` are public.
+
+The module must have one input and one output. In `eval()` a Bayesian layer uses its mean weights.
+To reload a network, call `make_bayesian` and then `load_state_dict`.
+"""
 
 from napari_pbnn.bayes.draws import sample
 from napari_pbnn.bayes.elbo import kl_divergence

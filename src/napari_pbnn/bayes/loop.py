@@ -1,4 +1,15 @@
-"""The optimisation loop that every kind of fitting shares, on one process or many."""
+"""The optimisation loop that every kind of fitting shares, on one process or many.
+
+The checkpoint (version 1) holds the `network`, `optimiser`, `scaler`, `history` and `settings`. It
+is in torch's format, is read with `weights_only`, and serves only to resume a fit to the weights of
+an unbroken one. It is written every minute, and on Ctrl+C or SIGTERM. A fit stops when its loss is
+not finite, or stays a thousand times above its start.
+
+Under `torchrun` the batch is split among the processes. Each machine needs the cases, and only the
+first process reads and writes the checkpoint. The loss, the KL term and Flipout's noise are those
+of the whole batch, so the number of processes changes only dropout's masks and any batch
+normalisation. Mixed precision has been tested only on a CPU.
+"""
 
 import copy
 import math

@@ -1,4 +1,23 @@
-"""A model's card: what the weights are, how they were made, and what they are good for."""
+"""A model's card: what the weights are, how they were made, and what they are good for.
+
+The card is JSON under the key `napari_pbnn_card` of the safetensors file's metadata, and
+`load_model(...).card` in Python. Version 2 has these fields:
+
+`architecture`, `members`
+    The network with its regions, of `kind` `unet`, `unet3d` or `monai`; and the number of networks.
+`preprocessing`
+    The order of the `sequences`, the spacing and the `normalisation`.
+`training`, `origin`, `unseen_by`
+    The cases and the recipe; an imported network's `source` and `cases`; and for each member, the
+    cases that it never saw. Cases are given by hashes of their names.
+`posterior`
+    Each Bayesian layer with its rank and sensitivity, the prior, and how it was fitted: `fitted`,
+    `tempered`, the ELBO's `data_count` and the `sigma_course`.
+`calibration`, `mask_rule`
+    The fitted read-outs with their `scope`, and what the mask leaves out.
+`quality`, `terms`
+    For shipped models, their measured figures and their terms of use.
+"""
 
 import json
 from pathlib import Path
@@ -101,7 +120,7 @@ class Preprocessing(Record):
 
 
 class Card(Record):
-    """Everything about a model but its weights. `docs/formats.md` describes the fields.
+    """Everything about a model but its weights.
 
     Attributes
     ----------

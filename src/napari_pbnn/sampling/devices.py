@@ -1,4 +1,15 @@
-"""Where the network runs, in what precision, and how much it is given at once."""
+"""Where the network runs, in what precision, and how much it is given at once.
+
+On CUDA every voxel gets every draw, in half precision unless `--exact`, and the statistics are
+summed on the card in float32. For the 3-D U-Net, each member takes many draws a launch, and up to
+128 draws come back in one copy. The host standardises the images and fills the result's maps. A
+batch takes half the free memory at most, and is halved if that runs out. The tests run this path on
+torch's fake tensors, which shows only that no tensor is on the wrong device, and on a real GPU
+wherever there is one.
+
+Apple's GPU also gives every voxel every draw. It computes in float32, since torch has no
+half-precision 3-D transposed convolution there.
+"""
 
 import time
 from collections.abc import Callable, Generator, Iterator, Sequence

@@ -1,4 +1,14 @@
-"""The sampler: a plain generator that fills a result for any model, the slice on screen first."""
+"""The sampler: a plain generator that fills a result for any model, the slice on screen first.
+
+`--exact` gives every brain voxel all the samples, in float32. Otherwise, on a CPU, the first 8
+draws cover the whole brain. At 8, 16, 32 and 64 draws, voxels whose deviation is under 0.004, 0.01,
+0.025 and 0.1 in every region settle, and take no more. None settles before every member of an
+ensemble has been drawn, and none in an imported network. Each draw that a voxel gets is the exact
+run's, so the only approximation is stopping early.
+
+On one device, batch size, scrolling and pausing change a finished map by under 0.0001, unless that
+rounding tips a voxel over one of those limits.
+"""
 
 import math
 from collections.abc import Callable, Generator

@@ -1,4 +1,37 @@
-"""Fit a frozen model's error risk, expected Dice and conformal margins, for each region."""
+"""Fit a frozen model's error risk, expected Dice and conformal margins, for each region.
+
+There are two ways to do so. *On separate cases*, the error risk and the expected Dice are fitted on
+three or more held-out cases, and the margins on ten or more others. With only ten, the interval
+must cover the worst of them, so it is wide. The guarantees hold for scans that are exchangeable
+with those.
+
+*By cross-validation*, each member of an ensemble has had one fold held out of both `train` and
+`bayesianize`, and ten or more cases must lie outside each fold. Each fold is judged by what was
+fitted on the others. The members that outlined those others did see this one, which is a slight
+leak. The margins are then applied to the mean of all members, which is nearer to 0.5 where they
+differ, so its intervals should be wider.
+
+The error risk is a perceptron with 16 hidden units.
+    By cross-validation, it reads the mean probability, the mask and two of the images within 8 mm,
+    and is 0 far from any possible tumour. On separate cases, it reads the mean probability within
+    8 mm, the depth in the brain and the samples' spread.
+The volume interval comes from conformal prediction.
+    By cross-validation, it is a factor either side of the predicted volume plus 0.5 mL, whose
+    logarithm grows with the expected wrong share to the power 1.5. On separate cases, it reaches
+    down from the expected volume with the expected over-call, and up with the expected miss.
+The contours come from conformal risk control.
+    They are levels of the fitted chance of tumour. By cross-validation, a region under 0.5 mL
+    counts as that large.
+The expected Dice comes from a regression.
+    It uses the Dice that the error risk implies, and likeness to the training scans. Its third sign
+    is size by cross-validation, and the samples' agreement on separate cases.
+The limit for review is an expected Dice.
+    By cross-validation, it is that which three quarters of the good cases exceed, and at least 0.8.
+    On separate cases it is 0.85.
+
+Likeness compares 31 descriptors of contrast, shading, sharpness and size with those of the training
+scans, and flags a scan that is stranger than 95% of them. Spoiled copies set no margin.
+"""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence

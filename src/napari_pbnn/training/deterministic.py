@@ -1,4 +1,13 @@
-"""Step 1 of the paper: train a deterministic U-Net."""
+"""Step 1 of the paper: train a deterministic U-Net.
+
+Without a preset, the network is the paper's 2-D U-Net, with a quicker recipe than the paper's. With
+`--preset regions`, a residual U-Net finds the tumour at 2 mm, because what counts as tumour depends
+on the anatomy far round it, and a small head corrects the outline at 1 mm. A case whose truth is a
+plain mask teaches it the whole tumour alone.
+
+Crops are mirrored, turned, scaled, shaded, made noisy and thick-sliced. Flags also fade tumours,
+give them cysts, move them into other brains, add harmless plaques and drop a sequence.
+"""
 
 import zipfile
 from collections.abc import Sequence

@@ -1,4 +1,14 @@
-"""The settings of the paper's three steps, and its own values as a preset. No torch is needed."""
+"""The settings of the paper's three steps, and its own values as a preset. No torch is needed.
+
+With `--preset paper`, `train` runs Adam at 0.001 for 30 epochs in batches of 128, on 0.9 Dice loss
+plus 0.1 cross-entropy. `bayesianize` runs Nadam at 0.0001 for 400 epochs in batches of 196, on the
+untempered ELBO over all pixels with the prior N(0, 10²). The rates are constant. Both take the
+middle 144 x 144 of each slice with brain, mirrored either way, turned up to 45° and sheared up to
+2.5°, and leave out `imagesTs`. Other flags override the preset.
+
+The paper gives neither the loss's weights, which are those of the code that it builds on, nor the
+posterior's start, which is MOPED's here. It took 5 hours of GPU for `train` alone.
+"""
 
 import math
 from collections.abc import Mapping

@@ -1,4 +1,10 @@
-"""Step 2 of the paper, on scans."""
+"""Step 2 of the paper, on scans.
+
+A layer's sensitivity is the norm of the gradient of the summed probability by its parameters, over
+their number (equation 6). The `l1` norm favours small layers less. `--over-prior` takes each
+gradient at a fresh draw from the prior (section 3.2), though a wide prior mostly saturates the
+output.
+"""
 
 import copy
 from collections.abc import Iterator, Sequence

@@ -1,4 +1,20 @@
-"""Step 3 of the paper, on scans: make layers Bayesian, and fit them by the ELBO."""
+"""Step 3 of the paper, on scans: make layers Bayesian, and fit them by the ELBO.
+
+The chosen layers become Flipout layers, under the likelihood of equation 12::
+
+    loss = mean cross-entropy over a batch's brain voxels + W * KL(posterior || prior) / N
+
+N is the number of brain voxels in the training cases, and W is `--kl-weight`. A W of 1 gives the
+Bayesian posterior. Neighbouring voxels are far from independent, so the default counts 100 as one,
+and the card calls any W but 1 tempered. With tens of millions of voxels against a thousand weights,
+sigma can otherwise shrink to nothing.
+
+The prior `moped` is N(w, 1) about each trained weight w (Krishnan et al., 2019), and `normal` is
+the paper's N(0, 10²). By default our 2-D U-Net is fitted jointly (equation 8). The other weights
+stay frozen (equation 7) in our 3-D U-Net, and in an imported network, which may have learnt from
+far more cases than are at hand. Those two are fitted on unaugmented patches of 160 pixels square,
+or up to 96 voxels a side. Dropout is off and normalisation statistics are fixed, as in sampling.
+"""
 
 import copy
 from collections.abc import Sequence

@@ -1,4 +1,4 @@
-"""From sampled moments to the study's figures (equation 11). `docs/formats.md` names the fields."""
+"""From sampled moments to the study's figures (equation 11). The package names the fields."""
 
 from collections.abc import Sequence
 from itertools import compress
