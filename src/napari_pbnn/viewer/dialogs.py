@@ -16,6 +16,7 @@ from napari_pbnn.viewer.layers import Layers
 from napari_pbnn.viewer.opening.ambiguous_input import resolve
 from napari_pbnn.viewer.opening.layers import LayerChoice
 from napari_pbnn.viewer.opening.preparing import PrepareDialog
+from napari_pbnn.viewer.opening.segments import SegmentsDialog
 from napari_pbnn.viewer.opening.truth import TruthDialog
 from napari_pbnn.viewer.state import Source
 from napari_pbnn.viewer.widgets.question import confirm
@@ -132,6 +133,12 @@ class Dialogs(Questions):
         if case and source and (trusted := TruthDialog(case, self._parent).ask()):
             options = replace(source.options, trust_header=trusted)
             self._controller.open_source(Source(source.paths, options), keep_samples=True)
+
+    def choose_segments(self) -> None:
+        if (source := self._state.source) and (
+            answer := SegmentsDialog(source.paths, source.options, self._parent).ask()
+        ):
+            self._controller.open_source(Source(*answer), keep_samples=True)
 
     def save(self, *, pseudonym: bool) -> None:
         folder = QFileDialog.getExistingDirectory(self._parent, "Save into", self._saved_in)

@@ -133,6 +133,7 @@ class Dock(QWidget):
         self.measures.show_result(self.state.result if wanted else None)
         case = self.state.case
         self.measures.prior = None if case is None else self.follow_up.prior_of(case)
+        self.measures.confirmed = case is not None and self.follow_up.is_confirmed(case)
 
     def _lay_out(self) -> None:
         self.tabs = QTabWidget()

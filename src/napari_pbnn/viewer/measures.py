@@ -47,6 +47,8 @@ class MeasuresTable(Column):
         self.measures: Measurements | None = None
         self.prior: Result | None = None
         """A study to set beside this one in the report. Its patient ID has been checked."""
+        self.confirmed = False
+        """Whether the reader has confirmed this outline for that comparison."""
         self._result: Result | None = None
         self._places: list[Voxel | None] = []
         self._measuring, self._writing = JobRunner(), JobRunner()
@@ -94,7 +96,7 @@ class MeasuresTable(Column):
             self.note.say(f"Writing {file.name}…")
             write = partial(write_results_report, [result], file, result.case.name, self.prior)
             self._writing.start(
-                once(partial(write, same_patient=True)),
+                once(partial(write, same_patient=True, confirmed=self.confirmed)),
                 done=lambda notes: self.note.say(" ".join([f"Written: {file}", *notes])),
                 failed=lambda error: self.note.say(str(error)),
             )

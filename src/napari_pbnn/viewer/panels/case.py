@@ -77,6 +77,11 @@ class CasePanel(Column):
             "Dice and the discrepancy are withheld until the truth's place is settled.",
             dialogs.settle_truth,
         )
+        self.choose_segments = button(
+            "Choose the tumour's segments…",
+            "Dice and the discrepancy are withheld until you say which segments are tumour.",
+            dialogs.choose_segments,
+        )
         self.locate = button(
             "Locate the scans…",
             "Choose the folder of the scans that this result was made from. Others are refused.",
@@ -86,7 +91,7 @@ class CasePanel(Column):
         self.add_row(self.name, self.review, wide=self.name)
         self.add(self.hint)
         self.add_row(self.try_phantom, self.download)
-        self.add(self.warnings, self.prepare, self.settle_truth, self.locate)
+        self.add(self.warnings, self.prepare, self.settle_truth, self.choose_segments, self.locate)
         self.state.watch(self._show, "maps", "displaced", "readouts", "result_request", "sampling")
 
     def _show(self) -> None:
@@ -102,6 +107,7 @@ class CasePanel(Column):
             self.name.say("")
             self.warnings.say("")
             self.settle_truth.hide()
+            self.choose_segments.hide()
             return
         origins = "\n".join(f"{SEQUENCE_LABELS[s]}: {o.label}" for s, o in case.origins.items())
         self.name.say(title_of(case), origins)
@@ -114,8 +120,9 @@ class CasePanel(Column):
         if readouts:
             found += [warning.message for warning in readouts.warnings if warning.code != "empty"]
         self.warnings.say("\n".join(dict.fromkeys(found)))
-        conflict = any(warning.code == "truth-conflict" for warning in case.warnings)
-        self.settle_truth.setVisible(conflict and self.state.source is not None)
+        codes = [warning.code for warning in case.warnings if self.state.source]
+        self.settle_truth.setVisible("truth-conflict" in codes)
+        self.choose_segments.setVisible("truth-segments" in codes and not case.prepared)
 
 
 class SavePanel(Column):

@@ -121,7 +121,8 @@ def _describe(state: State, voxel: tuple[int, ...]) -> list[str]:
         return ["Point at the brain to read its values."]
     scans = case.sequences.items()
     signal = " · ".join(f"{SEQUENCE_LABELS[name]} {readable(scan[voxel])}" for name, scan in scans)
-    side = {"left": "Patient's left", "right": "Patient's right"}.get(case.side(voxel), "Midline")
+    side = case.side(voxel)
+    side = f"Patient's {side}" if side in ("left", "right") else side.capitalize()
     if not maps.draws[voxel[0]] or state.result is None:
         return [f"{side}: not sampled yet", "", signal]
     what = region_title(state.region).lower() if len(state.result.regions) > 1 else "tumour"
