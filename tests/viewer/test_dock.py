@@ -226,7 +226,9 @@ def test_the_slider_spans_the_open_case_though_hidden_layers_held_another(
     assert viewer.dims.nsteps == thin.brain.shape == (10, 64, 56)
 
 
-def test_a_case_says_what_it_is_and_its_text_stays_text(dock, viewer, settle, small_case):
+def test_a_case_says_what_it_is_and_its_text_stays_text(
+    dock, viewer, settle, small_case, monkeypatch
+):
     assert dock.canvas.text("synthetic") == "SYNTHETIC"
     assert notices.SYNTHETIC in dock.case.warnings.text()
     odd = replace(
@@ -250,6 +252,11 @@ def test_a_case_says_what_it_is_and_its_text_stays_text(dock, viewer, settle, sm
     assert "discrepancy" not in viewer.layers
     flair = viewer.layers.index("FLAIR")
     assert viewer.canvas.grid.position(flair, viewer.layers) == (1, 1)
+
+    monkeypatch.setattr(dock.state, "shows_patient", False)
+    dock.controller.open_made(lambda: odd)
+    settle()
+    assert dock.case.name.text() == dock.canvas.text("case") == "<b>case</b>"
 
 
 @pytest.mark.parametrize(

@@ -27,6 +27,7 @@ def start_and_watch(start=screen.start_virtual_screen):
 
     def sample_once_open(dock):
         finish(dock)
+        assert not dock.state.shows_patient
         assert not {"torch", "monai"} & sys.modules.keys()
         if importlib.util.find_spec("triton"):
             import triton

@@ -174,9 +174,11 @@ def read_out(
             "An estimate without a guarantee: a lesion that every sample misses does not lower it."
         )
         if dice < fitted.review_below:
+            limit = f"{fitted.review_below:.2f}"
+            under = "just under the limit" if f"{dice:.2f}" == limit else f"under {limit}"
             reasons.append(
-                f"The expected Dice, {dice:.2f}, is under {fitted.review_below:.2f}. Go through "
-                "the findings, and check every slice."
+                f"The expected Dice, {dice:.2f}, is {under}. Go through the findings, and check "
+                "every slice."
             )
     if strangeness > calibration.familiarity.limit:
         reasons.append(

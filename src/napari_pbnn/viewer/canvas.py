@@ -108,9 +108,8 @@ class Canvas(Camera):
             self._before = self._canvas.background_color_override, scale_bar.visible
         self._canvas.background_color_override = "black"
         name = case.name if len(case.name) <= _LONGEST_NAME else f"…{case.name[-_LONGEST_NAME:]}"
-        self._write(
-            "case", "\n".join(filter(None, (name, case.display_id))), "top_right", font_size=8
-        )
+        patient = case.display_id * self._state.shows_patient
+        self._write("case", "\n".join(filter(None, (name, patient))), "top_right", font_size=8)
         self._write("synthetic", "SYNTHETIC" * case.synthetic, "top_right", color=AMBER)
         scale_bar.update({**_SCALE_BAR, "visible": True})
         self._canvas.overlay_tiling.top_right = "vertical"

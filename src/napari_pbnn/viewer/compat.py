@@ -25,6 +25,7 @@ from napari.components.grid import GridCanvas
 from napari.layers import Layer
 from napari.utils.transforms import TransformChain
 from numpy.typing import NDArray
+from qtpy.QtCore import QTimer
 from qtpy.QtGui import QOpenGLContext
 from vispy.gloo import program
 
@@ -168,6 +169,16 @@ def load_glyph(viewer: Viewer, letter: str, *, bold: bool) -> None:
 def skip_frame(viewer: Viewer) -> None:
     """Let napari's play button go on, which waits for each frame to be drawn."""
     unwrapped(viewer).dims._play_ready = True
+
+
+def put_off_frame(widget: Any) -> None:
+    """Let the mouse and the keys in between what is being changed and the frame that shows it.
+
+    Qt would draw first, so that they had to wait for both.
+    """
+    if not (canvas := widget._vispy_canvas)._update_pending:
+        canvas._update_pending = True
+        QTimer.singleShot(1, widget.update)
 
 
 def _quick_sub(pattern: str, *rest: Any, **keywords: Any) -> str:

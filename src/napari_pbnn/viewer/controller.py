@@ -65,7 +65,8 @@ class Controller:
         self._opening, self._sampling, self._reading_out, self._saving = self._runners
         self._stop: Event | None = None
         self.in_order, self._shown = InOrder(), Event()
-        self._after_frame = soon(lambda: self._shown.set(), ms=5)
+        # The frame is asked for by a timer, and is drawn before the next turn's timers.
+        self._after_frame = soon(soon(lambda: self._shown.set(), self.in_order).start, ms=5)
 
     @property
     def busy(self) -> bool:

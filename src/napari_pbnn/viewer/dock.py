@@ -10,6 +10,7 @@ from qtpy.QtWidgets import QMainWindow, QSizePolicy, QTabWidget, QToolButton, QW
 from napari_pbnn.runs import notices
 from napari_pbnn.viewer.canvas import Canvas
 from napari_pbnn.viewer.canvas_overlay import CanvasOverlay
+from napari_pbnn.viewer.compat import put_off_frame
 from napari_pbnn.viewer.controller import Controller
 from napari_pbnn.viewer.correcting import Correcting
 from napari_pbnn.viewer.dialogs import Dialogs
@@ -41,6 +42,10 @@ class Dock(QWidget):
         viewer = self._viewer = napari_viewer
         self.state = state = State()
         self.controller = controller = Controller(state)
+        self.strokes: CanvasOverlay | None = None
+        # These come before every view that may ask for a frame.
+        state.watch(lambda: state.sampling and self._put_off_frame(), "revision", "sampling")
+        state.watch(lambda: state.readouts and self._put_off_frame(), "readouts")
         self.layers = Layers(viewer, controller)
         self.canvas = Canvas(viewer, controller)
         self.drops = ExternalCases(viewer, controller, self)
@@ -54,7 +59,6 @@ class Dock(QWidget):
         self.correcting = Correcting(controller)
         self.correct = CorrectPanel(state, self.correcting, self.canvas)
         self.measures, self.follow_up = MeasuresTable(), for_dock(controller)
-        self.strokes: CanvasOverlay | None = None
         self.display = DisplayPanel(controller)
         self.views = ViewBar(viewer, state, self.layers, self.canvas)
         self.saving = SavePanel(controller, self.dialogs, self.follow_up)
@@ -120,6 +124,10 @@ class Dock(QWidget):
             assert self.views.overlay is not None
             drawing.follow(self.strokes, self.strokes.canvas)
             drawing.follow(self.views.overlay, self.views.overlay)
+
+    def _put_off_frame(self) -> None:
+        if self.strokes is not None:
+            put_off_frame(self.strokes.canvas)
 
     def _uncover(self) -> None:
         if self.strokes is not None:

@@ -354,9 +354,10 @@ class Layers:
 
     def _catch_up(self) -> None:
         """Add the next layer, or follow what the user did. With no scan left, close the case."""
+        scans_shown = len(self._layers) >= len(self._state.layout.panes)
         if self._deleted and not any(slot.kind == SCAN for slot in self._layers):
             self._controller.close()
-        elif self._state.adding_layers and not self._controls_shown:
+        elif self._state.adding_layers and scans_shown and not self._controls_shown:
             self._controls_shown = True  # The first time, they make napari lay its window out anew.
             self._select(self._list.selection.active)
             self._later.start()

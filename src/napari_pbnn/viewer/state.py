@@ -101,6 +101,8 @@ class State(Observable):
         Whether the canvas still lacks layers of the first case.
     shown, bare
         Names of the overlays that the user wants to see, and whether all are hidden for a moment.
+    shows_patient
+        Whether the patient's ID and the study's date go with the case's name.
     uncertainty_map
         The one of `UNCERTAINTY_MAPS` that the user wants. `uncertainty_shown` is the one on screen.
     corrections, earlier, later, draft
@@ -136,6 +138,7 @@ class State(Observable):
     layout: Layout = FOUR_PANES
     shown: frozenset[str] = frozenset(OVERLAYS | REGION_OUTLINES) - {"probability", "truth"}
     bare: bool = False
+    shows_patient: bool = True
     uncertainty_map: str = "uncertainty"
     per_image_scale: bool = False
 

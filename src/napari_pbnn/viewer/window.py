@@ -21,12 +21,14 @@ def open_window(
 ) -> tuple[napari.Viewer, Dock]:
     """Open napari with the dock, at `size` or else filling the screen.
 
-    An `unattended` dock asks no questions: what it cannot settle becomes its error.
+    An `unattended` dock asks no questions: what it cannot settle becomes its error. It shows no
+    patient's ID, since its picture goes into a file.
     """
     viewer = napari.Viewer(title="napari-pbnn", show_welcome_screen=False)
     dock = dock_of(viewer)
     if unattended:
         dock.controller.questions = Questions()
+        dock.state.update(shows_patient=False)
     if size is None:
         dock.window().showMaximized()
     else:

@@ -110,7 +110,7 @@ class CasePanel(Column):
             self.choose_segments.hide()
             return
         origins = "\n".join(f"{SEQUENCE_LABELS[s]}: {o.label}" for s, o in case.origins.items())
-        self.name.say(title_of(case), origins)
+        self.name.say(title_of(case) if self.state.shows_patient else case.name, origins)
         found = [] if case.has_images else [_NO_SCANS]
         found += [warning.message for warning in (*case.warnings, *missing_warnings(case))]
         if case.synthetic:
