@@ -104,7 +104,9 @@ def test_the_region_can_change_in_mid_run(
 ):
     regions_model.save(file := tmp_path / "regions.safetensors")
     dock.controller.configure(model=str(file))
+    layers = list(viewer.layers)
     start_and_hold(dock, qtbot)
+    assert list(viewer.layers) == layers, "the regions' layers are made before the run"
     dock.thresholds.region.setCurrentText("Tumour core")
     gate.slices = None
     settle()

@@ -26,7 +26,13 @@ def start_and_watch(start=screen.start_virtual_screen):
     asked, sample, finish = [], Controller.sample, window.finish
 
     def sample_once_open(dock):
+        seen = []
+        dock.state.watch(
+            lambda: seen.append((len(dock._viewer.layers), dock.canvas.text("status"))),
+            "adding_layers",
+        )
         finish(dock)
+        assert seen[1:] == [(1, "OVERLAYS ARE LOADING"), (17, "NOT SAMPLED YET")], seen
         assert not dock.state.shows_patient
         assert not {"torch", "monai"} & sys.modules.keys()
         if importlib.util.find_spec("triton"):

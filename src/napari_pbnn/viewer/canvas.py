@@ -148,7 +148,8 @@ class Canvas(Camera):
     def _write_legends(self) -> None:
         state, lines = self._state, {}
         if state.maps is not None and WHOLE in state.maps.arrays:
-            lines[region_title(state.region).lower()] = PREDICTION.colour
+            # A blank keeps the line's place until there is a result, since making one is slow.
+            lines[region_title(state.region).lower() if state.result else " "] = PREDICTION.colour
         if state.maps is not None:
             placed = dict.fromkeys(name for pane in state.layout.panes for name in pane.overlays)
             for name in filter((state.maps.arrays.keys() & state.shown).__contains__, placed):

@@ -9,7 +9,7 @@ import gc
 import os
 import re
 import sys
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from importlib.machinery import ExtensionFileLoader, ModuleSpec, PathFinder
 from itertools import count
@@ -74,6 +74,18 @@ def batched(viewer: Viewer, **grid_after: Any) -> Iterator[None]:
             # napari ends every batch by collecting all garbage, which only removed layers need.
             gc.freeze()
             until_laid_out.callback(gc.unfreeze)
+
+
+@contextmanager
+def measured_once(viewer: Viewer, layers: Iterable[Layer]) -> Iterator[None]:
+    """Give layers other data. napari would measure all its layers anew for each of them."""
+    measure = unwrapped(viewer)._on_layers_change
+    with ExitStack() as stack:
+        for layer in layers:
+            for event in (layer.events.data, layer.events.translate):
+                stack.enter_context(event.blocker(measure))
+        yield
+    measure()
 
 
 class _SteadyTransforms(TransformChain):

@@ -8,7 +8,7 @@ import numpy as np
 from napari import Viewer
 from napari.layers import Layer
 
-from napari_pbnn.viewer.compat import QuickLayer, assign_panes, batched
+from napari_pbnn.viewer.compat import QuickLayer, assign_panes, batched, measured_once
 from napari_pbnn.viewer.controller import Controller
 from napari_pbnn.viewer.jobs import soon
 from napari_pbnn.viewer.maps import Maps
@@ -173,8 +173,9 @@ class Layers:
             for layer in [each for each in before.values() if not self.owns(each)]:
                 self._list.remove(layer)
             self._styles = {each: look for each, look in self._styles.items() if self.owns(each)}
-            for slot, layer in self._layers.items():
-                self._fill(maps, slot, layer)
+            with measured_once(self._viewer, self._layers.values()):
+                for slot, layer in self._layers.items():
+                    self._fill(maps, slot, layer)
             self._name(maps)
             if panes != panes_before:
                 self._put_in_order()
