@@ -151,7 +151,9 @@ def test_acts_keep_their_order_and_their_region_while_a_click_is_worked_out(
     assert dock.state.earlier == (result.corrections, expected.corrections)
 
 
-def test_a_click_goes_to_its_own_case_and_a_damaged_draft_is_named(dock, settle, cut, monkeypatch):
+def test_a_click_goes_to_its_own_case_s_draft_which_nothing_replaces(
+    dock, settle, cut, monkeypatch
+):
     result, missed = cut
     dock.controller.open_made(lambda: result)
     settle()
@@ -168,6 +170,16 @@ def test_a_click_goes_to_its_own_case_and_a_damaged_draft_is_named(dock, settle,
     settle()
     assert (dock.state.draft, dock.state.corrections.regions, dock.state.earlier) == (None, {}, ())
     assert drafts.recall(result.case) == refine(result, inside=[missed]).corrections
+
+    dock.controller.open_made(lambda: result)
+    settle()
+    use(dock, ADD, (12, 30, 10))
+    settle()
+    both = result.with_corrections(drafts.recall(result.case)).prediction
+    assert both[missed] and both[12, 30, 10], "a new stroke does not displace the draft"
+    dock.correct.restore.click()
+    settle()
+    np.testing.assert_array_equal(dock.state.result.prediction, both)
 
     (file,) = data_folder().glob("drafts/*")
     file.write_bytes(file.read_bytes()[:100])

@@ -32,7 +32,7 @@ def start_and_watch(start=screen.start_virtual_screen):
             "adding_layers",
         )
         finish(dock)
-        assert seen[1:] == [(1, "OVERLAYS ARE LOADING"), (17, "NOT SAMPLED YET")], seen
+        assert seen[1:] == [(1, "OVERLAYS ARE LOADING"), (16, "NOT SAMPLED YET")], seen
         assert not dock.state.shows_patient
         assert not {"torch", "monai"} & sys.modules.keys()
         if importlib.util.find_spec("triton"):

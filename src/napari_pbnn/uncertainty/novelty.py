@@ -31,7 +31,8 @@ def _descriptors(case: Case) -> dict[str, float]:
     found = {"the brain's size": float(np.log(len(inside)))}
     chosen = np.sort(np.random.default_rng(0).choice(inside, _VOXELS))
     position = np.column_stack([*np.unravel_index(chosen, brain.shape), np.ones(_VOXELS)])
-    scores = {}
+    position[:, :3] -= position[:, :3].mean(axis=0)
+    scores, fit = {}, np.linalg.pinv(position.T @ position)
     for name, image in case.sequences.items():
         label, flat = SEQUENCE_LABELS[name], image.ravel()
         values = flat[chosen].astype(np.float64)
@@ -39,7 +40,7 @@ def _descriptors(case: Case) -> dict[str, float]:
         z = scores[label] = (values - values.mean()) / spread
         found[f"{label}'s contrast"] = float(np.mean(np.abs(z)))
         found[f"{label}'s share of bright tissue"] = float(np.mean(np.tanh(2 * z)))
-        trend = position @ np.linalg.lstsq(position, z)[0]
+        trend = position @ (fit @ (z @ position))
         found[f"{label}'s shading"] = float(trend.std())
         for direction, step in zip(_DIRECTIONS, steps, strict=True):
             beside = np.minimum(chosen + step, brain.size - 1)

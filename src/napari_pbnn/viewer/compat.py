@@ -25,7 +25,6 @@ from napari.components.grid import GridCanvas
 from napari.layers import Layer
 from napari.utils.transforms import TransformChain
 from numpy.typing import NDArray
-from qtpy.QtCore import QTimer
 from qtpy.QtGui import QOpenGLContext
 from vispy.gloo import program
 
@@ -183,14 +182,9 @@ def skip_frame(viewer: Viewer) -> None:
     unwrapped(viewer).dims._play_ready = True
 
 
-def put_off_frame(widget: Any) -> None:
-    """Let the mouse and the keys in between what is being changed and the frame that shows it.
-
-    Qt would draw first, so that they had to wait for both.
-    """
-    if not (canvas := widget._vispy_canvas)._update_pending:
-        canvas._update_pending = True
-        QTimer.singleShot(1, widget.update)
+def hold_frame(widget: Any) -> None:
+    """Have napari's OpenGL widget ask for no frame, until its own `update` is called."""
+    widget._vispy_canvas._update_pending = True
 
 
 def _quick_sub(pattern: str, *rest: Any, **keywords: Any) -> str:

@@ -80,8 +80,18 @@ class Correcting:
 
     def restore(self) -> None:
         """Bring back the corrections of these scans that were never saved."""
-        if (draft := self._state.draft) is not None:
-            self._in_turn(partial(self._correct, lambda _: draft, draft=None))
+
+        def act() -> None:
+            restored = self._with_draft()
+            self._correct(lambda _: restored, draft=None)
+
+        self._in_turn(act)
+
+    def _with_draft(self) -> Corrections:
+        """The draft, if one has yet to be restored, with what has been corrected since."""
+        state = self._state
+        since = state.corrections.difference((*state.earlier, state.corrections)[0])
+        return state.corrections if state.draft is None else state.draft.updated(since)
 
     def _in_turn(self, act: Callable[[], object], stroke: Stroke | None = None) -> None:
         """Act after all earlier acts, unless one of those has started a run."""
@@ -124,8 +134,9 @@ class Correcting:
         """Keep unsaved corrections on disk, so that leaving the case does not lose them."""
         state = self._state
         if state.case is not None and (state.earlier or state.later):
+            all_saved = state.saved_to and state.draft is None
             try:
-                drafts.keep(state.case, Corrections() if state.saved_to else state.corrections)
+                drafts.keep(state.case, Corrections() if all_saved else self._with_draft())
             except PbnnError as error:
                 state.update(error=f"Save your corrections before you leave this case. {error}")
 

@@ -10,7 +10,7 @@ from qtpy.QtWidgets import QMainWindow, QSizePolicy, QTabWidget, QToolButton, QW
 from napari_pbnn.runs import notices
 from napari_pbnn.viewer.canvas import Canvas
 from napari_pbnn.viewer.canvas_overlay import CanvasOverlay
-from napari_pbnn.viewer.compat import put_off_frame
+from napari_pbnn.viewer.compat import hold_frame
 from napari_pbnn.viewer.controller import Controller
 from napari_pbnn.viewer.correcting import Correcting
 from napari_pbnn.viewer.dialogs import Dialogs
@@ -43,9 +43,10 @@ class Dock(QWidget):
         self.state = state = State()
         self.controller = controller = Controller(state)
         self.strokes: CanvasOverlay | None = None
+        self._frame = soon(lambda: self.strokes.canvas.update() if self.strokes else None, self, 1)
         # These come before every view that may ask for a frame.
-        state.watch(lambda: state.sampling and self._put_off_frame(), "revision", "sampling")
-        state.watch(lambda: state.readouts and self._put_off_frame(), "readouts")
+        state.watch(lambda: self._put_off_frame(state.sampling), "revision", "sampling")
+        state.watch(lambda: self._put_off_frame(state.readouts), "readouts")
         self.layers = Layers(viewer, controller)
         self.canvas = Canvas(viewer, controller)
         self.drops = ExternalCases(viewer, controller, self)
@@ -125,9 +126,11 @@ class Dock(QWidget):
             drawing.follow(self.strokes, self.strokes.canvas)
             drawing.follow(self.views.overlay, self.views.overlay)
 
-    def _put_off_frame(self) -> None:
-        if self.strokes is not None:
-            put_off_frame(self.strokes.canvas)
+    def _put_off_frame(self, news: object) -> None:
+        """Let the mouse and keys in between a worker's news and its frame. Qt would draw first."""
+        if news and self.strokes is not None:
+            hold_frame(self.strokes.canvas)
+            self._frame.start()
 
     def _uncover(self) -> None:
         if self.strokes is not None:

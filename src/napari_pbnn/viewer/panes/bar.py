@@ -179,8 +179,8 @@ class ViewBar(Column):
         if WHOLE not in arrays:
             ticked = "prediction" in state.shown & arrays.keys()
             return {palette.PREDICTION: arrays["prediction"]} if ticked else {}
-        ticked = state.shown & arrays.keys()
-        return {each: arrays[n].view(bool) for n, each in REGION_SWATCHES.items() if n in ticked}
+        shown = state.shown & arrays.keys()
+        return {each: arrays[n].view(bool) for n, each in REGION_SWATCHES.items() if n in shown}
 
     def _draw(self, painter: QPainter, views: list[View]) -> None:
         state, maps, layout = self._state, self._state.maps, self.camera.layout
