@@ -72,6 +72,12 @@ class Controller:
     def busy(self) -> bool:
         return self.in_order.busy or any(runner.busy for runner in self._runners)
 
+    @property
+    def revised_on_screen(self) -> bool:
+        """Whether the last revision of the maps may have changed what is on screen."""
+        revised = self.state.revised_slices
+        return revised is None or (bool(revised) if self.focus is None else self.focus in revised)
+
     def show_error(self, error: PbnnError) -> None:
         self.state.update(error=str(error))
 

@@ -31,6 +31,7 @@ from napari_pbnn.viewer.widgets.parts import Column, Text, clean_up_with, column
 
 NAME = "Tumour and uncertainty"
 _WIDTH = 350
+_LAYOUT_MS = 20  # For the dock to lay its new figures out, and draw them.
 _TABS_HEIGHTS = (80, 330, 200, 200)  # The least for each tab, in pixels.
 
 
@@ -43,10 +44,11 @@ class Dock(QWidget):
         self.state = state = State()
         self.controller = controller = Controller(state)
         self.strokes: CanvasOverlay | None = None
-        self._frame = soon(lambda: self.strokes.canvas.update() if self.strokes else None, self, 1)
+        self._frame = soon(lambda: self.strokes.canvas.update() if self.strokes else None, self)
         # These come before every view that may ask for a frame.
-        state.watch(lambda: self._put_off_frame(state.sampling), "revision", "sampling")
-        state.watch(lambda: self._put_off_frame(state.readouts), "readouts")
+        state.watch(lambda: self._put_off_frame(1) if state.sampling else None, "revision")
+        state.watch(lambda: self._put_off_frame(_LAYOUT_MS) if state.readouts else None, "readouts")
+        state.watch(lambda: self._put_off_frame(_LAYOUT_MS), "corrections")
         self.layers = Layers(viewer, controller)
         self.canvas = Canvas(viewer, controller)
         self.drops = ExternalCases(viewer, controller, self)
@@ -126,11 +128,11 @@ class Dock(QWidget):
             drawing.follow(self.strokes, self.strokes.canvas)
             drawing.follow(self.views.overlay, self.views.overlay)
 
-    def _put_off_frame(self, news: object) -> None:
+    def _put_off_frame(self, ms: int) -> None:
         """Let the mouse and keys in between a worker's news and its frame. Qt would draw first."""
-        if news and self.strokes is not None:
+        if self.strokes is not None and self.controller.revised_on_screen:
             hold_frame(self.strokes.canvas)
-            self._frame.start()
+            self._frame.start(ms)
 
     def _uncover(self) -> None:
         if self.strokes is not None:

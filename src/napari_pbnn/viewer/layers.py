@@ -278,8 +278,7 @@ class Layers:
                     layer.visible = not layer.visible
 
     def _refresh(self) -> None:
-        focus, revised = self._controller.focus, self._state.revised_slices
-        if self._maps is not None and (revised is None or focus is None or focus in revised):
+        if self._maps is not None and self._controller.revised_on_screen:
             for content in self._maps.pop_rewritten():
                 for layer in self.showing(content):
                     layer.redraw()
