@@ -2,8 +2,8 @@
 
 Each page gets a folder in which its placeholders are small phantoms. Its Python blocks, and the
 lines of its `sh` blocks that call `napari-pbnn` or `torchrun`, run there in order. The only changes
-are the flags in `SHORTER`, that phantoms are small, and that a window closes once it has done its
-work. So do the examples of the released docs, which are a promise.
+are that fits are short (`SHORTER`), that phantoms are small, and that a window closes once it has
+done its work. So do the examples of the released docs, which are a promise.
 """
 
 import re
@@ -138,6 +138,7 @@ def test_the_examples_run(page, placeholders, command, tmp_path, monkeypatch):
     # The pages share one cache, so each case is sampled once.
     monkeypatch.setenv("NAPARI_PBNN_CONFIG", str(tmp_path / "config"))
     monkeypatch.setattr("napari_pbnn.runs.assessment.TINY_ML", 0)  # as the phantoms' tumours are
+    monkeypatch.setattr("napari_pbnn.training.risk_fitting._STEPS", 50)
     monkeypatch.setattr("napari_pbnn.phantom", partial(phantom, small=True))
     names = {}
     before = (["napari-pbnn", *line.split()] for line in BEFORE.get(page, ()))
