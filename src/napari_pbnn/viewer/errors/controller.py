@@ -29,7 +29,7 @@ class AnalysisController:
         self._diagnosed: Result | None = None
         # There are two runners, so that a dragged threshold never waits for the list of errors.
         self._sorting, self._listing = JobRunner(), JobRunner()
-        self.follow(self._take_result, "maps", "result", "sampling")
+        self.follow(self._take_result, "maps", "result", "sampling", "redrawing")
 
     @property
     def busy(self) -> bool:
