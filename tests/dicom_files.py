@@ -1,6 +1,8 @@
 """DICOM studies as an archive exports them, and other people's tools that read DICOM."""
 
 import hashlib
+import io
+import pickle
 import shutil
 import subprocess
 from importlib.util import find_spec
@@ -32,6 +34,8 @@ TIMING = {
 }
 DESCRIPTIONS = {"t1": "AX T1", "t2": "AX T2 TSE", "flair": "AX T2 FLAIR", "t1ce": "AX T1 POST GD"}
 NUMBERS = {"t1": 3, "t2": 4, "flair": 5, "t1ce": 9}
+# pydicom is slow to write, and many tests want the same series.
+_written = {}
 
 
 def uid(*parts):
@@ -119,12 +123,23 @@ def enhanced(datasets):
 
 
 def export(folder, datasets):
-    """Save under meaningless names without a suffix, so that file order says nothing."""
+    return write_files(folder, encoded(datasets))
+
+
+def encoded(datasets):
+    """Each file's name and bytes. Names have no suffix or meaning, so their order says nothing."""
+    contents = []
+    for dataset in datasets:
+        dataset.save_as(stream := io.BytesIO(), enforce_file_format=True)
+        contents.append((f"I{dataset.SOPInstanceUID[-9:]}", stream.getvalue()))
+    return contents
+
+
+def write_files(folder, contents):
     folder.mkdir(parents=True, exist_ok=True)
-    files = [folder / f"I{each.SOPInstanceUID[-9:]}" for each in datasets]
-    for dataset, file in zip(datasets, files, strict=True):
-        dataset.save_as(file, enforce_file_format=True)
-    return files
+    for name, content in contents:
+        (folder / name).write_bytes(content)
+    return [folder / name for name, _ in contents]
 
 
 def write_study(folder, scans, affine=LPS, *, described=True, change=None, **tags):
@@ -132,8 +147,13 @@ def write_study(folder, scans, affine=LPS, *, described=True, change=None, **tag
     files = {}
     for role, timing in TIMING.items():
         own = timing | {"SeriesDescription": DESCRIPTIONS[role] if described else ""} | tags
-        datasets = slices(scans.arrays[role], affine, NUMBERS[role], **own)
-        files[role] = export(folder, change(datasets) if change else datasets)
+        series = scans.arrays[role], affine, NUMBERS[role]
+        if change:
+            files[role] = export(folder, change(slices(*series, **own)))
+            continue
+        if (key := hashlib.sha256(pickle.dumps((series, own))).digest()) not in _written:
+            _written[key] = encoded(slices(*series, **own))
+        files[role] = write_files(folder, _written[key])
     return files
 
 

@@ -22,7 +22,7 @@ def test_our_label_map_nests_whatever_it_is_given():
 
 def test_a_scheme_names_only_the_tissues_that_it_can_tell():
     assert [SCHEMES["decathlon"].tissue(n) for n in range(4)] == [
-        *(None, "oedema", "necrotic core", "enhancing")
+        *(None, "oedema", "non-enhancing core", "enhancing")
     ]
     partial = LabelScheme({"whole": (1, 2, 3), "enhancing": (3,)})
     assert [partial.tissue(n) for n in (1, 3)] == [None, "enhancing"]

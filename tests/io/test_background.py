@@ -11,7 +11,11 @@ SHIFT = 1 / 3
 
 
 def spline(image):
-    return ndimage.shift(image, SHIFT, order=3)
+    """`ndimage.shift`, one axis after another, which is several times quicker."""
+    for size in image.shape:
+        matrix = [ndimage.shift(line, SHIFT, order=3) for line in np.eye(size, dtype=np.float32)]
+        image = np.tensordot(image, matrix, (0, 0))
+    return image
 
 
 def lanczos(image):

@@ -11,14 +11,13 @@ from napari_pbnn.errors import PbnnError
 from napari_pbnn.io.formats import read_file
 from napari_pbnn.io.mask_checks import turned, unlike_tumour
 from napari_pbnn.io.predictions.reader import read_area
-from napari_pbnn.io.reader import ReadOptions, read_case
+from napari_pbnn.io.reader import ReadOptions
 from napari_pbnn.io.truth import with_truth
 from napari_pbnn.runs.imported import Predictions
 
 
-def test_a_turned_mask_is_refused_and_a_poor_one_is_not(real_data, tmp_path):
-    folder = real_data / "test/BraTS2021_00000"
-    case = read_case(folder)
+def test_a_turned_mask_is_refused_and_a_poor_one_is_not(real_data, real_case, tmp_path):
+    folder, case = real_data / "test/BraTS2021_00000", real_case
     truth, bare = case.truth, case.without_truth()
     for mask, cause in [
         (truth[:, :, ::-1], "it is flipped left to right."),

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, lru_cache
 from math import prod
 from typing import Any
 
@@ -55,22 +55,7 @@ class Geometry:
     @cached_property
     def working(self) -> Grid:
         """The working grid; it has the stored grid's centre and extent."""
-        turned = turn_like(self.stored, _WORKING_AXES)[2]
-        left, _, right = np.linalg.svd(turned.affine[:3, :3] / turned.spacing_mm)
-        axes = left @ right  # the nearest rotation: this removes shear
-
-        def centred(size: ArrayLike) -> Grid:
-            slices, rows, columns = (int(n) for n in np.asarray(size))
-            affine = np.eye(4)
-            affine[:3, :3] = axes
-            affine[:3, 3] = turned.centre_mm - axes @ (np.asarray(size) - 1) / 2
-            return Grid((slices, rows, columns), affine)
-
-        # A header that is 1 mm but for rounding or a trace of shear is not worth a resampling.
-        if np.abs(centred(turned.shape).corners_mm() - turned.corners_mm()).max() < 0.25:
-            return turned
-        extent_mm = np.abs(axes.T @ turned.affine[:3, :3]) @ turned.shape
-        return centred(np.maximum(np.floor(extent_mm + 0.501), 1))
+        return _working_grid(self.stored)
 
     @property
     def shape(self) -> tuple[int, int, int]:
@@ -123,3 +108,23 @@ class Geometry:
     def from_json(cls, record: dict[str, Any]) -> "Geometry":
         """The inverse of `to_json`."""
         return cls(Grid.from_json(record["stored"]), record["nifti_fields"])
+
+
+@lru_cache(maxsize=16)  # The files of a case, and often of a cohort, share a grid.
+def _working_grid(stored: Grid) -> Grid:
+    turned = turn_like(stored, _WORKING_AXES)[2]
+    left, _, right = np.linalg.svd(turned.affine[:3, :3] / turned.spacing_mm)
+    axes = left @ right  # the nearest rotation: this removes shear
+
+    def centred(size: ArrayLike) -> Grid:
+        slices, rows, columns = (int(n) for n in np.asarray(size))
+        affine = np.eye(4)
+        affine[:3, :3] = axes
+        affine[:3, 3] = turned.centre_mm - axes @ (np.asarray(size) - 1) / 2
+        return Grid((slices, rows, columns), affine)
+
+    # A header that is 1 mm but for rounding or a trace of shear is not worth a resampling.
+    if np.abs(centred(turned.shape).corners_mm() - turned.corners_mm()).max() < 0.25:
+        return turned
+    extent_mm = np.abs(axes.T @ turned.affine[:3, :3]) @ turned.shape
+    return centred(np.maximum(np.floor(extent_mm + 0.501), 1))

@@ -47,7 +47,7 @@ class Grid:
         )
 
     def __hash__(self) -> int:
-        return hash(self.shape)
+        return hash((self.shape, *self.affine.ravel().tolist()))
 
     @property
     def spacing_mm(self) -> NDArray[np.float64]:

@@ -30,7 +30,7 @@ class _Region(NamedTuple):
 # Green, red and blue are how ITK-SNAP shows the oedema, core and enhancing tumour of BraTS.
 _REGIONS = {
     WHOLE: _Region("Whole tumour", "oedema", 2, "#35e08a", mixed=True),
-    CORE: _Region("Tumour core", "necrotic core", 1, "#e8202a", mixed=True),
+    CORE: _Region("Tumour core", "non-enhancing core", 1, "#e8202a", mixed=True),
     ENHANCING: _Region("Enhancing tumour", "enhancing", 3, "#2b59ff"),
 }
 REGIONS = tuple(_REGIONS)
@@ -98,7 +98,11 @@ class LabelScheme:
 
     def masks(self, labels: NDArray[Any]) -> dict[str, Mask]:
         """A label map's regions, by name."""
-        return {name: np.isin(labels, list(members)) for name, members in self.regions.items()}
+        masks = {name: np.zeros_like(labels, bool) for name in self.regions}
+        for name, mask in masks.items():
+            for label in self.regions[name]:  # For so few, `np.isin` takes many times as long.
+                mask |= labels == label
+        return masks
 
     def only(self, labels: Collection[int]) -> "LabelScheme":
         """The scheme that counts just these labels as tumour.

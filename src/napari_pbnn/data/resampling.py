@@ -23,7 +23,8 @@ def turn_like(grid: Grid, axes: NDArray[np.float64]) -> tuple[Axes, Axes, Grid]:
     The order for `transpose`, the axes to flip after it, and the grid that results.
     """
     cosines = (axes / np.linalg.norm(axes, axis=0)).T @ (grid.affine[:3, :3] / grid.spacing_mm)
-    order = max(permutations(range(3)), key=lambda p: np.abs(cosines[range(3), p]).sum())
+    a, b, c = np.abs(cosines).tolist()
+    order = max(permutations(range(3)), key=lambda p: a[p[0]] + b[p[1]] + c[p[2]])
     flips = tuple(axis for axis in range(3) if cosines[axis, order[axis]] < 0)
     first, second, third = shape = [grid.shape[axis] for axis in order]
     affine = grid.affine[:, [*order, 3]]

@@ -1,6 +1,7 @@
 """DICOM input, from a real case."""
 
 import json
+import os
 import shutil
 import subprocess
 from dataclasses import replace
@@ -18,7 +19,7 @@ from scan_files import LPS, SEQUENCES, Scans, miniature, rigid
 from napari_pbnn.errors import PbnnError
 from napari_pbnn.io.case_record import case_from_record, case_to_record
 from napari_pbnn.io.dicom import studies
-from napari_pbnn.io.dicom.headers import Acquisition
+from napari_pbnn.io.dicom.headers import Acquisition, read_frames
 from napari_pbnn.io.dicom.role_evidence import weighting
 from napari_pbnn.io.formats import read_scans
 from napari_pbnn.io.reader import ReadOptions, find_cases, looks_readable, read_case
@@ -96,6 +97,16 @@ def test_the_scanner_s_slice_numbers_and_the_study_are_known(tmp_path, scans):
     assert (studies.study_of(case).uid, studies.study_of(case).date) == (uid("A"), "")
     plain = read_case(scans.write(tmp_path / "nifti"))
     assert (plain.origins["t2"].slice_at(points[1]), studies.study_of(plain)) == ((8, 8), None)
+
+
+def test_a_file_that_is_replaced_within_the_same_instant_is_read_again(tmp_path, scans):
+    one, other = (export(tmp_path, slices(scans.arrays["t1"][:, :, :1], LPS, n))[0] for n in (1, 2))
+    size = max(file.stat().st_size for file in (one, other)) + 8
+    contents = [file.read_bytes().ljust(size, b"\0") for file in (one, other)]
+    for number, content in enumerate(contents, 1):
+        one.write_bytes(content)
+        os.utime(one, (0, 0))
+        assert [frame.series_number for frame in read_frames(one)] == [number]
 
 
 def test_files_without_a_preamble(tmp_path, scans):

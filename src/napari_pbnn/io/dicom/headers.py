@@ -1,10 +1,12 @@
 """What we need of a DICOM header. Names and birth dates are never taken."""
 
+import hashlib
 import os
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -21,6 +23,8 @@ from napari_pbnn.io.folders import DICOM_SUFFIXES, looks_like_dicom
 
 _MR_IMAGES = (MRImageStorage, EnhancedMRImageStorage, LegacyConvertedEnhancedMRImageStorage)
 _NO_AGENT = {"", "none", "no", "n", "0", "non", "nil", "keine", "n/a"}
+_REMEMBERED_FILES, _REMEMBERED_BYTES = 2000, 2**22  # A larger file can hold hundreds of frames.
+_START_BYTES = 4096
 
 
 class DamagedFile(Exception):
@@ -91,12 +95,30 @@ def quietly() -> Iterator[None]:
 
 def read_frames(file: Path) -> list[Frame]:
     """The MR slices in a file: none in a report, a screenshot or anything that is not DICOM."""
-    damage = DamagedFile()
     if not looks_like_dicom(file):
         if file.suffix.lower() in DICOM_SUFFIXES or not os.access(file, os.R_OK):
-            raise damage
+            raise DamagedFile
         return []
-    sop_class = ""
+    try:
+        with file.open("rb") as stream:
+            status, start = os.fstat(stream.fileno()), stream.read(_START_BYTES)
+    except OSError as error:
+        raise DamagedFile from error
+    if status.st_size > _REMEMBERED_BYTES:
+        return _parse(file)
+    # Some drives keep the time only to two seconds. The file's start has the slice's own UID.
+    version = status.st_size, status.st_mtime_ns, hashlib.sha256(start).digest()
+    return list(_remembered(file, version))
+
+
+@lru_cache(maxsize=_REMEMBERED_FILES)
+def _remembered(file: Path, version: object) -> list[Frame]:
+    """Finding a study, giving its series their roles and reading them each need every header."""
+    return _parse(file)
+
+
+def _parse(file: Path) -> list[Frame]:
+    damage, sop_class = DamagedFile(), ""
     try:
         with quietly():
             dataset = pydicom.dcmread(file, stop_before_pixels=True, force=True)

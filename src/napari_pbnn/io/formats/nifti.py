@@ -20,6 +20,7 @@ from napari_pbnn.data.volume import Volume, channels_last, check_length, check_s
 from napari_pbnn.errors import PbnnError
 
 _MM_PER_UNIT = {1: 1000.0, 3: 0.001}  # metres and microns
+_ROUNDING_MM = 1e-4
 _MAX_HEADER_BYTES = 2**26
 _POSITION_FIELDS = (
     *("qform_code", "quatern_b", "quatern_c", "quatern_d", "qoffset_x", "qoffset_y", "qoffset_z"),
@@ -114,7 +115,7 @@ def position(
         if form is None:
             fields[f"{name}_code"] = 0
     disagree = False
-    if len(grids) == 2:
+    if len(grids) == 2 and np.abs(grids[0].affine - grids[1].affine).max() > _ROUNDING_MM:
         # An sform may differ by a registration or a shear, but not by a flip or another scale.
         turned = nib.aff2axcodes(grids[0].affine) != nib.aff2axcodes(grids[1].affine)
         same_space = header["sform_code"] == header["qform_code"]
