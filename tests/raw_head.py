@@ -1,7 +1,12 @@
 """A raw clinical study made from one real head: thick slices, three planes, and movement."""
 
+import nibabel as nib
 import numpy as np
 from scan_files import Scans, acquire, head, rigid
+
+from napari_pbnn.io.reader import find_cases
+from napari_pbnn.preprocess import preparation
+from napari_pbnn.progress import to_the_end
 
 # Axis across the slices, tilt of the slab in degrees, and how the head had moved.
 SETUP = {
@@ -33,3 +38,13 @@ def raw_head():
         arrays[role] = noisy.astype(np.int16).transpose(across_last)
         affines[role] = move @ placed[:, [*across_last, 3]]
     return Scans(arrays), affines
+
+
+def prepared(folder):
+    return to_the_end(preparation.prepare_steps(find_cases(folder)[0]))
+
+
+def error_mm(origin, move, points):
+    """How far, on average, points are from where they were before the head moved."""
+    found = origin.placed.affine @ np.linalg.inv(origin.geometry.stored.affine)
+    return np.linalg.norm(nib.affines.apply_affine(found @ move, points) - points, axis=1).mean()

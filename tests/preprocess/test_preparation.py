@@ -1,9 +1,7 @@
-from importlib.util import find_spec
-
 import nibabel as nib
 import numpy as np
 import pytest
-from raw_head import SETUP, raw_head
+from raw_head import SETUP, error_mm, prepared
 from scan_files import (
     LPS,
     acquire,
@@ -11,46 +9,17 @@ from scan_files import (
     dice,
     full_size,
     half_size,
-    head,
     miniature,
     rigid,
     save,
 )
 from scipy import ndimage
 
-from napari_pbnn.data.grid import Grid
 from napari_pbnn.data.resampling import resample
 from napari_pbnn.errors import PbnnError
-from napari_pbnn.io.reader import find_cases, read_case
+from napari_pbnn.io.reader import read_case
 from napari_pbnn.io.writer import export_regions
 from napari_pbnn.preprocess import preparation, skull_stripping
-from napari_pbnn.progress import to_the_end
-
-
-def prepared(folder):
-    return to_the_end(preparation.prepare_steps(find_cases(folder)[0]))
-
-
-def error_mm(origin, move, points):
-    """How far, on average, points are from where they were before the head moved."""
-    found = origin.placed.affine @ np.linalg.inv(origin.geometry.stored.affine)
-    return np.linalg.norm(nib.affines.apply_affine(found @ move, points) - points, axis=1).mean()
-
-
-@pytest.mark.skipif(not find_spec("deepbet"), reason="the prepare extra is not installed")
-def test_a_real_head_in_thick_tilted_slices(tmp_path):
-    scans, affines = raw_head()
-    for role, array in scans.arrays.items():
-        save(tmp_path / f"{role}.nii", array, affines[role])
-    case = prepared(tmp_path).case
-    _, brain, affine = head()
-    points = nib.affines.apply_affine(affine, np.argwhere(brain)[::500])
-    errors = {role: error_mm(case.origins[role], SETUP[role][2], points) for role in SETUP}
-    found = resample(case.brain, case.geometry.working, Grid(brain.shape, affine))
-    assert max(errors.values()) < 1
-    assert dice(found, brain) > 0.9
-    assert found[brain].mean() > 0.97
-    assert not {"skull", "misaligned"} & {warning.code for warning in case.warnings}
 
 
 def test_real_contrasts_are_registered_and_results_go_back(tmp_path):
@@ -140,13 +109,6 @@ def test_ripple_round_a_stripped_brain_is_neither_skull_nor_brain(tmp_path, monk
         save(tmp_path / f"{role}.nii", ndimage.shift(arrays[role].astype(np.float32), 1 / 3))
     brain = prepared(tmp_path).case.brain
     assert brain.sum() == pytest.approx(np.count_nonzero(arrays["t1"]), rel=0.025)
-
-
-def test_without_the_extra_the_message_says_how_to_go_on(monkeypatch):
-    image, _, affine = head()
-    monkeypatch.setattr(skull_stripping, "find_spec", lambda _: None)
-    with pytest.raises(PbnnError, match=r"pip install deepbet.*--brain-mask"):
-        skull_stripping.find_brain(image.T.astype(np.float32), Grid(image.T.shape, affine))
 
 
 def test_preparing_keeps_the_warnings_that_only_the_raw_files_raise(tmp_path, monkeypatch):

@@ -72,7 +72,8 @@ class LabelMap:
 
 def labels_in(labels: NDArray[np.integer]) -> frozenset[int]:
     """The labels above 0 that occur in an array."""
-    return frozenset(np.unique(labels[labels > 0]).tolist())
+    flat = labels.ravel(order="K")  # Masking is slow across the order in which NIfTI stores it.
+    return frozenset(np.unique(flat[flat > 0]).tolist())
 
 
 def scheme_of(labels: LabelMap, choice: str = AUTO, predicts: Case | None = None) -> LabelScheme:

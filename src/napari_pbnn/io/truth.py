@@ -8,7 +8,7 @@ import numpy as np
 from napari_pbnn.data.case import Case, CaseWarning
 from napari_pbnn.data.grid import Grid
 from napari_pbnn.data.limits import MAX_LABELS
-from napari_pbnn.data.regions import Labels, Mask
+from napari_pbnn.data.regions import WHOLE, Labels, Mask
 from napari_pbnn.data.resampling import resample, same_voxels
 from napari_pbnn.data.volume import Volume
 from napari_pbnn.errors import PbnnError
@@ -69,7 +69,7 @@ def _with_truth(case: Case, truth: Volume, options: ReadOptions, described: Path
     if array.any() and (cause := mask_checks.permuted_axes(truth, case)):
         raise _Unusable("truth-misplaced", cause)
     placed = _on_working_grid(case, truth, array, options.trust_header)
-    masks = {header: np.isin(each, list(scheme.tumour)) for header, each in placed.items()}
+    masks = {header: scheme.masks(each)[WHOLE] for header, each in placed.items()}
     if _SETTLED in placed:
         drawn_ml = np.isin(array[array > 0], list(scheme.tumour)).sum() * truth.grid.voxel_ml
         found |= _check(case, masks[_SETTLED], drawn_ml, truth.grid, options)

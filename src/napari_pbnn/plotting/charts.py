@@ -266,7 +266,8 @@ def differences(
 def _axes(figure: Figure, title: str, across: str, up: str) -> Axes:
     """With fixed margins: working them out would take longer than the drawing."""
     axes = figure.add_axes((0.135, 0.21, 0.735, 0.67))
-    axes.set(title=title, xlabel=across, ylabel=up)
+    axes.set(xlabel=across, ylabel=up)
+    axes.set_title(title, y=1)  # Left to place it, matplotlib measures every tick once more.
     axes.yaxis.set_major_locator(MaxNLocator(4))
     return axes
 

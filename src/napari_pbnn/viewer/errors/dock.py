@@ -49,8 +49,9 @@ class ErrorDock(SideDock):
 
     @property
     def busy(self) -> bool:
-        due = any(each.isSingleShot() and each.isActive() for each in self.findChildren(QTimer))
-        return due or self.controller.busy or super().busy
+        if self.controller.busy or self.main.busy or super().busy:
+            return True
+        return any(each.isSingleShot() and each.isActive() for each in self.findChildren(QTimer))
 
     def open_evaluation(self, path: Path) -> None:
         self.tabs.setCurrentWidget(self.cohort)
