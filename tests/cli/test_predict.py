@@ -16,6 +16,7 @@ from napari_pbnn.models.model import Model, load_model
 from napari_pbnn.runs.assessment import Assessment
 from napari_pbnn.runs.folder import open_result
 from napari_pbnn.runs.notices import INTENDED_USE
+from napari_pbnn.uncertainty.mask_rule import MaskRule
 
 QUICK = ("--samples", 2, "--device", "cpu")
 
@@ -103,6 +104,20 @@ def test_earlier_results_are_refused_kept_or_replaced(command, slabs, tmp_path, 
     assert summary(tmp_path / "case_2")["seed"] == 0
     assert command(*run, "--overwrite", "--seed", 1).status == 0
     assert summary(tmp_path / "case_2")["seed"] == 1
+
+
+def test_resuming_keeps_no_result_of_another_rule_for_masks(
+    command, slabs, default_model, tmp_path
+):
+    file = tmp_path / "own.safetensors"
+    run = ("predict", slabs / "case_0", "--out", tmp_path, *QUICK, "--model", file, "--resume")
+    statuses = []
+    for least in (0, 0, 1):
+        rule = MaskRule(piece_ml=least, piece_probability=0, main_ml=9, tumour_ml=0, enhancing_ml=0)
+        card = default_model.card.model_copy(update={"mask_rule": rule})
+        Model(card, default_model.members).save(file)
+        statuses.append((ran := command(*run)).status)
+    assert (statuses, "other scans, model or settings" in ran.err) == ([0, 0, 2], True)
 
 
 def test_the_scans_folder_is_never_a_destination(command, slabs, samplers):

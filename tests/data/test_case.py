@@ -32,6 +32,19 @@ def test_the_brain_is_what_two_sequences_cover_with_holes_filled():
     np.testing.assert_array_equal(Case("x", images, Geometry.plain((6, 20, 22))).brain, expected)
 
 
+def test_a_changed_case_keeps_its_brain_and_is_still_checked(case):
+    away = replace(origin := case.origins["t2"], placed=origin.placed.moved(rigid(shift=(9, 0, 0))))
+    covered = case.covered.sum()
+    other = case.changed(truth=case.truth & False, origins={"t2": away})
+    assert other.brain is case.brain
+    assert other.covered.sum() < 0.9 * covered
+    assert "truth-empty" in [each.code for each in other.warnings]
+    with pytest.raises(PbnnError, match="The truth has the shape"):
+        case.changed(truth=case.truth[1:])
+    with pytest.raises(TypeError, match="sequences"):
+        case.changed(sequences={})
+
+
 def test_a_case_cannot_be_invalid(case):
     images = case.sequences
     for change, message in [

@@ -3,7 +3,7 @@
 import copy
 import hashlib
 from collections.abc import Mapping
-from dataclasses import KW_ONLY, dataclass, field, replace
+from dataclasses import KW_ONLY, dataclass, field
 from functools import cached_property
 from typing import Any
 
@@ -21,6 +21,7 @@ from napari_pbnn.errors import PbnnError
 
 __all__ = ["SEQUENCES", "SEQUENCE_LABELS", "Case", "CaseWarning", "Footprint", "fill_slices"]
 
+_IMAGE_FIELDS = {"sequences", "geometry", "footprint"}
 _MIDLINE_MM = 5.0
 _SIDES_IN_DOUBT = ("no-orientation", "header-conflict")
 _NOTABLE_GAP = 0.03  # of the brain
@@ -100,8 +101,6 @@ class Case:
     footprint: Footprint | None = field(default=None, repr=False)
 
     def __post_init__(self) -> None:
-        if not self.name.strip():
-            raise PbnnError("A case needs a name.")
         if self.footprint and self.sequences:
             raise PbnnError("A case has either its images or their footprint.")
         check_sequences(self.footprint.sequences if self.footprint else self.sequences)
@@ -113,6 +112,11 @@ class Case:
                 if not np.isfinite(image).all():
                     raise PbnnError(f"{SEQUENCE_LABELS[name]} holds NaN or infinite values.")
         object.__setattr__(self, "sequences", sequences)
+        self._check_all_but_images()
+
+    def _check_all_but_images(self) -> None:
+        if not self.name.strip():
+            raise PbnnError("A case needs a name.")
         warnings = [warning for warning in self.warnings if warning.code != EMPTY_TRUTH.code]
         if self.truth is not None and not self.truth.any():
             warnings.append(EMPTY_TRUTH)
@@ -136,6 +140,16 @@ class Case:
                 f"{what} has the shape {array.shape}, but the case's is {self.geometry.shape}."
             )
 
+    def changed(self, **changes: Any) -> "Case":
+        """As `dataclasses.replace`, but the brain and the fingerprint are not worked out again."""
+        if wrong := changes.keys() - (self.__dataclass_fields__.keys() - _IMAGE_FIELDS):
+            raise TypeError(f"{min(wrong)} is no field that leaves the images as they are")
+        other = self._with(**changes)
+        if "origins" in changes:
+            vars(other).pop("covered", None)
+        other._check_all_but_images()
+        return other
+
     def renamed(self, name: str, display_id: str = "") -> "Case":
         """The same case, at once: nothing is copied or checked again."""
         return self._with(name=name, display_id=display_id)
@@ -153,8 +167,7 @@ class Case:
 
     def with_truth(self, masks: Mapping[str, NDArray[np.bool_]]) -> "Case":
         """The same scans with these regions, given by name, as their truth."""
-        return replace(
-            self.without_truth(),
+        return self.without_truth().changed(
             truth=masks[WHOLE],
             truth_labels=to_labels(masks),
             truth_scheme=LabelScheme.ours(masks),

@@ -1,7 +1,6 @@
 """From arrays in memory, or a MONAI dictionary, to a `Case`. Nothing here imports torch."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -154,12 +153,12 @@ def _assembled(
     # A truth that is named is refused when it is unusable, where another is only left out.
     case = assemble(name, volumes, ReadOptions(truth="given", labels=labels))
     if len(regions) < 2:
-        return case if labels == AUTO else replace(case, label_choice=labels.strip().lower())
+        return case if labels == AUTO else case.changed(label_choice=labels.strip().lower())
     masks = {r: resample(v.array > 0, v.grid, case.geometry.working) for r, v in regions.items()}
     for region, inside in nested(masks).items():
         if (inside != masks[region]).any():
             raise PbnnError(f"The mask of {region!r} does not lie within the larger regions.")
-    return replace(case.with_truth(masks), warnings=case.warnings)
+    return case.with_truth(masks).changed(warnings=case.warnings)
 
 
 def _meta(data: Mapping[str, Any], key: str) -> Mapping[str, Any]:

@@ -64,9 +64,9 @@ def assemble(
     if "truth" in volumes:
         case = with_truth(case, volumes["truth"], options, described)
     if raw_origins:
-        case = replace(case, origins=raw_origins, prepared=True)
+        case = case.changed(origins=raw_origins, prepared=True)
     found = (*header_warnings, *input_warnings(case), *warnings, *case.warnings)
-    return replace(case, warnings=tuple(dict.fromkeys(found)))
+    return case.changed(warnings=tuple(dict.fromkeys(found)))
 
 
 def _warnings_of_origin(scans: Mapping[str, Volume], described: Path | None) -> list[CaseWarning]:

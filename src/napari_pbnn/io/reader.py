@@ -1,7 +1,5 @@
 """From files, or arrays, to a `Case`."""
 
-from dataclasses import replace
-
 from napari_pbnn.data.case import Case
 from napari_pbnn.io.arrays import case_from_arrays
 from napari_pbnn.io.case_assembly import assemble
@@ -50,5 +48,5 @@ def read_assigned(source: CaseSource, assignment: Assignment) -> Case:
         raw_origins=origins,
     )
     if assignment.display_id or source.options.labels != case.label_choice:
-        return replace(case, display_id=assignment.display_id, label_choice=source.options.labels)
+        return case.changed(display_id=assignment.display_id, label_choice=source.options.labels)
     return case

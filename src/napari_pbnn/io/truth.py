@@ -1,6 +1,5 @@
 """From a label file to a case's truth: what in it is tumour, and where that lies."""
 
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -53,7 +52,7 @@ def with_truth(
             kind = UnsettledSegments if error.code == SEGMENTS_IN_DOUBT else PbnnError
             raise kind(f"{truth.label} cannot be the truth. {error}") from None
         warning = CaseWarning(error.code, f"The label file is not used as the truth. {error}")
-        return replace(case, warnings=(*case.warnings, warning))
+        return case.changed(warnings=(*case.warnings, warning))
 
 
 def _with_truth(case: Case, truth: Volume, options: ReadOptions, described: Path | None) -> Case:
@@ -73,18 +72,18 @@ def _with_truth(case: Case, truth: Volume, options: ReadOptions, described: Path
     if _SETTLED in placed:
         drawn_ml = np.isin(array[array > 0], list(scheme.tumour)).sum() * truth.grid.voxel_ml
         found |= _check(case, masks[_SETTLED], drawn_ml, truth.grid, options)
-        case = replace(
-            case, truth=masks[_SETTLED], truth_labels=placed[_SETTLED], truth_scheme=scheme
+        case = case.changed(
+            truth=masks[_SETTLED], truth_labels=placed[_SETTLED], truth_scheme=scheme
         )
     else:
-        case = replace(case, truth_by_header=masks)
+        case = case.changed(truth_by_header=masks)
         found["truth-conflict"] = (
             "The truth's header puts it elsewhere than the images' header does, so no metrics are "
             "given. Choose with --trust-header: 'images' if the arrays line up as stored, 'truth' "
             "if its own header is right."
         )
     warnings = [CaseWarning(code, message) for code, message in found.items() if message]
-    return replace(case, warnings=(*case.warnings, *warnings))
+    return case.changed(warnings=(*case.warnings, *warnings))
 
 
 def _names(truth: Volume, described: Path | None, choice: str) -> LabelNames:

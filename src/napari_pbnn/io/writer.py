@@ -2,7 +2,6 @@
 
 import gzip
 from collections.abc import Mapping
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -148,8 +147,7 @@ def pseudonymised(case: Case) -> Case:
             "The scans show the skull, so their maps would show the shape of the face, which no "
             "pseudonym hides. Prepare the scans first (`napari-pbnn prepare`)."
         )
-    return replace(
-        case,
+    return case.changed(
         name=pseudonym(case),
         display_id="",
         origins={name: origin.without_names() for name, origin in case.origins.items()},

@@ -166,7 +166,7 @@ def prepare_steps(source: CaseSource) -> Generator[tuple[str, float], None, Prep
     found_again = ("truth-empty", "truth-outside-brain") if case.truth is not None else ()
     raw_warnings += [warning for warning in case.warnings if warning.code not in found_again]
     warnings = tuple(dict.fromkeys([*input_warnings(case), *raw_warnings, *case.warnings]))
-    return Preparation(replace(case, warnings=warnings), aligned, moved_mm, tuple(raw_warnings))
+    return Preparation(case.changed(warnings=warnings), aligned, moved_mm, tuple(raw_warnings))
 
 
 def _drawn_on(

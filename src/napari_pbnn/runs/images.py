@@ -131,7 +131,7 @@ def _with_series_files(case: Case, files: dict[str, str]) -> Case:
         for name, origin in case.origins.items()
         if origin.series
     }
-    return replace(case, origins={**case.origins, **origins}) if origins else case
+    return case.changed(origins={**case.origins, **origins}) if origins else case
 
 
 def _cached_name(case: Case) -> str:

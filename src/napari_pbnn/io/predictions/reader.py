@@ -3,7 +3,6 @@
 import zipfile
 import zlib
 from collections.abc import Iterator
-from dataclasses import replace
 from math import prod
 from pathlib import Path
 
@@ -174,7 +173,7 @@ class PredictionReader:
 
 def read_area(file: Path, case: Case) -> tuple[NDArray[np.bool_], list[str]]:
     """Read a mask of any area of interest onto the working grid, with what had to be assumed."""
-    scans = replace(case.without_truth(), label_choice=AUTO)
+    scans = case.without_truth().changed(label_choice=AUTO)
     reader = PredictionReader(scans, file.absolute().parent, of_tumour=False)
     mask = next(reader.read(file.absolute()))[WHOLE] > 0.5
     return mask, [note.replace("prediction", "region") for note in reader.notes.values()]
