@@ -44,7 +44,7 @@ def test_a_stored_model_opens_whole_and_predicts_as_it_did(name, tmp_path):
     with safe_open(STORED / name, "numpy") as file:
         card = json.loads(file.metadata()[METADATA_KEY])
     del card["format_version"]
-    assert holds(model.card.model_dump(mode="json"), card)
+    assert holds(json.loads(json.dumps(model.card.model_dump())), card)
     if card["calibration"]:
         Calibration.model_validate(model.card.calibration)
     assert model.fingerprint == expected["fingerprint"]
@@ -52,7 +52,9 @@ def test_a_stored_model_opens_whole_and_predicts_as_it_did(name, tmp_path):
     assert result.probability.sum() == pytest.approx(expected["probability"], rel=1e-3)
     assert result.uncertainty.sum() == pytest.approx(expected["uncertainty"], rel=1e-3)
     model.save(tmp_path / "again")
-    assert load_model(tmp_path / "again").fingerprint == expected["fingerprint"]
+    again = load_model(tmp_path / "again")
+    assert again.fingerprint == expected["fingerprint"]
+    assert again.card.fitted_on == model.card.fitted_on  # It has saved the names as hashes.
 
 
 def test_a_stored_checkpoint_resumes(small_cohort, tmp_path):
