@@ -1,17 +1,20 @@
+"""The error analysis in the shared window. napari is imported only once pytest has set it up."""
+
 import numpy as np
 import pytest
 from cohort_fixtures import slab
 from qtpy.QtCore import QPoint, Qt
 
 from napari_pbnn.api import predict
-from napari_pbnn.viewer.errors.dock import error_dock_of
-from napari_pbnn.viewer.overlays import FOUR_PANES
 
 LEFT = Qt.MouseButton.LeftButton
 
 
 @pytest.fixture(scope="module")
 def errors(window, reset, qapp):
+    from napari_pbnn.viewer.errors.dock import error_dock_of
+    from napari_pbnn.viewer.overlays import FOUR_PANES
+
     viewer, main = window
     reset()
     dock = error_dock_of(viewer)

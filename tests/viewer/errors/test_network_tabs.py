@@ -12,7 +12,7 @@ LEFT = Qt.MouseButton.LeftButton
 
 
 def test_samples_are_stepped_through_and_a_click_gives_a_histogram(
-    errors, show, wait, result, qtbot
+    errors, show, wait, result, look, qtbot
 ):
     page = show(errors.samples, result)
     index, samples = errors.main.canvas.point[0], page.replayed.samples
@@ -25,6 +25,7 @@ def test_samples_are_stepped_through_and_a_click_gives_a_histogram(
     (layer,) = errors.main.layers.showing("sample")
     assert np.array_equal(layer.data[index], samples[3] > 0.5)
 
+    look()  # A click finds its pane only once that has been drawn.
     canvas = next(
         widget
         for widget in errors.window().findChildren(QWidget)
