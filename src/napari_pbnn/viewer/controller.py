@@ -22,7 +22,7 @@ from napari_pbnn.runs.saving import ResultExists
 from napari_pbnn.viewer import tasks
 from napari_pbnn.viewer.compat import guard_imports
 from napari_pbnn.viewer.in_order import InOrder
-from napari_pbnn.viewer.jobs import JobRunner, Progress, favour_the_window, once, soon
+from napari_pbnn.viewer.jobs import JobRunner, Progress, after_frame, favour_the_window, once
 from napari_pbnn.viewer.overlays import Overlay
 from napari_pbnn.viewer.saving import save
 from napari_pbnn.viewer.state import Readouts, Source, State, is_model_of
@@ -64,9 +64,7 @@ class Controller:
         self._runners = [JobRunner() for _ in range(4)]
         self._opening, self._sampling, self._reading_out, self._saving = self._runners
         self._stop: Event | None = None
-        self.in_order, self._shown = InOrder(), Event()
-        # The frame is asked for by a timer, and is drawn before the next turn's timers.
-        self._after_frame = soon(soon(lambda: self._shown.set(), self.in_order).start, ms=5)
+        self.in_order = InOrder()
 
     @property
     def busy(self) -> bool:
@@ -260,9 +258,7 @@ class Controller:
         assert state.maps is not None and state.result is not None
         state.maps.take_slices(state.result, update.slices, state.uncertainty_shown)
         self._redraw(update.slices, sampling=update.progress)
-        self._shown.set()
-        self._shown = update.shown
-        self._after_frame.start()
+        after_frame(update.shown.set, 5)
 
     def _fail_run(self, error: PbnnError) -> None:
         assert self.state.result is not None

@@ -2,14 +2,16 @@
 
 from collections.abc import Callable
 from functools import partial
+from threading import Event
 
 from napari_pbnn.data.corrections import Corrections
 from napari_pbnn.errors import PbnnError
 from napari_pbnn.runs import drafts
 from napari_pbnn.runs.refining import findings_of, scene_of
 from napari_pbnn.runs.result import Result
+from napari_pbnn.uncertainty.findings import Finding
 from napari_pbnn.viewer.controller import Controller
-from napari_pbnn.viewer.jobs import JobRunner, once
+from napari_pbnn.viewer.jobs import JobRunner, after_frame, once
 from napari_pbnn.viewer.strokes import LOOK, Change, Stroke
 from napari_pbnn.viewer.tasks import prepared
 
@@ -159,9 +161,15 @@ class Correcting:
             self._found_for = None
             state.update(findings=None, finding=None)
         if result is not None and ready and state.readouts and self._found_for is None:
-            self._found_for = of
+            self._found_for, drawn = of, Event()
+            after_frame(drawn.set, 30)  # The search would slow the frame that shows the read-outs.
+
+            def find() -> tuple[Finding, ...]:
+                drawn.wait(0.3)
+                return tuple(findings_of(result.uncorrected)[1])
+
             self.finding.start(
-                once(lambda: tuple(findings_of(result.uncorrected)[1])),
+                once(find),
                 done=lambda findings: state.update(findings=findings),
                 failed=self._controller.show_error,
             )

@@ -58,6 +58,12 @@ def soon(callback: Callable[[], object], parent: QObject | None = None, ms: int 
     return timer
 
 
+def after_frame(callback: Callable[[], object], ms: int) -> None:
+    """Call back once a frame that a timer asks for within `ms` has been drawn."""
+    # Qt draws at the start of the event loop's next turn, before that turn's timers.
+    QTimer.singleShot(ms, lambda: QTimer.singleShot(0, callback))
+
+
 class JobRunner(QObject):
     """Runs one job at a time. Starting another cancels it.
 

@@ -22,7 +22,7 @@ from napari_pbnn.viewer.widgets.table import Table
 _COLUMNS = {
     "Measure": "Click a lesion or its diameters to go there.",
     "Value": "Of the outline as it stands, with any corrections.",
-    "Interval": "How far the true value may lie from it.",
+    "Interval": "How far the true value may lie from it, or a remark on it.",
 }
 _SETTLE_MS = 250  # A slider or a brush changes the result many times a second.
 _MOST_ROWS = 9
@@ -129,8 +129,13 @@ class MeasuresTable(Column):
         lesions = enumerate(measures.lesions, 1) if len(measures.lesions) > 1 else ()
         rows += [(wording.lesion_row(*each), wording.lesion_line(*each)) for each in lesions]
         self._places = [row.voxel for row, _ in rows]
-        self.table.fill([[(r.title, tip), (r.value, None), (r.interval, None)] for r, tip in rows])
-        self.table.setColumnHidden(2, not any(row.interval for row, _ in rows))
+        cells = []
+        for row, tip in rows:
+            value, _, remark = row.value.partition(", ")  # A remark would crowd out the titles.
+            beside = " ".join(filter(None, (remark, row.interval)))
+            cells.append([(row.title, tip), (value, None), (beside, None)])
+        self.table.fill(cells)
+        self.table.setColumnHidden(2, not any(each[2][0] for each in cells))
         header = self.table.header()
         assert header is not None
         height = min(len(rows), _MOST_ROWS) * self.table.sizeHintForRow(0)
