@@ -2,6 +2,36 @@
 
 To add a metric, add one `Metric` to a family in `FAMILIES`. It is then computed for every region,
 and reaches `cases.csv`, `evaluation.json` and the page.
+
+Each metric is taken per case on the working grid. A plain name is the whole tumour's, and `_core`
+or `_enhancing` is appended where both masks have that region. `metrics.brats` defines the official
+scores. Of the others, these need more than their labels:
+
+`hd95_directed_mm`
+    The larger of the two directions' 95th percentiles, or the grid's diagonal if one mask is empty.
+`surface_dice`
+    The share of both surfaces' voxels that lie within 2 mm of the other.
+`lesion_dice_2023`, `missed_lesions`, `false_lesions`
+    By BraTS 2023's rules, true pieces that meet when dilated 3 times are one lesion, those of
+    50 mm³ or less are ignored, and a missed or false one scores 0.
+`accuracy`, `auc`, `error_rate`
+    They are taken over the brain and any tumour outside it.
+`paper_slice_dice`, `paper_slice_accuracy`
+    The pBNN paper's means over axial slices, in which an empty slice scores 1.
+`ece_<source>_<zone>`, `brier_<source>_<zone>`
+    The calibration error in 15 equal bins, and the mean squared error.
+`auprc_<map>`, `auroc_<map>`
+    How well a map finds the wrong voxels. The maps are `deviation`, `entropy`,
+    `mutual_information`, `error_risk`, and `closeness` to 0.5, which needs no samples.
+`qu_brats_<map>`, `qu_brats_null`
+    The QU-BraTS score, with 100 at a deviation of 0.5 or at 1 bit; and that of a map of zeros.
+`raw_interval_*`
+    Student's 90% interval from the first 8 draws.
+`agreement`, `entropy_per_voxel`
+    The mean Dice between draws, and the summed entropy over the number of predicted voxels.
+
+Referral keeps the least uncertain voxels or cases, and scores the whole tumour on those.
+`tumour_kept` says how much of the tumour is left.
 """
 
 from collections.abc import Callable, Iterable

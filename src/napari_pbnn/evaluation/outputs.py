@@ -1,4 +1,35 @@
-"""The files of an evaluation's report."""
+"""The files of an evaluation's report.
+
+An *entry* is a model with a method, settings and a threshold. Results that a reader has corrected
+form an entry of their own.
+
+`report.html`
+    The page, which needs no other file.
+`plots/`
+    Each plot as SVG or PDF, beside its points as CSV.
+`cases.csv`
+    A row for each case and entry: `case`, `label`, `model`, `method`, `samples`, `seed`, `exact`,
+    `threshold`, the metrics, its groups, `seen_in`, `warnings`, `withheld_because`,
+    `format_version`, `warning_messages`, and then the other regions' metrics.
+`scores/`
+    What a run resumes from, where the cases lie, and the gallery's masks and crops of the scans.
+`evaluation.json`
+    Everything, under the keys below. Its version is 2, and an estimate is `{value, low, high, n}`.
+`answer`, `warnings`, `cases`, `skipped`, `regions`
+    The report's first five lines, further sentences, and names.
+`models[]`
+    An entry's `label` and settings, and `metrics`: an estimate of each mean, with `median`, `min`
+    and `max`. It also has `per_case`, `withheld`, `auprc_over_closeness` and
+    `rank_correlation_with_dice`.
+`models[].reliability`
+    By source and zone, `{voxels, probability, frequency}` for each bin.
+`models[].referral`
+    By `voxels` or `cases`, order and measure, an estimate for each share in `retained`.
+`paired[]`
+    For every pair of entries: `model`, `minus`, `n` and `metrics`.
+`splits[]`
+    `by`, and `groups[]` with `name`, `cases`, `metrics` and `paired`.
+"""
 
 import json
 from dataclasses import dataclass

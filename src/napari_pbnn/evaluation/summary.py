@@ -40,7 +40,7 @@ Referral = dict[str, dict[str, list[Estimate]]]
 
 
 def summarise(evaluation: Evaluation, splits: Sequence[Split] = ()) -> dict[str, Any]:
-    """Every figure of an evaluation, split by size and by `splits`; see `docs/evaluation.md`."""
+    """Every figure of an evaluation, split by size and by `splits`, as `outputs` lists them."""
     entries = evaluation.entries
     regions = _regions([record.scores for each in entries for record in each.records.values()])
     models = [_of_entry(scored, regions) for scored in entries]

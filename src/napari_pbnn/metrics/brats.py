@@ -2,6 +2,23 @@
 
 They follow its `gli` configuration and its `seg` parser. The package itself cannot be installed
 beside ours, since it needs older versions of NumPy, pandas and rich, so a test holds us to it.
+
+`python benchmarks/official_scores.py MODEL DATA` compares the two on real cases. Where both masks
+are empty the scores are undefined, although `Result.metrics` gives a Dice of 1.
+
+`dice`, `hd95_mm`, `nsd`
+    The overlap; the 95th percentile of the surface distances in both directions together; and the
+    mean of each surface's share within 0.5 mm of the other. Without overlap they are 0, 373 and 0.
+`lesion_tp`, `lesion_fp`, `lesion_fn`, `lesion_f1`
+    Connected pieces of any size, matched one to one.
+`lesion_dice`, `lesion_hd95_mm`, `lesion_nsd`
+    Means over the matched pieces alone. The last has a tolerance of 1 mm.
+`lesion_dice_penalised`
+    By the `mets` parser, unmatched pieces score 0, and true ones under 20 mm³ are ignored.
+
+The package differs in three ways. It leaves a lesion-wise HD95 infinite where we give 373. It
+penalises a case that has no prediction, which we list as skipped. And it scores on the file's own
+grid, which matters only if that is not 1 mm.
 """
 
 from dataclasses import dataclass

@@ -1,4 +1,9 @@
-"""What a figure of slices shows, and how large it is."""
+"""What a figure of slices shows, and how large it is.
+
+A colour can be given for `truth`, `prediction`, `missed`, `over-called`, a region, `missed-lesion`,
+`false-lesion`, `confusion`, `a-right`, `b-right`, `both-wrong` and `brain`, and a colour map for
+`uncertainty` and `probability`.
+"""
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field

@@ -1,4 +1,11 @@
-"""Sorting every wrong voxel of a result into exactly one error, of one of four kinds."""
+"""Sorting every wrong voxel of a result into exactly one error, of one of four kinds.
+
+A margin or a confusion counts as an error where it is at least 3 mm thick, or touches nothing that
+was rightly found. Thin rims and specks are pooled as `scattered`, which adds volume but no count.
+Confusions are unknown unless both the model and the truth have regions, and confidence is unknown
+for a plain mask. In each case, `wrong_ml`, `wrong_ml_core` and `wrong_ml_enhancing` add up to that
+region's missed and over-called volume.
+"""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
