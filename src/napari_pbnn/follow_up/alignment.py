@@ -43,14 +43,16 @@ class Alignment:
     later: Grid
     similarity: float
 
-    def carry(self, array: NDArray[Any]) -> NDArray[Any]:
-        """An array of the earlier study on the later one's working grid."""
+    def carry(self, array: NDArray[Any], only: int | None = None) -> NDArray[Any]:
+        """An array of the earlier study on the later one's working grid, or `only` one slice."""
         carried, box = np.zeros(self.later.shape, array.dtype), nonzero_box(array, margin=2)
         if array[box].size:  # Only the part that is filled is worth resampling.
             source = _part(self.earlier, box)
             corners = _to_voxels(self.later, source.corners_mm())
             low = np.maximum(np.floor(corners.min(axis=0)), 0).astype(int)
             high = np.minimum(np.ceil(corners.max(axis=0)) + 1, self.later.shape).astype(int)
+            if only is not None:
+                low[0], high[0] = max(low[0], only), min(high[0], only + 1)
             if (low < high).all():
                 target = tuple(map(slice, low, high))
                 carried[target] = resample(array[box], source, _part(self.later, target))

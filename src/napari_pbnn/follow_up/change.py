@@ -6,12 +6,14 @@ repeatability. It is added back where it does not cancel. docs/follow-up.md give
 """
 
 import math
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from napari_pbnn.checks.input_warnings import withholds
+from napari_pbnn.data.case import CaseWarning
 from napari_pbnn.data.corrections import IN, OUT, among, enclosing
 from napari_pbnn.data.grid import nonzero_box
 from napari_pbnn.data.regions import WHOLE, Mask
@@ -154,27 +156,36 @@ def reader_regions(result: Result) -> list[str]:
     return [name for name in result.regions if by_reader(result.for_region(name))]
 
 
-def is_treated(result: Result) -> bool:
-    return any(each.code == "post-treatment" for each in result.warnings)
+def is_treated(warnings: Iterable[CaseWarning]) -> bool:
+    return any(each.code == "post-treatment" for each in warnings)
 
 
-def drafts_of(result: Result, *, after_treated: bool = False) -> Drafts:
-    """A reader can mend all but a cut scan, one region at a time or by confirming them all.
+def drafts_of(results: Iterable[Result]) -> Iterator[Drafts]:
+    """Those of a patient's studies, from the earliest on.
 
-    A study `after_treated` is after treatment too, whether or not its images show it.
+    A study that follows a treated one is after treatment too, whether or not its images show it.
     """
-    warnings, mended = result.warnings, reader_regions(result)
+    treated = False
+    for result in results:
+        own = is_treated(warnings := result.warnings)
+        yield _drafts(result, warnings, after_treated=treated and not own)
+        treated |= own
+
+
+def _drafts(result: Result, warnings: Sequence[CaseWarning], *, after_treated: bool) -> Drafts:
+    """A reader can mend all but a cut scan, one region at a time or by confirming them all."""
+    mended = reader_regions(result)
     lasting = [each.message for each in warnings if each.code in _BEYOND_CORRECTION]
     reasons = [each.message for each in warnings if withholds(each)]
     reasons += [notices.EMPTY] * (not result.uncorrected.for_region(WHOLE).volume_ml)
-    reasons += [_AFTER_TREATED] * (after_treated and not is_treated(result))
+    reasons += [_AFTER_TREATED] * after_treated
     found = {name: lasting if name in mended else reasons for name in result.regions}
     return {name: why for name, why in found.items() if why}
 
 
 def draft_reasons(result: Result) -> list[str]:
     """Why any of a study's regions is a draft."""
-    return max(drafts_of(result).values(), key=len, default=[])
+    return max(next(drafts_of([result])).values(), key=len, default=[])
 
 
 def repeatability_ml(view: Result, within: Mask | None = None) -> float:
@@ -202,6 +213,7 @@ class Uncertainty:
 
     def __init__(self, before: Result, after: Result, withheld: str = "") -> None:
         self._views, self.withheld, self._bias = (before, after), withheld, (0.0, 0.0)
+        self._ml = before.volume_ml, after.volume_ml
         thickest = max(slice_thickness_mm(view.case) for view in self._views)
         self._scale = max(thickest / _MEASURED_SLICE_MM, 1.0)
         if withheld:
@@ -217,15 +229,12 @@ class Uncertainty:
             )
 
     def of_all(self) -> Change:
-        before, after = (view.volume_ml for view in self._views)
-        return self._change(before, after, (None, None), 1.0)
+        return self._change(*self._ml, (None, None), 1.0)
 
     def of_part(self, before_ml: float, after_ml: float, within: tuple[Mask, Mask]) -> Change:
         """Of one lesion, which lies `within` a mask on each study's own grid."""
-        total = sum(view.volume_ml for view in self._views)
-        return self._change(
-            before_ml, after_ml, within, ((before_ml + after_ml) / total) ** (2 / 3)
-        )
+        share = ((before_ml + after_ml) / sum(self._ml)) ** (2 / 3)
+        return self._change(before_ml, after_ml, within, share)
 
     def _change(
         self, before_ml: float, after_ml: float, within: tuple[Mask | None, ...], share: float
@@ -244,7 +253,7 @@ def _unshared_bias(view: Result, other: Result) -> Range | None:
     if by_reader(view):
         return 0.0, 0.0
     alike = _maker(view) == _maker(other)
-    net = other.volume_ml - other.uncorrected.volume_ml
+    net = other.volume_ml - other.uncorrected.volume_ml if other.corrections else 0.0
     if alike and not (net or by_reader(other)):
         return 0.0, 0.0
     volume, interval = view.volume_ml, view.assessment().volume_interval_ml

@@ -19,7 +19,6 @@ from napari_pbnn.follow_up.change import (
     Drafts,
     Uncertainty,
     drafts_of,
-    is_treated,
     reader_regions,
 )
 from napari_pbnn.follow_up.identity import check_ids, id_and_date, order_of
@@ -210,8 +209,7 @@ def compare(
     for result in results:
         if not result.finished:
             raise PbnnError(f"The run of {result.case.name} is unfinished. Finish it first.")
-    treated = [is_treated(result) for result in results[:-1]]
-    drafts = [drafts_of(each, after_treated=any(treated[:n])) for n, each in enumerate(results)]
+    drafts = list(drafts_of(results))
     *older, last = (
         _compare(result, results[-1], (own, drafts[-1]), days[-1] and day and (days[-1] - day).days)
         for result, own, day in zip(results[:-1], drafts, days, strict=False)

@@ -43,18 +43,19 @@ def key_images(comparison: Comparison) -> Iterator[tuple[str, list[tuple[str, Fi
             places.append((f"{region_title(region)}, where it has changed most", fullest))
         name, swatch = shared_sequence(comparison, region), palette.prediction_of(region, REGIONS)
         then, now = before.case.sequences[name], after.case.sequences[name]
-        earlier = slices.Scan(carry(then), first_window(then, before.case.brain))
+        window = first_window(then, before.case.brain)
         later = slices.Scan(now, first_window(now, after.case.brain))
-        masks = carry(before.for_region(region).prediction), after.for_region(region).prediction
-        panes: dict[str, list[slices.Layer]] = {
-            f"Earlier {IMAGE_LABELS[name]}, registered": [
-                earlier,
-                slices.Outline(masks[0], swatch),
-            ],
-            f"Later {IMAGE_LABELS[name]}": [later, slices.Outline(masks[1], swatch)],
-            "Change": [later, *(slices.Fill(changes == n, each) for n, each in CHANGES.items())],
-        }
+        was, mask = before.for_region(region).prediction, after.for_region(region).prediction
+        fills = [slices.Fill(changes == label, each) for label, each in CHANGES.items()]
         for title, index in places:
+            panes: dict[str, list[slices.Layer]] = {
+                f"Earlier {IMAGE_LABELS[name]}, registered": [
+                    slices.Scan(carry(then, index), window),
+                    slices.Outline(carry(was, index), swatch),
+                ],
+                f"Later {IMAGE_LABELS[name]}": [later, slices.Outline(mask, swatch)],
+                "Change": [later, *fills],
+            }
             view = slices.View.of_brain(0, index, after.case.brain)
             yield title, [(caption, slices.picture(view, each)) for caption, each in panes.items()]
 

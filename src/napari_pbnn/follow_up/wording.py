@@ -134,12 +134,14 @@ def cautions(comparison: "Comparison") -> Iterator[str]:
             "The two outlines were not made or corrected alike, so the intervals also allow for "
             "the model's error. Correct or confirm both."
         )
+    warnings = {"earlier": before.warnings, "later": after.warnings}
+    treated = list(map(is_treated, warnings.values()))
     if before.case.fingerprint == after.case.fingerprint:
         yield "Both studies are the very same scans. Check that the right prior was chosen."
-    elif is_treated(before) and not (is_treated(after) or comparison.days):
+    elif treated == [True, False] and not comparison.days:
         yield "Only the earlier study seems to be after treatment. Check the studies' order."
-    for which, result in (("earlier", before), ("later", after)):
-        for warning in result.warnings:
+    for which, own in warnings.items():
+        for warning in own:
             if not (withholds(warning) or warning.code.startswith(_OF_NO_CONCERN)):
                 yield f"Of the {which} study: {warning.message}"
 

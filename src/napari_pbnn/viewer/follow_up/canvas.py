@@ -15,6 +15,7 @@ from napari_pbnn.follow_up.pictures import CHANGES
 from napari_pbnn.plotting import palette
 from napari_pbnn.plotting.planes import PLANES, SIDES
 from napari_pbnn.plotting.slice_names import describe_slice
+from napari_pbnn.viewer.compat import Image, Labels, batched
 from napari_pbnn.viewer.follow_up.state import FollowUpState, Scene
 from napari_pbnn.viewer.naming import title_of
 from napari_pbnn.viewer.overlays import AMBER
@@ -41,21 +42,22 @@ class SideBySide:
         }
         for pane in PANES:
             blank, over = np.zeros((2, 2, 2), np.uint8), {"blending": "translucent_no_depth"}
-            scan = viewer.add_image(blank.astype("f4"), name=pane, rgb=False)
-            scan.interpolation2d = "linear"
+            scan = Image(blank.astype("f4"), name=pane, rgb=False, interpolation2d="linear")
             scan.name_overlay.update({"visible": True, "box": False, "font_size": 8})
             self.scans.append(scan)
-            self.changes.append(viewer.add_labels(blank, name=f"change on {pane.lower()}", **over))
+            self.changes.append(Labels(blank, name=f"change on {pane.lower()}", **over))
             # A tint where the tumour is new would look like a lesion on the earlier scan.
             own = {
                 n: tint for n, tint in tints.items() if pane == PANES[1] or CHANGES[n].name != "new"
             }
             self.changes[-1].colormap = _colours(own)
-            self.outlines.append(viewer.add_labels(blank, name=f"{pane.lower()} outline", **over))
+            self.outlines.append(Labels(blank, name=f"{pane.lower()} outline", **over))
             self.outlines[-1].contour = 1
+        with batched(viewer, stride=3, shape=(1, 2), spacing=8, enabled=True):
+            for layers in zip(self.scans, self.changes, self.outlines, strict=True):
+                viewer.layers.extend(layers)
         self._dims.axis_labels = PLANES
         viewer.canvas.background_color_override = "black"
-        viewer.canvas.grid.update({"stride": 3, "shape": (1, 2), "spacing": 8, "enabled": True})
         self.texts = {
             "left": TextOverlay(position="middle_left", gridded=True, font_size=12),
             "right": TextOverlay(position="middle_right", gridded=True, font_size=12),
