@@ -12,6 +12,7 @@ from napari_pbnn.checks.coarse_case import CoarseCase
 from napari_pbnn.checks.input_warnings import edge_warnings, input_warnings, shows_skull, withholds
 from napari_pbnn.data.case import Case, CaseWarning
 from napari_pbnn.data.geometry import Geometry
+from napari_pbnn.data.grid import nonzero_box
 from napari_pbnn.io.reader import case_from_arrays, read_case
 
 pytestmark = pytest.mark.usefixtures("life_size")
@@ -20,7 +21,8 @@ pytestmark = pytest.mark.usefixtures("life_size")
 @pytest.fixture(scope="module")
 def case():
     scans = full_size("swapped, moved, copied, blank and flattened sequences draw their warnings")
-    images = {role: scans.arrays[role].T.astype(np.float32) for role in SEQUENCES}
+    box = nonzero_box(scans.arrays["t1"].T, margin=12)
+    images = {role: np.array(scans.arrays[role].T[box], "f4", order="C") for role in SEQUENCES}
     return Case("real", images, Geometry.plain(images["t1"].shape))
 
 

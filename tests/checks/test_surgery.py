@@ -9,6 +9,7 @@ from napari_pbnn import Case
 from napari_pbnn.data.geometry import Geometry
 from napari_pbnn.runs.folder import read_state
 from napari_pbnn.runs.result import Result
+from napari_pbnn.runs.saving import STATE_FILE, write_state
 from napari_pbnn.runs.settings import ModelRecord, Settings
 from napari_pbnn.uncertainty.push_forward import PushForward
 
@@ -17,13 +18,15 @@ FLUID = {"t1": 30, "t1ce": 30, "t2": 220, "flair": 20}
 
 
 def ball(column, radius, row=42):
-    z, y, x = np.indices(SHAPE)
+    z, y, x = np.indices(SHAPE, sparse=True)
     return (z - 42) ** 2 + (y - row) ** 2 + (x - column) ** 2 <= radius**2
 
 
 def result_of(lesion, core, fluid=False, blood=False):
     brain, rng = ball(42, 38), np.random.default_rng(0)
-    images = {n: np.where(fluid, v, rng.normal(100, 8, SHAPE)) for n, v in FLUID.items()}
+    images = {
+        n: np.where(fluid, v, 100 + 8 * rng.standard_normal(SHAPE, "f4")) for n, v in FLUID.items()
+    }
     images["t1"] = np.where(blood, 200, images["t1"])
     images = {name: (image * brain).astype("f4") for name, image in images.items()}
     case = Case("ball", images, Geometry.plain(SHAPE))
@@ -53,6 +56,7 @@ def test_surgery_is_told_from_what_untreated_tumours_show(lesion, core, changes,
 
 def test_it_withholds_the_read_outs_also_without_the_images_and_at_any_threshold(tmp_path):
     result = result_of(ball(70, 22), False, fluid=ball(72, 13))
-    for each in (result, result.at(0.9), read_state(result.save(tmp_path / "saved"))):
+    write_state(result, tmp_path / STATE_FILE)
+    for each in (result, result.at(0.9), read_state(tmp_path)):
         assert "after surgery" in each.assessment().withheld
     assert not warned(replace(result, case=replace(result.case, synthetic=True)))

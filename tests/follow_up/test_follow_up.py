@@ -25,6 +25,8 @@ from napari_pbnn.follow_up.change import checked
 from napari_pbnn.follow_up.comparison import compare
 from napari_pbnn.follow_up.wording import lines
 from napari_pbnn.measures.diameters import Diameters
+from napari_pbnn.review.report.contents import results_blocks
+from napari_pbnn.review.report.page import report_text
 from napari_pbnn.uncertainty.mask_rule import MaskRule
 
 
@@ -191,6 +193,14 @@ def test_a_correction_lifts_the_draft_from_its_own_region_alone(first, recurred)
     assert judged(draft.corrected(np.zeros(SHAPE, bool)))[0] == ["whole", "core", "enhancing"]
     missed = study("missed", {}, shift=2)
     assert judged(missed.corrected(recurred.prediction))[0] == ["whole"]
+
+
+@pytest.mark.parametrize("confirmed", [False, True])
+def test_a_report_judges_a_treated_study_once_it_is_confirmed(first, recurred, confirmed):
+    later = [changed(recurred, warnings=(TREATED,))]
+    blocks = results_blocks(later, checked(first), pictured=False, confirmed=confirmed)
+    text = " ".join(report_text(blocks).split())
+    assert ("larger than the uncertainty" in text, "is a draft" not in text) == (confirmed,) * 2
 
 
 def test_a_study_after_a_treated_one_is_a_draft_though_it_looks_untreated(first, again, recurred):

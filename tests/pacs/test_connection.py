@@ -164,6 +164,7 @@ def test_login_keeps_a_password_in_the_keyring_alone(orthanc, command, own_keyri
     own_keyring.priority = 1
     assert login(PASSWORD).status == 0
     assert "TRIAL0415" in command("pacs", "find", "--patient", "PHANTOM").out
+    assert not (config_folder() / "pacs.json").stat().st_mode & 0o077
     assert [json.loads(file.read_text()) for file in config_folder().iterdir()] == [
         {"url": orthanc, "user": USER}
     ]

@@ -1,17 +1,23 @@
 """The opening dialogs, as the dock shows them."""
 
+from functools import partial
+
 import numpy as np
 import pytest
+import SimpleITK as sitk
 from dicom_files import write_study
+from napari._qt.utils import QImg2array
 from qtpy.QtCore import QTimer
+from qtpy.QtGui import QImage
 from qtpy.QtWidgets import QApplication, QFileDialog, QWidget
 from scan_files import LPS, SEQUENCES, Scans, full_size, half_size, miniature, rigid, save
 
-from napari_pbnn.io.reader import read_case
+from napari_pbnn.io.reader import ReadOptions, read_case
 from napari_pbnn.io.source import UnsettledRoles
 from napari_pbnn.viewer.opening.ambiguous_input import CaseDialog
 from napari_pbnn.viewer.opening.preparing import PrepareDialog
 from napari_pbnn.viewer.opening.roles import RolesDialog
+from napari_pbnn.viewer.opening.segments import SegmentsDialog
 from napari_pbnn.viewer.opening.truth import TruthDialog
 
 
@@ -40,10 +46,11 @@ def user(qtbot, dock, tmp_path, monkeypatch):
         timer.timeout.connect(look)
         timer.start(20)
         start()
-        qtbot.waitUntil(lambda: bool(failures) or not (waiting or dock.busy), timeout=300_000)
+        qtbot.waitUntil(lambda: bool(failures) or not dock.busy, timeout=300_000)
         timer.stop()
         if failures:
             raise failures[0]
+        assert not waiting, dock.state.error
 
     return run
 
@@ -51,16 +58,8 @@ def user(qtbot, dock, tmp_path, monkeypatch):
 def drawn(qtbot, labels):
     """The labels' pictures as (row, column, RGB) at half size, once they all have one."""
     qtbot.waitUntil(lambda: all(not each.pixmap().isNull() for each in labels), timeout=300_000)
-    images = [each.grab().toImage() for each in labels]
-    return [
-        np.array(
-            [
-                [i.pixelColor(x, y).getRgb()[:3] for x in range(0, i.width(), 2)]
-                for y in range(0, i.height(), 2)
-            ]
-        )
-        for i in images
-    ]
+    images = [each.grab().toImage().convertToFormat(QImage.Format.Format_RGB32) for each in labels]
+    return [QImg2array(each)[::2, ::2, :3].astype(int) for each in images]
 
 
 def choose(box, role):
@@ -164,6 +163,44 @@ def test_the_truth_is_drawn_both_ways(user, dock, qtbot, settle, tmp_path):
 
     user(dock.dialogs.settle_truth, (TruthDialog, trust_images))
     scans.assert_read_as(dock.state.case)
+
+
+@pytest.mark.parametrize("named", [False, True], ids=["found", "named as the truth"])
+def test_unnamed_segments_are_chosen_by_their_pictures(user, dock, qtbot, settle, tmp_path, named):
+    scans = miniature()
+    scans.write(tmp_path, roles=SEQUENCES)
+    drawing = (scans.arrays["seg"] > 0).astype(np.uint8)
+    drawing[2:12, 2:12, 2:6] = 2
+    image = sitk.ReadImage(save(tmp_path / "drawing.nii", drawing))
+    (tmp_path / "drawing.nii").unlink()
+    for number in range(3):  # The last was left empty.
+        for key, value in (
+            ("Name", f"Segment_{number + 1}"),
+            ("Layer", 0),
+            ("LabelValue", number + 1),
+        ):
+            image.SetMetaData(f"Segment{number}_{key}", str(value))
+    sitk.WriteImage(image, file := tmp_path / "Segmentation.seg.nrrd")
+
+    def tick_the_first(dialog):
+        qtbot.waitUntil(lambda: not dialog.status.text(), timeout=60_000)
+        tumour, other = dialog.choices
+        assert (other.text(), dialog.accept_button.isEnabled()) == ("Tumour, 0.4 mL", False)
+        pictures = drawn(qtbot, dialog.pictures)
+        first, second = (np.argwhere(p[..., 0] - p[..., 2] > 150).mean(0) for p in pictures)
+        assert (second < first - 10).all()  # It lies in the front right corner.
+        tumour.click()
+        dialog.accept_button.click()
+
+    start = partial(dock.controller.open, [tmp_path], ReadOptions(truth=file if named else None))
+    if not named:
+        start()
+        settle()
+        assert (dock.state.case.truth, dock.case.choose_segments.isVisible()) == (None, True)
+        start = dock.case.choose_segments.click
+    user(start, (SegmentsDialog, tick_the_first))
+    scans.assert_read_as(dock.state.case)
+    assert not dock.case.choose_segments.isVisible()
 
 
 def test_preparing_writes_only_what_the_user_keeps(user, dock, qtbot, tmp_path, monkeypatch):
