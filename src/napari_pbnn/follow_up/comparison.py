@@ -210,9 +210,10 @@ def compare(
         if not result.finished:
             raise PbnnError(f"The run of {result.case.name} is unfinished. Finish it first.")
     drafts = list(drafts_of(results))
+    ago = [(days[-1] - day).days if day and days[-1] else None for day in days]
     *older, last = (
-        _compare(result, results[-1], (own, drafts[-1]), days[-1] and day and (days[-1] - day).days)
-        for result, own, day in zip(results[:-1], drafts, days, strict=False)
+        _compare(result, results[-1], (own, drafts[-1]), between)
+        for result, own, between in zip(results[:-1], drafts, ago, strict=False)
     )
     return replace(last, older=tuple(older))
 
