@@ -8,11 +8,19 @@ from numpy.typing import NDArray
 
 from napari_pbnn.io.options import ReadOptions
 from napari_pbnn.measures.wording import millilitres
+from napari_pbnn.plotting.palette import PREDICTION
 from napari_pbnn.plotting.planes import PLANES
 from napari_pbnn.runs.diagnosis import outcomes_of
 from napari_pbnn.runs.result import Result
+from napari_pbnn.uncertainty.push_forward import binary_entropy
 from napari_pbnn.viewer.errors.dock import ErrorDock
-from napari_pbnn.viewer.overlays import OVERLAYS, UNCERTAINTY_MAPS
+from napari_pbnn.viewer.overlays import (
+    NON_ENHANCING,
+    OVERLAYS,
+    REGION_OUTLINES,
+    REGION_SWATCHES,
+    UNCERTAINTY_MAPS,
+)
 from napari_pbnn.viewer.strokes import TOOLS, Stroke
 from soaking import shown
 from soaking.shown import same
@@ -24,6 +32,8 @@ _READ = ReadOptions(allow_missing=True)
 class DockSoak(Soak):
     """`cases` are folders of scans or saved results, each named after its case."""
 
+    CHECKS = (*Soak.CHECKS, "inner regions", "waiting clicks")
+
     def __init__(
         self, errors: ErrorDock, cases: Sequence[Path], samples: Sequence[int], seed: int
     ) -> None:
@@ -32,6 +42,7 @@ class DockSoak(Soak):
         super().__init__(errors.viewer, dock.state, dock.layers, dock.follow_up, seed)
         self._folders, self._samples = cases, samples
         self._asked: str | None = None
+        self._paintings = shown.Paintings(dock.views.overlay, self._painted_volumes)
 
     @property
     def result(self) -> Result | None:
@@ -51,8 +62,10 @@ class DockSoak(Soak):
             self.change_layout: 5,
             self.use_the_tab: 3,
             self.turn: 1,
-            self.change_view: 2,
-            self.correct: 3,
+            self.change_view: 4,
+            self.change_region: 2,
+            self.show_measures: 2,
+            self.correct: 5,
         }
 
     def switch_case(self) -> None:
@@ -68,6 +81,7 @@ class DockSoak(Soak):
         self.dock.parent().raise_()
         self.dock.views.toggle("")
         self.dock.views.subtract(False)
+        self.dock.tabs.setCurrentIndex(0)
 
     def run_model(self) -> None:
         self.controller.configure(
@@ -125,31 +139,44 @@ class DockSoak(Soak):
     def change_view(self) -> None:
         views = self.dock.views
         if not self.errors.in_front:
-            views.buttons[self.random.choice("778D")].click()
+            views.buttons[self.random.choice("7789D")].click()
             views.camera.step(self.random.choice((-3, 3)))
             views.camera.rotate(5, 20)
 
+    def change_region(self) -> None:
+        if (result := self.state.result) is not None:
+            self.controller.set_region(self.random.choice(result.regions))
+
+    def show_measures(self) -> None:
+        self.dock.tabs.setCurrentIndex(self.random.choice((1, 1, 1, 0)))
+
     def correct(self) -> None:
-        correcting, maps = self.dock.correcting, self.state.maps
-        if maps is None or not self.state.final:
-            return
-        if self.random.random() < 0.3:
-            self.random.choice((correcting.undo, correcting.redo))()
-        else:
-            place = np.add([maps.tumour_point()], (0, self.random.randrange(12), 0), dtype=float)
-            correcting.draw(Stroke(self.random.choice(list(TOOLS)), 0, place, 4))
+        """Up to three acts, with no pause for the window between them."""
+        correcting, state = self.dock.correcting, self.state
+        if self.random.random() < 0.7:
+            self.rest()
+        for _ in range(self.random.randrange(1, 4) if state.sampled else 0):
+            if (kind := self.random.random()) < 0.25:
+                self.random.choice((correcting.undo, correcting.redo))()
+            elif kind < 0.35 and state.findings:
+                state.update(finding=self.random.randrange(len(state.findings)))
+                correcting.take_finding()
+            else:
+                place = np.add([state.maps.tumour_point()], (0, self.random.randrange(12), 0.0))
+                correcting.draw(Stroke(self.random.choice(list(TOOLS)), 0, place, 4))
+                self.checked["waiting clicks"] += len(state.pending) > 1
 
     def compare(self, name: str, data: NDArray) -> None:
         state = self.state
         if name in ("truth", "truth outline"):
-            same(name, data, state.case.truth)
+            same(name, data, state.case.truth_of(state.result.region if state.result else "whole"))
         elif name in ("inner", "outer"):
             contour = getattr(state.assessment, name, None)
             same(name, data, np.zeros_like(data) if contour is None else contour)
-        elif name in OVERLAYS:
+        elif name in OVERLAYS | REGION_OUTLINES:
             self._compare_with_the_run(name, data)
         elif name != "region" and data.any():
-            assert state.final, f"{name} shows without a finished run"
+            assert state.sampled, f"{name} shows without a finished run"
             if not self.busy:
                 self._compare_with_the_analysis(name, data)
 
@@ -160,16 +187,32 @@ class DockSoak(Soak):
         if state.result is not None:
             assert state.result.case is state.case
             assert (state.result.threshold, state.result.uncertainty_threshold) == state.thresholds
-        result = self.result
+        result, checked = self.result, self.checked
         masks = result and {name: result.for_region(name).prediction for name in result.regions}
-        self.checked["measures"] += shown.check_measures(self.dock.measures, masks)
-        self.checked["comparisons"] += shown.check_comparison(self.follow_up, state.case, masks)
-        if state.final:
-            assert state.result.finished
-            volume = int(np.count_nonzero(state.result.probability > state.threshold)) / 1000
-            assert said == millilitres(volume), (said, volume)
-        else:
+        checked["measures"] += shown.check_measures(self.dock.measures, masks)
+        checked["comparisons"] += shown.check_comparison(self.follow_up, state.case, masks)
+        checked["painted panes"] += self._paintings.check()
+        if self.dock.views.view:  # The panes are painted from arrays that need not be layers.
+            for name in (
+                state.shown & state.maps.arrays.keys() & (OVERLAYS | REGION_OUTLINES).keys()
+            ):
+                self.compare(name, state.maps.arrays[name])
+        if result is None:
             assert "mL" not in said + self.dock.readouts.metrics.text()
+            return
+        assert result.finished and result.corrections == state.corrections and not state.pending
+        volume = millilitres(np.count_nonzero(masks[state.region]) / 1000)
+        assert said == volume, (said, volume)
+        checked["inner regions"] += state.region != "whole" and bool(masks[state.region].any())
+        swatches = REGION_SWATCHES if len(masks) > 1 else {"prediction": PREDICTION}
+        ticked = state.shown & state.maps.arrays.keys() & swatches.keys()
+        outlines = {swatches[name]: _outline(result, name) for name in ticked}
+        checked["surfaces"] += shown.check_surfaces(self.dock.views.solid, outlines)
+
+    def _painted_volumes(self) -> list[NDArray]:
+        names = ("uncertainty", "truth", *REGION_OUTLINES)
+        arrays = self.state.maps.arrays if self.state.maps else {}
+        return [arrays[name] for name in names if name in self.state.shown & arrays.keys()]
 
     def _compare_with_the_run(self, name: str, data: NDArray) -> None:
         state, result, brain = self.state, self.state.result, self.state.case.brain
@@ -191,9 +234,12 @@ class DockSoak(Soak):
             "undecided": lambda: result.undecided,
             "discrepancy": lambda: result.discrepancy,
             "uncertainty": lambda: result.uncertainty,
-            "predictive entropy": stats.entropy,
-            "mutual information": stats.mutual_information,
+            "predictive entropy": lambda: binary_entropy(result.probability),
+            "mutual information": lambda: np.minimum(
+                stats.mutual_information(), binary_entropy(result.probability)
+            ),
             "error risk": lambda: state.assessment.error_risk,
+            **dict.fromkeys(REGION_OUTLINES, lambda: _outline(result, name)),
         }
         if name == "uncertainty":
             name = state.uncertainty_shown
@@ -222,3 +268,9 @@ class DockSoak(Soak):
                 f"B: {second.uncertainty_score_name}": second.uncertainty_score,
             }
             same(name, data, expected[name])
+
+
+def _outline(result: Result, name: str) -> NDArray[np.bool_]:
+    if name == NON_ENHANCING:
+        return _outline(result, "core") & ~_outline(result, "enhancing")
+    return result.prediction if name == "prediction" else result.for_region(name).prediction

@@ -109,19 +109,19 @@ class Soak:
         steps = {step: often for step, often in self.steps().items() if step.__name__ != without}
         with self.watching():
             for step in reversed(list(steps)) if every_step else ():
-                self._take(step)
+                self.take(step)
             for _ in range(switches):
                 more = self._order.choices(list(steps), list(steps.values()), k=3)
                 for step in (self.switch_case, *more):
-                    self._take(step)
+                    self.take(step)
 
     def measure(self) -> Held:
         with self.watching():
-            self._take(self.go_home)
+            self.take(self.go_home)
             self.follow_up.forget()
             for layer in self._own_layers():
                 self.viewer.layers.remove(layer)
-            self._take(self.rest)
+            self.take(self.rest)
         QApplication.sendPostedEvents(None, QEvent.Type.DeferredDelete)
         gc.collect()
         self.viewer.screenshot(flash=False)  # vispy frees OpenGL's objects at the next frame.
@@ -143,7 +143,8 @@ class Soak:
         wait_until(lambda: condition() or bool(self._faults) or time.monotonic() > give_up)
         assert self._faults or condition(), "the window hangs"
 
-    def _take(self, step: Callable[[], object]) -> None:
+    def take(self, step: Callable[[], object]) -> None:
+        """One step, which is checked at once and again after a pause."""
         self.taken[step.__name__] += 1
         self._last.append(step.__name__)
         try:
@@ -210,6 +211,7 @@ class Soak:
         log.emit = lambda record: self._faults.append(log.format(record))
         layers = self.viewer.layers
         self._drawn.clear()
+        self._faults.clear()
         for layer in layers:
             layer.events.set_data.connect(drawn)
         layers.events.inserted.connect(inserted)

@@ -13,24 +13,34 @@ from napari_pbnn.viewer.errors.dock import error_dock_of
 from napari_pbnn.viewer.window import wait_until
 
 
-@pytest.fixture
-def soak(dock, viewer, tmp_path):
-    errors = error_dock_of(viewer)
-    wait_until(lambda: not errors.busy)  # Qt tells of a change of tab only once it is laid out.
-    canvas = dock.window().centralWidget().findChild(QOpenGLWidget)
-    canvas.setUpdatesEnabled(True)
-    soak = DockSoak(errors, write_phantoms(tmp_path / "cases", 3), samples=(1, 4), seed=40)
-    soak.go_home()  # Away from the fixture's case, which the other tests keep.
-    soak.rest()
-    yield soak
-    canvas.setUpdatesEnabled(False)
-    viewer.window.remove_dock_widget(errors.parent())
+@pytest.fixture(scope="module")
+def soak(window, reset, tmp_path_factory):
+    (viewer, dock), root = window, tmp_path_factory.mktemp("soak")
+    with pytest.MonkeyPatch.context() as patch:
+        for name in ("CACHE", "CONFIG", "DATA"):
+            patch.setenv(f"NAPARI_PBNN_{name}", str(root / name))
+        reset()
+        errors = error_dock_of(viewer)
+        wait_until(lambda: not errors.busy)  # Qt tells of a change of tab only once it is laid out.
+        canvas = dock.window().centralWidget().findChild(QOpenGLWidget)
+        canvas.setUpdatesEnabled(True)
+        soak = DockSoak(errors, write_phantoms(root / "cases", 3), samples=(1, 4), seed=40)
+        soak.go_home()  # Away from the case that other tests keep.
+        soak.rest()
+        yield soak
+        canvas.setUpdatesEnabled(False)
+        viewer.window.remove_dock_widget(errors.parent())
 
 
-def test_random_steps_leave_nothing_stale_and_hold_one_case(soak):
-    soak.run(switches=3)
-    wanted = {"run_model", "cancel", "change_layout", "delete_layer", "change_view", "correct"}
-    assert wanted <= soak.taken.keys()
+def test_steps_leave_nothing_stale_and_hold_one_case(soak):
+    steps = (
+        "switch_case run_model cancel delete_layer switch_case run_model rest change_view "
+        "show_measures correct rest change_layout switch_case"
+    )
+    with soak.watching():
+        for name in steps.split():
+            soak.take(getattr(soak, name))
+    assert soak.checked["layers"] and soak.checked["measures"]
     assert soak.measure().cases == 1
 
 
