@@ -59,10 +59,11 @@ def begin(kind: str, folder: Path, scratch: Path, seed: int, *, small: bool) -> 
     from napari_pbnn.runs.settings import Settings
     from napari_pbnn.viewer.errors.dock import error_dock_of
     from napari_pbnn.viewer.review.window import ReviewWindow
-    from napari_pbnn.viewer.window import LAPTOP, open_window
+    from napari_pbnn.viewer.window import LAPTOP, open_window, wait_until
 
     if kind == "dock":
         viewer, dock = open_window(LAPTOP, unattended=True)
+        wait_until(lambda: dock.isVisible())
         samples = (1, 4, 8, 16) if small else (2,)
         dock.controller.configure(samples=samples[-1])
         cases = sorted(path for path in folder.iterdir() if path.is_dir())
@@ -115,7 +116,7 @@ def main() -> None:
         print("| --- " * 7 + "|")
         rows, done, parts = [], 0, max(min(_MEASUREMENTS, asked.switches // 3), 1)
         for part in range(1, parts + 1):
-            soak.run(asked.switches * part // parts - done)
+            soak.run(asked.switches * part // parts - done, every_step=part == 1)
             done = asked.switches * part // parts
             rows.append(soak.measure())
             print("".join(f"| {each} " for each in (done, *rows[-1])) + "|", flush=True)

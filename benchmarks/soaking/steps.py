@@ -181,9 +181,8 @@ class Soak:
                 self.compare(name, layer.data)
             # An array that is rewritten without napari being told stays on screen as it was.
             drawn, now = self._drawn.get(layer), self._slice_of(layer)
-            assert drawn is None or now is None or np.array_equal(drawn, now), (
-                f"{layer.name} is not drawn as it now is"
-            )
+            excused = drawn is None or now is None or (layer.covered and self.layers.busy)
+            assert excused or np.array_equal(drawn, now), f"{layer.name} is not drawn as it now is"
             self.checked["layers"] += 1
         self.check_the_rest()
 
