@@ -44,8 +44,11 @@ class DockSoak(Soak):
         self._asked: str | None = None
         self._paintings = shown.Paintings(dock.views.overlay, self._painted_volumes)
 
-    @property
-    def result(self) -> Result | None:
+    def finished_result(self) -> Result | None:
+        self.rest()
+        if not self.state.final:
+            self.controller.sample()
+            self.rest()
         return self.state.result if self.state.final else None
 
     @property
@@ -187,7 +190,7 @@ class DockSoak(Soak):
         if state.result is not None:
             assert state.result.case is state.case
             assert (state.result.threshold, state.result.uncertainty_threshold) == state.thresholds
-        result, checked = self.result, self.checked
+        result, checked = state.result if state.final else None, self.checked
         masks = result and {name: result.for_region(name).prediction for name in result.regions}
         checked["measures"] += shown.check_measures(self.dock.measures, masks)
         checked["comparisons"] += shown.check_comparison(self.follow_up, state.case, masks)

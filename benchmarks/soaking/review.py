@@ -31,8 +31,8 @@ class ReviewSoak(Soak):
         }
         self._paintings = shown.Paintings(window.overlay, self._painted_volumes)
 
-    @property
-    def result(self) -> Result | None:
+    def finished_result(self) -> Result | None:
+        self.wait(lambda: not (self.busy or self.review_state.queue))
         return self.review_state.result
 
     @property

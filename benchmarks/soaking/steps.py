@@ -84,9 +84,8 @@ class Soak:
     def busy(self) -> bool:
         raise NotImplementedError
 
-    @property
-    def result(self) -> Result | None:
-        """The open case's finished result, with its corrections."""
+    def finished_result(self) -> Result | None:
+        """Have the open case sampled if it needs that, and give it with its corrections."""
         raise NotImplementedError
 
     def correct(self) -> None:
@@ -226,8 +225,7 @@ class Soak:
 
     def compare_with_a_prior(self) -> None:
         """The prior is the same brain at another gain. A correction follows, to outdate it."""
-        self.rest()
-        if (result := self.result) is not None:
+        if (result := self.finished_result()) is not None:
             images = {name: 2 * image for name, image in result.case.sequences.items()}
             prior = replace(result.uncorrected, case=replace(result.case, sequences=images))
             self.follow_up.compare_with([prior.copy])
