@@ -39,8 +39,8 @@ def write_phantoms(folder: Path, count: int = 6) -> list[Path]:
 
     for seed in range(count):
         case, name = phantom(seed, small=True), f"case_{seed}"
-        middle = int(np.clip(case.truth.sum(axis=(1, 2)).argmax(), 6, 18))
-        box = np.s_[middle - 3 - seed % 3 : middle + 3, seed:, : 56 - seed]
+        middle = int(np.clip(case.truth.sum(axis=(1, 2)).argmax(), 8, 18))
+        box = np.s_[middle - 6 - seed % 3 : middle + 6, seed:, : 56 - seed]
         images = {**case.sequences, "seg": case.truth.astype(np.uint8)}
         (folder / name).mkdir(parents=True)
         for role in images.keys() - {{1: "seg", 2: "t1"}.get(seed)}:
@@ -71,7 +71,7 @@ def begin(kind: str, folder: Path, scratch: Path, seed: int, *, small: bool) -> 
     review = Review.open(
         folder,
         reader="first",
-        run=Run(settings=Settings(samples=24 if small else 2)),
+        run=Run(settings=Settings(samples=12 if small else 2)),
         options=ReadOptions(allow_missing=True),
         store=scratch / "review.sqlite",
     )
