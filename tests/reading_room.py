@@ -12,6 +12,11 @@ from qtpy.QtWidgets import QApplication
 LEFT, PLAIN = Qt.MouseButton.LeftButton, Qt.KeyboardModifier.NoModifier
 
 
+def extent(mask):
+    places = np.argwhere(mask)
+    return np.concatenate([places.min(axis=0), places.max(axis=0)])
+
+
 class Reader:
     def __init__(self, window):
         self.window, self.state, self.canvas = window, window.state, window.overlay.canvas
@@ -41,6 +46,11 @@ class Reader:
     def write(self, text):
         for letter in text:
             QTest.keyClick(self.window.window.windowHandle(), letter)
+
+    def listed(self):
+        """The name and the status in each row of the worklist."""
+        model = self.window.worklist.model
+        return [[model.index(row, n).data() for n in range(2)] for row in range(model.rowCount())]
 
     def at(self, voxel, pane=0):
         return self.window.overlay.views()[pane].to_screen(voxel).toPoint()

@@ -1,16 +1,28 @@
 """The views of the review window, and what a reader measures and says in it."""
 
+import re
+from pathlib import Path
+
 import numpy as np
 import pytest
-from qtpy.QtCore import QPoint
+from qtpy.QtCore import QPoint, Qt
 from qtpy.QtTest import QTest
-from reading_room import LEFT, PLAIN
-from review_files import SHAPE, write_regions_result
+from qtpy.QtWidgets import (
+    QAbstractButton,
+    QComboBox,
+    QDockWidget,
+)
+from reading_room import LEFT, PLAIN, extent
+from review_files import (
+    SHAPE,
+    write_regions_result,
+)
 
 from napari_pbnn.plotting import palette
 from napari_pbnn.review.approved import approved_result
 from napari_pbnn.viewer.panes import writing
 from napari_pbnn.viewer.review.layouts import RISK
+from napari_pbnn.viewer.window import LAPTOP
 
 MIDDLE = (14, 16, 17)
 
@@ -30,6 +42,47 @@ def regions(begin, results):
 def click_cell(table, row, column):
     at = table.visualRect(table.model().index(row, column)).center()
     QTest.mouseClick(table.viewport(), LEFT, PLAIN, at)
+
+
+def test_it_opens_on_the_tumour_with_a_thin_outline_and_hides_it_while_space_is_held(reader):
+    window, handle = reader.window, reader.window.window.windowHandle()
+    assert reader.state.record.name == "c", "the least trusted, though only the cache knew of it"
+    assert reader.state.mask[window.camera.point]
+    docks = window.window.findChildren(QDockWidget)
+    assert {dock.windowTitle() for dock in docks if dock.isVisible()} == {"Worklist", "Review"}
+    assert window.viewer.window.geometry()[2:] == LAPTOP
+
+    def coloured():
+        return np.ptp(reader.see()[:-70], axis=-1) > 15
+
+    top, _, bottom, _ = extent(plain := coloured())
+    assert plain.sum() < 3.5 * np.pi * (bottom - top), "a ring, at most 3 pixels thick"
+    reader.press("U")
+    assert coloured().sum() > 10 * plain.sum()
+    QTest.keyPress(handle, Qt.Key.Key_Space)
+    assert not coloured()[30:].any()
+    QTest.keyRelease(handle, Qt.Key.Key_Space)
+    assert coloured().sum() > 10 * plain.sum()
+    reader.press("U")
+    np.testing.assert_array_equal(coloured(), plain)
+
+
+def test_wheel_keys_and_strip_go_through_the_slices(reader):
+    camera, strip = reader.window.camera, reader.window.strip
+    first = camera.point[0]
+    reader.wheel(240)
+    for _ in range(4):  # A touchpad's small steps add up.
+        reader.wheel(-30)
+    assert camera.point[0] == first + 1
+    reader.press("PgUp PgUp PgUp PgUp Down")
+    assert camera.point[0] == SHAPE[0] - 2
+    assert [each.name for each in strip.profiles()] == ["tumour", "uncertainty", "error"]
+    reader.press("S")
+    np.testing.assert_allclose(next(iter(strip.profiles().values())), reader.state.mask.sum((0, 1)))
+    QTest.mouseClick(strip, LEFT, PLAIN, QPoint(round(strip.place_of(9)), 40))
+    assert camera.point[2] == 9
+    QTest.mouseClick(strip, LEFT, PLAIN, strip.badges()[1].center().toPoint())
+    assert camera.point == reader.state.opened.findings[1].voxel
 
 
 def test_three_planes_show_one_point_and_each_takes_the_mouse(reader, monkeypatch):
@@ -237,3 +290,13 @@ def test_no_tab_scrolls_on_a_laptop(regions):
         regions.see()
         assert not tabs.currentWidget().verticalScrollBar().maximum(), tabs.tabText(index)
     assert regions.window.viewer.window.geometry()[2:] == (1366, 768)
+
+
+def test_the_manual_has_every_key_and_every_control_a_tooltip(room):
+    manual = (Path(__file__).parents[3] / "docs" / "review.md").read_text(encoding="utf-8")
+    names = [name for keys in room.window.keys.values() for key in keys for name in key.names]
+    assert len(names) == len(set(names))
+    assert set(names) <= set(re.findall(r"<kbd>(.+?)</kbd>", manual))
+    for panel in (room.window.worklist, room.window.reading, room.window.toolbar):
+        controls = [*panel.findChildren(QAbstractButton), *panel.findChildren(QComboBox)]
+        assert [each for each in controls if each.isVisible() and not each.toolTip()] == []
