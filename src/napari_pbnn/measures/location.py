@@ -19,7 +19,6 @@ _CROSSING_ML = 0.5
 _BILATERAL = 0.3  # The share on the lesser side.
 _NAMED = 0.15  # The share of a tumour from which a lobe is named.
 _INVOLVED_ML, _INVOLVED = 1.0, 0.25  # Of a tumour, in a deep structure: either is enough.
-_SIDES_IN_DOUBT = ("no-orientation", "header-conflict")
 _REMEMBERED = 64
 
 _placements: dict[tuple[str, bytes], "Placement"] = {}
@@ -130,7 +129,7 @@ def register(case: Case) -> Placement:
     """Place a case in the atlas. It takes under a second, and is remembered for the same scans."""
     if case.synthetic:
         return Placement(failure="The case is synthetic, and has no anatomy to name.")
-    if any(warning.code in _SIDES_IN_DOUBT for warning in case.warnings):
+    if case.sides_in_doubt:
         return Placement(
             failure="The header does not settle left and right. Convert the scans again from DICOM."
         )

@@ -1,6 +1,7 @@
 """From one case's files to its entry in the cache: read, prepare if raw, sample, read out."""
 
 from collections.abc import Generator
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
@@ -45,15 +46,14 @@ class Cache(cache.Cache):
 
     def _opened(self, record: Fields, arrays: Arrays) -> Opened:
         names, view = record["records"], record["view"]
-        if case := self.get(names["case"], case_from_record):
-            # Hashing the scans again would take a tenth of a second.
-            vars(case)["fingerprint"] = record["figures"]["shown"]["case_fingerprint"]
-        result = case and self.get(
-            names["samples"],
-            lambda own, samples: result_from_record(case, own | view, {**samples, **arrays}),
-        )
-        if not result:
+        with ThreadPoolExecutor(1) as beside:  # The two take as long as each other to read.
+            reading = beside.submit(self.get, names["samples"], lambda own, held: (own, dict(held)))
+            case = self.get(names["case"], case_from_record)
+        if not (case and (samples := reading.result())):
             raise KeyError(names)
+        # Hashing the scans again would take a tenth of a second.
+        vars(case)["fingerprint"] = record["figures"]["shown"]["case_fingerprint"]
+        result = result_from_record(case, samples[0] | view, samples[1] | arrays)
         return Opened.from_record(result, record, arrays)
 
 

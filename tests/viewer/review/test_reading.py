@@ -284,11 +284,15 @@ def test_what_a_reader_says_is_kept_and_can_be_undone(reader):
 
 
 def test_no_tab_scrolls_on_a_laptop(regions):
+    regions.press("N X R")
+    regions.drag(regions.at((14, 2, 2)), regions.at((14, 2, 12)))
+    regions.press("Ctrl+2")
     tabs = regions.window.reading.tabs
     for index in reversed(range(tabs.count())):
         tabs.setCurrentIndex(index)
         regions.see()
         assert not tabs.currentWidget().verticalScrollBar().maximum(), tabs.tabText(index)
+    assert not regions.window.reading.scroller.verticalScrollBar().maximum()
     assert regions.window.viewer.window.geometry()[2:] == (1366, 768)
 
 

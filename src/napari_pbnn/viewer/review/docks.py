@@ -12,7 +12,7 @@ from napari_pbnn.viewer.review.panels.controls import leave_keys_alone
 from napari_pbnn.viewer.review.state import ReviewState
 from napari_pbnn.viewer.widgets.parts import CHOSEN, Column, Text, scroller, tooltip
 
-_WIDTH, _TABS_HEIGHT, _WIDE_SCREEN = 364, 380, 1700  # pixels
+_WIDTH, _TABS_HEIGHT, _WIDE_SCREEN = 364, 342, 1700  # pixels
 _UNLIMITED = 16_777_215  # Qt's own largest size
 
 

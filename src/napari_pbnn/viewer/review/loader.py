@@ -7,7 +7,7 @@ from typing import NamedTuple
 from napari_pbnn.data.regions import WHOLE
 from napari_pbnn.errors import PbnnError
 from napari_pbnn.review.opened import Opened
-from napari_pbnn.viewer.jobs import JobRunner, Report
+from napari_pbnn.viewer.jobs import Job, JobRunner, Report
 from napari_pbnn.viewer.maps import Maps
 from napari_pbnn.viewer.review.layouts import maps_of
 from napari_pbnn.viewer.review.state import ReviewState
@@ -46,14 +46,14 @@ class Loader:
             return  # It shows as soon as it has been fetched.
         if ahead == key and ready and self._state.review.would_load(ready.opened):
             self._ahead = None
-            self._show(ready)
+            # Not at once, since leaving one case and showing another would make one long stall.
+            self._load(lambda _: ready)
         else:
             self.start(self._reading(key))
 
     def start(self, read: Read) -> None:
         """Show what `read` gives, in the place of anything that was asked for before."""
-        self.cancel()
-        self._start(min(self._loading, key=lambda runner: runner.busy), read, self._show)
+        self._load(partial(_prepared, read))
 
     def cancel(self) -> None:
         for runner in self._loading:
@@ -66,7 +66,8 @@ class Loader:
             self._ahead = None
             if key and self._state.review.status(key) in ("final", "provisional"):
                 self._ahead = key, None
-                self._start(self._fetching, self._reading(key), partial(self._on_fetched, key))
+                job = partial(_prepared, self._reading(key))
+                self._start(self._fetching, job, partial(self._on_fetched, key))
 
     def forget(self, key: str | None = None) -> None:
         """Drop what is kept of one case, or of all."""
@@ -91,24 +92,27 @@ class Loader:
                 return lambda: kept
         return partial(review.load, key)
 
-    def _start(
-        self, runner: JobRunner, read: Read, done: Callable[[Loaded | None], object]
-    ) -> None:
-        def work(report: Report) -> Loaded | None:
-            if (opened := read()) is None:
-                return None
-            report(None)
-            _ = opened.snapshot.event, opened.risk_by_slice  # The window needs these at once.
-            return Loaded(opened, maps_of(opened))
+    def _load(self, job: Job) -> None:
+        self.cancel()
+        self._start(min(self._loading, key=lambda runner: runner.busy), job, self._show)
 
+    def _start(self, runner: JobRunner, job: Job, done: Callable[[Loaded | None], object]) -> None:
         def failed(error: PbnnError) -> None:
             done(None)
             self._state.fail(error)
 
-        runner.start(work, done=done, failed=failed)
+        runner.start(job, done=done, failed=failed)
 
     def _on_fetched(self, key: str, loaded: Loaded | None) -> None:
         wanted = key == self._state.key and self._state.loading
         self._ahead = (key, loaded) if loaded and not wanted else None
         if wanted:
             self._show(loaded)
+
+
+def _prepared(read: Read, report: Report) -> Loaded | None:
+    if (opened := read()) is None:
+        return None
+    report(None)
+    _ = opened.snapshot.event, opened.risk_by_slice  # The window needs these at once.
+    return Loaded(opened, maps_of(opened))

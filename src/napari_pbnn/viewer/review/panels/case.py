@@ -148,7 +148,8 @@ class VerdictPanel(Column):
             each.setEnabled(ready and (state.opened is not None or choice in WITHOUT_RESULT))
         lines: list[str] = []
         if ready and (verdict := record.verdict):
-            lines += wording.verdict_lines(record, comment=False)
+            label, who, *notes = wording.verdict_lines(record, comment=False)
+            lines += [f"{label}. {who}", *notes]
             if state.opened and verdict.settled and verdict.shown and not record.is_judged:
                 lines.append("Exports keep that result until you give a verdict on this one.")
             if state.comment.strip() != verdict.comment:
