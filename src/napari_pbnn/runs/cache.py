@@ -164,9 +164,9 @@ class Cache:
                         cases.append((entry == sparing, used, size, entry))
         for series in self.folder.parent.glob("pacs/study-*/series-*"):  # They name the patient.
             with suppress(OSError):
-                if (used := series.parent.stat()).st_mtime < oldest:
+                if (seen := series.parent.stat()).st_mtime < oldest:
                     shutil.rmtree(series)
-                    os.utime(series.parent, (used.st_atime, used.st_mtime))
+                    os.utime(series.parent, (seen.st_atime, seen.st_mtime))
                     series.parent.rmdir()  # Whatever the user has put there stays.
         room = self.limit_gb * 1e9
         for spared, used, size, folder in sorted(cases, reverse=True):

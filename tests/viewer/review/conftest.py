@@ -55,6 +55,7 @@ def begin(room, tmp_path):
         reader.wait(queue=queue)
         reader.state.update(layout="flair", sequence="flair", filled=False)
         reader.press("Esc", queue=queue)
+        room.window.reading.tabs.setCurrentIndex(0)
         return reader
 
     return begin

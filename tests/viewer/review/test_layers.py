@@ -100,5 +100,5 @@ def test_random_steps_leave_nothing_stale_and_hold_three_cases(reader):
     soak = ReviewSoak(reader.window, seed=22)
     reader.window.window.setUpdatesEnabled(True)
     soak.run(switches=1, every_step=True, without="compare_with_a_prior")
-    reader.window.window.setUpdatesEnabled(False)
     assert soak.measure().cases <= 3 and soak.checked["painted panes"] and soak.checked["measures"]
+    reader.window.window.setUpdatesEnabled(False)

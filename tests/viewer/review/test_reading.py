@@ -1,10 +1,12 @@
 """The views of the review window, and what a reader measures and says in it."""
 
 import re
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pytest
+from model_fixtures import write_case
 from qtpy.QtCore import QPoint, Qt
 from qtpy.QtTest import QTest
 from qtpy.QtWidgets import (
@@ -15,8 +17,10 @@ from qtpy.QtWidgets import (
 from reading_room import LEFT, PLAIN, extent
 from review_files import (
     SHAPE,
+    ball,
     write_regions_result,
 )
+from soaking.shown import check_comparison
 
 from napari_pbnn.plotting import palette
 from napari_pbnn.review.approved import approved_result
@@ -136,8 +140,8 @@ def test_the_solid_follows_a_correction_and_turns(reader):
         return np.argwhere(picture[..., 2] - picture[..., 0] > 70)
 
     reader.press("8")
-    ball = solid()
-    assert np.ptp(ball[:, 0]) == pytest.approx(np.ptp(ball[:, 1]), rel=0.08) and len(ball) > 5000
+    shown = solid()
+    assert np.ptp(shown[:, 0]) == pytest.approx(np.ptp(shown[:, 1]), rel=0.08) and len(shown) > 5000
     angles = window.camera.angles
     reader.drag(QPoint(300, 300), QPoint(340, 300))
     assert window.camera.angles == (angles[0] - 20, angles[1])
@@ -304,3 +308,29 @@ def test_the_manual_has_every_key_and_every_control_a_tooltip(room):
     for panel in (room.window.worklist, room.window.reading, room.window.toolbar):
         controls = [*panel.findChildren(QAbstractButton), *panel.findChildren(QComboBox)]
         assert [each for each in controls if each.isVisible() and not each.toolTip()] == []
+
+
+def test_an_approved_case_is_the_prior_of_the_next(begin, room, tmp_path, monkeypatch, qapp):
+    first = ball(0)
+    again = replace(first, sequences={name: 2 * image for name, image in first.sequences.items()})
+    for name, case in {"a": first, "b": again, "c": ball(1)}.items():
+        write_case(case, tmp_path / "scans" / name)
+    reader, follow_up = begin(tmp_path / "scans"), room.window.follow_up
+    shown = follow_up.controller.state
+    reader.press("Ctrl+1")
+    assert reader.state.record.name == "b"
+    monkeypatch.setattr("qtpy.QtWidgets.QInputDialog.getItem", lambda *_, **__: ("a", True))
+    follow_up.sources["From this review…"]()
+    reader.wait()
+    assert "cannot be told from no change" in follow_up.shown.panel.headline.text()
+    assert room.window.output.prior_of(reader.state.result.case).case.name == "a"
+
+    volume = shown.pair.regions["whole"].after_ml
+    reader.press("E")
+    reader.drag(reader.at((14, 16, 12)), reader.at((14, 16, 22)))
+    reader.wait()
+    assert shown.pair.regions["whole"].after_ml == round(reader.state.result.volume_ml, 3) < volume
+    assert check_comparison(follow_up, reader.state.result.case, reader.state.masks)
+    reader.press("Right")
+    assert (follow_up.shown, shown.studies) == (None, ())
+    qapp.processEvents()

@@ -1,8 +1,7 @@
-"""Reviews from end to end: of real scans, of DICOM, from an archive, and with a prior."""
+"""Reviews from end to end: of real scans, of DICOM, and from an archive."""
 
 import subprocess
 import sys
-from dataclasses import replace
 from pathlib import Path
 
 import nibabel as nib
@@ -10,7 +9,6 @@ import numpy as np
 import pytest
 from archives import PASSWORD, USER, archive, orthanc, own_keyring
 from dicom_files import write_study
-from model_fixtures import write_case
 from qtpy.QtWidgets import (
     QFileDialog,
 )
@@ -20,7 +18,6 @@ from review_files import (
     read_csv,
 )
 from scan_files import Scans
-from soaking.shown import check_comparison
 
 from napari_pbnn.io.options import ReadOptions
 from napari_pbnn.io.reader import read_case
@@ -212,29 +209,3 @@ def test_a_study_is_opened_from_the_archive_and_sent_back_once_it_is_approved(
     sent = {s.modality: s.description for s in archive.series(study) if s.uid not in before}
     assert sent.keys() >= {"SEG", "SR"} and "draft" not in sent["SEG"]
     assert "edited" in sent["SEG"] and "unedited" not in sent["SEG"]
-
-
-def test_an_approved_case_is_the_prior_of_the_next(begin, room, tmp_path, monkeypatch, qapp):
-    first = ball(0)
-    again = replace(first, sequences={name: 2 * image for name, image in first.sequences.items()})
-    for name, case in {"a": first, "b": again, "c": ball(1)}.items():
-        write_case(case, tmp_path / "scans" / name)
-    reader, follow_up = begin(tmp_path / "scans"), room.window.follow_up
-    shown = follow_up.controller.state
-    reader.press("Ctrl+1")
-    assert reader.state.record.name == "b"
-    monkeypatch.setattr("qtpy.QtWidgets.QInputDialog.getItem", lambda *_, **__: ("a", True))
-    follow_up.sources["From this review…"]()
-    reader.wait()
-    assert "cannot be told from no change" in follow_up.shown.panel.headline.text()
-    assert room.window.output.prior_of(reader.state.result.case).case.name == "a"
-
-    volume = shown.pair.regions["whole"].after_ml
-    reader.press("E")
-    reader.drag(reader.at((14, 16, 12)), reader.at((14, 16, 22)))
-    reader.wait()
-    assert shown.pair.regions["whole"].after_ml == round(reader.state.result.volume_ml, 3) < volume
-    assert check_comparison(follow_up, reader.state.result.case, reader.state.masks)
-    reader.press("Right")
-    assert (follow_up.shown, shown.studies) == (None, ())
-    qapp.processEvents()
