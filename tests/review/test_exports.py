@@ -23,6 +23,7 @@ from napari_pbnn.errors import PbnnError
 from napari_pbnn.io.options import ReadOptions
 from napari_pbnn.io.reader import find_cases
 from napari_pbnn.models.card import read_card
+from napari_pbnn.models.case_names import hashed
 from napari_pbnn.review.masks import write_masks
 from napari_pbnn.review.tags import TRUTH_IS_WRONG, TagBook
 from napari_pbnn.runs.inputs import find_members
@@ -121,13 +122,15 @@ def test_train_reads_the_corrected_masks(command, scans, tmp_path):
     ran = command("report", scans, "--masks", out, "--reader", "Ann")
     assert (ran.status, "c is left out: it needs edits" in ran.err) == (2, True)
     assert "a is written with corrections made since" in ran.out
+    written = json.loads((out / "masks.json").read_text())["cases"]
+    assert [case["corrected_after_verdict"] for case in written] == [True, False]
     for seed, source in enumerate(find_cases(out)):
         case = read_labelled(source)
         assert np.array_equal(case.truth, wanted[case.name])
         assert case.fingerprint == ball(seed).fingerprint
     model = tmp_path / "m.safetensors"
     assert command("train", out, "--out", model, *TRAIN).status == 0
-    assert read_card(model).training.cases == ("a", "b")
+    assert read_card(model).training.cases == (hashed("a"), hashed("b"))
 
     review.give_verdict(key_of(review, "b"), "unreadable", None)
     write_masks(review, out)

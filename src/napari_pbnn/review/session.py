@@ -39,6 +39,7 @@ class Review(ReviewFolder):
         self._named = True
         self._on_screen: tuple[str, Blinding] | None = None
         self._likenesses: dict[str, str] = {}
+        self._noted: dict[Blinding, set[str]] = {}
         self._rows: dict[str, tuple[object, CaseRecord]] = {}
         super().__init__(folder, store, reader, run, options)
 
@@ -139,10 +140,12 @@ class Review(ReviewFolder):
 
     def note_listed(self, rows: Sequence[CaseRecord]) -> None:
         """Record which figures the worklist has shown: a verdict is not blind to those."""
-        keys = [row.key for row in rows if row.figures]
+        noted = self._noted.setdefault(self.blinding, set())
+        keys = [row.key for row in rows if row.figures and row.key not in noted]
         unseen = {key: self.readers.never_shown(self.reader, key) for key in keys}
         if new := [key for key in keys if unseen[key] & self.blinding != unseen[key]]:
             self._record("worklist", None, {"hidden": asdict(self.blinding), "cases": new})
+        noted.update(keys)
 
     @property
     def last_key(self) -> str | None:
