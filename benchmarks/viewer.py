@@ -93,6 +93,8 @@ class Plain:
         return self.timed(lambda _: [layer.refresh() for layer in layers])
 
     def turns(self) -> Times:
+        for layer in self.viewer.layers[1:]:
+            layer.contour = 0  # napari has no outlines in 3-D, and warns of that.
         self.viewer.dims.ndisplay = 3
         return self.timed(lambda n: setattr(self.viewer.scene.camera, "angles", (0, 5 * n, 0)), 5)
 
@@ -123,7 +125,7 @@ def measure_ours(case: Path, model: str) -> tuple[Figures, tuple[Any, ...]]:
 
     def until(condition: Callable[[], object]) -> float:
         """The time by which it holds, and has been drawn."""
-        wait_until(lambda: bool(condition() or state.error))
+        wait_until(lambda: bool(condition() or state.error) and not dock.frame_due)
         if state.error:
             sys.exit(state.error)
         QApplication.processEvents()

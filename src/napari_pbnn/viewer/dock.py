@@ -96,7 +96,12 @@ class Dock(QWidget):
         """Whether anything that was set going has yet to reach the screen."""
         parts = (self.controller, self.layers, self.canvas, self.drops, self.views)
         more = (self.dialogs.listing, self.correcting.finding, self.measures, self.follow_up)
-        return any(part.busy for part in (*parts, *more))
+        return self.frame_due or any(part.busy for part in (*parts, *more))
+
+    @property
+    def frame_due(self) -> bool:
+        """Whether a frame has been put off for a moment."""
+        return self._frame.isActive()
 
     def sizeHint(self) -> QSize:
         return QSize(_WIDTH, 2000)
