@@ -1,4 +1,39 @@
-"""The warnings that a case's voxels raise, and which warnings withhold the read-outs."""
+"""The warnings that a case's voxels raise, and which warnings withhold the read-outs.
+
+A fault withholds the read-outs if it costs a region 0.02 of Dice, which
+`python benchmarks/input_harm.py CASE... --model M` measures. These codes do so:
+
+`skull`, `small-brain`
+    The brain is over 2,050 mL or has a dark shell, or it is under 800 mL.
+`misaligned`
+    A sequence lies over 2 mm from all the others, or is turned or mirrored.
+`swapped`
+    The contrast fits another naming of the sequences clearly better.
+`duplicate`, `constant`
+    Two sequences are one image, or one is blank.
+`partial-coverage`, `missing-sequence`
+    A sequence covers under 85% of the brain, or is absent.
+`tumour-at-edge`
+    The edge of the scans cuts widely through the prediction.
+`wrapped`
+    Intensities overflowed 16 bits, and cannot be put right.
+`post-treatment`
+    The scan is after treatment, by its name or its look.
+
+These are only shown:
+
+`near-edge`
+    The prediction just reaches the edge of the scans.
+`no-orientation`, `header-conflict`
+    Left and right may be exchanged, since the header gives no position, or two. Findings and
+    lesions then read "side in doubt".
+`unwrapped`
+    Intensities overflowed 16 bits, and were put right.
+`damaged-files`, `uneven-slices`
+    Slices may have been lost.
+`unread-dicom`
+    The folder also holds a DICOM study with other images, which was not read.
+"""
 
 from dataclasses import replace
 from itertools import combinations

@@ -2,6 +2,10 @@
 
 Surgery leaves a cavity of fluid that opens on the brain's surface, or blood where there is little
 tumour mass. Untreated tumours have cysts and bleed too, but mostly within a large core.
+
+So either of two signs counts. One is a pocket of fluid of 2 mL or more that lies in the lesion and
+opens on the surface, which a large cyst there can imitate. The other is blood, bright on T1, that
+makes up 15% or more of the core.
 """
 
 from collections.abc import Mapping

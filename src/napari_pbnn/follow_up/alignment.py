@@ -1,4 +1,8 @@
-"""Laying an earlier study on a later one, and checking that both show the same brain."""
+"""Laying an earlier study on a later one, and checking that both show the same brain.
+
+The registration is rigid, and volumes are measured before it. Two studies are refused if the folds
+of their brains correlate by less than 0.4.
+"""
 
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
@@ -17,7 +21,7 @@ if TYPE_CHECKING:  # SimpleITK is loaded only to register, and not with every wi
     from napari_pbnn.preprocess.registration import Head, Matrix
 
 LEAST_SIMILARITY = 0.4
-"""Of two studies of one brain. docs/follow-up.md gives the figures that it lies between."""
+"""Of two studies of one brain. docs/quality.md gives the figures that it lies between."""
 
 _SEQUENCES = ("t1", "t2", "t1ce", "flair")  # By how well they show the folds of the cortex.
 _BLOCK = 14  # Voxels of a `Head`, which makes 21 mm.

@@ -2,7 +2,9 @@
 
 A single volume's calibrated interval is wide because it holds the model's bias against raters.
 That bias mostly cancels between two studies that one model has outlined, which leaves the
-repeatability. It is added back where it does not cancel. docs/follow-up.md gives the figures.
+repeatability. It is added back where it does not cancel. docs/quality.md gives the figures.
+
+If only one outline is corrected, the interval allows for the model's error in the other.
 """
 
 import math

@@ -1,4 +1,8 @@
-"""Which lesion of the later study is which of the earlier one, and which are new."""
+"""Which lesion of the later study is which of the earlier one, and which are new.
+
+Lesions match if a quarter of the smaller lies within 3 mm of the other. New enhancement is only
+"possibly new" if it is under 0.1 mL, was faintly seen before, or is left out of the mask.
+"""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass

@@ -1,4 +1,14 @@
-"""RANO 2.0's size thresholds (Wen et al. 2023). No response category follows from size alone."""
+"""RANO 2.0's size thresholds (Wen et al. 2023). No response category follows from size alone.
+
+They are applied to enhancing tumour, and are crossed in these cases:
+
+- The sum of products of the earlier study's targets rises by 25% or falls by 50%.
+- The volume rises by 40% or falls by 65%, if the earlier study had a measurable lesion.
+- A new lesion is measurable, or one grows by 5 x 5 mm and becomes so.
+
+The percentages agree with those of the program RANO 2.0-assist. We could not check the paper
+itself, and found no source for the limit of three targets or for the rule of 5 x 5 mm.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass

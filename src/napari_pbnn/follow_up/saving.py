@@ -1,4 +1,16 @@
-"""A comparison as a folder: `comparison.json`, the change maps, and a page for people."""
+"""A comparison as a folder: `comparison.json`, the change maps, and a page for people.
+
+`comparison.html`
+    The findings, with both studies pictured. With three studies or more, the latest is compared
+    with each of the others, and volume is plotted over time.
+`comparison.json`
+    `regions.<name>` has `change_ml`, `change_interval_ml` and `exceeds_uncertainty`, which is null
+    if no verdict is given. There are also `headline`, `days_between`, `new_enhancing_lesions`,
+    `lesions`, `rano`, `studies`, `older`, `registration` and `notes`. Each of the `studies` has
+    `draft`, `draft_regions` and `regions_by_reader`.
+`change.nii.gz`, `change_<region>.nii.gz`
+    On the later scan, 1 is new, 2 stable and 3 resolved.
+"""
 
 import json
 from dataclasses import replace

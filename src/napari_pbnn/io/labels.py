@@ -1,4 +1,18 @@
-"""The one rule that turns a label map into regions, for truths and imported predictions alike."""
+"""The one rule that turns a label map into regions, for truths and imported predictions alike.
+
+`--labels auto` takes the first of these that applies:
+
+1. A plain mask of 1 or 255 is the whole tumour.
+2. The labels have names, such as `edema`, `necrosis` or `GTV`, in a Slicer `.seg.nrrd`, a DICOM
+   SEG, a JSON file beside the mask, or `dataset.json`. A drawn segment whose name is not understood
+   counts only if it is alone.
+3. A published name, such as `BraTS2021_*`, gives the scheme. A BraTS-PED case without label 4 gives
+   only the whole tumour.
+4. The numbers, and which label lies outermost, fit a scheme.
+5. Every label is tumour.
+
+A 4-D truth may hold the three regions in any order, or one channel for each label.
+"""
 
 import re
 from collections.abc import Collection

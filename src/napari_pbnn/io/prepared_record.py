@@ -1,4 +1,10 @@
-"""``prepared.json``: where a prepared case's raw scans lie, so that results can go back."""
+"""``prepared.json``: where a prepared case's raw scans lie, so that results can go back.
+
+Version 1 holds the prepared `grid`, the `warnings` that only the raw scans raise, and each
+sequence's `origins`: its raw `geometry`, that grid as `placed` by the registration, and any DICOM
+`series`. Without the file, the folder reads as plain scans. It holds no path: the user's settings
+folder remembers the raw DICOM files, so for another user a SEG gets a pseudonym.
+"""
 
 import json
 import re

@@ -1,4 +1,22 @@
-"""From a label file to a case's truth: what in it is tumour, and where that lies."""
+"""From a label file to a case's truth: what in it is tumour, and where that lies.
+
+A truth is named `seg`, `gt`, `truth`, `label` or `tumor_mask`, or has the case's name in a nearby
+folder such as `labelsTr` or `masks`. Masks of named parts, such as `tumor_mask` and `edema_mask`,
+are joined. A file that may be a program's output is used only if `--truth` names it. A mask is
+refused if it is transposed, flipped or cropped against the scan, or if over half of it lies outside
+the brain. The warnings have these codes:
+
+`truth-ambiguous`, `truth-not-tumour`, `truth-conflict`
+    No truth is used, because the file is in doubt, it shows no tumour, or the headers disagree.
+`truth-segments`
+    No truth is used until the user says which segments are tumour, in the dock or with `--labels`.
+`truth-misplaced`, `truth-outside-brain`
+    It is flipped or shifted, or over a quarter of it lies outside the brain.
+`truth-empty`, `truth-joined`
+    It holds no tumour, or it is the union of several masks.
+`truth-labels`, `truth-fractional`
+    Some labels are left out or unknown, or its values were rounded.
+"""
 
 from pathlib import Path
 

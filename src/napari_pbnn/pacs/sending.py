@@ -1,4 +1,17 @@
-"""A result as DICOM objects under its own patient and study, sent to an archive or saved."""
+"""A result as DICOM objects under its own patient and study, sent to an archive or saved.
+
+The three objects refer to the original FLAIR slices, even if the case was prepared. Each says
+whether a reader edited the mask, and whether it was approved.
+
+Segmentation (SEG)
+    The whole tumour (Neoplasm), the core (Mass) and the enhancing tumour (Enhancing Lesion) as
+    nested segments, as far as the model gives them.
+Structured report (TID 1500)
+    Volumes with intervals, lesions, RANO diameters, location, warnings, and the reader's rulers and
+    impression. They are measured at 1 mm, so on thick slices the SEG's own volume differs a little.
+Parametric map
+    The whole tumour's error risk from 0 to 1, unless that is withheld.
+"""
 
 from collections.abc import Generator, Sequence
 from pathlib import Path

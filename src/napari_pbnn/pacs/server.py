@@ -1,4 +1,11 @@
-"""Which archive the user has named, and where its password or token is kept."""
+"""Which archive the user has named, and where its password or token is kept.
+
+Scripts can set `NAPARI_PBNN_PACS_URL`, with either `NAPARI_PBNN_PACS_USER` and
+`NAPARI_PBNN_PACS_PASSWORD` or a bearer token in `NAPARI_PBNN_PACS_TOKEN`. If the address is set,
+the others apply to it alone. Without a keyring, the window asks for the secret each time that it is
+started. A secret travels over plain HTTP only to this computer, and no redirect to another server
+is followed.
+"""
 
 import ipaddress
 import json
