@@ -1,4 +1,9 @@
-"""A reader's corrections applied to a result: its masks, its maps and its read-outs."""
+"""A reader's corrections applied to a result: its masks, its maps and its read-outs.
+
+The standard deviation and the error risk fall to zero at a click, and recover within about 8 mm.
+They are zero under the brush. This is a rule, and not a calibration. A correction does not move the
+true volume, so the widened interval holds the truth whenever the model's own does.
+"""
 
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any

@@ -3,6 +3,11 @@
 A small perceptron gives each voxel near the click the chance that it belongs on the click's side.
 `benchmarks/clicks.py` fits it, and compares it with conditioning the posterior and with a
 geodesic brush.
+
+The perceptron has 5,000 weights. It sees the four images, the model's probability, and geodesic
+distances from the click. It was fitted on simulated clicks in 32 out-of-fold cases and on made-up
+lesions. It is apart from the segmentation network so that it also works on an imported mask.
+Without the scans, it can go only by shape and probability.
 """
 
 from collections.abc import Callable, Mapping

@@ -3,6 +3,9 @@
 The error risk is high along nearly all of a tumour's edge, so its connected components are one
 ring. A finding is instead what one click would change where the risk is densest, or a separate
 focus. It lies wholly inside the outline or wholly outside it.
+
+Every fragment that the mask leaves out is a finding too. A finding is named by its lobe and its
+side of the tumour, and ranked by the wrong volume, in mL, that it is expected to hold.
 """
 
 from collections import Counter

@@ -1,4 +1,15 @@
-"""What a model's mask leaves out: fragments that are probably false, and regions it cannot tell."""
+"""What a model's mask leaves out: fragments that are probably false, and regions it cannot tell.
+
+The card of `default`, and of any model from `train --preset regions`, has `DEFAULT_RULE` as its
+`mask_rule`. Without a rule, the mask is all that exceeds the threshold. A rule never changes the
+probability or the uncertainty. Pieces are judged at a threshold of 0.5 once the run has finished,
+so lowering the threshold never loses a lesion. In a brain under 800 mL, such as a slab, the volumes
+shrink in proportion. A sequence that is blank, or a copy of another, counts as missing.
+
+The numbers were chosen on the 32 cases of the first two folds. None of those has a second lesion
+over 1 mL, so they cannot show that one would be kept. The rule is therefore the mildest that is
+enough: beside a tumour, size alone decides.
+"""
 
 import numpy as np
 from numpy.typing import NDArray
