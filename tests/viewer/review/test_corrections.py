@@ -194,6 +194,7 @@ def test_another_window_s_correction_and_measurement_are_taken_in(reader):
     paint(other, state.record.name, [5])
     other.set_ruler(state.key, Ruler("axial", [[0, 0, 1], [3, 4, 1]]))
     reader.window.controller.synchronise()
+    reader.wait()
     assert state.mask.flat[5] and reader.window.display.maps.arrays["corrections"].flat[5] == 1
     assert [ruler.length_mm for ruler in state.record.rulers] == [pytest.approx(5)]
 
@@ -278,6 +279,18 @@ def test_before_another_view_shows_the_brush_follows_it_and_a_verdict_is_refused
     reader.wait()
     assert [bool(mask[middle]) for mask in state.masks.values()] == [True, False, False]
     assert (state.opened.region, state.opened.figures.thresholds["core"]) == ("core", 0.55)
+
+
+def test_a_slow_disk_holds_up_no_key_and_the_verdict_is_written_before_the_next_case(
+    reader, monkeypatch
+):
+    state, key = reader.state, reader.state.key
+    go = held(monkeypatch, state.review.store, "append")
+    reader.hit("Ctrl+1 2 Right")
+    assert (state.key, state.layout, state.review.verdicts(key)) == (key, "t1ce", ())
+    go.set()
+    reader.wait()
+    assert (state.review.record(key).choice, state.record.name) == ("accept", "a")
 
 
 def test_the_next_case_and_the_last_are_kept_unless_they_have_changed(reader, monkeypatch):

@@ -2,9 +2,11 @@
 
 import time
 from collections.abc import Callable
+from functools import partial
 
 from napari_pbnn.viewer.jobs import soon
 from napari_pbnn.viewer.review.state import ReviewState
+from napari_pbnn.viewer.review.writer import Writer
 
 _TYPING_PAUSE_MS = 400
 IDLE_S = 120.0
@@ -37,8 +39,8 @@ class Stopwatch:
 
 
 class Autosave:
-    def __init__(self, state: ReviewState) -> None:
-        self._state, self._typed = state, False
+    def __init__(self, state: ReviewState, writer: Writer) -> None:
+        self._state, self._writer, self._typed = state, writer, False
         self._impression_typed = False
         self.stopwatch = Stopwatch()
         self._typing = soon(state.guarded(self._save_comment), ms=_TYPING_PAUSE_MS)
@@ -58,11 +60,16 @@ class Autosave:
         self.stopwatch.touch()
         self.stopwatch.take()
 
-    def save(self) -> None:
+    def save(self, *, closing: bool = False) -> None:
+        """What was typed is on disk when this returns. So is the time, if `closing`."""
         state, seconds = self._state, self.stopwatch.take()
-        if state.key is not None and state.opened is not None:
-            state.review.spend(state.key, seconds)
         self._save_comment()
+        if state.key is not None and state.opened is not None:
+            spend = partial(state.review.spend, state.key, seconds)
+            if closing:
+                spend()
+            else:
+                self._writer.later(spend)
 
     def _save_comment(self) -> None:
         # Only what was typed here: an untouched box must not undo another window's typing.

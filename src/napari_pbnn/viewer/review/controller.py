@@ -8,6 +8,7 @@ from qtpy.QtCore import QTimer
 
 from napari_pbnn.data.corrections import Corrections
 from napari_pbnn.data.regions import WHOLE, region_title
+from napari_pbnn.errors import PbnnError
 from napari_pbnn.review.opened import Opened
 from napari_pbnn.review.record import CHOICES
 from napari_pbnn.review.session import Review
@@ -18,6 +19,7 @@ from napari_pbnn.viewer.review.loader import Loaded, Loader
 from napari_pbnn.viewer.review.navigation import Navigation
 from napari_pbnn.viewer.review.state import ReviewState
 from napari_pbnn.viewer.review.worklist import WorklistController
+from napari_pbnn.viewer.review.writer import Writer
 from napari_pbnn.viewer.strokes import LOOK
 
 THRESHOLD_STEP = 0.05
@@ -32,9 +34,11 @@ class ReviewController:
         self, state: ReviewState, navigation: Navigation, editing: Editing, device: str
     ) -> None:
         self._state, self._navigation, self.editing = state, navigation, editing
-        self.worklist = WorklistController(state, device, self._on_changed, self._on_replaced)
-        self.autosave = Autosave(state)
-        self.loader = Loader(state, self._show)
+        self._writer = writer = Writer(state)
+        self.worklist = WorklistController(
+            state, writer, device, self._on_changed, self._on_replaced
+        )
+        self.autosave, self.loader = Autosave(state, writer), Loader(state, writer, self._show)
         self._advanced_to, self._shown_at = "", 0.0
         self._ticking = QTimer()
         self._ticking.timeout.connect(state.guarded(self.synchronise))
@@ -44,7 +48,7 @@ class ReviewController:
     def busy(self) -> bool:
         """Whether a case is on its way to the screen. The queue does not count."""
         parts = (self.loader, self.editing.order, self.worklist.scanning, self.worklist.gathering)
-        return any(part.busy for part in parts)
+        return self._writer.busy or any(part.busy for part in parts)
 
     def resume(self) -> None:
         """Open the case at which the reader stopped, or else the first that needs them."""
@@ -82,11 +86,13 @@ class ReviewController:
         self.loader.forget()
         for runner in self.worklist.runners:
             runner.cancel()
+        self._writer.close()
 
     def save(self) -> None:
         """Save the strokes under way, the time and the comment, since the window is closing."""
         self._finish_edits()
-        self._state.guarded(self.autosave.save)()
+        self._writer.wait()
+        self._state.guarded(partial(self.autosave.save, closing=True))()
 
     def _finish_edits(self) -> None:
         self.editing.end_drag()
@@ -260,7 +266,6 @@ class ReviewController:
         self.editing.end_drag()
         if before is None:
             self.autosave.start_clock()
-        review.visit(opened)
         self._navigation.show_case(opened, loaded.maps, same_case=before is not None)
         self.editing.show(
             review.corrections_on(opened),
@@ -272,6 +277,7 @@ class ReviewController:
             region=opened.region,
             thresholds=opened.figures.thresholds,
         )
+        self._writer.later(partial(review.visit, opened), self.worklist.refresh)
         self._shown_at = time.monotonic()
         self._offer_final()  # It may have finished meanwhile.
         self.loader.fetch(self._next_key())
@@ -301,7 +307,7 @@ class ReviewController:
         """Replace a provisional result with the final one, unless the reader has worked on it."""
         state, opened, record = self._state, self._state.opened, self._state.record
         if opened and record and opened.figures.provisional and record.status == "final":
-            in_hand = state.drag or state.strokes or state.finding is not None
+            in_hand = state.drag or self.editing.order.waiting or state.finding is not None
             if in_hand or record.corrected or record.is_judged:
                 state.update(newer_result=True)
             else:
@@ -326,6 +332,18 @@ class ReviewController:
         self.autosave.save()
         opened, comment = state.opened, state.comment
 
+        def failed(error: PbnnError) -> None:
+            self.editing.drop_strokes()
+            state.fail(error)
+
+        # It follows the time and the visit into the file, and the reader's next act follows it.
+        written = self._writer.submit(partial(review.give_verdict, key, choice, opened, comment))
+        go_on = state.guarded(lambda _: self._go_on(key, choice, opened, comment))
+        self.editing.order.start(written.result, done=go_on, failed=failed)
+
+    def _go_on(self, key: str, choice: str, opened: Opened | None, comment: str) -> None:
+        state, review = self._state, self._state.review
+
         def apply(forward: bool) -> None:
             if forward:
                 review.give_verdict(key, choice, state.opened, comment)
@@ -334,7 +352,7 @@ class ReviewController:
                 self._open(key)
             self.worklist.refresh()
 
-        apply(True)
+        self.worklist.refresh()
         said = f"{review.record(key).name}: {CHOICES[choice]}."
         name = f"the verdict {CHOICES[choice]}"
         self.editing.actions.push(Action(key, name, apply, is_verdict=True))
@@ -350,9 +368,11 @@ class ReviewController:
 
     def synchronise(self) -> None:
         """Save, and take in what another window has done."""
-        state, review, key = self._state, self._state.review, self._state.key
         self.autosave.save()
-        review.refresh()
+        self._writer.later(self._state.review.refresh, self._take_in)
+
+    def _take_in(self) -> None:
+        state, review, key = self._state, self._state.review, self._state.key
         self.worklist.refresh()
         if key is None or state.loading or state.updating:
             return

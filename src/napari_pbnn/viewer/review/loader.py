@@ -7,10 +7,12 @@ from typing import NamedTuple
 from napari_pbnn.data.regions import WHOLE
 from napari_pbnn.errors import PbnnError
 from napari_pbnn.review.opened import Opened
+from napari_pbnn.review.session import Review
 from napari_pbnn.viewer.jobs import Job, JobRunner, Report
 from napari_pbnn.viewer.maps import Maps
 from napari_pbnn.viewer.review.layouts import maps_of
 from napari_pbnn.viewer.review.state import ReviewState
+from napari_pbnn.viewer.review.writer import Writer
 
 Read = Callable[[], Opened | None]
 
@@ -23,8 +25,10 @@ class Loaded(NamedTuple):
 class Loader:
     """Hands `show` each case that was asked for, or None if it has no result."""
 
-    def __init__(self, state: ReviewState, show: Callable[[Loaded | None], object]) -> None:
-        self._state, self._show = state, state.guarded(show)
+    def __init__(
+        self, state: ReviewState, writer: Writer, show: Callable[[Loaded | None], object]
+    ) -> None:
+        self._state, self._writer, self._show = state, writer, state.guarded(show)
         # Two, so that a reader who moves on does not wait for the case that they have passed over.
         self._loading, self._fetching = (JobRunner(), JobRunner()), JobRunner()
         self._ahead: tuple[str, Loaded | None] | None = None  # None while it is being fetched.
@@ -88,13 +92,22 @@ class Loader:
     def _reading(self, key: str) -> Read:
         review = self._state.review
         for kept in (self._shown, self._left):
-            if kept and kept.key == key and review.would_load(kept):
-                return lambda: kept
+            if kept and kept.key == key:
+                return partial(self._again, review, kept)
         return partial(review.load, key)
 
-    def _load(self, job: Job) -> None:
+    def _again(self, review: Review, kept: Opened) -> Opened | None:
+        self._writer.wait()  # The threshold that it was left at may not be on disk yet.
+        return kept if review.would_load(kept) else review.load(kept.key)
+
+    def _load(self, job: Callable[[Report], Loaded | None]) -> None:
+        def work(report: Report) -> Loaded | None:
+            loaded = job(report)
+            self._writer.wait()  # Showing it reads the review's file, which a write locks.
+            return loaded
+
         self.cancel()
-        self._start(min(self._loading, key=lambda runner: runner.busy), job, self._show)
+        self._start(min(self._loading, key=lambda runner: runner.busy), work, self._show)
 
     def _start(self, runner: JobRunner, job: Job, done: Callable[[Loaded | None], object]) -> None:
         def failed(error: PbnnError) -> None:

@@ -4,6 +4,7 @@ import time
 from collections.abc import Callable
 from contextlib import closing, suppress
 from dataclasses import replace
+from functools import partial
 
 from qtpy.QtWidgets import QWidget
 
@@ -19,6 +20,7 @@ from napari_pbnn.sampling.starting import sampler_for
 from napari_pbnn.viewer.jobs import JobRunner, Steps, once
 from napari_pbnn.viewer.opening.roles import RolesDialog
 from napari_pbnn.viewer.review.state import ReviewState
+from napari_pbnn.viewer.review.writer import Writer
 
 _PATIENCE_S = {True: 15.0, False: 1.0}  # How long to look, by whether the last case was cached.
 
@@ -29,11 +31,12 @@ class WorklistController:
     def __init__(
         self,
         state: ReviewState,
+        writer: Writer,
         device: str,
         changed: Callable[[str], object],
         replaced: Callable[[str], object],
     ) -> None:
-        self._state, self._device = state, device
+        self._state, self._writer, self._device = state, writer, device
         self._changed, self._replaced = changed, replaced
         self.runners = self.working, self.scanning, self.gathering = [JobRunner() for _ in range(3)]
         self._again = False
@@ -85,7 +88,7 @@ class WorklistController:
         passing = {row.key for row in filtered(rows, state.search, state.show)}
         # The open case stays, so that a verdict does not pull the row from under the reader.
         listed = tuple(row for row in rows if row.key in passing or row.key == state.key)
-        state.guarded(review.note_listed)(rows)
+        self._writer.later(partial(review.note_listed, rows))
         state.update_case(rows=rows, listed=listed)
 
     @property
