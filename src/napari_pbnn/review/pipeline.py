@@ -53,7 +53,7 @@ class Cache(cache.Cache):
             raise KeyError(names)
         # Hashing the scans again would take a tenth of a second.
         vars(case)["fingerprint"] = record["figures"]["shown"]["case_fingerprint"]
-        result = result_from_record(case, samples[0] | view, samples[1] | arrays)
+        result = result_from_record(case, samples[0] | view, samples[1] | arrays, lazy=True)
         return Opened.from_record(result, record, arrays)
 
 

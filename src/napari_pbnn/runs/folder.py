@@ -1,8 +1,10 @@
 """Opening the folder of a saved result. It needs neither the scans, nor the model, nor torch."""
 
-from collections.abc import Sequence
+import threading
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from napari_pbnn.data.case import Case
 from napari_pbnn.data.corrections import Corrections
@@ -98,11 +100,38 @@ def statistics_from_record(case: Case, fields: Fields, arrays: Arrays) -> dict[s
     }
 
 
-def result_from_record(case: Case, fields: Fields, arrays: Arrays) -> Result:
-    """The inverse of `statistics_record` and `view_record` together."""
+class _LazyStatistics(Mapping[str, PushForward]):
+    """Unpacks each region when any thread first asks for it, since one takes over 100 MB."""
+
+    def __init__(self, case: Case, fields: Fields, arrays: Arrays) -> None:
+        self._brain, self._lock = case.brain, threading.Lock()
+        self._regions: dict[str, Any] = {
+            region: (own, _part(arrays, f"samples.{region}."))
+            for region, own in fields["samples"].items()
+        }
+
+    def __getitem__(self, region: str) -> PushForward:
+        if not isinstance(self._regions[region], PushForward):
+            with self._lock:
+                if isinstance(packed := self._regions[region], tuple):
+                    self._regions[region] = PushForward.from_record(self._brain, *packed)
+        return self._regions[region]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._regions)
+
+    def __len__(self) -> int:
+        return len(self._regions)
+
+
+def result_from_record(case: Case, fields: Fields, arrays: Arrays, *, lazy: bool = False) -> Result:
+    """The inverse of `statistics_record` and `view_record` together.
+
+    If `lazy`, a region's maps are unpacked only once they are needed, so that a case shows sooner.
+    """
     return Result(
         case,
-        statistics_from_record(case, fields, arrays),
+        (_LazyStatistics if lazy else statistics_from_record)(case, fields, arrays),
         ModelRecord(**fields["model"]),
         Settings(**fields["settings"]),
         fields["device"],
