@@ -94,7 +94,9 @@ class ReviewSoak(Soak):
         self._press("U U T F")
 
     def change_region(self) -> None:
+        self.wait(lambda: bool(self.review_state.opened) or not self.review_state.queue)
         self._press("G")
+        self.rest()
 
     def hurry(self) -> None:
         """Clicks, and keys straight after them, with no pause for the window."""

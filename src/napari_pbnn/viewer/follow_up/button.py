@@ -34,11 +34,11 @@ if TYPE_CHECKING:
 class _Loading(Work):
     """Work whose refusal goes to `refused` first, which says whether it has dealt with it."""
 
-    refused: Callable[[PbnnError], bool]
+    refused: Callable[[PbnnError], bool] | None = None
 
     def fail(self, error: PbnnError) -> None:
         self.stop()
-        if not self.refused(error):
+        if not (self.refused and self.refused(error)):
             super().fail(error)
 
 
@@ -170,6 +170,7 @@ class FollowUp(Column):
     def forget(self) -> None:
         """Drop the priors, and close the window."""
         self.work.stop()
+        self.work.refused = None  # It holds the priors that were last asked for.
         self._editors.close()
         if self.shown is not None:
             self.shown.close()
