@@ -142,7 +142,8 @@ class DockSoak(Soak):
     def change_view(self) -> None:
         views = self.dock.views
         if not self.errors.in_front:
-            views.buttons[self.random.choice("7789D")].click()
+            subtracts = self.state.case is not None and not self.state.case.missing
+            views.buttons[self.random.choice("7789" + "D" * subtracts)].click()
             views.camera.step(self.random.choice((-3, 3)))
             views.camera.rotate(5, 20)
 

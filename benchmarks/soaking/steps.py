@@ -140,7 +140,7 @@ class Soak:
     def wait(self, condition: Callable[[], bool]) -> None:
         give_up = time.monotonic() + _PATIENCE_S
         wait_until(lambda: condition() or bool(self._faults) or time.monotonic() > give_up)
-        assert self._faults or condition(), "the window hangs"
+        assert time.monotonic() <= give_up, "the window hangs"
 
     def take(self, step: Callable[[], object]) -> None:
         """One step, which is checked at once and again after a pause."""
