@@ -213,7 +213,7 @@ def check_wheel(install: Installation) -> None:
     """The wheel with every extra predicts offline, and runs both tutorials."""
     install.start(f"napari-pbnn[all] @ {install.wheel}")
     report = json.loads(install.offline("napari-pbnn", "info", "--json"))
-    shipped = {file.stem for file in install.source.glob("src/**/*.safetensors")}
+    shipped = {file.stem for file in install.source.glob("src/*/models/weights/*.safetensors")}
     expect(set(report["models"]) == shipped, f"It has the models {report['models']}.")
     predict(install)
     install.run_tests(TUTORIALS, real_scans=True)
