@@ -2,6 +2,10 @@
 
 Masks are (slice, row, column) on the 1 mm working grid, whose slices are the scan's own axial ones
 however the file stores them. A diameter runs from edge to edge and never leaves the mask.
+
+A focus is the enhancing tumour of one connected piece of the core. One that fills under 75% of its
+convex hull is taken as a rim round necrosis or a cavity, and is measured only where it has a nodule
+that is 10 mm wide and 7 mm tall. A pair that a reader has placed counts by its lengths alone.
 """
 
 import math

@@ -1,4 +1,12 @@
-"""Where a tumour or a voxel lies, in words."""
+"""Where a tumour or a voxel lies, in words.
+
+The T1 is registered affinely to the template of `measures.atlas`, and nothing is downloaded. White
+matter counts to the nearest lobe. A deep structure is named from 1 mL or a quarter of the lesion. A
+lesion crosses the midline if 0.5 mL lies more than 5 mm to each side.
+
+There is no location if the brain is not whole, overlaps the template with a Dice under 0.925, or
+fits better facing backwards, or if its header leaves left and right in doubt.
+"""
 
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field, replace

@@ -1,4 +1,26 @@
-"""All the measures of one study."""
+"""All the measures of one study.
+
+A lesion is a connected piece of the whole tumour of at least 0.05 mL. A speck of oedema under 1 mL
+within 10 mm of a larger lesion is in the totals, but does not count as another lesion. For the
+intervals, a tissue combines two regions' errors as if they were independent, a lesion takes its
+share by surface, and diameters are measured again on the outline drawn in and out. The keys in
+`summary.json` are these:
+
+`tissues`
+    `volume_ml` and `volume_interval_ml` of each region, of `non_enhancing_core` and of `oedema`.
+`lesion_count`, `unlisted_ml`
+    The number of lesions, and the volume of the smaller pieces.
+`lesions`
+    For each: `volume_ml`, `tissues`, `size_mm`, `location`, `foci`, and its largest focus's `rano`.
+`rano`
+    `long_mm`, `perpendicular_mm`, `product_mm2`, `measurable` and `note`. A focus also has their
+    ranges, and `slice` and `ends` on the working grid.
+`sum_of_products_mm2`
+    The sum over the three largest measurable foci.
+`location`, `core_location`
+    `side`, `lobes` by share, `deep` in mL and `crosses_midline`. They are null where
+    `location_withheld` gives a reason.
+"""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace

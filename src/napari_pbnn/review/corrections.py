@@ -45,7 +45,7 @@ class Ruler:
 
 
 def pack(parts: Mapping[str, Marks]) -> tuple[dict[str, int], bytes]:
-    """Give the `parts` and the `data` of an event, as `docs/review-files.md` describes them."""
+    """Give the `parts` and the `data` of an event, as `review.store` describes them."""
     plain = b"".join(
         np.diff(marks.voxels, prepend=0).astype("<u4").tobytes() + marks.states.tobytes()
         for marks in parts.values()

@@ -1,4 +1,11 @@
-"""A reader's accepted and corrected masks, as a data set to train on."""
+"""A reader's accepted and corrected masks, as a data set to train on.
+
+Each case that one reader accepted or edited gets `CASE/{t1,t1ce,t2,flair,seg}.nii.gz` at 1 mm.
+`seg` is the judged prediction with all their corrections, as a label map. Resampled scans also get
+`mask_on_input.nii.gz`, and prepared ones `mask_on_t1.nii.gz` and so on. `masks.json` gives each
+case's `folder`, `verdict`, `at`, `volume_ml`, `regions`, `rulers` and annotations, the result
+that was `judged`, and whether it was `corrected_after_verdict`.
+"""
 
 import json
 from dataclasses import asdict

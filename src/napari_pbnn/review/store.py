@@ -1,4 +1,42 @@
-"""The SQLite file of a review. What readers do is only ever appended to it."""
+"""The SQLite file of a review. What readers do is only ever appended to it.
+
+The file's `user_version` is its format's version. Its tables are `cases` (each `key`, with its
+`name`, `place`, `stamp`, `likeness` and `fingerprint`), `outcomes` (the worklist's figures),
+`settings` and `events`. Each event has `at` (UTC), `reader`, `kind`, `case_key`, a JSON `body`, and
+`data`. The kinds, with their bodies, are these:
+
+`snapshot`
+    The result on screen: `shown`, `grid`, `regions`, `warnings` and `parts`. Its `data` has each
+    region's predicted and true mask.
+`verdict`
+    A snapshot, with `choice`, `comment`, `seconds`, `hidden` and `figures`.
+`correction`
+    `grid`, `edited` and `parts`. Its `data` has the voxels that one edit changed.
+`rulers`
+    All the `rulers`, each a `plane` and two `ends_mm` (RAS).
+`annotations`
+    Those that changed of `no_tumour`, `treated`, `impression`, `key_images` (`plane`, `sequence`,
+    `point_mm`) and `diameters` (two rulers, `long` and `perpendicular`).
+`withdrawal`, `untag`
+    The `uid` of the `verdict` or `tag` that is undone.
+`blinding`, `visit`, `worklist`
+    What was `hidden`, and whether it was `chosen` or for which `cases`.
+`time`, `draft`
+    `seconds`, or a `comment`.
+`tag`
+    `category`, `note`, `voxel`, `kind`, `volume_ml`, `model` and `case`.
+
+`data` is compressed with zlib, and `parts` gives the number n of voxels in each part. A part is n
+little-endian uint32 steps between sorted flat indices of `grid`, and then n bytes: 0 cleared, 1
+included, 2 excluded, 3 kept, 4 and 5 added and removed by a click, 6 and 7 clicked in and out.
+
+Work follows a case that is renamed or saved anew, though not both at once. It never passes to other
+scans that take its name.
+
+A review of version 1 opens whole, and each verdict keeps the mask that it judged. Under another
+model, such a verdict has no interval or expected Dice. The file becomes version 2 when it is first
+written to, and older releases then refuse it.
+"""
 
 import json
 import sqlite3
@@ -63,7 +101,7 @@ NO_CASE = StoredCase("", "")
 
 @dataclass(frozen=True)
 class Event:
-    """One thing that a reader did. `docs/review-files.md` lists the kinds."""
+    """One thing that a reader did. The module's docstring lists the kinds."""
 
     id: int
     uid: str

@@ -1,4 +1,34 @@
-"""A review as a CSV table, with a row for each record."""
+"""A review as a CSV table, with a row for each record.
+
+There is a row for each case and reader, which describes the result that the reader judged or
+corrected. Text that begins with `=`, `+`, `-` or `@` gets a leading `'`. The figures are the whole
+tumour's, and each further region adds its own, such as `final_ml_core`.
+
+`case`, `status`, `cause`
+    The status is `final`, `provisional`, `waiting`, `failed` or `missing`, and the cause says why.
+`warnings`, `warning_messages`
+    The warnings' codes and sentences.
+`reader`, `verdict`, `comment`, `at`, `seconds`, `verdicts`
+    The latest verdict, the time spent without pauses of over two minutes, and the verdicts' number.
+`blind_to`, `blind_verdict`, `blind_seconds`, `blind_dice`
+    What the reader had never been shown, and the verdict that was given blind.
+`final_ml`
+    The volume that stands. It is empty after Reject or Unreadable.
+`volume_ml`, `dice`, `left_out_ml`
+    The prediction, without corrections.
+`interval_low_ml`, `interval_high_ml`, `expected_dice`, `needs_review`
+    That prediction's read-outs.
+`corrected`, `corrected_ml`, `added_ml`, `removed_ml`, `corrected_dice`, `corrected_after_verdict`
+    The corrected mask.
+`missed_ml`, `overcalled_ml`
+    The mask that stands, against the truth.
+`rulers_mm`, `no_tumour`, `treated`, `impression`
+    The reader's own measurements and statements.
+`model` to `case_fingerprint`
+    As in `summary.json`, and whether the result was `provisional` and the case `prepared`.
+`hidden`, `format_version`
+    What blinding leaves out of this row, and the table's version, which is 1.
+"""
 
 from dataclasses import asdict
 from pathlib import Path
@@ -21,7 +51,7 @@ COLUMNS = (
     *("final_ml", "added_ml", "removed_ml", "missed_ml", "overcalled_ml"),
     *("rulers_mm", "warning_messages", "left_out_ml", "no_tumour", "treated", "impression"),
 )
-"""`docs/review-files.md` explains them. The figures of further regions follow these columns."""
+"""The figures of further regions follow these columns."""
 
 
 def write_csv(review: EventLog, file: Path) -> None:

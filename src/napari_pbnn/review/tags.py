@@ -1,4 +1,8 @@
-"""A model developer's tags on regions of error, kept in the review store."""
+"""A model developer's tags on regions of error, kept in the review store.
+
+A tag marks a place, so it also finds another model's error there. `report --tags` writes a row for
+each tag, with its category's counts as `category_tags` and `category_cases`.
+"""
 
 from collections import Counter
 from collections.abc import Sequence

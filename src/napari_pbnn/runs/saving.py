@@ -1,4 +1,31 @@
-"""Saving a result as a folder: maps for other tools, and a state file that has no images."""
+"""Saving a result as a folder: maps for other tools, and a state file that has no images.
+
+These are the files of version 2. The NIfTI files lie on the FLAIR file's grid, and follow a
+reader's corrections. The names mean the whole tumour, and each further region has its like, such as
+`prediction_core.nii.gz`. `--overwrite` replaces a result's own files and keeps any others.
+
+`probability.nii.gz`, `uncertainty.nii.gz`
+    The samples' mean and, with two or more, their standard deviation (n - 1), in float32.
+`prediction.nii.gz`
+    The mask, in uint8.
+`labels.nii.gz`
+    With several regions: 1 is non-enhancing core, 2 oedema and 3 enhancing tumour.
+`left_out.nii.gz`
+    Any fragments that the mask leaves out as probably false.
+`discrepancy.nii.gz`
+    With truth: +1 is missed and -1 over-called, in int8.
+`error_risk.nii.gz`, `inner.nii.gz`, `outer.nii.gz`
+    The calibrated read-outs, unless they are withheld.
+`prediction.seg.dcm`
+    For DICOM input, a SEG that refers to the FLAIR series.
+`prediction_on_<sequence>.nii.gz`, `labels_on_<sequence>.nii.gz`
+    For a prepared case, the masks on each raw scan.
+`summary.json`
+    The figures, which `runs.summary` describes.
+`state.npz`
+    The statistics, calibration, corrections, truth and brain mask. It has no images, paths or
+    pickles.
+"""
 
 import json
 from dataclasses import asdict, replace
