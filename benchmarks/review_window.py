@@ -45,8 +45,9 @@ def change_cases(window: "ReviewWindow", ours: Figures) -> None:
         wait(window, lambda: not state.loading)
 
     def judge(_: int) -> None:
+        judged = state.key
         window.judge("defer")
-        wait(window, lambda: not state.loading)
+        wait(window, lambda: state.key != judged and not state.loading)
 
     def go_on() -> None:
         step(1)
@@ -66,7 +67,7 @@ def change_cases(window: "ReviewWindow", ours: Figures) -> None:
         wait(window, lambda: time.monotonic() > later)
 
     with stalls() as ours["stalls at a verdict"]:
-        ours["next case, by a verdict"] = timed(judge, read, len(keys))
+        ours["next case, by a verdict"] = timed(judge, read, len(keys) - 1)
         pause()
 
 
