@@ -247,7 +247,13 @@ class DockSoak(Soak):
         }
         if name == "uncertainty":
             name = state.uncertainty_shown
-        assert np.allclose(data[done], maps[name]()[done], atol=1e-6), f"{name} is stale"
+        wrong = ~np.isclose(data, maps[name](), atol=1e-6) & done[:, None, None]
+        if wrong.any() and state.sampling and result.finished and data.dtype == np.int8:
+            # Fragments leave the masks with the last draw, and the screen with the report of it.
+            self.checked["fragments about to go"] += 1
+            for region in result.regions:
+                wrong &= ~result.for_region(region).left_out
+        assert not wrong.any(), f"{name} is stale"
 
     def _compare_with_the_analysis(self, name: str, data: NDArray) -> None:
         errors, result = self.errors, self.state.result
