@@ -28,16 +28,6 @@ def small_case():
     return phantom(small=True)
 
 
-def part_of_case(case, box):
-    """A case that is only the part `box` of another, with its regions."""
-    from napari_pbnn.data.case import Case
-    from napari_pbnn.data.geometry import Geometry
-
-    images = {name: image[box].copy() for name, image in case.sequences.items()}
-    part = Case(case.name, images, Geometry.plain(case.brain[box].shape))
-    return part.with_truth({r: case.truth_of(r)[box] & part.brain for r in case.truth_regions})
-
-
 @pytest.fixture(scope="session")
 def small_cohort(tmp_path_factory):
     """A folder of four small phantoms, case_0 to case_3."""

@@ -1,15 +1,11 @@
 """Speed may not cost truth: the default sampler against a long exact reference, on a real scan."""
 
-from dataclasses import replace
-
 import numpy as np
 import pytest
 import torch
 from fidelity import compare, finish_slices, with_second_lesion
-from model_fixtures import part_of_case
 from scipy import ndimage
 
-from napari_pbnn.data.grid import nonzero_box
 from napari_pbnn.runs.settings import Settings
 from napari_pbnn.sampling.devices import available_devices
 from napari_pbnn.sampling.sampler import Sampler, predictor_for
@@ -25,14 +21,6 @@ def compared(request, real_case, default_model):
     centre = np.argwhere(lesion).mean(axis=0)
     assert np.linalg.norm(np.argwhere(case.truth) - centre, axis=1).min() > 40
     slices = sorted({int(mask.sum(axis=(1, 2)).argmax()) for mask in (case.truth, lesion)})
-    # A draw costs as much as its slice has brain, and what lies far from a lesion never varies.
-    kept = np.ones_like(lesion)
-    for index in slices:
-        kept[index] = False
-        kept[index, None][nonzero_box((case.truth | lesion)[index, None], 4)] = True
-    case = replace(case, sequences={name: image * kept for name, image in case.sequences.items()})
-    box = (slice(None), *nonzero_box(case.brain)[1:])
-    case, lesion = part_of_case(case, box), lesion[box]
     found = compare(case, default_model, slices, seeds=2, reference=400, device=request.param)
     near = ndimage.binary_dilation(lesion[slices], iterations=4)[case.brain[slices]]
     return found["whole"], found["whole"].within(near)
