@@ -47,6 +47,12 @@ def test_only_its_owner_can_read_the_file_of_a_result_that_names_the_patient(dic
     assert [(file.name, is_private(file)) for file in naming] == [("prediction.seg.dcm", True)]
 
 
+def test_a_group_can_read_the_seg_in_a_folder_that_it_shares(dicom_case, tmp_path):
+    tmp_path.chmod(0o770)
+    folder = three_region_result(dicom_case).save(tmp_path / "result")
+    assert (folder / "prediction.seg.dcm").stat().st_mode & 0o777 == 0o660
+
+
 def test_a_prepared_case_is_private_and_holds_no_path(dicom_case, tmp_path, new_user):
     Preparation(dicom_case, {}, {}, ()).save(folder := tmp_path / "prepared", b"")
     assert is_private(folder)
@@ -71,11 +77,16 @@ def test_the_preview_shows_what_lies_round_the_brain_and_not_the_face():
     assert not np.array_equal(preview((slices > 25) & (slices < 45) & (rows > 32)), plain)
 
 
-def test_a_head_with_its_face_is_not_saved_under_a_pseudonym(small_result, tmp_path):
+def test_a_head_with_its_face_is_not_saved_under_a_pseudonym(
+    small_result, command, samplers, tmp_path
+):
     head = replace(small_result, case=small_result.case.with_warning(CaseWarning("skull", "")))
     with pytest.raises(PbnnError, match="shape of the face"):
         head.save(tmp_path / "result", pseudonym=True)
     assert list(tmp_path.iterdir()) == []
+    saved = head.save(tmp_path / "named")
+    ran = command("predict", saved, "--out", tmp_path / "out", "--pseudonyms", "--model", "default")
+    assert (ran.status, "shape of the face" in ran.err, samplers) == (2, True, [])
 
 
 def test_fetched_studies_leave_the_cache_after_a_month_and_the_users_files_stay():
@@ -110,10 +121,12 @@ def test_corrections_outlast_more_samples_and_an_overwrite(
     mask[1:3, 1:3, 1:3] = True
     drawn = Diameters.drawn([(5, 5, 5), (5, 25, 5)], [(5, 15, 0), (5, 15, 12)])
     corrected = result.corrected(mask).with_diameters([drawn])
-    corrected.save(out / "p")
 
-    ran = command("predict", scans, "--out", out, "--samples", 2, "--overwrite")
-    assert (ran.status, "a reader's corrections" in ran.err) == (2, True)
+    for work in (result.with_diameters([drawn]), result.corrected(mask)):
+        work.save(out / "p", overwrite=True)
+        ran = command("predict", scans, "--out", out, "--samples", 2, "--overwrite")
+        assert (ran.status, "a reader's corrections" in ran.err) == (2, True)
+    corrected.save(out / "p", overwrite=True)
     assert command("predict", out, "--out", out, "--samples", 3, "--overwrite").status == 0
     summary = json.loads((out / "p" / "summary.json").read_bytes())
     assert (summary["samples"], summary["edited"]) == (3, True)

@@ -34,14 +34,15 @@ def data_folder() -> Path:
     return Path(chosen or platformdirs.user_data_path(_NAME, appauthor=False)).absolute()
 
 
-def make_private(path: Path) -> None:
+def make_private(path: Path, within: Path | None = None) -> None:
     """Let only its owner read a file or folder, unless it lies in a shared folder.
 
     A folder is shared with those who may write in it, and they then get the owner's rights. That
     does not go for folders such as /tmp, nor for the package's own in the user's home.
+    `within` is the folder that decides, where that is not the path's parent.
     """
     with suppress(OSError):  # It may be a colleague's, or on a disk that knows no permissions.
-        outer = path.absolute().parent.stat().st_mode
+        outer = (within or path.absolute().parent).stat().st_mode
         everyone = outer & stat.S_IWOTH
         if path.name == _NAME or (everyone and outer & stat.S_ISVTX):
             mode = 0o700

@@ -13,7 +13,7 @@ from napari_pbnn.errors import PbnnError
 from napari_pbnn.evaluation.cluster import Progress, Report, connect, each_case, reported
 from napari_pbnn.io.case_names import unique_names
 from napari_pbnn.io.source import CaseSource
-from napari_pbnn.io.writer import pseudonym
+from napari_pbnn.io.writer import pseudonymised
 from napari_pbnn.models.model_file import shipped_models
 from napari_pbnn.progress import relay, silent
 from napari_pbnn.review.pipeline import Cache, CasePipeline
@@ -135,7 +135,7 @@ def _check_folders(jobs: Sequence[_Job], out: Destination) -> None:
 
 
 def _pseudonym_of(member: Member, _: Report) -> dict[str, str]:
-    return {member.name: pseudonym(member.read(find_images=False)[0])}
+    return {member.name: pseudonymised(member.read(find_images=False)[0]).name}
 
 
 def _predict(
@@ -172,7 +172,8 @@ def _predict(
 
 def _is_corrected(folder: Path) -> bool:
     with suppress(PbnnError):  # What is absent or damaged holds nothing to keep.
-        return read_state(folder).edited
+        there = read_state(folder)
+        return there.edited or bool(there.diameters)
     return False
 
 

@@ -124,7 +124,8 @@ def _write_seg(
         source = SourceSeries(origin.geometry.stored, origin.series, header)
         make_seg(masks, source, MaskStatus(edited)).save_as(partial)
         if header.get("PatientID") != stand_in:
-            make_private(partial)
+            # A result's own folder is new, so the one that holds it says whether it is shared.
+            make_private(partial, within=file.absolute().parent.parent)
 
 
 def pseudonym(case: Case) -> str:

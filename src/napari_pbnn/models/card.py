@@ -9,7 +9,8 @@ The card is JSON under the key `napari_pbnn_card` of the safetensors file's meta
     The order of the `sequences`, the spacing and the `normalisation`.
 `training`, `origin`, `unseen_by`
     The cases and the recipe; an imported network's `source` and `cases`; and for each member, the
-    cases that it never saw. Cases are given by hashes of their names.
+    cases that it never saw. Cases are given by hashes of their names, so ask
+    `name in card.fitted_on` or `name in card.held_out`.
 `posterior`
     Each Bayesian layer with its rank and sensitivity, the prior, and how it was fitted: `fitted`,
     `tempered`, the ELBO's `data_count` and the `sigma_course`.
