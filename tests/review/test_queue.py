@@ -3,6 +3,7 @@
 import itertools
 import os
 import shutil
+import sys
 import time
 from dataclasses import replace
 from pathlib import Path
@@ -137,6 +138,27 @@ def test_another_process_does_the_work_and_its_death_fails_one_case(fresh):
     assert "ended with status" in review.rows()[0].cause and "c_t2" in review.rows()[2].cause
     assert (sampler.started, set(psutil.Process().children())) == ([], before)
     assert review.load(key_of(review, "b")).prediction[14, 16, 17]
+
+
+@pytest.mark.parametrize("fault", ["gone", "broken"])
+def test_a_process_that_cannot_start_fails_no_case(fresh, tmp_path, monkeypatch, fault):
+    review = Review.open(fresh, run=RUN)
+    if fault == "gone":
+        monkeypatch.setattr("sys.executable", str(tmp_path / "python"))
+    else:
+        monkeypatch.setenv("PYTHONHOME", str(tmp_path))
+        monkeypatch.setattr("sys.path", [])
+    with ChildProcess() as child, pytest.raises(PbnnError, match="could not be started"):
+        list(Queue(review, Sampler()).run(child))
+    assert {row.status for row in review.rows()} == {"waiting"}
+
+
+def test_a_process_starts_from_a_script_s_paths_and_a_site_that_prints(tmp_path, monkeypatch):
+    (tmp_path / "sitecustomize.py").write_text("print('Welcome', end='', flush=True)")
+    monkeypatch.setattr("sys.path", [tmp_path, *sys.path])
+    monkeypatch.setattr("sys.__stderr__", None)
+    with ChildProcess() as child:
+        assert list(child(itertools.repeat, "step", 2)) == ["step", "step"]
 
 
 def test_a_saved_result_keeps_its_corrections_and_diameters_in_a_review(tmp_path):

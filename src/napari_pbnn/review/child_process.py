@@ -15,8 +15,10 @@ from contextlib import suppress
 from typing import IO, Any, Self
 
 from napari_pbnn.errors import PbnnError
+from napari_pbnn.runs.cache import SetupError
 
 Steps = Generator[Any, None, Any]
+_READY = b"napari-pbnn is ready\n"
 
 
 class ChildProcess:
@@ -68,13 +70,28 @@ class ChildProcess:
     def _running(self) -> "subprocess.Popen[bytes]":
         if self._process is None or self._process.poll() is not None:
             self.__exit__()
-            self._process = subprocess.Popen(
-                [sys.executable, "-P", "-m", __name__],
-                stdin=subprocess.PIPE,
-                stdout=subprocess.PIPE,
-                env=os.environ | {"PYTHONPATH": os.pathsep.join(filter(None, sys.path))},
-            )
+            self._process = _started()
         return self._process
+
+
+def _started() -> "subprocess.Popen[bytes]":
+    """A process that is ready for requests. One that cannot start is the fault of no case."""
+    refusal = f"{sys.executable} could not be started to work on the cases"
+    try:
+        process = subprocess.Popen(
+            [sys.executable, "-P", "-m", __name__],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=None if sys.__stderr__ else subprocess.DEVNULL,  # A launcher may have none.
+            env=os.environ | {"PYTHONPATH": os.pathsep.join(str(at) for at in sys.path if at)},
+        )
+    except OSError as error:
+        raise SetupError(f"{refusal}: {error.strerror}.") from error
+    # A site's start-up code may print before that.
+    if not any(line.endswith(_READY) for line in process.stdout or ()):
+        with process:
+            raise SetupError(f"{refusal}: it ended with status {process.wait()}.")
+    return process
 
 
 def _send(stream: IO[bytes], message: object) -> None:
@@ -88,6 +105,8 @@ def _serve() -> None:
     replies, running = os.fdopen(os.dup(1), "wb"), dict[int, Steps]()
     os.dup2(os.open(os.devnull, os.O_WRONLY), 1)  # What a library prints is no reply.
     with suppress(EOFError, OSError), replies:
+        replies.write(_READY)
+        replies.flush()
         while True:
             wanted, number, *call = pickle.load(sys.stdin.buffer)
             if wanted == "close":

@@ -8,7 +8,7 @@ from typing import Any
 from qtpy.QtCore import QObject, Signal
 
 from napari_pbnn.errors import PbnnError
-from napari_pbnn.viewer.jobs import JobRunner, once
+from napari_pbnn.viewer.jobs import JobRunner, attempted, once
 
 
 class InOrder(QObject):
@@ -64,11 +64,8 @@ class InOrder(QObject):
         while self._job is not None:
             work, done, failed = self._job
             self._runner.cancel()
-            try:
-                value = work()
-            except PbnnError as error:
-                done, value = failed, error
-            self._end(done, value)
+            value = attempted(work)
+            self._end(failed if isinstance(value, PbnnError) else done, value)
 
     def clear(self) -> None:
         """Drop the work under way, and the acts that wait for it."""

@@ -49,6 +49,14 @@ def once(work: Callable[[], Any]) -> Job:
     return lambda _: work()
 
 
+def attempted(work: Callable[[], Any]) -> Any:
+    """Work in this thread. Give the value, or the error that a job would have failed with."""
+    try:
+        return work()
+    except Exception as error:
+        return _for_the_user(error)
+
+
 def soon(callback: Callable[[], object], parent: QObject | None = None, ms: int = 0) -> QTimer:
     """Make a timer that, each time it is started, calls back after `ms` and the pending events."""
     timer = QTimer(parent)

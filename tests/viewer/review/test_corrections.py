@@ -7,6 +7,7 @@ import pytest
 from qtpy.QtCore import Qt
 from qtpy.QtGui import QCloseEvent
 from qtpy.QtTest import QTest
+from qtpy.QtWidgets import QApplication
 from reading_room import LEFT, PLAIN
 from review_files import (
     RUN,
@@ -27,6 +28,7 @@ from napari_pbnn.review.session import Review
 from napari_pbnn.runs.refining import refine
 from napari_pbnn.viewer import strokes
 from napari_pbnn.viewer.review import captions
+from napari_pbnn.viewer.review.panels import output
 
 FIRST, SECOND = (14, 16, 30), (14, 3, 17)  # Just outside the predicted ball.
 
@@ -309,3 +311,49 @@ def test_the_next_case_and_the_last_are_kept_unless_they_have_changed(reader, mo
     review.refresh()
     reader.press("Right")
     assert state.opened.treated and not state.opened.calibrated
+
+
+@pytest.mark.parametrize("error", [PbnnError("The disk is full."), MemoryError()])
+def test_the_window_stays_open_once_to_say_that_a_verdict_was_lost(reader, monkeypatch, error):
+    def fail(*_):
+        raise error
+
+    window, state = reader.window, reader.state
+    monkeypatch.setattr(state.review, "give_verdict", fail)
+    window.judge("accept")
+    assert window.eventFilter(window.window, event := QCloseEvent()) and not event.isAccepted()
+    assert state.error.startswith(("The disk is full", "Out of memory"))
+    assert not window.eventFilter(window.window, QCloseEvent())
+    reader.wait()
+
+
+def test_no_figure_of_an_outline_that_is_being_replaced_is_handed_out(reader, monkeypatch):
+    state, go = reader.state, held(monkeypatch, Opened, "at")
+    monkeypatch.setattr(output, "ask_report_file", lambda *_: state.update(notice="Asked."))
+    QApplication.clipboard().setText("as before")
+    reader.hit(". Ctrl+C")
+    copying = state.notice
+    reader.hit("Ctrl+E C")
+    go.set()
+    reader.wait()
+    assert copying.startswith("Nothing was copied") and state.notice.startswith("No report")
+    assert QApplication.clipboard().text() == "as before"
+
+
+def test_a_view_that_fails_leaves_the_threshold_of_the_outline_on_screen(reader, monkeypatch):
+    def fail(*_):
+        raise MemoryError
+
+    monkeypatch.setattr(Opened, "at", fail)
+    with pytest.raises(AssertionError, match="Out of memory"):
+        reader.press(".")
+    assert (reader.state.thresholds, reader.window.model.threshold.value()) == ({"whole": 0.5}, 10)
+
+
+def test_a_new_threshold_does_not_overtake_the_mark_treated(reader):
+    reader.window.report.treated.click()
+    reader.window.controller.move_threshold(1)
+    reader.wait()
+    opened = reader.state.opened
+    assert (opened.treated, opened.calibrated) == (True, False)
+    assert opened.figures.thresholds == {"whole": 0.55}

@@ -88,11 +88,17 @@ class ReviewController:
             runner.cancel()
         self._writer.close()
 
-    def save(self) -> None:
-        """Save the strokes under way, the time and the comment, since the window is closing."""
+    def save(self) -> bool:
+        """Save the strokes under way, the time and the comment, since the window is closing.
+
+        It gives False if a correction or a verdict that was under way has failed.
+        """
+        self._state.update(error="")
         self._finish_edits()
+        kept = not self._state.error
         self._writer.wait()
         self._state.guarded(partial(self.autosave.save, closing=True))()
+        return kept
 
     def _finish_edits(self) -> None:
         self.editing.end_drag()
@@ -247,7 +253,8 @@ class ReviewController:
     def _change_view(self) -> None:
         state, opened = self._state, self._state.opened
         assert opened is not None
-        if opened.hidden != state.review.hidden(opened.key):  # A verdict is revealing it.
+        now = state.review.hidden(opened.key), state.review.annotations(opened.key).treated
+        if (opened.hidden, opened.treated) != now:  # The case is being read anew for that.
             self.load()
         else:
             state.update(updating=True)
@@ -258,6 +265,8 @@ class ReviewController:
         assert key is not None
         if loaded is None:
             self._shown_at = time.monotonic()
+            if kept := state.opened:  # The controls go back to the view that is still on screen.
+                state.update(region=kept.region, thresholds=kept.figures.thresholds)
             state.update(loading=False, updating=False)
             self.worklist.refresh()
             self.worklist.work()

@@ -142,8 +142,9 @@ class ReviewWindow(QObject):
         self.viewer.close()
 
     def eventFilter(self, watched: QObject | None, event: Any) -> bool:
-        if event.type() == QEvent.Type.Close:
-            self.controller.save()
+        if event.type() == QEvent.Type.Close and not self.controller.save():
+            event.ignore()  # The reader must see what was lost. Closing once more goes through.
+            return True
         return False
 
     def _make_dock(self) -> ReadingDock:

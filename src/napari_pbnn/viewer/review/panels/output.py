@@ -38,8 +38,8 @@ class OutputPanel(Column):
         self._runner, self._folder = JobRunner(), Path.home()
         self._copier = JobRunner()
         self.prior_of: Callable[[Case], Result | None] = lambda _: None
-        self.is_confirmed: Callable[[Case], bool] = lambda _: False
         """Gives the study that a case has been compared with, to set beside it in its report."""
+        self.is_confirmed: Callable[[Case], bool] = lambda _: False
         make = partial(action, state)
         self.copy = make("Copy summary", "This case as text. Ctrl+C.", self.copy_summary)
         self.export = make("Export…", "Reports, a table or the masks. Ctrl+E.", self.offer_exports)
@@ -70,7 +70,9 @@ class OutputPanel(Column):
                 state.update(notice="The summary is copied.")
 
         def act() -> None:
-            if state.record and not state.loading:
+            if state.updating:
+                state.update(notice="Nothing was copied: wait for the new outline to show.")
+            elif state.record and not state.loading:
                 self._controller.autosave.save()
                 state.update(notice="Copying the summary…")
                 write = partial(case_text, state.review, state.record, state.opened)
@@ -94,6 +96,9 @@ class OutputPanel(Column):
         dialog.open()
 
     def _report(self, *, whole: bool) -> None:
+        if self._state.changing and not whole:
+            self._state.update(notice="No report was made: wait for the new outline to show.")
+            return
         review, row = self._state.review, None if whole else self._state.record
         opened = self._state.opened if row else None
         prior = self.prior_of(opened.source.case) if opened else None
