@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from qtpy.QtCore import QEvent, QObject
+from qtpy.QtCore import QCoreApplication, QEvent, QObject
 
 from napari_pbnn.data.case import Case
 from napari_pbnn.measures import wording
@@ -41,6 +41,8 @@ class Paintings(QObject):
 
     def check(self) -> bool:
         """An array that changes without the panes being told stays on screen as it was."""
+        # Paint what has been asked for, and deliver no worker's news, which would ask for more.
+        QCoreApplication.sendPostedEvents(None, QEvent.Type.UpdateRequest)
         if self._painted is None or not (now := self._slices()):
             return False
         assert now == self._painted, "a pane is not painted as it now is"
