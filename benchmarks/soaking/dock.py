@@ -14,6 +14,7 @@ from napari_pbnn.runs.diagnosis import outcomes_of
 from napari_pbnn.runs.result import Result
 from napari_pbnn.uncertainty.push_forward import binary_entropy
 from napari_pbnn.viewer.errors.dock import ErrorDock
+from napari_pbnn.viewer.errors.views.area import AREA
 from napari_pbnn.viewer.overlays import (
     NON_ENHANCING,
     OVERLAYS,
@@ -179,7 +180,7 @@ class DockSoak(Soak):
             same(name, data, np.zeros_like(data) if contour is None else contour)
         elif name in OVERLAYS | REGION_OUTLINES:
             self._compare_with_the_run(name, data)
-        elif name != "region" and data.any():
+        elif name != AREA and data.any():
             assert state.sampled, f"{name} shows without a finished run"
             if not self.busy:
                 self._compare_with_the_analysis(name, data)
