@@ -37,6 +37,9 @@ def pytest_configure(config):
     if workers := config.getoption("numprocesses", None):
         # With more threads than cores, torch's spin while they wait, and run ten times as long.
         environment.setenv("OMP_NUM_THREADS", str(max(os.cpu_count() // workers, 1)))
+        # glibc would give each large array's pages back, and have them zeroed again for the next.
+        environment.setenv("MALLOC_MMAP_THRESHOLD_", str(2**30))
+        environment.setenv("MALLOC_TRIM_THRESHOLD_", str(2**30))
     if sys.platform == "linux" and shutil.which("Xvfb"):
         start_virtual_screen()  # even beside a display, whose mouse would reach the tests
     # napari's own settings models set this off as they are imported.
