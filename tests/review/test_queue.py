@@ -140,6 +140,18 @@ def test_another_process_does_the_work_and_its_death_fails_one_case(fresh):
     assert review.load(key_of(review, "b")).prediction[14, 16, 17]
 
 
+def test_work_that_was_paused_in_a_process_that_dies_begins_again():
+    before = set(psutil.Process().children())
+    with ChildProcess() as child:
+        paused, running = child(iter, "ab"), child(iter, "xy")
+        assert (next(paused), next(running)) == ("a", "x")
+        (process,) = set(psutil.Process().children()) - before
+        process.kill()
+        with pytest.raises(PbnnError, match="ended with status"):
+            next(running)
+        assert list(paused) == ["a", "b"]
+
+
 @pytest.mark.parametrize("fault", ["gone", "broken"])
 def test_a_process_that_cannot_start_fails_no_case(fresh, tmp_path, monkeypatch, fault):
     review = Review.open(fresh, run=RUN)

@@ -26,6 +26,8 @@ class ChildProcess:
 
     The process starts at the first step, and works only while a step is being asked for. Whatever
     is given, yielded, returned or raised must be fit for `pickle`. One thread uses it at a time.
+
+    The process's death fails one generator. Any that were paused in it begin again in a new one.
     """
 
     def __init__(self) -> None:
@@ -43,9 +45,12 @@ class ChildProcess:
 
     def __call__(self, make: Callable[..., Steps], *arguments: Any) -> Steps:
         process, number = self._running(), next(self._numbers)
-        assert process.stdin is not None and process.stdout is not None
-        request: tuple[Any, ...] = ("begin", number, make, arguments)
+        begin = ("begin", number, make, arguments)
+        request: tuple[Any, ...] = begin
         while True:
+            if process.returncode is not None:  # Another generator has found it dead.
+                process, request = self._running(), begin
+            assert process.stdin is not None and process.stdout is not None
             try:
                 _send(process.stdin, request)
                 kind, value = pickle.load(process.stdout)
