@@ -5,10 +5,11 @@ import threading
 import numpy as np
 import pytest
 from qtpy.QtCore import QEvent, Qt
-from qtpy.QtGui import QMouseEvent
+from qtpy.QtGui import QCloseEvent, QMouseEvent
 from qtpy.QtWidgets import QApplication
 
 from napari_pbnn.data.phantom import phantom
+from napari_pbnn.errors import PbnnError
 from napari_pbnn.runs import drafts
 from napari_pbnn.runs.refining import refine
 from napari_pbnn.runs.result import Result
@@ -186,3 +187,21 @@ def test_a_click_goes_to_its_own_case_s_draft_which_nothing_replaces(
     dock.controller.open_made(lambda: result)
     settle()
     assert "unsaved corrections" in dock.error.text() and file.exists()
+
+
+def test_the_window_stays_open_once_if_the_draft_cannot_be_written(sampled, settle, monkeypatch):
+    def full_disk(*_):
+        raise PbnnError("The disk is full.")
+
+    window = sampled.window()
+    with monkeypatch.context() as patch:
+        patch.setattr(drafts, "keep", full_disk)
+        use(sampled, ADD, (12, 30, 10))
+        assert not window.close() and window.isVisible()
+        assert "Save your corrections" in sampled.error.text()
+        assert not sampled.eventFilter(window, QCloseEvent())
+        use(sampled, ADD, (12, 34, 10))
+        settle()
+    assert not sampled.eventFilter(window, QCloseEvent()), "there is room again"
+    kept = sampled.state.result.uncorrected.with_corrections(drafts.recall(sampled.state.case))
+    assert kept.prediction[12, 30, 10] and kept.prediction[12, 34, 10]

@@ -28,6 +28,7 @@ class Correcting:
         self._controller, self._state = controller, controller.state
         self.finding = JobRunner()
         self._found_for: object = None
+        self._unkept = self._warned = False
         self._state.watch(self._start_case, "maps")
         self._state.watch(self._find, "maps", "result", "readouts", "sampling")
         self._state.watch(self._keep_draft, "saved_to")
@@ -89,6 +90,15 @@ class Correcting:
 
         self._in_turn(act)
 
+    def may_close(self) -> bool:
+        """Finish the corrections under way. If closing would lose any, say so and refuse once."""
+        self._controller.in_order.finish()
+        if self._unkept and not self._warned:
+            self._keep_draft()
+            self._warned = self._unkept
+            return not self._unkept
+        return True
+
     def _with_draft(self) -> Corrections:
         """The draft, if one has yet to be restored, with what has been corrected since."""
         state = self._state
@@ -135,15 +145,18 @@ class Correcting:
     def _keep_draft(self) -> None:
         """Keep unsaved corrections on disk, so that leaving the case does not lose them."""
         state = self._state
+        self._unkept = self._warned = False
         if state.case is not None and (state.earlier or state.later):
             all_saved = state.saved_to and state.draft is None
             try:
                 drafts.keep(state.case, Corrections() if all_saved else self._with_draft())
             except PbnnError as error:
+                self._unkept = not all_saved
                 state.update(error=f"Save your corrections before you leave this case. {error}")
 
     def _start_case(self) -> None:
         state, draft = self._state, None
+        self._unkept = False
         try:
             draft = drafts.recall(state.case) if state.case else None
         except PbnnError as error:

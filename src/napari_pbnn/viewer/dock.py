@@ -1,10 +1,12 @@
 """The main dock, which makes the state, the controller and the views, and joins them."""
 
+import logging
 from contextlib import ExitStack, suppress
 from typing import Any
 
 from napari import Viewer
-from qtpy.QtCore import QEvent, QSize
+from napari.utils.notifications import show_error
+from qtpy.QtCore import QEvent, QObject, QSize
 from qtpy.QtWidgets import QMainWindow, QSizePolicy, QTabWidget, QToolButton, QWidget
 
 from napari_pbnn.runs import notices
@@ -30,6 +32,7 @@ from napari_pbnn.viewer.state import State
 from napari_pbnn.viewer.widgets.parts import Column, Text, clean_up_with, column, scroller
 
 NAME = "Tumour and uncertainty"
+_LOST = "Your unsaved corrections are lost: their draft could not be written."
 _WIDTH = 350
 _LAYOUT_MS = 20  # For the dock to lay its new figures out, and draw them.
 _TABS_HEIGHTS = (80, 330, 200, 200)  # The least for each tab, in pixels.
@@ -114,15 +117,27 @@ class Dock(QWidget):
                 self._cover(window)
         elif kind == QEvent.Type.ParentChange and self.parent() is None:
             # napari removes a dock by letting go of it, and does not delete it.
+            if not self.correcting.may_close():
+                show_error(_LOST)
             self.controller.close()
             self._cleanup.close()
             self.deleteLater()
         return super().event(event)
 
+    def eventFilter(self, watched: QObject | None, event: QEvent | None) -> bool:
+        if not event or event.type() != QEvent.Type.Close or self.correcting.may_close():
+            return False
+        if not self._viewer.layers:  # `Viewer.close` has taken the window apart already.
+            logging.getLogger(__name__).error(_LOST)
+            return False
+        event.ignore()  # The user can still save. Closing once more goes through.
+        return True
+
     def _cover(self, window: QMainWindow) -> None:
         """Make the widgets that lie over the canvas, once the window is known."""
         self.canvas.cover(window, self.layers)
         if self.strokes is None:
+            window.installEventFilter(self)
             drawing = Drawing(self.state, self.correcting, self)
             self.strokes = CanvasOverlay(
                 self._viewer, window, self.canvas, self.layers, drawing.draw
