@@ -84,6 +84,20 @@ def test_what_has_been_seen_cannot_count_as_hidden(scans):
     assert judge(bo, "c", "accept").hidden == TRUTH
 
 
+@pytest.mark.parametrize("seen_in", ["visit", "worklist"])
+def test_what_was_seen_while_the_disk_was_full_cannot_either(scans, monkeypatch, seen_in):
+    def full_disk(*_):
+        raise PbnnError("The disk is full.")
+
+    review = opened_review(scans, "Ann", blinding=TRUTH)
+    opened = load(review, "a")
+    with monkeypatch.context() as patch, pytest.raises(PbnnError, match="full"):
+        patch.setattr(review.store, "append", full_disk)
+        review.visit(opened) if seen_in == "visit" else review.note_listed(review.rows())
+    review.set_blinding(BOTH)
+    assert judge(Review.open(scans, reader="Ann"), "a", "accept").hidden == TRUTH
+
+
 def test_exports_keep_to_the_blinding(command, scans, tmp_path):
     ann = opened_review(scans, blinding=BOTH)
     paint(ann, "a", range(500)), judge(ann, "a", "minor-edits"), judge(ann, "a", "reject")

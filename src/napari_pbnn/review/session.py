@@ -1,5 +1,6 @@
 """One reader's review of a folder."""
 
+import threading
 from collections.abc import Sequence
 from dataclasses import asdict, replace
 from pathlib import Path
@@ -40,6 +41,8 @@ class Review(ReviewFolder):
         self._on_screen: tuple[str, Blinding] | None = None
         self._likenesses: dict[str, str] = {}
         self._noted: dict[Blinding, set[str]] = {}
+        self._showings: list[tuple[str, str | None, dict[str, Any]]] = []  # Yet to be written.
+        self._showings_lock = threading.Lock()
         self._rows: dict[str, tuple[object, CaseRecord]] = {}
         super().__init__(folder, store, reader, run, options)
 
@@ -144,8 +147,17 @@ class Review(ReviewFolder):
         keys = [row.key for row in rows if row.figures and row.key not in noted]
         unseen = {key: self.readers.never_shown(self.reader, key) for key in keys}
         if new := [key for key in keys if unseen[key] & self.blinding != unseen[key]]:
-            self._record("worklist", None, {"hidden": asdict(self.blinding), "cases": new})
+            body = {"hidden": asdict(self.blinding), "cases": new}
+            self._showings.append(("worklist", None, body))
         noted.update(keys)
+        self.record_showings()
+
+    def record_showings(self) -> None:
+        """Write down what has been shown. Whatever the store refuses is kept for the next call."""
+        with self._showings_lock:
+            while self._showings:
+                self._record(*self._showings[0])
+                del self._showings[0]
 
     @property
     def last_key(self) -> str | None:
@@ -162,6 +174,7 @@ class Review(ReviewFolder):
 
     def set_blinding(self, blinding: Blinding) -> None:
         """Record this reader's own choice, which holds until they make another."""
+        self.record_showings()
         self._named = True
         self._record("blinding", None, {"hidden": asdict(blinding), "chosen": True})
         if self._sorted_by not in self.sortable:
@@ -182,8 +195,9 @@ class Review(ReviewFolder):
     def visit(self, opened: Opened) -> None:
         """Record that a result is on screen. Until there is a verdict, the record follows it."""
         if self._on_screen != (opened.key, opened.hidden):
-            self._record("visit", opened.key, {"hidden": asdict(opened.hidden)})
+            self._showings.append(("visit", opened.key, {"hidden": asdict(opened.hidden)}))
             self._on_screen = opened.key, opened.hidden
+        self.record_showings()
         self._keep_snapshot(opened)
 
     def spend(self, key: str, seconds: float) -> None:
@@ -237,6 +251,7 @@ class Review(ReviewFolder):
             raise PbnnError(
                 "There is no result to judge yet: defer the case, or call it unreadable."
             )
+        self.record_showings()
         self._read_events()
         hidden = self.hidden(key) & self.readers.never_shown(self.reader, key)
         body: dict[str, Any] = {"shown": {}, "figures": {}}

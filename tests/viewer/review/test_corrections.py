@@ -20,15 +20,19 @@ from scipy import ndimage
 
 from napari_pbnn.data.corrections import INCLUDED
 from napari_pbnn.errors import PbnnError
+from napari_pbnn.measures.diameters import Diameters
 from napari_pbnn.measures.wording import millilitres
 from napari_pbnn.plotting import palette
+from napari_pbnn.review.annotations import KeyImage
 from napari_pbnn.review.corrections import Ruler
 from napari_pbnn.review.opened import Opened
 from napari_pbnn.review.session import Review
 from napari_pbnn.runs.refining import refine
 from napari_pbnn.viewer import strokes
 from napari_pbnn.viewer.review import captions
+from napari_pbnn.viewer.review.calipers import Calipers
 from napari_pbnn.viewer.review.panels import output
+from napari_pbnn.viewer.window import wait_until
 
 FIRST, SECOND = (14, 16, 30), (14, 3, 17)  # Just outside the predicted ball.
 
@@ -242,6 +246,35 @@ def test_what_follows_a_click_waits_for_it_and_the_window_says_so(reader, clicke
     assert record.verdict.figures["corrected_ml"] == round(expected.volume_ml, 3)
     assert state.key != key and not state.changing
     assert (state.record.verdict, state.record.corrected) == (None, False), "it was never seen"
+
+
+def test_a_verdict_behind_a_click_is_refused_if_another_result_has_shown_since(reader, clicked):
+    state, seen = reader.state, reader.state.opened
+    reader.hit("Ctrl+1")
+    reader.window.controller.load(latest=True)
+    wait_until(lambda: state.opened is not seen)
+    clicked.set()
+    reader.wait()
+    assert state.review.verdicts(seen.key) == () and "outline has changed" in state.notice
+    assert state.key == seen.key and state.mask[FIRST]
+
+
+def test_deletions_and_drags_behind_one_click_all_count(reader, clicked):
+    state, measuring = reader.state, reader.window.measuring
+    images = tuple(KeyImage("axial", "flair", [0, 0, z]) for z in (10, 12, 14))
+    state.review.annotate(state.key, key_images=images)
+    state.update_case()
+    for image in images[:2]:
+        measuring.delete(image)
+    for z in (12, 14):
+        lines = np.array([[(z, 10, 17), (z, 22, 17)], [(z, 16, 12), (z, 16, 23)]], float)
+        state.update(calipers=Calipers(0, lines, of=Diameters.drawn(*lines.tolist())))
+        measuring.let_go()
+    clicked.set()
+    reader.wait()
+    said, grid = state.record.annotations, state.opened.snapshot.grid
+    assert said.key_images == images[2:]
+    assert [pair.long.index(grid) for pair in said.diameters] == [12, 14]
 
 
 def test_a_click_is_kept_if_the_window_closes_before_it_is_done(reader, clicked):

@@ -9,6 +9,7 @@ from types import SimpleNamespace
 
 import nibabel as nib
 import numpy as np
+import pytest
 from model_fixtures import write_case
 from qtpy.QtCore import Qt
 from qtpy.QtWidgets import (
@@ -31,6 +32,7 @@ from review_files import (
 from scipy import special
 
 from napari_pbnn.data.corrections import Corrections
+from napari_pbnn.errors import PbnnError
 from napari_pbnn.measures.wording import millilitres
 from napari_pbnn.plotting import palette
 from napari_pbnn.review.blinding import Blinding
@@ -255,3 +257,17 @@ def test_scans_that_are_replaced_leave_the_screen(begin, tmp_path):
     reader.press("Ctrl+R Ctrl+Z Ctrl+Y Ctrl+1")
     assert reader.state.record.verdict.shown["case_fingerprint"] == ball(1).fingerprint
     assert not reader.state.corrections
+
+
+def test_a_case_whose_corrections_cannot_be_read_is_not_waited_for(reader, monkeypatch):
+    def fail(*_):
+        raise PbnnError("The disk is gone.")
+
+    state, maps = reader.state, reader.window.display.maps
+    with monkeypatch.context() as patch, pytest.raises(AssertionError, match="disk is gone"):
+        patch.setattr(state.review, "corrections_on", fail)
+        reader.press("Right")
+    assert (state.loading, state.opened) == (False, None)
+    assert reader.window.display.maps in (None, maps), "nothing of it shows without a visit"
+    reader.press("F5")
+    assert state.opened.key == state.key

@@ -70,6 +70,8 @@ class ReviewController:
     def change_reader(self, review: Review) -> None:
         """Go on as another reader, or under another blinding."""
         self._finish_edits()
+        if review is not self._state.review:
+            self._state.review.record_showings()
         self._leave(None)
         self.loader.forget()
         self.editing.actions.forget()
@@ -91,12 +93,13 @@ class ReviewController:
     def save(self) -> bool:
         """Save the strokes under way, the time and the comment, since the window is closing.
 
-        It gives False if a correction or a verdict that was under way has failed.
+        It gives False if a correction, a verdict or the record of what was shown has failed.
         """
         self._state.update(error="")
         self._finish_edits()
-        kept = not self._state.error
         self._writer.wait()
+        self._state.guarded(self._state.review.record_showings)()
+        kept = not self._state.error
         self._state.guarded(partial(self.autosave.save, closing=True))()
         return kept
 
@@ -261,8 +264,7 @@ class ReviewController:
             self.loader.start(partial(opened.at, state.thresholds, state.region))
 
     def _show(self, loaded: Loaded | None) -> None:
-        state, review, key = self._state, self._state.review, self._state.key
-        assert key is not None
+        state, review = self._state, self._state.review
         if loaded is None:
             self._shown_at = time.monotonic()
             if kept := state.opened:  # The controls go back to the view that is still on screen.
@@ -273,11 +275,12 @@ class ReviewController:
             return
         before, opened = state.opened, loaded.opened
         self.editing.end_drag()
+        corrections = review.corrections_on(opened)  # If this fails, the screen is as it was.
         if before is None:
             self.autosave.start_clock()
         self._navigation.show_case(opened, loaded.maps, same_case=before is not None)
         self.editing.show(
-            review.corrections_on(opened),
+            corrections,
             opened=opened,
             finding=None,
             loading=False,
@@ -327,19 +330,22 @@ class ReviewController:
 
     def give_verdict(self, choice: str) -> None:
         """Record it, and go on; or stay, if that reveals something."""
-        self.editing.in_turn(partial(self._give_verdict, choice))
+        self.editing.in_turn(partial(self._give_verdict, choice, self._state.opened))
 
-    def _give_verdict(self, choice: str) -> None:
+    def _give_verdict(self, choice: str, seen: Opened | None) -> None:
         state, review, key = self._state, self._state.review, self._state.key
         if key is None or state.loading or state.updating:
             what = "the new outline" if state.updating else "the case"
             state.update(notice=f"No verdict was recorded: wait for {what} to show.")
             return
+        if state.opened is not seen:
+            state.update(notice="No verdict was recorded: the outline has changed. Look again.")
+            return
         if key == self._advanced_to and time.monotonic() - self._shown_at < _DOUBLE_PRESS_S:
             state.update(notice="No verdict was recorded: this is the next case already.")
             return
         self.autosave.save()
-        opened, comment = state.opened, state.comment
+        opened, comment = seen, state.comment
 
         def failed(error: PbnnError) -> None:
             self.editing.drop_strokes()

@@ -28,7 +28,7 @@ class Loader:
     def __init__(
         self, state: ReviewState, writer: Writer, show: Callable[[Loaded | None], object]
     ) -> None:
-        self._state, self._writer, self._show = state, writer, state.guarded(show)
+        self._state, self._writer, self._hand_over = state, writer, show
         # Two, so that a reader who moves on does not wait for the case that they have passed over.
         self._loading, self._fetching = (JobRunner(), JobRunner()), JobRunner()
         self._ahead: tuple[str, Loaded | None] | None = None  # None while it is being fetched.
@@ -115,6 +115,14 @@ class Loader:
             self._state.fail(error)
 
         runner.start(job, done=done, failed=failed)
+
+    def _show(self, loaded: Loaded | None) -> None:
+        try:
+            self._hand_over(loaded)
+        except PbnnError as error:
+            if loaded is not None:  # The window and the queue must not go on waiting for it.
+                self._show(None)
+            self._state.fail(error)
 
     def _on_fetched(self, key: str, loaded: Loaded | None) -> None:
         wanted = key == self._state.key and self._state.loading

@@ -26,6 +26,9 @@ from napari_pbnn.viewer.review.editing import Action, Editing
 from napari_pbnn.viewer.review.navigation import Navigation
 from napari_pbnn.viewer.review.state import ReviewState
 
+Revision = Callable[[Any], Any]
+"""Gives the new value of a field of `Annotations` from its present one."""
+
 MOST_KEY_IMAGES = 6
 _PAUSE_MS = 250  # Between the strokes of one correction, nothing is measured.
 
@@ -128,8 +131,8 @@ class Measuring:
         if isinstance(held.of, Diameters):
             pair = Diameters.drawn(*held.lines.tolist())
             state.update(diameters=tuple(pair if d == held.of else d for d in state.diameters))
-            dragged = (*self._dragged_but(held.of), DraggedDiameters(*rulers))
-            self._annotate("the dragged diameters", held.lines[0, 0], 0, diameters=dragged)
+            swap = self._swapping(held.of, DraggedDiameters(*rulers))
+            self._annotate("the dragged diameters", held.lines[0, 0], 0, diameters=swap)
         elif rulers[0] != held.of:
             self._swap_ruler("the ruler", held.of, rulers[0])
 
@@ -142,25 +145,25 @@ class Measuring:
 
     def delete(self, item: Ruler | Diameters | KeyImage) -> None:
         """Delete a ruler or a key image, or have dragged diameters measured again."""
-        assert self._state.record is not None
         if isinstance(item, Ruler):
             self._swap_ruler("the deletion of the ruler", item, None)
         elif isinstance(item, KeyImage):
-            kept = tuple(k for k in self._state.record.annotations.key_images if k != item)
-            self._annotate("the deletion of the key image", key_images=kept)
+            name = "the deletion of the key image"
+            self._annotate(name, key_images=lambda now: tuple(k for k in now if k != item))
         else:
-            others = self._dragged_but(item)
+            others = self._swapping(item)
             self._annotate("the resetting of the diameters", item.long[0], 0, diameters=others)
 
-    def _dragged_but(self, pair: Diameters) -> tuple[DraggedDiameters, ...]:
+    def _swapping(self, pair: Diameters, *new: DraggedDiameters) -> Revision:
+        """Takes `pair` out of the dragged diameters, and puts `new` in."""
         state, middle = self._state, np.mean([pair.long, pair.perpendicular], axis=(0, 1))
-        assert state.opened is not None and state.record is not None
+        assert state.opened is not None
         grid = state.opened.snapshot.grid
-        return tuple(
-            each
-            for each in state.record.annotations.diameters
-            if not np.allclose(np.mean(each.ends(grid), axis=(0, 1)), middle, atol=0.05)
-        )
+
+        def stays(each: DraggedDiameters) -> bool:
+            return not np.allclose(np.mean(each.ends(grid), axis=(0, 1)), middle, atol=0.05)
+
+        return lambda now: (*filter(stays, now), *new)
 
     def _swap_ruler(self, name: str, old: Ruler | None, new: Ruler | None) -> None:
         state, opened, ruler = self._state, self._state.opened, new or old
@@ -200,13 +203,13 @@ class Measuring:
         elif len(chosen) >= MOST_KEY_IMAGES:
             state.update(notice=f"The report holds {len(chosen)} key images. Delete one first.")
         else:
-            self._annotate("the key image", point, axis, key_images=(*chosen, new))
+            self._annotate("the key image", point, axis, key_images=lambda now: (*now, new))
             what = f"{new.plane} slice of {IMAGE_LABELS[new.sequence]}"
             state.update(notice=f"This {what} is key image {len(chosen) + 1}.")
 
     def set_treated(self, treated: bool, reload: Callable[[], object]) -> None:
         """Mark the study as treated or not. `reload` shows its read-outs as they then are."""
-        self._annotate('the mark "treated"', then=reload, treated=treated)
+        self._annotate('the mark "treated"', then=reload, treated=lambda _: treated)
 
     def set_no_tumour(self, no_tumour: bool) -> None:
         """Say that there is no tumour, which erases the mask; or take that back with the marks."""
@@ -237,21 +240,23 @@ class Measuring:
         voxel: Sequence[float] | NDArray | None = None,
         axis: int | None = None,
         then: Callable[[], object] = lambda: None,
-        **changes: Any,
+        **revisions: Revision,
     ) -> None:
+        """Each field is revised only when its turn comes, so that earlier changes to it stay."""
         state, key = self._state, self._state.key
         assert key is not None
 
-        def apply(before: dict[str, Any], forward: bool) -> None:
-            state.review.annotate(key, **(changes if forward else before))
+        def apply(before: dict[str, Any], after: dict[str, Any], forward: bool) -> None:
+            state.review.annotate(key, **(after if forward else before))
             state.update_case()
             then()
 
         def act() -> None:
-            before = {field: getattr(state.review.annotations(key), field) for field in changes}
-            if before != changes:
+            before = {field: getattr(state.review.annotations(key), field) for field in revisions}
+            after = {field: revise(before[field]) for field, revise in revisions.items()}
+            if before != after:
                 place = None if voxel is None else list(voxel)
-                self._do(Action(key, name, partial(apply, before), place, axis))
+                self._do(Action(key, name, partial(apply, before, after), place, axis))
 
         self._editing.in_turn(act)
 
