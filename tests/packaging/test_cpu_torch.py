@@ -3,6 +3,7 @@
 import os
 import shutil
 import subprocess
+import tomllib
 from pathlib import Path
 
 import pytest
@@ -35,7 +36,9 @@ def install(folder, index, system="Linux", nvidia_smi=None, pip_status=0):
 @pytest.mark.parametrize("nvidia_smi", [None, NO_DRIVER])
 def test_linux_without_a_gpu_gets_the_cpu_build(tmp_path, nvidia_smi):
     asked, said = install(tmp_path, tmp_path.as_uri(), nvidia_smi=nvidia_smi)
-    assert asked.endswith(f"--index-url {tmp_path.as_uri()} torch torchvision\n")
+    project = tomllib.loads((SCRIPT.parents[1] / "pyproject.toml").read_text("utf-8"))["project"]
+    (torch,) = (each for each in project["dependencies"] if each.startswith("torch"))
+    assert asked.endswith(f"--index-url {tmp_path.as_uri()} {torch} torchvision\n")
     assert "PyPI" not in said
 
 
