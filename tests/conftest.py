@@ -4,6 +4,7 @@ import gc
 import os
 import shutil
 import sys
+import sysconfig
 import tempfile
 from contextlib import ExitStack
 from pathlib import Path
@@ -34,6 +35,8 @@ def pytest_configure(config):
     # Most tests use miniature phantoms, and should not change whenever `default` is trained anew.
     # So they run the small model that release 0.1.0 shipped, unless they ask for `shipped`.
     environment.setenv("NAPARI_PBNN_MODELS", str(Path(__file__).parent / "promises/stored/models"))
+    # dcmqi's programs lie in the environment, which need not be activated.
+    environment.setenv("PATH", sysconfig.get_path("scripts"), prepend=os.pathsep)
     if workers := config.getoption("numprocesses", None):
         # With more threads than cores, torch's spin while they wait, and run ten times as long.
         environment.setenv("OMP_NUM_THREADS", str(max(os.cpu_count() // workers, 1)))
