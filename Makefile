@@ -38,9 +38,8 @@ else
 endif
 
 # Tests of one file share their window and fixtures, so a file stays on one process.
-# Reordered by their number of tests, the few longest would all come last.
 test: screen $(TOOLS)
-	"$(BIN)/python" -m pytest -n $(WORKERS) --dist loadfile --no-loadscope-reorder $(ARGS)
+	"$(BIN)/python" -m pytest -n $(WORKERS) --dist loadfile $(ARGS)
 
 examples: screen $(TOOLS)
 	"$(BIN)/python" -m pytest -n $(WORKERS) -m examples tests/examples $(ARGS)

@@ -74,7 +74,12 @@ def reset(window):
     )
     first = {name: getattr(State(), name) for name in kept}
     request = Run(settings=Settings(samples=4))
-    return lambda: window[1].state.update(**first, error="", device="cpu", request=request)
+
+    def reset():
+        window[1].tabs.setCurrentIndex(0)
+        window[1].state.update(**first, error="", device="cpu", request=request)
+
+    return reset
 
 
 @pytest.fixture
