@@ -1,5 +1,6 @@
 """A few seeded steps of `benchmarks/soak.py`. The review's are with its window's tests."""
 
+import mmap
 import threading
 
 import numpy as np
@@ -64,7 +65,9 @@ def test_the_soak_sees_what_is_stale_and_an_error_that_qt_would_only_print(soak)
 
 def test_the_soak_sees_a_case_a_thread_and_memory_that_are_kept(soak):
     before = soak.measure()
-    kept = [soak.state.case, np.ones(before.resident_mb * 200_000, np.uint8)]
+    # New pages, since malloc might hand out free ones that are resident already.
+    kept = [soak.state.case, np.frombuffer(mmap.mmap(-1, before.resident_mb * 200_000), np.uint8)]
+    kept[1].fill(1)
     done = threading.Event()
     for _ in range(before.threads):
         threading.Thread(target=done.wait).start()
